@@ -1,0 +1,1 @@
+"""The components that ship with surrogate. They use its public names only."""

@@ -1,0 +1,82 @@
+"""What a fit knows of its surroundings: seed, cores, observer and checkpoint."""
+
+import zlib
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol, Self, TypeVar, final
+
+import attrs
+import numpy as np
+
+from surrogate.executor import Executor
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Path = tuple[str, ...]
+
+
+@final
+@attrs.frozen(eq=False)
+class Step:
+    """News from a refinement loop: before each step, and once more when the loop has ended."""
+
+    refiner: object
+    path: Path
+    number: int
+    state: Any
+    done: bool
+
+
+class Memory(Protocol):
+    """Where loops leave their states."""
+
+    def get(self, path: Path) -> Any: ...
+
+    def put(self, path: Path, value: object) -> None: ...
+
+
+def ignore(step: Step) -> None:
+    """The observer of a fit that nobody watches."""
+
+
+@final
+@attrs.frozen
+class Context:
+    """A place in the tree of components.
+
+    Seeds and checkpoints derive from the `path`, so nested, parallel and resumed fits agree.
+    """
+
+    seed: int = 0
+    executor: Executor = attrs.Factory(Executor)
+    observer: Callable[[Step], object] = ignore
+    checkpoint: Memory | None = None
+    path: Path = ()
+
+    def child(self, name: str | int) -> Self:
+        """The context of a nested fit. Siblings need different names."""
+        return attrs.evolve(self, path=(*self.path, str(name)))
+
+    def rng(self) -> np.random.Generator:
+        """A new generator, always the same for this seed and path."""
+        return np.random.default_rng([self.seed, zlib.crc32("/".join(self.path).encode())])
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """Apply in threads: for work that is mostly inside NumPy."""
+        return self.executor.map(function, items)
+
+    def distribute(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """Apply in other processes, or on Dask's workers: for a second of work or more."""
+        return self.executor.distribute(function, items)
+
+    def recall(self) -> Any:
+        """What was last recorded at this path, by this fit or an interrupted one; else None."""
+        return None if self.checkpoint is None else self.checkpoint.get(self.path)
+
+    def record(self, value: object) -> None:
+        """Leave a value for a resumed fit, in place of all that is recorded below this path."""
+        if self.checkpoint is not None:
+            self.checkpoint.put(self.path, value)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Another process gets one core, and leaves watching and recording to its parent.
+        return Context, (self.seed, Executor(), ignore, None, self.path)

@@ -1,0 +1,136 @@
+"""Threads, processes and Dask behind two kinds of `map`.
+
+BLAS is held to one thread while we run our own. That avoids oversubscription, and it makes
+results the same to the last bit for any number of jobs.
+"""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
+from numbers import Integral
+from typing import Any, TypeVar, final
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def count_jobs(n_jobs: int | None) -> int:
+    """Read `n_jobs` as scikit-learn does: -1 is every core, -2 all but one, None is one."""
+    if n_jobs is None:
+        return 1
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(f"Got n_jobs={n_jobs!r}. Give a number of cores, or -1 for all of them.")
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return int(n_jobs) if n_jobs > 0 else max((cores or 1) + 1 + int(n_jobs), 1)
+
+
+def dask_client() -> Any:
+    """The user's Dask client, or None. A worker has none: it does its task alone."""
+    distributed = sys.modules.get("distributed")
+    if distributed is None:
+        return None
+    try:
+        distributed.get_worker()
+    except ValueError:
+        try:
+            return distributed.default_client()
+        except ValueError:
+            pass
+    return None
+
+
+@final
+class _BlasLimit:
+    """The limit is process-wide, so the first holder sets it and the last one lifts it."""
+
+    def __init__(self) -> None:
+        import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it is found)
+        from threadpoolctl import ThreadpoolController
+
+        self._controller = ThreadpoolController()
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._limit = ExitStack()
+
+    @contextmanager
+    def hold(self) -> Iterator[None]:
+        with self._lock:
+            if not self._holders:
+                self._limit.enter_context(self._controller.limit(limits=1, user_api="blas"))
+            self._holders += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders -= 1
+                if not self._holders:
+                    self._limit.close()
+
+
+_blas_limit = cache(_BlasLimit)
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread."""
+    with _blas_limit().hold():
+        yield
+
+
+def call_serially(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Call with BLAS held to one thread: what a worker process runs."""
+    with serial_blas():
+        return function(*arguments)
+
+
+@final
+class Executor:
+    """Shares `jobs` cores between all the maps of one fit, however they are nested."""
+
+    def __init__(self, jobs: int = 1) -> None:
+        self.jobs = jobs
+        self._idle_cores = threading.Semaphore(jobs - 1)
+        self._interrupted = False
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """Apply in threads, and keep the order."""
+        items = list(items)
+        if self._interrupted:
+            raise KeyboardInterrupt
+        if self.jobs == 1 or len(items) < 2:
+            return [function(item) for item in items]
+
+        def run(item: Item) -> Result:
+            with self._idle_cores:
+                return function(item)
+
+        self._idle_cores.release()  # the caller only waits
+        try:
+            with serial_blas(), ThreadPoolExecutor(min(self.jobs, len(items))) as pool:
+                try:
+                    return list(pool.map(run, items))
+                except KeyboardInterrupt:
+                    self._interrupted = True  # the other threads stop at their next map
+                    raise
+        finally:
+            self._idle_cores.acquire()
+
+    def distribute(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """Apply on the workers of the user's Dask client, else in local processes."""
+        items = list(items)
+        task = partial(call_serially, function)
+        if len(items) > 1 and (client := dask_client()) is not None:
+            futures = [client.submit(partial(task, item), pure=False) for item in items]
+            return list(client.gather(futures))
+        if self.jobs == 1 or len(items) < 2:
+            return [function(item) for item in items]
+        from joblib import Parallel, delayed
+
+        return list(Parallel(self.jobs, max_nbytes=None)(delayed(task)(item) for item in items))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Executor, (self.jobs,)

@@ -1,0 +1,82 @@
+"""The four kinds of component, and the one refinement loop.
+
+A component is a frozen attrs class of settings. Fitting it changes nothing and returns a
+separate object from `surrogate.models`.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Generic, TypeVar, final
+
+from surrogate.arrays import Array
+from surrogate.context import Context, Step
+from surrogate.models import Features, Fit, Gate
+from surrogate.samples import Samples
+
+State = TypeVar("State")
+
+
+class LocalModel(ABC):
+    """Settings of a regression method."""
+
+    @abstractmethod
+    def fit(self, samples: Samples, context: Context) -> Fit:
+        """Fit the rows. Give each nested fit a context of its own: `context.child(name)`."""
+
+
+class Refiner(LocalModel, Generic[State]):
+    """A local model that refines where it pays most, until that stops paying.
+
+    A state is never changed, and holds only what can be saved, since it is the checkpoint.
+    """
+
+    @abstractmethod
+    def start(self, samples: Samples, context: Context) -> State:
+        """The coarsest state."""
+
+    @abstractmethod
+    def step(self, state: State, samples: Samples, context: Context) -> State | None:
+        """The next state, or None when no refinement pays."""
+
+    @abstractmethod
+    def finish(self, state: State, samples: Samples, context: Context) -> Fit:
+        """The model of the last state."""
+
+    @final
+    def fit(self, samples: Samples, context: Context) -> Fit:
+        """Run the loop, from where the checkpoint left it if there is one."""
+        saved = context.recall()
+        if isinstance(saved, Fit):
+            return saved
+        number, state = saved or (0, self.start(samples, context.child("start")))
+        try:
+            while True:
+                context.record((number, state))
+                context.observer(Step(self, context.path, number, state, done=False))
+                refined = self.step(state, samples, context.child(number))
+                if refined is None:
+                    break
+                number, state = number + 1, refined
+            fit = self.finish(state, samples, context.child("finish"))
+            context.record(fit)
+            return fit
+        finally:
+            context.observer(Step(self, context.path, number, state, done=True))
+
+
+class Classifier(ABC):
+    """Settings of a two-class method."""
+
+    @abstractmethod
+    def fit(self, samples: Samples, labels: Array, context: Context) -> Gate:
+        """Fit soft `labels`, (n,) in [0, 1].
+
+        `samples.y` holds the simulation's outputs inside a tree, and the labels outside one.
+        """
+
+
+class Basis(ABC):
+    """Settings of a family of basis functions."""
+
+    @abstractmethod
+    def fit(self, samples: Samples, context: Context) -> Features:
+        """Place the functions for these rows."""

@@ -1,0 +1,120 @@
+"""What fitting returns: frozen objects that hold arrays and carry the behaviour.
+
+They all work in encoded units: `x` is (n, d), in the unit box where it was trained, and `y` is
+(n, m), centred, with total variance 1.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, TypeAlias, final
+
+import attrs
+import numpy as np
+
+from surrogate.arrays import Array, Indices
+from surrogate.samples import Samples
+
+Description: TypeAlias = dict[str, Any]
+"""Plain data: `kind`, the text `lines`, nested descriptions in `parts`, and anything else."""
+
+VARIANCE_FLOOR = 1e-20
+DIFFERENCE_STEP = 1e-6
+
+
+@final
+@attrs.frozen(eq=False)
+class Subspace:
+    """An affine patch of the output space."""
+
+    mean: Array  # (m,)
+    modes: Array  # (m, q), orthonormal columns, the most important first
+
+
+class Model(ABC):
+    """A fitted map from inputs to outputs. Only `predict` has to be written."""
+
+    @abstractmethod
+    def predict(self, x: Array) -> Array:
+        """(n, d) -> (n, m)."""
+
+    def gradient(self, x: Array) -> Array:
+        """(n, d) -> (n, m, d). By default, central differences."""
+        steps = DIFFERENCE_STEP * np.eye(x.shape[1])
+        rises = [self.predict(x + step) - self.predict(x - step) for step in steps]
+        return np.stack(rises, axis=-1) / (2 * DIFFERENCE_STEP)
+
+    def spread(self, x: Array) -> Array:
+        """(n, d) -> (n,): positive, and in proportion to the expected size of the error."""
+        return np.ones(len(x))
+
+    def log_density(self, x: Array, y: Array, variance: float) -> Array:
+        """log P(y | x), (n,). By default a Gaussian of the held-out `variance` per output."""
+        variance = max(variance, VARIANCE_FLOOR)
+        squares = np.sum((y - self.predict(x)) ** 2, axis=1)
+        density: Array = -0.5 * (squares / variance + y.shape[1] * np.log(2 * np.pi * variance))
+        return density
+
+    def subspaces(self) -> Sequence[Subspace]:
+        """The model's reduced bases. None, the default, stands for the whole output space."""
+        return ()
+
+    def locate(self, x: Array) -> Indices:
+        """(n, d) -> (n,): which of the `subspaces` each row selects."""
+        return np.zeros(len(x), dtype=np.intp)
+
+    def describe(self, names: Sequence[str]) -> Description:
+        """An account for people, given the names of the columns of `x`."""
+        return {"kind": type(self).__name__, "lines": [], "parts": []}
+
+
+@final
+@attrs.frozen(eq=False)
+class Fit:
+    """A model, and how it does on each training row when that row's run is held out."""
+
+    model: Model
+    residuals: Array  # (n, m): y minus the held-out prediction
+    spread: Array | None = None  # (n,) held out; None where model.spread(x) serves as well
+    losses: Array | None = None  # (n,), for a model that is not judged by its predictions
+
+    def squared_errors(self) -> Array:
+        """(n,): the held-out error of what the model is for, prediction or projection."""
+        return np.sum(self.residuals**2, axis=1) if self.losses is None else self.losses
+
+    def error(self, samples: Samples) -> float:
+        """The weighted mean of `squared_errors`."""
+        return float(np.average(self.squared_errors(), weights=samples.weights))
+
+    def held_out_spread(self, samples: Samples) -> Array:
+        """(n,): the spread that the model would have had at each row without that row."""
+        return self.model.spread(samples.x) if self.spread is None else self.spread
+
+
+class Gate(ABC):
+    """A fitted two-class classifier."""
+
+    @abstractmethod
+    def log_odds(self, x: Array) -> Array:
+        """(n, d) -> (n,): log P(label 1 | x) - log P(label 0 | x)."""
+
+    def gradient(self, x: Array) -> Array:
+        """(n, d) -> (n, d), of the log-odds. By default, central differences."""
+        steps = DIFFERENCE_STEP * np.eye(x.shape[1])
+        rises = [self.log_odds(x + step) - self.log_odds(x - step) for step in steps]
+        return np.stack(rises, axis=-1) / (2 * DIFFERENCE_STEP)
+
+    def calibrated_log_odds(self, x: Array) -> Array:
+        """The log-odds to be believed as probabilities, where `log_odds` exaggerates."""
+        return self.log_odds(x)
+
+    def describe(self, names: Sequence[str]) -> Description:
+        """An account for people, given the names of the columns of `x`."""
+        return {"kind": type(self).__name__, "lines": [], "parts": []}
+
+
+class Features(ABC):
+    """Fitted basis functions."""
+
+    @abstractmethod
+    def __call__(self, x: Array) -> Array:
+        """(n, d) -> (n, k)."""

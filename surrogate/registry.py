@@ -1,0 +1,126 @@
+"""Finding plugins, and keeping the classes that they offer by name."""
+
+import difflib
+import warnings
+from collections.abc import Iterable
+from functools import cache
+from importlib import metadata
+from typing import final
+
+import attrs
+import pluggy
+
+from surrogate import hooks
+from surrogate.errors import PluginError, SurrogateWarning
+from surrogate.interfaces import Basis, Classifier, LocalModel, Refiner
+
+DISTRIBUTION = "surrogate-kit"
+KINDS: dict[str, tuple[str, type]] = {
+    "surrogate_refiners": ("refiner", Refiner),
+    "surrogate_local_models": ("local model", LocalModel),
+    "surrogate_classifiers": ("classifier", Classifier),
+    "surrogate_bases": ("basis", Basis),
+}
+
+
+@final
+@attrs.frozen
+class Offer:
+    """A class, and the plugin that it came from."""
+
+    cls: type
+    plugin: str
+
+    @property
+    def kind(self) -> str | None:
+        """Which interface a component implements; None for a fitted class."""
+        return next((kind for kind, base in KINDS.values() if issubclass(self.cls, base)), None)
+
+
+@final
+class Registry:
+    """The plugins that loaded, their classes, and what was wrong with the others."""
+
+    def __init__(self) -> None:
+        self.manager = pluggy.PluginManager(hooks.PROJECT)
+        self.manager.add_hookspecs(hooks)
+        self.offers: dict[str, Offer] = {}
+        self.problems: list[str] = []
+
+    def add(self, plugin: object, label: str) -> None:
+        """Take all that a plugin offers or, if any of it is faulty, none."""
+        try:
+            self.manager.register(plugin, label)
+            self.manager.check_pending()
+            self.offers |= self._offers_of(plugin, label)
+        except Exception as error:
+            if self.manager.get_plugin(label) is plugin:
+                self.manager.unregister(name=label)
+            raise PluginError(f"The plugin {label} was left out: {error}") from error
+
+    def discover(self, entry_points: Iterable[metadata.EntryPoint]) -> None:
+        """Load installed plugins. A faulty one is reported, and the others still work."""
+        for entry in sorted(entry_points, key=lambda entry: _source(entry) != DISTRIBUTION):
+            label = f"'{entry.name}' of {_source(entry)}"
+            try:
+                self.add(entry.load(), label)
+            except PluginError as error:
+                self._report(str(error))
+            except Exception as error:
+                self._report(f"The plugin {label} failed to import: {error!r}.")
+
+    def component(self, name: str) -> type:
+        """The component class of that name."""
+        known = sorted(name for name, offer in self.offers.items() if offer.kind)
+        if name in known:
+            return self.offers[name].cls
+        guess = "".join(f" Did you mean '{n}'?" for n in difflib.get_close_matches(name, known, 1))
+        message = (
+            f"No component is called {name!r}.{guess} Choose from {', '.join(known)}, "
+            "or install the plugin that offers it."
+        )
+        raise PluginError(" ".join([message, *self.problems]))
+
+    def _offers_of(self, plugin: object, label: str) -> dict[str, Offer]:
+        offers = {}
+        for hook in KINDS:
+            for implementation in getattr(self.manager.hook, hook).get_hookimpls():
+                if implementation.plugin is plugin:
+                    offers |= {n: Offer(c, label) for n, c in implementation.function().items()}
+        for name, offer in offers.items():
+            if name in self.offers:
+                owner = self.offers[name].plugin
+                raise PluginError(f"the name '{name}' belongs to the plugin {owner}. Rename it.")
+            if not (isinstance(offer.cls, type) and attrs.has(offer.cls)):
+                raise PluginError(f"'{name}' is not an attrs class. Give it @attrs.frozen.")
+        return offers
+
+    def _report(self, problem: str) -> None:
+        self.problems.append(problem)
+        warnings.warn(problem, SurrogateWarning, stacklevel=2)
+
+
+def _source(entry: metadata.EntryPoint) -> str:
+    return entry.dist.name if entry.dist else entry.module
+
+
+@cache
+def installed() -> Registry:
+    """The registry of this process, built at first use."""
+    registry = Registry()
+    registry.discover(metadata.entry_points(group=hooks.PROJECT))
+    return registry
+
+
+def register(plugin: object) -> None:
+    """Add a module or object with `@hookimpl` functions to this process, without installing it."""
+    name = getattr(plugin, "__name__", f"{type(plugin).__name__} at {id(plugin):#x}")
+    installed().add(plugin, f"'{name}'")
+
+
+def unregister(plugin: object) -> None:
+    """Take back what `register` added."""
+    registry = installed()
+    label = registry.manager.get_name(plugin)
+    registry.manager.unregister(plugin)
+    registry.offers = {n: offer for n, offer in registry.offers.items() if offer.plugin != label}

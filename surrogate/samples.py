@@ -1,0 +1,115 @@
+"""The training rows, as every component sees them."""
+
+import operator
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any, Protocol, Self, final
+
+import attrs
+import numpy as np
+
+from surrogate.arrays import Array, Indices, Mask
+from surrogate.context import Context
+
+FOLDS = 5
+CHUNK_ROWS = 4096
+MOST_TASKS = 16  # fixed, so that sums are rounded alike on any number of cores
+
+
+@final
+@attrs.frozen(eq=False)
+class Layout:
+    """How the encoded columns relate to the user's."""
+
+    origin: Indices  # (d,): the user's input behind each column of x; a category has several
+    span: Array  # (d,): the user's units in one unit of x
+    outputs: int  # how many real outputs the user has, before compression
+    left_out: float = 0.0  # the mean squared norm that compression took from a row of y
+
+
+class Overflow(Protocol):
+    """The rows that memory does not hold."""
+
+    def total(self, function: Callable[["Samples"], Array], context: Context) -> Array: ...
+
+
+@final
+@attrs.frozen(eq=False)
+class Samples:
+    """Distinct rows in a shuffled order that depends only on their values.
+
+    So any `head` is a random subsample. Of a very large data set the arrays hold a bounded
+    random part, and only `reduce` sees the rest.
+    """
+
+    x: Array  # (n, d)
+    y: Array  # (n, m)
+    weights: Array  # (n,), positive, 1 on average at the root
+    folds: Indices  # (n,), from 0 to FOLDS - 1
+    runs: Indices  # (n,): rows of equal label are held out together; they share a fold
+    layout: Layout
+    overflow: Overflow | None = None
+
+    @classmethod
+    def of(cls, x: Array, y: Array, weights: Array | None = None) -> Self:
+        """Wrap arrays as they are, each row a run of its own: for trying a component by hand."""
+        (n, d), y = x.shape, y.reshape(len(y), -1)
+        layout = Layout(np.arange(d), np.ones(d), y.shape[1])
+        runs = np.arange(n)
+        return cls(x, y, np.ones(n) if weights is None else weights, runs % FOLDS, runs, layout)
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def take(self, rows: Indices | Mask | slice) -> Self:
+        """Some of the rows in memory, without the overflow."""
+        arrays = (self.x, self.y, self.weights, self.folds, self.runs)
+        x, y, weights, folds, runs = (array[rows] for array in arrays)
+        return type(self)(x, y, weights, folds, runs, self.layout)  # type: ignore[arg-type]
+
+    def head(self, count: int) -> Self:
+        """A random subsample of at most `count` rows."""
+        return self.take(slice(count))
+
+    def transform(self, function: Callable[["Samples"], "Samples"]) -> "Samples":
+        """Change or drop rows, each on its own: here at once, in the overflow as it is read."""
+        changed = function(attrs.evolve(self, overflow=None))
+        if self.overflow is None:
+            return changed
+        return attrs.evolve(changed, overflow=_Transformed(self.overflow, function))
+
+    def reduce(
+        self, function: Callable[["Samples"], Array], context: Context, rows: int = CHUNK_ROWS
+    ) -> Array:
+        """Sum `function` over chunks of at most `rows` rows: in threads, from disk or on Dask."""
+        over_chunks = partial(_sum_chunks, function, rows)
+        stride = rows * max(-(-len(self) // (rows * MOST_TASKS)), 1)
+        starts = range(0, max(len(self), 1), stride)
+        parts = [self.take(slice(start, start + stride)) for start in starts]
+        sums = context.map(over_chunks, parts)
+        if self.overflow is not None:
+            sums.append(self.overflow.total(over_chunks, context))
+        total: Array = reduce(operator.add, sums)
+        return total
+
+    def replace(self, **arrays: Any) -> Self:
+        """The same rows with another `x`, `y` or `weights`, without the overflow."""
+        return attrs.evolve(self, overflow=None, **arrays)
+
+
+def _sum_chunks(function: Callable[[Samples], Array], rows: int, samples: Samples) -> Array:
+    starts = range(0, max(len(samples), 1), rows)
+    chunks = (samples.take(slice(start, start + rows)) for start in starts)
+    total: Array = reduce(operator.add, map(function, chunks))
+    return total
+
+
+@final
+@attrs.frozen(eq=False)
+class _Transformed:
+    source: Overflow
+    change: Callable[[Samples], Samples]
+
+    def total(self, function: Callable[[Samples], Array], context: Context) -> Array:
+        change = self.change
+        return self.source.total(lambda chunk: function(change(chunk)), context)
