@@ -1,0 +1,184 @@
+"""Probabilistic PCA in closed form (Tipping and Bishop, 1999), with predicted coordinates."""
+
+from collections.abc import Sequence
+from typing import final
+
+import attrs
+import numpy as np
+
+from surrogate import (
+    Array,
+    Context,
+    Description,
+    Fit,
+    LocalModel,
+    Model,
+    Recipe,
+    Samples,
+    Subspace,
+    as_local_model,
+    at_least,
+    hookimpl,
+)
+
+NEGLIGIBLE = 1e-14  # of the total variance: rounding, for a product of the data with itself
+VARIANCE_FLOOR = 1e-20
+RANK_SLACK = 1e-3  # trailing modes must together lower the held-out error by this share
+
+
+@final
+@attrs.frozen(eq=False)
+class Patch(Model):
+    """y = mean + modes c(x) + noise, with c(x) = 0 where there is no model of the coordinates."""
+
+    mean: Array  # (m,)
+    modes: Array  # (m, q)
+    variances: Array  # (q,): of y about the prediction, along each mode
+    noise: float  # σ², per output of the user's
+    outputs: int  # the user's, before compression
+    left_out: float  # by compression, per row
+    coordinates: Model | None  # may predict more than q
+
+    @property
+    def rank(self) -> int:
+        return int(self.modes.shape[1])
+
+    def predict(self, x: Array) -> Array:
+        if self.coordinates is None:
+            return np.tile(self.mean, (len(x), 1))
+        return self.coordinates.predict(x)[:, : self.rank] @ self.modes.T + self.mean
+
+    def gradient(self, x: Array) -> Array:
+        if self.coordinates is None:
+            return np.zeros((len(x), len(self.mean), x.shape[1]))
+        return self.modes @ self.coordinates.gradient(x)[:, : self.rank]
+
+    def spread(self, x: Array) -> Array:
+        return np.ones(len(x)) if self.coordinates is None else self.coordinates.spread(x)
+
+    def log_density(self, x: Array, y: Array, variance: float) -> Array:
+        """Of N(prediction, σ² I + W Wᵀ) over the user's outputs, with no m × m matrix."""
+        offset = y - (self.mean if self.coordinates is None else self.predict(x))
+        along = offset @ self.modes
+        across = np.sum((offset - along @ self.modes.T) ** 2, axis=1) + self.left_out
+        variances = np.maximum(self.variances, self.noise)
+        distance = along**2 @ (1 / variances) + across / self.noise
+        log_volume = np.log(variances).sum() + (self.outputs - self.rank) * np.log(self.noise)
+        density: Array = -0.5 * (distance + log_volume + self.outputs * np.log(2 * np.pi))
+        return density
+
+    def subspaces(self) -> Sequence[Subspace]:
+        return (Subspace(self.mean, self.modes),)
+
+    def describe(self, names: Sequence[str]) -> Description:
+        sigma = float(np.sqrt(self.noise))
+        lines = [f"PPCA of rank {self.rank}"] if self.outputs > 1 else []
+        parts = [] if self.coordinates is None else [self.coordinates.describe(names)]
+        return {"kind": "ppca", "lines": lines, "parts": parts, "rank": self.rank, "sigma": sigma}
+
+
+def _optional_model(value: LocalModel | Recipe | None) -> LocalModel | None:
+    return None if value in (None, "none") else as_local_model(value or "")
+
+
+@final
+@attrs.frozen
+class PPCA(LocalModel):
+    """A flat patch of the output space, and a model of where on it an input lands.
+
+    Attributes:
+        rank: The number of modes, or as many as the rows span if that is fewer. By default
+            it is chosen: by validation where coordinates are predicted, otherwise by BIC.
+        coordinates: The local model or refiner that predicts the coordinates. With None (or
+            "none") the patch predicts its mean, and is judged by its projection error.
+    """
+
+    rank: int | None = attrs.field(default=None, validator=at_least(1, whole=True, optional=True))
+    coordinates: LocalModel | None = attrs.field(default="combination", converter=_optional_model)
+
+    def fit(self, samples: Samples, context: Context) -> Fit:
+        shares = samples.weights / samples.weights.sum()
+        mean = shares @ samples.y
+        centred = samples.y - mean
+        spectrum, modes = principal_axes(centred, shares)
+        if self.coordinates is None:
+            rank = self.rank or _rank_by_bic(spectrum, 1 / np.sum(shares**2), samples)
+            patch = _patch(mean, modes[:, :rank], spectrum[:rank], spectrum, samples, None)
+            residuals = centred / np.maximum(1 - shares, 0.5)[:, None]
+            return Fit(patch, residuals, losses=_projection_losses(centred, shares, patch))
+
+        modes = modes[:, : self.rank]
+        on_patch = samples.transform(lambda rows: rows.replace(y=(rows.y - mean) @ modes))
+        inner = self.coordinates.fit(on_patch, context.child("coordinates"))
+        errors = shares @ inner.residuals**2
+        rank = self.rank or _rank_by_validation(spectrum, errors)
+        kept = np.ascontiguousarray(modes[:, :rank])
+        residuals = centred - (on_patch.y - inner.residuals)[:, :rank] @ kept.T
+        patch = _patch(mean, kept, errors[:rank], spectrum, samples, inner.model)
+        return Fit(patch, residuals, inner.spread)
+
+
+def principal_axes(centred: Array, shares: Array) -> tuple[Array, Array]:
+    """Variances (k,), falling, and their axes (m, k), from the smaller of two Gram matrices."""
+    scaled = centred * np.sqrt(shares)[:, None]
+    wide = scaled.shape[1] > len(scaled)
+    spectrum, axes = np.linalg.eigh(scaled @ scaled.T if wide else scaled.T @ scaled)
+    count = max(int(np.sum(spectrum > NEGLIGIBLE * spectrum.sum())), 1)
+    spectrum, axes = np.maximum(spectrum[::-1][:count], 0), axes[:, ::-1][:, :count]
+    if wide:
+        axes = np.linalg.qr(scaled.T @ axes)[0]
+    signs = np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(count)])
+    return spectrum, np.ascontiguousarray(axes * signs)
+
+
+def _patch(
+    mean: Array,
+    modes: Array,
+    variances: Array,
+    spectrum: Array,
+    samples: Samples,
+    coordinates: Model | None,
+) -> Patch:
+    layout, rank = samples.layout, modes.shape[1]
+    outputs = max(layout.outputs, len(mean))
+    noise = (spectrum[rank:].sum() + layout.left_out) / max(outputs - rank, 1)
+    modes, noise = np.ascontiguousarray(modes), max(float(noise), VARIANCE_FLOOR)
+    return Patch(mean, modes, variances, noise, outputs, layout.left_out, coordinates)
+
+
+def _projection_losses(centred: Array, shares: Array, patch: Patch) -> Array:
+    """Leave-one-out projection errors, to first order: as for a regression on the coordinates."""
+    along = centred @ patch.modes
+    across = np.sum((centred - along @ patch.modes.T) ** 2, axis=1)
+    leverage = shares * (1 + along**2 @ (1 / np.maximum(patch.variances, VARIANCE_FLOOR)))
+    free = 1 - leverage
+    # A row that alone holds up a mode is fitted exactly, and would be missed by all of its offset.
+    offset = np.sum(centred**2, axis=1) / np.maximum(1 - shares, 0.5) ** 2
+    held_out = np.minimum(across / np.maximum(free, 1e-6) ** 2, offset)
+    return np.where(free > 1e-6, held_out, offset)
+
+
+def _rank_by_validation(spectrum: Array, errors: Array) -> int:
+    """The fewest modes whose held-out error is next to the least."""
+    left_out = np.append(np.cumsum(spectrum[:0:-1])[::-1], 0)
+    totals = np.cumsum(errors) + left_out
+    return int(np.argmax(totals <= (1 + RANK_SLACK) * totals.min())) + 1
+
+
+def _rank_by_bic(spectrum: Array, rows: float, samples: Samples) -> int:
+    """The rank of the highest likelihood less half the parameters times log(rows)."""
+    outputs = max(samples.layout.outputs, samples.y.shape[1])
+    # n rows always span n - 1 directions, so that rank is no evidence.
+    ranks = np.arange(1, max(min(len(spectrum), outputs - 1, len(samples) - 2), 1) + 1)
+    floor = max(NEGLIGIBLE * spectrum.sum(), VARIANCE_FLOOR)
+    left_out = np.append(np.cumsum(spectrum[:0:-1])[::-1], 0)[ranks - 1] + samples.layout.left_out
+    noise = np.maximum(left_out / np.maximum(outputs - ranks, 1), floor)
+    log_volume = np.cumsum(np.log(np.maximum(spectrum, floor)))[ranks - 1]
+    misfit = rows * (log_volume + (outputs - ranks) * np.log(noise))
+    parameters = outputs * ranks - ranks * (ranks - 1) / 2
+    return int(ranks[np.argmin(misfit + parameters * np.log(rows))])
+
+
+@hookimpl
+def surrogate_local_models() -> dict[str, type]:
+    return {"ppca": PPCA, "ppca.patch": Patch}
