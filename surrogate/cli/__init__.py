@@ -1,0 +1,70 @@
+"""The `surrogate` command.
+
+Each subcommand is the function of the same name in the module of the same name. `--help` imports
+all of those modules, so they import NumPy and the rest of the package inside their functions.
+A subcommand reports a user's mistake by raising ValueError or OSError, and a caveat by warning.
+"""
+
+import importlib
+import importlib.util
+import warnings
+from typing import Any, final
+
+import click
+
+from surrogate.errors import MissingExtraError, SurrogateWarning
+
+COMMANDS = ("demo", "fit", "predict", "validate", "show", "report", "serve", "learn", "plugins")
+MISTAKES = (ValueError, OSError, MemoryError, MissingExtraError)
+
+
+@final
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for name in COMMANDS if importlib.util.find_spec(f"{__name__}.{name}")]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        module = importlib.import_module(f"{__name__}.{cmd_name}")
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", SurrogateWarning)
+            warnings.showwarning = _show_warning
+            try:
+                return super().invoke(ctx)
+            except click.UsageError as error:
+                path = (error.ctx or ctx).command_path
+                message = f"{error.format_message()} See '{path} --help'."
+                raise click.UsageError(_one_line(message)) from error
+            except BrokenPipeError:  # as after `| head`: click ends quietly
+                raise
+            except MISTAKES as error:
+                if ctx.params["traceback"]:
+                    raise
+                raise click.ClickException(_explain(error)) from error
+
+
+def _one_line(message: object) -> str:
+    """Messages quote users' files, whose control characters must not reach the terminal."""
+    return " ".join("".join(c if c.isprintable() else " " for c in str(message)).split())
+
+
+def _explain(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return _one_line(f"{error.filename}: {error.strerror}.")
+    return _one_line(error) or type(error).__name__
+
+
+def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
+    click.echo(f"Warning: {_one_line(message)}", err=True)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="surrogate-kit")
+@click.option("--traceback", is_flag=True, help="Show where an error came from.")
+def main(traceback: bool) -> None:
+    """Build fast models of slow simulations from their runs, and use them."""

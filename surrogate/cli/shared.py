@@ -1,0 +1,50 @@
+"""Options and checks that several commands have in common."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from surrogate.errors import require
+
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+PROBABILITY = click.FloatRange(0, 1, min_open=True, max_open=True)
+
+model_argument = click.argument("model", type=EXISTING_FILE)
+seed_option = click.option(
+    "--seed",
+    type=click.IntRange(min=0),
+    default=0,
+    show_default=True,
+    help="The same seed gives the same model.",
+)
+scheduler_option = click.option(
+    "--scheduler", metavar="ADDRESS", help="Work on the Dask cluster with this scheduler."
+)
+
+
+def check_output(output: Path, *inputs: Path | None) -> None:
+    """Refuse, before any work is done, an output that is one of the inputs or has no folder."""
+    if not output.parent.is_dir():
+        raise ValueError(f"Cannot write {output}: there is no folder {output.parent}.")
+    for path in inputs:
+        if path is not None and _same_file(output, path):
+            raise ValueError(f"Writing {output} would overwrite {path}. Choose another name.")
+
+
+def _same_file(first: Path, second: Path) -> bool:
+    if first.exists() and second.exists():
+        return first.samefile(second)
+    return first.resolve() == second.resolve()
+
+
+@contextmanager
+def cluster(scheduler: str | None) -> Iterator[None]:
+    """Connect to a Dask scheduler, if one is given. The library finds the client by itself."""
+    if scheduler is None:
+        yield
+        return
+    with require("distributed", "dask").Client(scheduler):
+        yield
