@@ -1,5 +1,6 @@
 """Gaussian kernels, exp(-|x - c|² / width²)."""
 
+import math
 from collections.abc import Sequence
 from typing import final
 
@@ -10,6 +11,10 @@ from surrogate import Array, Basis, Context, Features, Indices, Samples, at_leas
 from surrogate_plugins.bases.placement import CENTERS, draw_centers, standardise, valid_centers
 
 LOWEST_EXPONENT = -100.0  # further down, products become subnormal numbers, which are slow
+RUNGS = 4
+WIDEST = 2.5  # in root mean square distances of the rows from their mean
+NARROWEST_ROWS = 10
+STRETCH = 2.5  # a slab is this much narrower along one input, and this much wider along the others
 
 valid_width = at_least(1e-100, optional=True)
 
@@ -17,29 +22,26 @@ valid_width = at_least(1e-100, optional=True)
 @final
 @attrs.frozen(eq=False)
 class Bumps(Features):
-    """exp(-|u - center|² / width²) with u = (x - mean) scale."""
+    """exp(-Σ precision (u - center)²) with u = (x - mean) scale."""
 
     mean: Array  # (d,)
     scale: Array  # (d,)
     centers: Array  # (k, d), in units of u
-    widths: Array  # (k,)
+    precisions: Array  # (k, d): 1 / width² of each kernel along each input
 
     def __call__(self, x: Array) -> Array:
-        u, c = (x - self.mean) * self.scale, self.centers
-        rows = np.column_stack([u, np.einsum("nd,nd->n", u, u), np.ones(len(u))])
-        kernels = np.column_stack([2 * c, -np.ones(len(c)), -np.einsum("kd,kd->k", c, c)])
-        exponents = (kernels / self.widths[:, None] ** 2) @ rows.T
-        values: Array = np.exp(exponents.clip(LOWEST_EXPONENT, 0, out=exponents), out=exponents)
-        return values.T
+        u, pulls = ((x - self.mean) * self.scale).T, self.precisions * self.centers
+        heights = np.einsum("kd,kd->k", pulls, self.centers)[:, None]
+        coefficients = np.concatenate([-self.precisions, 2 * pulls, -heights], axis=1)
+        return decay(coefficients @ np.concatenate([u * u, u, np.ones((1, len(x)))])).T
 
     def select(self, columns: Indices) -> "Bumps":
-        return Bumps(self.mean, self.scale, self.centers[columns], self.widths[columns])
+        return Bumps(self.mean, self.scale, self.centers[columns], self.precisions[columns])
 
     def gradient(self, x: Array, weights: Array) -> Array:
-        pulls = self(x) * (2 * weights / self.widths**2)
-        u = (x - self.mean) * self.scale
-        slopes: Array = (pulls @ self.centers - pulls.sum(axis=1)[:, None] * u) * self.scale
-        return slopes
+        terms, u = self(x) * weights, (x - self.mean) * self.scale
+        slopes: Array = terms @ (self.precisions * self.centers) - (terms @ self.precisions) * u
+        return 2 * slopes * self.scale
 
     def summary(self, names: Sequence[str]) -> str:
         return f"{len(self.centers)} Gaussian kernels"
@@ -51,7 +53,9 @@ class Gaussian(Basis):
     """Gaussian kernels centred on rows.
 
     Attributes:
-        width: In the user's units.
+        width: In the user's units. By default the kernels get several widths, in proportion
+            to the spread of each input, and half of them are slabs across one input. The
+            classifier's pruning then chooses among them, at no cost in further fits.
         centers: How many random rows serve as centres; None for all.
     """
 
@@ -63,7 +67,29 @@ class Gaussian(Basis):
         centers = draw_centers(samples, self.centers, context) - mean
         if self.width is not None:
             span = samples.layout.span
-            return Bumps(mean, span, centers * span, np.full(len(centers), float(self.width)))
-        radius = np.sqrt(max(np.count_nonzero(scale), 1))
-        widths = radius * np.resize([2.0, 1.0, 0.5], len(centers))
-        return Bumps(mean, scale, centers * scale, widths)
+            return Bumps(mean, span, centers * span, np.full(centers.shape, self.width**-2.0))
+        varying = np.flatnonzero(scale)
+        widths = ladder(len(centers), len(samples), max(len(varying), 1))
+        precisions = np.outer(widths**-2, np.ones(len(mean)))
+        if len(varying):
+            turn = np.arange(len(centers)) // RUNGS
+            slabs = np.flatnonzero(turn % 2)
+            precisions[slabs] /= STRETCH**2
+            precisions[slabs, varying[turn[slabs] // 2 % len(varying)]] *= STRETCH**4
+        return Bumps(mean, scale, centers * scale, precisions)
+
+
+def ladder(count: int, rows: int, dimension: float) -> Array:
+    """Widths (count,) for inputs of variance 1, in turn from each of `RUNGS` sizes.
+
+    The widest spans all the rows, and the narrowest about `NARROWEST_ROWS` of them.
+    """
+    narrowest = min((NARROWEST_ROWS / rows) ** (1 / dimension), 1 / WIDEST)
+    widths: Array = narrowest ** (np.arange(count) % RUNGS / (RUNGS - 1))
+    return widths * (WIDEST * math.sqrt(dimension))
+
+
+def decay(exponents: Array) -> Array:
+    """exp, in place, of exponents that only rounding can have made positive."""
+    values: Array = np.exp(exponents.clip(LOWEST_EXPONENT, 0, out=exponents), out=exponents)
+    return values

@@ -14,7 +14,7 @@ from scipy.linalg.lapack import dposv, dtrtrs
 
 from surrogate import Array, Indices
 
-STEP_GAIN = 0.03  # in log evidence: what a change of one variance must promise
+STEP_GAIN = 0.1  # in log evidence: what a change of one variance must promise
 ROUND_GAIN = 0.3  # and what a round of changes must bring for another to follow
 MOST_ROUNDS = 50
 MOST_NEWTON_STEPS = 50
