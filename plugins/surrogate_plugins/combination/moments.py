@@ -1,0 +1,98 @@
+"""The one Gram matrix: all that least squares needs to know of the rows."""
+
+from functools import partial
+from typing import Self, final
+
+import attrs
+import numpy as np
+
+from surrogate import Array, Context, Indices, Samples
+from surrogate_plugins.combination.design import Design
+
+PARTIAL_SUM_ENTRIES = 2**23  # in all the threads' partial sums together
+RESOLUTION = 1e-15  # of a sum of squares: a residual below this is rounding
+
+
+@final
+@attrs.frozen(eq=False)
+class Moments:
+    """Weighted sums over rows, with B the (p, n) values of the terms. Term 0 is the constant."""
+
+    gram: Array  # (p, p): B W Bᵀ
+    right: Array  # (p, m): B W y
+    squares: Array  # (m,): the diagonal of yᵀ W y
+
+    @classmethod
+    def of(cls, design: Design, samples: Samples, context: Context) -> Self:
+        """One pass over all rows, wherever they are."""
+        count = len(design)
+        tasks = 4 if 4 * count**2 < PARTIAL_SUM_ENTRIES else 2
+        rows = max(-(-len(samples) // tasks), 2048)
+        sums = samples.reduce(partial(_sums, design), context, rows)
+        return cls(sums[:count, :count], sums[:count, count:], sums[count, count:])
+
+    @property
+    def rows(self) -> float:
+        return float(self.gram[0, 0])
+
+    @property
+    def floor(self) -> float:
+        """The least sum of squared residuals that can be told from zero."""
+        return max(RESOLUTION * float(self.squares.sum()), 1e-150)
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(
+            self.gram + other.gram, self.right + other.right, self.squares + other.squares
+        )
+
+    def terms(self, kept: Indices) -> Self:
+        gram = self.gram.take(kept, axis=0).take(kept, axis=1)
+        return type(self)(gram, self.right[kept], self.squares)
+
+    def outputs(self, kept: Indices) -> Self:
+        return type(self)(self.gram, self.right[:, kept], self.squares[kept])
+
+
+def _sums(design: Design, samples: Samples) -> Array:
+    count = len(design)
+    sums = np.zeros((count + 1, count + samples.y.shape[1]))
+    step = max(design.chunk, min(2 * count, 2048))  # a large matrix is worth adding to only rarely
+    for start in range(0, len(samples), step):
+        rows = slice(start, start + step)
+        values, y, weights = design(samples.x[rows]), samples.y[rows], samples.weights[rows]
+        if np.any(weights != 1):
+            values *= np.sqrt(weights)
+            y = y * np.sqrt(weights)[:, None]
+        sums[:count, :count] += values @ values.T
+        sums[:count, count:] += values @ y
+        sums[count, count:] += np.einsum("nm,nm->m", y, y)
+    return sums
+
+
+def cholesky(matrix: Array) -> Array:
+    """The lower factor of a semidefinite matrix, with the least ridge that rounding calls for."""
+    from scipy.linalg.lapack import dpotrf
+
+    for ridge in (1e-14, 1e-11, 1e-8, 1e-5):
+        shifted = matrix.copy().T
+        np.einsum("ii->i", shifted)[:] += ridge * matrix.diagonal() + 1e-200
+        factor: Array
+        factor, failed = dpotrf(shifted, lower=True, overwrite_a=True)
+        if not failed:
+            return factor
+    raise np.linalg.LinAlgError("The normal equations are not finite. Check x and y for overflow.")
+
+
+def whitener(matrix: Array) -> Array:
+    """The inverse of the Cholesky factor: its transpose times itself inverts the matrix."""
+    from scipy.linalg.lapack import dtrtri
+
+    inverse: Array = dtrtri(cholesky(matrix), lower=True, overwrite_c=True)[0]
+    return inverse
+
+
+def solve(matrix: Array, right: Array) -> Array:
+    from scipy.linalg.lapack import dpotrs
+
+    solution: Array = dpotrs(cholesky(matrix), right, lower=True)[0]
+    return solution
