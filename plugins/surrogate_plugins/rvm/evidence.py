@@ -10,7 +10,7 @@ from typing import final
 
 import attrs
 import numpy as np
-from scipy.linalg.lapack import dposv, dtrtrs
+from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
 
 from surrogate import Array, Indices
 
@@ -20,6 +20,11 @@ MOST_ROUNDS = 50
 MOST_NEWTON_STEPS = 50
 NEWTON_GAIN = 1e-2
 COLLINEAR = 1e-9  # of a column's squared norm: less than this outside the model is rounding
+DOUBT = 0.03  # the most weight that the rows left out of a round may hold together
+SMALL = 20_000  # entries of a design too small for leaving rows out to pay
+LARGE = 2**20  # entries of a design that is read from memory, not from the cache
+MATRIX_SPEEDUP = 32  # of one product with many rows, over as many products with one
+BLOCK = 64  # candidates at a time, so that their squares stay in the cache
 
 
 @final
@@ -43,7 +48,7 @@ class Posterior:
     log_odds: Array  # (n,), at the mode
     curvature: Array  # (n,): weight p (1 - p)
     misfit: Array  # (n,): weight (label - p)
-    factor: Array  # (m, m): the Cholesky factor of the precision, in the lower triangle
+    factor: Array  # (m, m): the lower Cholesky factor of the precision
     log_evidence: float
 
 
@@ -89,9 +94,10 @@ def laplace(problem: Problem, active: Indices, variances: Array, start: Array) -
         if not len(active):
             break
         slope = design @ misfit - precisions * mode
-        factor, step, failed = dposv((design * curvature) @ design.T + prior, slope, lower=1)
+        factor, failed = dpotrf((design * curvature) @ design.T + prior, lower=1)
         if failed:
             return Posterior(active, variances, mode, z, curvature, misfit, factor, -np.inf)
+        step = dpotrs(factor, slope, lower=1)[0]
         if slope @ step < 2 * NEWTON_GAIN or not remaining:
             break
         while (reached := at(mode + step))[2] < height:
@@ -110,24 +116,25 @@ def revise_priors(problem: Problem, posterior: Posterior, steps: int) -> tuple[A
 
     Returns the variances (k,), the posterior mean that they promise (k,), and the steps taken.
     """
-    design, active, size = problem.design, posterior.active, len(posterior.active)
-    curvature = posterior.curvature
-    # Φᵀ C⁻¹ Φ = Φᵀ B Φ - termsᵀ diag(scales) terms
-    terms, scales = np.empty((size + steps, len(design))), np.ones(size + steps)
-    crossed = np.vstack([design[active] * curvature, posterior.misfit]) @ design.T
-    gram = dict(zip(active.tolist(), crossed, strict=False))
-    if size:
-        terms[:size] = dtrtrs(posterior.factor, crossed[:size], lower=1)[0]
+    design, curvature, misfit = _undecided_rows(problem, posterior)
+    active, size = posterior.active, len(posterior.active)
+    crossed = np.concatenate([design[active] * curvature, misfit[None]]) @ design.T
+    gram = dict(zip(active.tolist(), crossed, strict=False))  # rows of Φᵀ B Φ, as they are needed
+    norms = np.concatenate(
+        [np.square(design[j : j + BLOCK]) @ curvature for j in range(0, len(design), BLOCK)]
+    )
     variances = np.zeros(len(design))
     variances[active] = posterior.variances
-    norms = np.einsum("kn,kn,n->k", design, design, curvature)
-    floor = COLLINEAR * norms + 1e-100
-    sparsity = norms - np.einsum("mk,mk->k", terms[:size], terms[:size])
-    # What Newton's method left undone is made up for here.
-    undone = crossed[size, active] - posterior.mode / posterior.variances
-    quality = crossed[size].copy()
+
+    # Φᵀ C⁻¹ Φ = Φᵀ B Φ - termsᵀ diag(scales) terms
+    terms, scales = np.empty((size + steps, len(design))), np.ones(size + steps)
+    sparsity, quality, floor = norms.copy(), crossed[size].copy(), COLLINEAR * norms + 1e-100
     if size:
-        quality -= dtrtrs(posterior.factor, undone, lower=1)[0] @ terms[:size]
+        inverse = dtrtri(posterior.factor, lower=1)[0]
+        terms[:size] = inverse @ crossed[:size]
+        sparsity -= np.einsum("mk,mk->k", terms[:size], terms[:size])
+        slope = quality[active] - posterior.mode / posterior.variances  # left by Newton's method
+        quality -= (inverse @ slope) @ terms[:size]
 
     for row in range(size, size + steps):
         safe = np.maximum(sparsity, floor)
@@ -138,7 +145,9 @@ def revise_priors(problem: Problem, posterior: Posterior, steps: int) -> tuple[A
         if gains[j] < 2 * STEP_GAIN:
             return variances, variances * quality, row - size
         if j not in gram:
-            gram[j] = design @ (design[j] * curvature)
+            many = len(design) <= MATRIX_SPEEDUP * (len(gram) - size) and design.size > LARGE
+            missing = [i for i in range(len(design)) if i not in gram] if many else [j]
+            gram.update(zip(missing, (design[missing] * curvature) @ design.T, strict=True))
         term = terms[row] = gram[j] - (scales[:row] * terms[:row, j]) @ terms[:row]
         change = max((ratio[j] - 1) / safe[j], -variances[j])
         scale = scales[row] = change / (1 + growth[j])
@@ -146,3 +155,13 @@ def revise_priors(problem: Problem, posterior: Posterior, steps: int) -> tuple[A
         quality -= scale * quality[j] * term
         sparsity -= scale * term * term
     return variances, variances * quality, steps
+
+
+def _undecided_rows(problem: Problem, posterior: Posterior) -> tuple[Array, Array, Array]:
+    """Design, curvature and misfit without the rows that are fitted beyond doubt, if many are."""
+    curvature, misfit = posterior.curvature, posterior.misfit
+    if problem.design.size > SMALL:
+        rows = np.flatnonzero(curvature + np.abs(misfit) > DOUBT / len(misfit))
+        if 2 * len(rows) < len(misfit):
+            return problem.design.take(rows, axis=1), curvature[rows], misfit[rows]
+    return problem.design, curvature, misfit

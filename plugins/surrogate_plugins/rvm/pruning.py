@@ -1,0 +1,91 @@
+"""From placed bases to a gate that keeps only the surviving functions, in bounded memory."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+
+from surrogate import Array, Context, Features, Indices, Samples
+from surrogate_plugins.rvm.evidence import Problem, laplace, maximise_evidence
+from surrogate_plugins.rvm.gate import Prunable, SparseGate, prunable
+
+ROUNDING = 1e-12  # a function that varies by less than this share of its size is constant
+USUAL_ENTRIES = 2**23  # of a design matrix: 64 MiB
+MOST_ENTRIES = 2**26
+FEWEST_ROWS = 4096
+
+
+def prune(
+    placed: Sequence[Features], samples: Samples, labels: Array, importance: Array, context: Context
+) -> SparseGate:
+    """Choose among the centred functions and a bias.
+
+    Where memory cannot hold them all on every row, they are chosen on rows drawn by their
+    `importance` (n,), and the few that are left are weighed again on many more.
+    """
+    counts = [features(samples.x[:1]).shape[1] for features in placed]
+    candidates = list(map(prunable, placed, counts))
+    rows, _ = _rows_that_fit(importance, sum(counts), context)
+    design, means = _design(candidates, samples.x[rows], samples.weights[rows])
+    posterior = maximise_evidence(Problem(design, labels[rows], samples.weights[rows]))
+    complete = design.shape[1] == len(samples)
+    del design
+
+    chosen = posterior.active > 0
+    kept, ends = _survivors(candidates, counts, posterior.active[chosen] - 1)
+    means, mode = means[posterior.active[chosen]], posterior.mode[chosen]
+    bias = posterior.mode[~chosen].sum()
+    if not complete:
+        rows, inflation = _rows_that_fit(importance, len(mode), context)
+        weights = samples.weights[rows] * inflation
+        design, means = _design(kept, samples.x[rows], weights)
+        # The bias is left free, since drawing rows has changed the odds of the classes.
+        variances = np.append(1 / ROUNDING, posterior.variances[chosen])
+        everything = np.arange(len(design))
+        again = laplace(Problem(design, labels[rows], weights), everything, variances, 0 * means)
+        means, mode, bias = means[1:], again.mode[1:], again.mode[0]
+    parts = tuple(mode[start:end] for start, end in zip([0, *ends], ends, strict=False))
+    return SparseGate(tuple(kept), parts, float(bias - mode @ means), posterior.log_evidence)
+
+
+def _rows_that_fit(
+    importance: Array, functions: int, context: Context
+) -> tuple[Indices | slice, Array | float]:
+    """Rows by priority sampling, and the factors on their weights that leave sums unbiased."""
+    count = len(importance)
+    room = min(max(USUAL_ENTRIES // (functions + 1), FEWEST_ROWS), count)
+    if room * functions > MOST_ENTRIES:
+        raise ValueError(
+            f"The RVM got {functions:,} basis functions, and on {count:,} rows it has memory for "
+            f"{MOST_ENTRIES // room:,}. Give the basis fewer, for instance with centers=1000."
+        )
+    if room == count:
+        return slice(None), 1.0
+    priorities = importance / (1 - context.rng().random(count))
+    order = np.argpartition(-priorities, room)
+    rows, threshold = order[:room], priorities[order[room]]
+    return rows, np.maximum(threshold / importance[rows], 1)
+
+
+def _design(candidates: Sequence[Prunable], x: Array, weights: Array) -> tuple[Array, Array]:
+    """The bias and the centred functions, (1 + k, n), and the means that they lost, (1 + k,)."""
+    blocks = [np.ones((1, len(x))), *(features(x).T for features in candidates)]
+    design = np.concatenate(blocks, out=np.empty((sum(map(len, blocks)), len(x))))
+    means = design @ (weights / weights.sum())
+    means[0] = 0
+    design -= means[:, None]
+    design[np.vecdot(design, design) < len(x) * (ROUNDING * means) ** 2] = 0
+    return design, means
+
+
+def _survivors(
+    candidates: Sequence[Prunable], counts: Sequence[int], active: Indices
+) -> tuple[list[Prunable], list[int]]:
+    """The bases cut down to the `active` functions, and where each ends among those."""
+    kept, ends = [], []
+    for features, count, stop in zip(candidates, counts, accumulate(counts), strict=True):
+        start, end = active.searchsorted([stop - count, stop])
+        if start < end:
+            kept.append(features.select(active[start:end] - (stop - count)))
+            ends.append(int(end))
+    return kept, ends
