@@ -47,15 +47,18 @@ class Refiner(LocalModel, Generic[State]):
         saved = context.recall()
         if isinstance(saved, Fit):
             return saved
-        number, state = saved or (0, self.start(samples, context.child("start")))
+        if saved is None:
+            saved = (0, self.start(samples, context.child("start")))
+            context.record(saved)
+        number, state = saved
         try:
             while True:
-                context.record((number, state))
                 context.observer(Step(self, context.path, number, state, done=False))
                 refined = self.step(state, samples, context.child(number))
                 if refined is None:
                     break
                 number, state = number + 1, refined
+                context.record((number, state))
             fit = self.finish(state, samples, context.child("finish"))
             context.record(fit)
             return fit

@@ -1,0 +1,170 @@
+"""A fitted regression from end to end: encode, predict, decode. It needs no scikit-learn."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self, final
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from surrogate.arrays import Array, Indices
+from surrogate.encoding import blocks
+from surrogate.encoding.columns import column_names
+from surrogate.encoding.inputs import InputCodec
+from surrogate.encoding.outputs import OutputCodec
+from surrogate.errors import FileFormatError
+from surrogate.executor import Executor, call_serially, count_jobs
+from surrogate.models import Description, Model, Subspace
+from surrogate.storage import hdf5
+from surrogate.storage.flatten import stored_as
+from surrogate.validation import Validation
+
+FEW_ROWS = 512  # are not worth a thread
+BATCH_ROWS = 16_384
+OUTSIDE_GROWTH = 4.0  # of an interval, per width of the box
+
+
+@stored_as("emulator")
+@final
+@attrs.frozen(eq=False)
+class Emulator:
+    """What `Surrogate.fit` produces and `save` stores. `Surrogate` documents the methods."""
+
+    inputs: InputCodec
+    model: Model
+    outputs: OutputCodec
+    validation: Validation
+    attachments: dict[str, Any] = attrs.Factory(dict)  # plain data to keep with it, like a mesh
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a saved `Surrogate` without importing scikit-learn."""
+        fitted = read_model(path)["fitted"]
+        if not isinstance(fitted, cls):
+            raise FileFormatError(f"{path} holds a classifier. Open it with surrogate.load.")
+        return fitted
+
+    def evaluate(self, table: Array, n_jobs: int | None = -1) -> Array:
+        """A table of inputs -> encoded outputs."""
+        return self._batched(self.model.predict, table, n_jobs)
+
+    def predict(self, X: Any, n_jobs: int | None = -1) -> Any:
+        if type(X) is not np.ndarray and blocks.is_lazy(X):
+            return self._predict_lazily(X, n_jobs)
+        return self._predict_table(self.inputs.table(X), n_jobs)
+
+    def predict_interval(
+        self, X: Any, coverage: float = 0.9, n_jobs: int | None = -1
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
+        table = self.inputs.table(X)
+        half_width = self.validation.calibration.half_width(self.spread(table, n_jobs), coverage)
+        centre = self.outputs.decode(self.evaluate(table, n_jobs))
+        low = centre - half_width
+        centre += half_width
+        return self.outputs.restore(low), self.outputs.restore(centre)
+
+    def spread(self, table: Array, n_jobs: int | None = -1) -> Array:
+        """(n,): the model's spread, widened outside the training box."""
+        widening = (1 + OUTSIDE_GROWTH * self.inputs.outside(table)) ** 2
+        return self._batched(self.model.spread, table, n_jobs) * widening
+
+    def gradient(self, X: Any, n_jobs: int | None = -1) -> NDArray[Any]:
+        encoded = self._batched(self.model.gradient, self.inputs.table(X), n_jobs)
+        return self.outputs.push_forward(self.inputs.pull_back(encoded))
+
+    def locate(self, X: Any) -> Indices:
+        """(n,): the number of the basis that each row selects."""
+        return self.model.locate(self.inputs.encode(self.inputs.table(X)))
+
+    def subspace(self, number: int) -> Subspace:
+        """One of the model's bases, in flat outputs."""
+        subspaces = self.model.subspaces()
+        return self.outputs.lift(subspaces[number] if subspaces else None)
+
+    def basis(self, x: Any) -> tuple[NDArray[Any], NDArray[Any]]:
+        if hasattr(x, "to_dict") and np.ndim(x) == 1:  # a row of a DataFrame
+            x = x.to_dict()
+        located = self.locate([x] if np.ndim(x) == 1 else x)
+        if len(located) != 1:
+            raise ValueError(f"basis takes the inputs of one run, and got {len(located)} rows.")
+        lifted = self.subspace(int(located[0]))
+        size = int(np.prod(self.outputs.shape))
+        modes = self.outputs.restore(lifted.modes.T).reshape(lifted.modes.shape[1], size)
+        return self.outputs.restore(lifted.mean).reshape(size), modes.T
+
+    def project(self, X: Any, Y: Any) -> NDArray[Any]:
+        if self.outputs.names and set(column_names(Y) or ()) >= set(self.outputs.names):
+            Y = {name: Y[name] for name in self.outputs.names} if self.outputs.shape else Y
+        located, flat = self.locate(X), self.outputs.flatten(Y)
+        if len(flat) != len(located):
+            raise ValueError(f"X has {len(located)} rows, but Y has {len(flat)}. Give as many.")
+        projected = np.empty_like(flat)
+        for number in np.unique(located):
+            rows = located == number
+            projected[rows] = self.outputs.project(flat[rows], self.subspace(number))
+        return self.outputs.restore(projected)
+
+    def describe(self) -> Description:
+        """The model's account of itself, with the user's names for the inputs."""
+        return self.model.describe(self.inputs.column_names)
+
+    def check(self) -> None:
+        """Raise if the parts do not fit together, as in a file that was tampered with."""
+        size = self.outputs.affine.shape[1]
+        if {len(self.validation.rmse), len(self.validation.calibration.scale)} != {size}:
+            raise ValueError("its arrays disagree on the number of outputs")
+        z = self.evaluate(self.inputs.low[None])
+        if z.shape != (1, len(self.outputs.modes)) or not np.isfinite(z).all():
+            raise ValueError("its model does not fit its outputs")
+        self.outputs.restore(self.outputs.mean)
+
+    def _predict_table(self, table: Array, n_jobs: int | None) -> NDArray[Any]:
+        return self.outputs.restore(self.outputs.decode(self.evaluate(table, n_jobs)))
+
+    def _batched(self, function: Callable[[Array], Array], table: Array, jobs: int | None) -> Array:
+        encode = self.inputs.encode
+        if 0 < len(table) < FEW_ROWS:
+            return function(encode(table))
+        if len(table) == 0:
+            return function(encode(self.inputs.low[None]))[:0]
+        # The batches do not depend on the cores, so neither does the rounding.
+        parts = blocks.ranges(len(table), min(max(-(-len(table) // 4), FEW_ROWS // 2), BATCH_ROWS))
+        executor = Executor(count_jobs(jobs))
+        batches = call_serially(executor.map, lambda part: function(encode(table[part])), parts)
+        return np.concatenate(batches)
+
+    def _predict_block(self, order: Any, first_row: int, block: Any, jobs: int | None = 1) -> Any:
+        return self._predict_table(self.inputs.table(np.asarray(block)[:, order], first_row), jobs)
+
+    def _predict_lazily(self, X: Any, n_jobs: int | None) -> Any:
+        """A Dask array for a Dask array; else one array, with the inputs read block by block."""
+        names = column_names(X) if self.inputs.named else None
+        self.inputs.table({name: () for name in names} if names else np.empty((0, *X.shape[1:])))
+        order = [names.index(name) for name in self.inputs.names] if names else slice(None)
+        predict = partial(self._predict_block, order)
+        shape, kind = self.outputs.shape, complex if self.outputs.is_complex else float
+        parts = blocks.row_ranges(X, X.shape[1] + self.outputs.affine.shape[1])
+        if blocks.is_dask(X):
+            from dask import array, delayed
+
+            task = delayed(predict, pure=False)
+            results = [(task(part.start, X[part]), part.stop - part.start) for part in parts]
+            return array.concatenate([array.from_delayed(r, (n, *shape), kind) for r, n in results])
+        predicted = np.empty((X.shape[0], *shape), kind)
+        for part in parts:
+            predicted[part] = predict(part.start, X[part], n_jobs)
+        return predicted
+
+
+def read_model(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """A model file: the `estimator`'s name, its `settings`, and what it `fitted`."""
+    saved: dict[str, Any] = hdf5.read(path, "model")
+    try:
+        if set(saved) != {"estimator", "settings", "fitted"}:
+            raise ValueError("it lacks a part")
+        saved["fitted"].check()
+    except Exception as error:
+        raise hdf5.damaged(path, error) from error
+    return saved

@@ -1,0 +1,1 @@
+"""Between the user's arrays and the clean `Samples` that components see."""

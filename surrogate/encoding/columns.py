@@ -1,0 +1,110 @@
+"""Reading what users pass as X or y: arrays, lists, DataFrames and dicts of columns."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from surrogate.arrays import Array, Indices
+from surrogate.encoding.blocks import is_lazy
+
+
+def column_names(data: Any) -> tuple[str, ...] | None:
+    """The names of the columns, where all of them are text."""
+    if isinstance(data, Mapping):
+        names = list(data.keys())
+    elif hasattr(data, "columns"):
+        names = list(data.columns)
+    else:
+        names = [getattr(data, "name", None)] if hasattr(data, "to_numpy") else []
+    if not names or not all(isinstance(name, str) for name in names):
+        return None
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"Two columns are called {repeated[0]!r}. Rename or drop one.")
+    return tuple(map(str, names))
+
+
+def is_frame(data: Any) -> bool:
+    """Does it hold its columns apart, each with a type of its own?"""
+    if isinstance(data, Mapping):
+        return not hasattr(data, "tocsr")  # one of SciPy's sparse formats is a dict
+    return hasattr(data, "columns") and not is_lazy(data)
+
+
+def as_array(data: Any, what: str) -> Any:
+    """A numeric array. Large ones are neither read nor copied."""
+    if hasattr(data, "tocsr"):
+        raise TypeError(f"{what} is a sparse matrix. Sparse data is not supported: use .toarray().")
+    if is_lazy(data):
+        if data.dtype.kind not in "biufc":
+            raise TypeError(f"{what} holds {data.dtype}. Give an array of numbers.")
+        return data
+    if isinstance(data, Mapping):
+        data = np.column_stack(list(data.values()))
+    if isinstance(data, np.ma.MaskedArray):
+        data = (data * 1.0).filled(np.nan)
+    try:
+        array = np.asarray(data)
+        return array if array.dtype.kind in "biufc" else array.astype(float)
+    except ValueError as error:
+        raise ValueError(f"{what} must be a rectangular array of numbers: {error}.") from error
+
+
+def labels_of(column: Any, name: str) -> NDArray[np.str_] | None:
+    """A categorical column as text; None for a column of numbers."""
+    values = np.asarray(column)
+    declared = str(getattr(column, "dtype", "")) == "category"
+    if not declared:
+        if values.dtype.kind not in "OSUT":
+            return None
+        numeric = np.array([_is_number(value) for value in values])
+        if numeric.all():
+            return None
+        if not all(isinstance(value, str | bytes) for value in values[~numeric]):
+            as_text(values, name)
+            return None  # converting it to numbers will name what it holds
+        if numeric.mean() > 0.5:
+            row = int(np.argmin(numeric))
+            raise ValueError(
+                f"Input {name!r} holds numbers, but row {row} has {values[row]!r}. Correct it, "
+                "or make the column categorical with .astype('category')."
+            )
+    return as_text(values, name)
+
+
+def as_text(column: Any, name: str) -> NDArray[np.str_]:
+    """Labels as text, with 2.0 the same label as 2."""
+    values = np.atleast_1d(np.asarray(column)).tolist()
+    for row, value in enumerate(values):
+        if not isinstance(value, str) and str(value) in ("None", "nan", "<NA>", "NaT"):
+            raise ValueError(
+                f"Input {name!r} is missing (NaN) in row {row}. Fill it in or drop the row."
+            )
+    whole = (int(v) if isinstance(v, float) and v.is_integer() else v for v in values)
+    return np.array([str(value) for value in whole], dtype=np.str_)
+
+
+def _is_number(value: Any) -> bool:
+    try:
+        float(value)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def check_finite(
+    block: Array, what: str, rows: range | Indices, columns: Sequence[str] | range | None = None
+) -> None:
+    """Name the first NaN or infinity of a 2-D block by its place in the user's array."""
+    finite = np.isfinite(block)
+    if finite.all():
+        return
+    row, column = np.argwhere(~finite)[0]
+    value = "NaN" if np.isnan(block[row, column]) else "infinity"
+    place = "" if columns is None else f", column {columns[column]!r}"
+    raise ValueError(
+        f"{what} contains {value} in row {rows[row]}{place} (counting from 0). "
+        "Correct the value or drop the row."
+    )

@@ -1,0 +1,248 @@
+"""The input codec: names, categories and units on one side, the unit box on the other."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any, Self, final
+
+import attrs
+import numpy as np
+
+from surrogate.arrays import Array, Indices
+from surrogate.encoding import blocks
+from surrogate.encoding.columns import (
+    as_array,
+    as_text,
+    check_finite,
+    column_names,
+    is_frame,
+    labels_of,
+)
+from surrogate.executor import Executor
+from surrogate.storage.flatten import stored_as
+
+MOST_INPUTS = 10_000
+MOST_CATEGORIES = 200
+ROUNDING = 1e-14  # a column that varies by less, relative to its size, is constant
+Categories = tuple[tuple[str, ...] | None, ...]
+
+
+@stored_as("inputs")
+@final
+@attrs.frozen(eq=False)
+class InputCodec:
+    """Maps a *table*, which holds the user's numbers with each category as its number, to `x`.
+
+    A number is scaled to [0, 1] over the training range, or to 0 if it was constant. A category
+    becomes one indicator for each label.
+    """
+
+    names: tuple[str, ...]
+    named: bool  # by the user, so that columns are matched by name
+    categories: Categories  # the labels of each input; None for a number
+    low: Array  # (d,)
+    high: Array  # (d,)
+
+    @classmethod
+    def fit(cls, X: Any, weights: Any, executor: Executor) -> tuple[Self, Any]:
+        """The codec and the table of the training inputs. Rows of zero weight set no range."""
+        given = column_names(X)
+        categories = _find_categories(X) if is_frame(X) else None
+        table = _frame_table(X, _keys(X), categories) if categories else _array_table(X)
+        rows, width = table.shape
+        _check_size(rows, width)
+        names = given or tuple(f"x{number}" for number in range(1, width + 1))
+        if weights is not None and weights.shape != (rows,):
+            raise ValueError(
+                f"sample_weight has shape {weights.shape}, but X has {rows} rows. Give one each."
+            )
+        parts = [
+            (part, blocks.window(table, part), blocks.window(weights, part))
+            for part in blocks.row_ranges(table, width)
+        ]
+        low, high = blocks.fold(partial(_extent, given or range(width)), _widest, parts, executor)
+        if np.isinf(low).any():
+            raise ValueError("Every sample weight is zero. Give at least one row a positive one.")
+        return cls(names, given is not None, categories or (None,) * width, low, high), table
+
+    @cached_property
+    def origin(self) -> Indices:
+        """The input behind each column of `x`."""
+        counts = [len(labels) if labels else 1 for labels in self.categories]
+        return np.repeat(np.arange(len(counts)), counts)
+
+    @cached_property
+    def column_names(self) -> tuple[str, ...]:
+        """A name for each column of `x`."""
+        return tuple(
+            name if label is None else f"{name}={label}"
+            for name, labels in zip(self.names, self.categories, strict=True)
+            for label in labels or (None,)
+        )
+
+    @cached_property
+    def gain(self) -> Array:
+        """(d,): the derivative of an input's column of `x`; 0 for categories and constants."""
+        span = self.high - self.low
+        varies = span > ROUNDING * np.maximum(np.abs(self.low), np.abs(self.high))
+        varies &= [labels is None for labels in self.categories]
+        return np.divide(1, span, out=np.zeros_like(span), where=varies)
+
+    @property
+    def span(self) -> Array:
+        """The user's units in one unit of each column of `x`."""
+        return 1 / np.where(self.gain > 0, self.gain, 1)[self.origin]
+
+    @cached_property
+    def has_categories(self) -> bool:
+        return any(self.categories)
+
+    def table(self, X: Any, first_row: int = 0) -> Array:
+        """New inputs as a checked table, (n, d). Named columns are matched by name."""
+        width = len(self.names)
+        plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype == float
+        if not plain or self.has_categories:
+            X = self._convert(X)
+        if X.shape[1] != width:
+            raise ValueError(
+                f"X has {X.shape[1]} features, but Surrogate is expecting {width} features as "
+                f"input: {_listed(self.names)}."
+            )
+        columns = self.names if self.named else range(width)
+        check_finite(X, "X", range(first_row, first_row + len(X)), columns)
+        table: Array = X
+        return table
+
+    def encode(self, table: Array) -> Array:
+        """(n, d) -> x."""
+        x = table - self.low
+        x *= self.gain
+        if not self.has_categories:
+            return x
+        x = np.ascontiguousarray(x[:, self.origin])
+        for number, labels in enumerate(self.categories):
+            if labels and len(labels) > 1:
+                x[:, self.origin == number] = table[:, [number]] == np.arange(len(labels))
+        return x
+
+    def pull_back(self, gradient: Array) -> Array:
+        """Derivatives by the columns of `x`, in the last axis -> by the user's inputs."""
+        firsts = np.searchsorted(self.origin, np.arange(len(self.names)))
+        return gradient[..., firsts] * self.gain
+
+    def outside(self, table: Array) -> Array:
+        """(n,): the distance from the training box, in widths of the box."""
+        beyond = np.maximum(np.maximum(self.low - table, table - self.high), 0)
+        distance: Array = np.linalg.norm(beyond * self.gain, axis=1)
+        return distance
+
+    def _convert(self, X: Any) -> Array:
+        names = column_names(X) if self.named else None
+        if names and (missing := [name for name in self.names if name not in names]):
+            raise ValueError(
+                f"X lacks the input columns {_listed(missing)}. It has {_listed(names)}."
+            )
+        if self.has_categories and not is_frame(X):
+            X = dict(enumerate(_as_matrix(np.asarray(X, dtype=object)).T))
+        if is_frame(X):
+            keys = self.names if names else _keys(X)
+            fitting = len(keys) == len(self.names)
+            return _frame_table(X, keys, self.categories if fitting else (None,) * len(keys))
+        table = np.asarray(_array_table(X), dtype=float)
+        return table[:, [names.index(name) for name in self.names]] if names else table
+
+
+def _keys(frame: Any) -> list[Any]:
+    return list(frame if isinstance(frame, Mapping) else frame.columns)
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:12]) + (", ..." if len(names) > 12 else "")
+
+
+def _find_categories(frame: Any) -> Categories:
+    found: list[tuple[str, ...] | None] = []
+    for key in _keys(frame):
+        text = labels_of(frame[key], key)
+        labels = None if text is None else tuple(np.unique(text).tolist())
+        if labels and len(labels) > MOST_CATEGORIES:
+            raise ValueError(
+                f"Input {key!r} has {len(labels)} different labels, and the limit is "
+                f"{MOST_CATEGORIES}. If it names the runs, drop the column."
+            )
+        found.append(labels)
+    return tuple(found)
+
+
+def _frame_table(frame: Any, keys: Sequence[Any], categories: Categories) -> Array:
+    columns = [
+        _label_numbers(frame[key], key, labels) if labels else _numbers(frame[key], key)
+        for key, labels in zip(keys, categories, strict=True)
+    ]
+    if len(lengths := {len(column) for column in columns}) > 1:
+        raise ValueError(f"The columns of X have {sorted(lengths)} rows. Give them all as many.")
+    return np.asarray(_array_table(np.column_stack(columns)), dtype=float)
+
+
+def _numbers(column: Any, key: Any) -> Any:
+    column = np.atleast_1d(column)
+    labels_of(column, key)  # names a stray word or a gap
+    return as_array(column, f"Input {key!r}")
+
+
+def _label_numbers(column: Any, key: Any, labels: tuple[str, ...]) -> Indices:
+    text = as_text(column, key)
+    if len(unknown := np.flatnonzero(~np.isin(text, labels))):
+        raise ValueError(
+            f"Input {key!r} has the unknown category {str(text[unknown[0]])!r} in row "
+            f"{unknown[0]}. The model was fitted on {_listed(labels)}."
+        )
+    return np.searchsorted(labels, text)
+
+
+def _array_table(X: Any) -> Any:
+    table = _as_matrix(as_array(X, "X"))
+    if table.dtype.kind == "c":
+        raise ValueError("Complex data not supported in X. Give each part a column of its own.")
+    return table
+
+
+def _as_matrix(array: Any) -> Any:
+    if len(array.shape) != 2:
+        raise ValueError(
+            f"X has shape {array.shape}, but needs a row for each run and a column for each "
+            "input. Reshape your data: X.reshape(-1, 1) for one input, X.reshape(1, -1) for one run."
+        )
+    return array
+
+
+def _check_size(rows: int, width: int) -> None:
+    for count, unit in ((rows, "sample"), (width, "feature")):
+        if count == 0:
+            raise ValueError(
+                f"X has 0 {unit}(s) (shape=({rows}, {width})) while a minimum of 1 is required."
+            )
+    if width > MOST_INPUTS:
+        raise ValueError(
+            f"X has {width} inputs, and the limit is {MOST_INPUTS}. "
+            "Check that runs are rows, or reduce the inputs first."
+        )
+
+
+def _extent(columns: Sequence[str] | range, part: slice, block: Any, weights: Any) -> Array:
+    table, rows = np.asarray(block, dtype=float), range(part.start, part.stop)
+    check_finite(table, "X", rows, columns)
+    if weights is not None:
+        weights = np.asarray(weights, dtype=float)
+        check_finite(weights[:, None], "sample_weight", rows)
+        if weights.min() < 0:
+            raise ValueError(
+                f"sample_weight is {weights.min()} in row {rows[weights.argmin()]}. "
+                "Weights cannot be negative: use 0 to leave a row out."
+            )
+        table = table[weights > 0]
+    by_input = np.ascontiguousarray(table.T)  # NumPy reduces short rows slowly
+    return np.array([by_input.min(axis=1, initial=np.inf), by_input.max(axis=1, initial=-np.inf)])
+
+
+def _widest(first: Array, second: Array) -> Array:
+    return np.array([np.minimum(first[0], second[0]), np.maximum(first[1], second[1])])

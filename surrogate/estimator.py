@@ -1,0 +1,148 @@
+"""What the scikit-learn estimators share: nested settings, the context of a fit, and files."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from numbers import Integral
+from typing import Any, Self
+
+import attrs
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state
+
+from surrogate.components import create
+from surrogate.context import Context
+from surrogate.emulator import read_model
+from surrogate.encoding.columns import as_array
+from surrogate.encoding.inputs import InputCodec
+from surrogate.encoding.rows import Rows, Source
+from surrogate.executor import Executor, count_jobs, serial_blas
+from surrogate.registry import installed
+from surrogate.storage import hdf5
+from surrogate.storage.checkpoint import checkpointing
+
+
+class Estimator(BaseEstimator):  # type: ignore[misc]
+    """The only mutable objects. All that `fit` learns is one frozen object, `fitted_`.
+
+    That object has the input codec as `inputs`, and a `check()` that raises if it is unsound.
+    """
+
+    n_jobs: int | None
+    random_state: Any
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """With `deep`, also the settings of nested components, such as `refiner__max_depth`."""
+        settings: dict[str, Any] = super().get_params(deep=False)
+        return dict(_nested(settings)) if deep else settings
+
+    def set_params(self, **params: Any) -> Self:
+        """A nested setting makes a changed copy of its component."""
+        super().set_params(**{key: value for key, value in params.items() if "__" not in key})
+        for key in sorted(key for key in params if "__" in key):
+            name, *path = key.split("__")
+            changed = _with_setting(getattr(self, name, None), path, params[key], key)
+            super().set_params(**{name: changed})
+        return self
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to an HDF5 file, atomically. `surrogate.load` reads it."""
+        settings = {key: _plain(value) for key, value in self.get_params(deep=False).items()}
+        settings.pop("checkpoint", None)  # a file must not name where a later fit writes
+        if not isinstance(self.random_state, Integral):
+            settings["random_state"] = None
+        saved = {"estimator": self._saved_name(), "settings": settings, "fitted": self._fitted}
+        hdf5.write(path, "model", saved)
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._fitted.inputs.names)
+
+    @property
+    def feature_names_in_(self) -> Any:
+        if not self._fitted.inputs.named:
+            raise AttributeError("The model was fitted on inputs without names.")
+        return np.array(self._fitted.inputs.names, dtype=object)
+
+    @property
+    def _fitted(self) -> Any:
+        try:
+            return self.fitted_
+        except AttributeError:
+            message = f"This {type(self).__name__} is not fitted yet. Call fit first."
+            raise NotFittedError(message) from None
+
+    def _saved_name(self) -> str:
+        return "classifier" if hasattr(self, "predict_proba") else "regressor"
+
+    def _seed(self) -> int:
+        if isinstance(self.random_state, Integral):
+            return int(self.random_state) % 2**63
+        if isinstance(self.random_state, np.random.Generator):
+            return int(self.random_state.integers(2**31))
+        return int(check_random_state(self.random_state).randint(2**31))
+
+    def _select_rows(self, X: Any, outputs: Any, weights: Any, runs: Any = None) -> Rows:
+        """Check the user's arrays, and choose the rows to hold. `outputs` is numeric already."""
+        executor = Executor(count_jobs(self.n_jobs))
+        weights = None if weights is None else as_array(weights, "sample_weight")
+        if runs is not None:
+            runs = np.unique(np.asarray(runs).astype(str), return_inverse=True)[1]
+        inputs, table = InputCodec.fit(X, weights, executor)
+        return Rows.select(Source(inputs, table, outputs, weights, runs), executor)
+
+    @contextmanager
+    def _context(self, checkpoint: Any = None, job: object = None) -> Iterator[Context]:
+        """The root context. `job` is all that a checkpoint must match, beside the seed."""
+        seed, watch = self._seed(), installed().manager.hook.surrogate_step
+        executor = Executor(count_jobs(self.n_jobs))
+        with serial_blas(), checkpointing(checkpoint, (seed, job)) as memory:
+            yield Context(seed, executor, lambda step: watch(step=step), memory)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a `Surrogate` or a `SurrogateClassifier`. Nothing in the file is run as code."""
+    from surrogate.classification import SurrogateClassifier
+    from surrogate.regression import Surrogate
+
+    saved = read_model(path)
+    try:
+        cls = {"regressor": Surrogate, "classifier": SurrogateClassifier}[saved["estimator"]]
+        estimator = cls(**{k: v for k, v in saved["settings"].items() if k != "checkpoint"})
+    except (AttributeError, KeyError, TypeError) as error:
+        raise hdf5.damaged(path, error) from error
+    estimator.fitted_ = saved["fitted"]
+    return estimator
+
+
+def _nested(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in settings.items():
+        yield prefix + key, value
+        if attrs.has(type(value)):
+            fields = (field for field in attrs.fields(type(value)) if field.init)
+            inner = {field.alias: getattr(value, field.name) for field in fields}
+            yield from _nested(inner, f"{prefix}{key}__")
+
+
+def _with_setting(component: Any, path: list[str], value: Any, key: str) -> Any:
+    if isinstance(component, str):
+        component = create(component)
+    elif isinstance(component, Mapping):
+        component = create(component["name"], **{k: component[k] for k in component if k != "name"})
+    name, *rest = path
+    if not attrs.has(type(component)) or name not in attrs.fields_dict(type(component)):
+        raise ValueError(f"Invalid parameter {key!r}: {component!r} has no setting {name!r}.")
+    inner = _with_setting(getattr(component, name), rest, value, key) if rest else value
+    return attrs.evolve(component, **{name: inner})
+
+
+def _plain(value: Any) -> Any:
+    """A setting in the types that a file can hold."""
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if hasattr(value, "__array__") and not isinstance(value, np.generic):
+        value = np.asarray(value)
+        value = value if value.dtype.kind in "biuf" else value.tolist()
+    return tuple(map(_plain, value)) if isinstance(value, list | tuple | range) else value

@@ -1,0 +1,141 @@
+"""`Surrogate`: the scikit-learn face of every regression model."""
+
+import html
+from typing import Any, Self, final
+
+import attrs
+from numpy.typing import NDArray
+from sklearn.base import MultiOutputMixin, RegressorMixin
+
+from surrogate import uncertainty
+from surrogate.components import Recipe, as_local_model
+from surrogate.emulator import Emulator
+from surrogate.encoding.columns import as_array, column_names
+from surrogate.encoding.outputs import OutputCodec
+from surrogate.encoding.snapshots import Snapshots, count_outputs
+from surrogate.estimator import Estimator
+from surrogate.executor import Executor, count_jobs, serial_blas
+from surrogate.interfaces import LocalModel
+from surrogate.models import Description
+from surrogate.summary import summarize
+from surrogate.validation import Validation
+
+
+@final
+@attrs.define(slots=False, eq=False, repr=False)  # with slots, pickling would drop the fit
+class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[misc]
+    """A fast stand-in for a simulation that returns a number, a curve or a field.
+
+    Attributes:
+        refiner: Any refiner or local model, or its name.
+        inner_product: A sparse mass or stiffness matrix, or nodal weights, for all outputs or
+            for one axis of them. Bases are orthonormal in it, and errors are measured in it.
+        groups: A label for each output. Outputs of one label share a unit and are scaled
+            together. By default they are guessed from names and spreads.
+        checkpoint: A file from which the same fit resumes after it was interrupted.
+        n_jobs: How many cores to use; -1 is all. The model does not depend on it.
+        random_state: The seed.
+    """
+
+    refiner: LocalModel | Recipe = "auto"
+    inner_product: Any = attrs.field(default=None, kw_only=True)
+    groups: Any = attrs.field(default=None, kw_only=True)
+    checkpoint: Any = attrs.field(default=None, kw_only=True)
+    n_jobs: int | None = attrs.field(default=-1, kw_only=True)
+    random_state: Any = attrs.field(default=0, kw_only=True)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, runs: Any = None) -> Self:
+        """Learn from runs of the simulation.
+
+        Args:
+            X: (n, d): an array, a DataFrame, a dict of columns, an HDF5 dataset or a Dask array.
+                Text columns are categories.
+            y: (n, ...): real or complex outputs of any shape, in the same kinds of container.
+            sample_weight: (n,): a weight of 2 counts as two copies of the row.
+            runs: (n,): rows of equal label, such as the time steps of one run, are held out
+                together in validation.
+        """
+        component = as_local_model(self.refiner)
+        Y = _outputs(y)
+        with serial_blas():
+            rows = self._select_rows(X, Y, sample_weight, runs)
+            snapshots = Snapshots(Y, rows.numbers, Executor(count_jobs(self.n_jobs)))
+            outputs, z = OutputCodec.fit(
+                snapshots, rows.weights, column_names(y), self.inner_product, self.groups
+            )
+            samples = rows.samples(z, outputs.encode, snapshots.width, outputs.left_out)
+            data = (samples.x, z, samples.weights, samples.runs, samples.layout.span, rows.digest)
+            with self._context(self.checkpoint, (component, data)) as context:
+                fit = component.fit(samples, context)
+            validation = Validation.of(fit, samples, rows, outputs)
+        self.fitted_ = Emulator(rows.source.inputs, fit.model, outputs, validation)
+        return self
+
+    @property
+    def emulator(self) -> Emulator:
+        """The fitted model as a frozen object, which needs no scikit-learn."""
+        emulator: Emulator = self._fitted
+        return emulator
+
+    def predict(self, X: Any) -> Any:
+        """The outputs, shaped like y. Named columns are matched by name; Dask arrays stay lazy."""
+        return self.emulator.predict(X, self.n_jobs)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Lower and upper bounds, shaped like y, that hold a share `coverage` of new outputs."""
+        return self.emulator.predict_interval(X, coverage, self.n_jobs)
+
+    def gradient(self, X: Any) -> NDArray[Any]:
+        """Derivatives in the user's units: the shape of y, then an axis for the inputs."""
+        return self.emulator.gradient(X, self.n_jobs)
+
+    def sobol(self, inputs: Any = None) -> uncertainty.Sobol:
+        """First-order and total Sobol indices, over all outputs and for each.
+
+        Args:
+            inputs: Independent distributions, as a list or a dict by name. Each is a
+                `scipy.stats` distribution, a fixed value, or None (the default) for uniform
+                over the training range.
+        """
+        return uncertainty.sobol(self.emulator, inputs, self._seed(), self.n_jobs)
+
+    def propagate(self, inputs: Any) -> uncertainty.Propagation:
+        """The outputs' distribution, for distributions as in `sobol` or for samples of X."""
+        return uncertainty.propagate(self.emulator, inputs, self._seed(), self.n_jobs)
+
+    def project(self, X: Any, Y: Any) -> NDArray[Any]:
+        """Each row of Y projected on the basis that its inputs select."""
+        return self.emulator.project(X, Y)
+
+    def basis(self, x: Any) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The mean (m,) and the modes (m, q) that one run's inputs select.
+
+        The modes are orthonormal in the inner product.
+        """
+        return self.emulator.basis(x)
+
+    def describe(self) -> Description:
+        """What was chosen and refined, as plain data."""
+        return self.emulator.describe()
+
+    def summary(self) -> str:
+        """What was chosen and refined, and the validated error, in words."""
+        return summarize(self.emulator)
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
+
+    def _repr_html_(self) -> str:
+        text = f"{self!r}\n{self.summary()}" if hasattr(self, "fitted_") else repr(self)
+        lines = text.splitlines()
+        shown = lines if len(lines) <= 30 else [*lines[:16], "...", *lines[-13:]]
+        return "<pre>" + html.escape("\n".join(shown)) + "</pre>"
+
+
+def _outputs(y: Any) -> Any:
+    if y is None:
+        raise ValueError("Surrogate requires y to be passed, but the target y is None.")
+    Y = as_array(y, "y")
+    if not Y.shape or not count_outputs(Y):
+        raise ValueError(f"y has shape {Y.shape}. Give a row of at least one output for each run.")
+    return Y

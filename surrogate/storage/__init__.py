@@ -1,0 +1,1 @@
+"""Saving trees of components to HDF5."""

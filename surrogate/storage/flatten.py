@@ -1,0 +1,116 @@
+"""A tree of objects as plain JSON data plus a list of arrays, and back.
+
+Classes go by their registered names, so reading imports nothing and runs nothing from a file.
+"""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar, final
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from surrogate.errors import PluginError
+from surrogate.registry import installed
+
+Json: TypeAlias = Any
+Class = TypeVar("Class", bound=type)
+_CORE: dict[str, type] = {}
+
+
+def stored_as(name: str) -> Callable[[Class], Class]:
+    """Name one of the core's own classes in files, as a hook does for a plugin's."""
+
+    def enter(cls: Class) -> Class:
+        _CORE[f"core.{name}"] = cls
+        return cls
+
+    return enter
+
+
+def _classes() -> dict[str, type]:
+    return {name: offer.cls for name, offer in installed().offers.items()} | _CORE
+
+
+def flatten(tree: object, root: str) -> tuple[Json, list[NDArray[Any]]]:
+    """An array that stands in several places is listed once. `root` names the tree in errors."""
+    flattener = _Flattener()
+    return flattener.visit(tree, root), flattener.arrays
+
+
+@final
+class _Flattener:
+    def __init__(self) -> None:
+        self.arrays: list[NDArray[Any]] = []
+        self._numbers: dict[int, int] = {}
+        self._names = {cls: name for name, cls in _classes().items()}
+
+    def visit(self, value: Any, where: str) -> Json:
+        if isinstance(value, np.generic) and value.dtype.kind in "biufU":
+            value = value.item()
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
+            if self._numbers.setdefault(id(value), len(self.arrays)) == len(self.arrays):
+                self.arrays.append(value)
+            return {"array": self._numbers[id(value)]}
+        if isinstance(value, tuple):
+            return [self.visit(item, f"{where}[{i}]") for i, item in enumerate(value)]
+        if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+            return {"dict": {k: self.visit(item, f"{where}[{k!r}]") for k, item in value.items()}}
+        if type(value) in self._names:
+            fields = {
+                field.alias: self.visit(getattr(value, field.name), f"{where}.{field.name}")
+                for field in attrs.fields(type(value))
+                if field.init
+            }
+            return {"class": self._names[type(value)], "fields": fields}
+        if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(value):
+            rows = value.tocsr()
+            parts = (rows.data, rows.indices, rows.indptr)
+            return {"sparse": self.visit(parts, where), "shape": list(map(int, rows.shape))}
+        raise TypeError(
+            f"Cannot save {where}, a {type(value).__name__}. Files hold numeric arrays, sparse "
+            "matrices, scalars, strings, None, tuples, dicts with string keys, and attrs classes "
+            "that a plugin's hook returns by name."
+        )
+
+
+def rebuild(data: Json, arrays: Sequence[NDArray[Any]]) -> Any:
+    """The inverse of `flatten`."""
+    classes = _classes()
+
+    def visit(node: Json) -> Any:
+        match node:
+            case list():
+                return tuple(map(visit, node))
+            case {"array": int(number)}:
+                return arrays[number]
+            case {"dict": dict(items)}:
+                return {key: visit(item) for key, item in items.items()}
+            case {"class": str(name), "fields": dict(fields)}:
+                if name not in classes:
+                    raise PluginError(_missing(name))
+                return classes[name](**{key: visit(item) for key, item in fields.items()})
+            case {"sparse": parts, "shape": shape}:
+                from scipy.sparse import csr_array
+
+                matrix = csr_array(visit(parts), shape=tuple(shape))
+                matrix.check_format()  # wrong indices would be read out of bounds
+                return matrix
+            case dict():
+                raise ValueError(f"unknown entry {sorted(node)}")
+        return node
+
+    return visit(data)
+
+
+def _missing(name: str) -> str:
+    if name.startswith("core."):
+        return f"It holds a {name!r}, which is no regression model. Open it with surrogate.load."
+    message = (
+        f"The file holds a {name!r}, which no installed plugin offers. Install the plugin that "
+        "the model was fitted with; `surrogate plugins` lists those present."
+    )
+    return " ".join([message, *installed().problems])
