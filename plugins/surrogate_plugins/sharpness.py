@@ -63,7 +63,7 @@ class Sharpness(Classifier):
         max_alpha: The cap on α, which separable labels always reach.
     """
 
-    classifier: Classifier = attrs.field(default="rvm", converter=as_classifier)
+    classifier: Classifier = attrs.field(default="rvm", converter=as_classifier)  # type: ignore[assignment]
     strength: float = attrs.field(default=0.9, validator=at_least(0))
     max_alpha: float = attrs.field(default=100.0, validator=at_least(1))
 

@@ -84,7 +84,7 @@ class AdaptedGaussian(Basis):
         u, y = (rows.x - mean) * scale, _leading_outputs(rows.y)
 
         shares, axes = np.linalg.eigh(mean_metric(u, y, rows.weights))
-        rank = min(np.count_nonzero(shares > FAINT * shares[-1]), MOST_DIRECTIONS)
+        rank = min(int(np.sum(shares > FAINT * shares[-1])), MOST_DIRECTIONS)
         shares, axes = shares[-rank:] / shares[-rank:].sum(), axes[:, -rank:]
         near = axes * np.sqrt(shares)
         slopes = local_slopes(u @ axes, y, rows.weights, u @ near, centers @ near)
@@ -109,4 +109,5 @@ def _leading_outputs(y: Array) -> Array:
         return y
     centred = y - y.mean(axis=0)
     axes = np.linalg.svd(centred[:200], full_matrices=False).Vh[:MOST_OUTPUTS]
-    return centred @ axes.T
+    leading: Array = centred @ axes.T
+    return leading

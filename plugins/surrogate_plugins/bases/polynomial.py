@@ -133,5 +133,5 @@ class Polynomial(Basis):
 
 def _kernels(samples: Samples, centers: Array, offset: float, degree: int) -> DotKernels:
     mean, scale = standardise(samples)
-    directions = (centers - mean) * scale**2 / max(np.count_nonzero(scale), 1)
+    directions = (centers - mean) * scale**2 / max(int(np.count_nonzero(scale)), 1)
     return DotKernels(mean, directions, offset, degree)

@@ -27,7 +27,7 @@ class RVM(Classifier):
             empty list gives a constant.
     """
 
-    basis: Basis | tuple[Basis, ...] = attrs.field(default="gaussian", converter=_as_bases)
+    basis: Basis | tuple[Basis, ...] = attrs.field(default="gaussian", converter=_as_bases)  # type: ignore[assignment]
 
     def fit(self, samples: Samples, labels: Array, context: Context) -> SparseGate:
         from surrogate_plugins.rvm.pruning import prune  # imports scipy.linalg

@@ -1,0 +1,178 @@
+"""`SurrogateClassifier`: the scikit-learn face of every classifier."""
+
+from collections.abc import Sequence
+from functools import cached_property, partial
+from typing import Any, Self, final
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import log_expit, log_softmax
+from sklearn.base import ClassifierMixin
+from sklearn.utils import assert_all_finite
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d
+
+from surrogate.arrays import Array, Indices
+from surrogate.components import Recipe, as_classifier
+from surrogate.context import Context
+from surrogate.encoding.inputs import InputCodec
+from surrogate.encoding.rows import Rows
+from surrogate.estimator import Estimator
+from surrogate.interfaces import Classifier
+from surrogate.models import Description, Gate
+from surrogate.storage.flatten import stored_as
+from surrogate.summary import description_lines
+
+
+@stored_as("classifier")
+@final
+@attrs.frozen(eq=False)
+class ClassGates:
+    """A gate for each class against the rest. Of one or two classes, the first needs none."""
+
+    inputs: InputCodec
+    labels: tuple[Any, ...]  # sorted, as plain values
+    dtype: str  # of the user's labels
+    gates: tuple[Gate, ...]
+
+    @classmethod
+    def of(cls, inputs: InputCodec, classes: NDArray[Any], gates: Sequence[Gate]) -> Self:
+        plain = classes.astype(np.int64) if classes.dtype.kind in "mM" else classes
+        dtype = "U" if classes.dtype.kind == "U" else str(classes.dtype)
+        return cls(inputs, tuple(plain.tolist()), dtype, tuple(gates))
+
+    @cached_property
+    def classes(self) -> NDArray[Any]:
+        return np.array(self.labels, self.dtype)
+
+    def log_odds(self, table: Array) -> Array:
+        """(n, d) -> (n, classes)."""
+        x = self.inputs.encode(table)
+        columns = [gate.log_odds(x) for gate in self.gates] or [np.full(len(x), np.inf)]
+        return np.column_stack([-columns[0], *columns] if len(self.labels) == 2 else columns)
+
+    def describe(self) -> Description:
+        parts = [
+            {
+                "kind": "class",
+                "lines": [f"Class {label} against the rest"],
+                "parts": [gate.describe(self.inputs.column_names)],
+            }
+            for label, gate in zip(self.classes[-len(self.gates) :], self.gates, strict=False)
+        ]
+        lines = [f"Classes ({len(self.labels)}): {', '.join(map(str, self.classes))}"]
+        return {"kind": "classifier", "lines": lines, "parts": parts}
+
+    def check(self) -> None:
+        """Raise if the parts do not fit together, as in a file that was tampered with."""
+        z = self.log_odds(self.inputs.low[None])
+        if z.shape != (1, *self.classes.shape) or np.isnan(z).any():
+            raise ValueError("its gates do not fit its classes")
+
+
+@final
+@attrs.define(slots=False, eq=False, repr=False)  # with slots, pickling would drop the fit
+class SurrogateClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+    """Probabilities of any number of classes, from any two-class classifier.
+
+    Attributes:
+        classifier: Any classifier, or its name.
+        n_jobs: How many cores to use; -1 is all. The model does not depend on it.
+        random_state: The seed.
+    """
+
+    classifier: Classifier | Recipe = "rvm"
+    n_jobs: int | None = attrs.field(default=-1, kw_only=True)
+    random_state: Any = attrs.field(default=0, kw_only=True)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from labelled rows.
+
+        Args:
+            X: (n, d), as for `Surrogate.fit`.
+            y: (n,): text, whole numbers, booleans or dates.
+            sample_weight: (n,): a weight of 2 counts as two copies of the row. Weights under 1
+                on average are scaled up to that.
+        """
+        component = as_classifier(self.classifier)
+        classes, codes = np.unique(_labels(y), return_inverse=True)
+        rows = self._select_rows(X, codes, sample_weight)
+        present = np.flatnonzero(np.bincount(codes, rows.source.weights))
+        with self._context() as context:
+            fit_gate = partial(_fit_gate, component, rows, present, context)
+            gates = context.map(fit_gate, range(0 if len(present) > 2 else 1, len(present)))
+        self.fitted_ = ClassGates.of(rows.source.inputs, classes[present], gates)
+        return self
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """The labels, sorted: one for each column of `predict_proba`."""
+        return self._gates.classes
+
+    def decision_function(self, X: Any) -> Array:
+        """Log-odds: (n,), of the second of two classes; else (n, classes), against the rest."""
+        z = self._log_odds(X)
+        return z[:, 1] if z.shape[1] == 2 else z
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`, accurate for the least likely classes too."""
+        log_probabilities: Array = log_softmax(log_expit(self._log_odds(X)), axis=1)
+        return log_probabilities
+
+    def predict_proba(self, X: Any) -> Array:
+        """(n, classes): each class's probability against the rest, scaled to sum to 1."""
+        return np.exp(self.predict_log_proba(X))
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """(n,): the most probable label."""
+        labels: NDArray[Any] = self.classes_[self._log_odds(X).argmax(axis=1)]
+        return labels
+
+    def describe(self) -> Description:
+        """The classes and their gates, as plain data."""
+        return self._gates.describe()
+
+    def summary(self) -> str:
+        """The classes and their gates, in words."""
+        return "\n".join(description_lines(self.describe()))
+
+    @property
+    def _gates(self) -> ClassGates:
+        gates: ClassGates = self._fitted
+        return gates
+
+    def _log_odds(self, X: Any) -> Array:
+        return self._gates.log_odds(self._gates.inputs.table(X))
+
+
+def _labels(y: Any) -> NDArray[Any]:
+    if y is None:
+        raise ValueError("SurrogateClassifier requires y to be passed, but the target y is None.")
+    labels: NDArray[Any] = column_or_1d(y, warn=True)
+    if labels.dtype == object and not all(isinstance(label, str) for label in labels):
+        kinds = sorted({type(label).__name__ for label in labels})
+        labels = np.array(labels.tolist())
+        if labels.dtype.kind not in "biuf":
+            raise ValueError(
+                f"Unknown label type: y holds {', '.join(kinds)}. Give only text or only whole "
+                "numbers, and drop the rows whose label is missing."
+            )
+    assert_all_finite(labels, input_name="y")
+    check_classification_targets(labels)
+    return labels
+
+
+def _fit_gate(
+    component: Classifier, rows: Rows, present: Indices, context: Context, number: int
+) -> Gate:
+    encode = partial(_indicator, present[number])
+    samples = rows.samples(encode(rows.source.outputs[rows.numbers]), encode, 1)
+    # Copies of a row are further evidence for its label, where a simulation's would add nothing.
+    copies = max(float(rows.weights.mean()), 1.0)
+    counted = samples.transform(lambda part: part.replace(weights=copies * part.weights))
+    return component.fit(counted, samples.y[:, 0], context.child(number))
+
+
+def _indicator(code: int, codes: Array) -> Array:
+    return np.where(codes == code, 1.0, 0.0).reshape(-1, 1)
