@@ -12,7 +12,7 @@ from scipy.stats import multivariate_normal, norm
 from sklearn.linear_model import LogisticRegression
 
 from surrogate import Basis, Context, Features, Gate, PluginError, Samples, create
-from surrogate_plugins.rvm import evidence, pruning
+from surrogate_plugins.rvm import evidence, laplace, moves, pruning
 
 BASES = {
     "linear": "linear",
@@ -45,7 +45,7 @@ def soft_problem(rows=120, candidates=12):
     rng = np.random.default_rng(1)
     design = rng.normal(size=(candidates, rows))
     labels = expit(2 * design[0] - design[1] + rng.normal(size=rows))
-    return evidence.Problem(design, labels, rng.uniform(0.5, 3, rows))
+    return laplace.Problem(design, labels, rng.uniform(0.5, 3, rows))
 
 
 def log_likelihood(problem, z):
@@ -80,9 +80,10 @@ def test_evidence_agrees_with_quadrature():
 
 
 def test_rank_one_steps_climb_the_gaussian_evidence_to_its_maximum(monkeypatch):
-    monkeypatch.setattr(evidence, "STEP_GAIN", 1e-10)
+    monkeypatch.setattr(moves, "STEP_GAIN", 1e-10)
+    monkeypatch.setattr(moves, "PRICE", 1e-10)
     problem = soft_problem()
-    start = evidence.laplace(problem, np.array([0, 5]), np.array([0.1, 9.0]), np.zeros(2))
+    start = laplace.laplace(problem, np.array([0, 5]), np.array([0.1, 9.0]), np.zeros(2))
     targets, design = start.log_odds + start.misfit / start.curvature, problem.design
 
     def covariance(variances):
@@ -91,13 +92,25 @@ def test_rank_one_steps_climb_the_gaussian_evidence_to_its_maximum(monkeypatch):
     def height(variances):
         return multivariate_normal.logpdf(targets, cov=covariance(variances))
 
-    climb = [height(evidence.revise_priors(problem, start, steps)[0]) for steps in range(5)]
+    def after(steps):
+        state = moves.Moves(problem, start, steps)
+        state.make()
+        return state.variances, state.mean
+
+    climb = [height(after(steps)[0]) for steps in range(5)]
     assert np.all(np.diff(climb) > 0)
-    variances, mean, _ = evidence.revise_priors(problem, start, 200)
+    variances, mean = after(200)
     expected = variances * (design @ np.linalg.solve(covariance(variances), targets))
     np.testing.assert_allclose(mean, expected, atol=1e-8)
     for nudge in np.vstack([np.eye(12), -np.eye(12)]) * 1e-3:
         assert height(np.maximum(variances + nudge, 0)) <= height(variances) + 1e-9
+
+
+def test_shortlists_find_the_few_useful_candidates_among_thousands():
+    design = np.random.default_rng(0).normal(size=(3000, 300))
+    useful = [17, 1501, 2998]
+    problem = laplace.Problem(design, expit(design[useful].sum(axis=0)), np.ones(300))
+    assert evidence.maximise_evidence(problem).active.tolist() == useful
 
 
 def test_many_rows_give_the_weights_of_logistic_regression():

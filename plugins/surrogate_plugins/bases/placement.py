@@ -6,6 +6,7 @@ from surrogate import Array, Context, Samples, at_least
 
 CENTERS = 500
 ROUNDING = 1e-13  # an input that varies by less than this share of its size is constant
+LEAST_SHARE = 1e-14  # so that powers stay finite at a far row of next to no weight
 
 valid_centers = at_least(1, whole=True, optional=True)
 
@@ -14,7 +15,7 @@ def standardise(samples: Samples) -> tuple[Array, Array]:
     """The mean (d,) and the factors (d,) that give each input variance 1, or 0 if constant."""
     shares = samples.weights / samples.weights.sum()
     mean = shares @ samples.x
-    deviation = np.sqrt(shares @ (samples.x - mean) ** 2)
+    deviation = np.sqrt((shares + LEAST_SHARE) @ (samples.x - mean) ** 2)
     return mean, 1 / np.where(deviation > ROUNDING * np.abs(mean), deviation, np.inf)
 
 

@@ -6,13 +6,16 @@ from itertools import accumulate
 import numpy as np
 
 from surrogate import Array, Context, Features, Indices, Samples
-from surrogate_plugins.rvm.evidence import Problem, laplace, maximise_evidence
+from surrogate_plugins.rvm.evidence import maximise_evidence
 from surrogate_plugins.rvm.gate import Prunable, SparseGate, prunable
+from surrogate_plugins.rvm.laplace import Problem, laplace
 
 ROUNDING = 1e-12  # a function that varies by less than this share of its size is constant
 USUAL_ENTRIES = 2**23  # of a design matrix: 64 MiB
 MOST_ENTRIES = 2**26
 FEWEST_ROWS = 4096
+CHUNK_ENTRIES = 2**17  # are evaluated at a time, to stay in the cache
+FEWEST_CHUNK_ROWS = 256
 
 
 def prune(
@@ -26,7 +29,7 @@ def prune(
     counts = [features(samples.x[:1]).shape[1] for features in placed]
     candidates = list(map(prunable, placed, counts))
     rows, _ = _rows_that_fit(importance, sum(counts), context)
-    design, means = _design(candidates, samples.x[rows], samples.weights[rows])
+    design, means = _design(candidates, sum(counts), samples.x[rows], samples.weights[rows])
     posterior = maximise_evidence(Problem(design, labels[rows], samples.weights[rows]))
     complete = design.shape[1] == len(samples)
     del design
@@ -38,7 +41,7 @@ def prune(
     if not complete:
         rows, inflation = _rows_that_fit(importance, len(mode), context)
         weights = samples.weights[rows] * inflation
-        design, means = _design(kept, samples.x[rows], weights)
+        design, means = _design(kept, len(mode), samples.x[rows], weights)
         # The bias is left free, since drawing rows has changed the odds of the classes.
         variances = np.append(1 / ROUNDING, posterior.variances[chosen])
         everything = np.arange(len(design))
@@ -67,10 +70,16 @@ def _rows_that_fit(
     return rows, np.maximum(threshold / importance[rows], 1)
 
 
-def _design(candidates: Sequence[Prunable], x: Array, weights: Array) -> tuple[Array, Array]:
+def _design(
+    candidates: Sequence[Prunable], count: int, x: Array, weights: Array
+) -> tuple[Array, Array]:
     """The bias and the centred functions, (1 + k, n), and the means that they lost, (1 + k,)."""
-    blocks = [np.ones((1, len(x))), *(features(x).T for features in candidates)]
-    design = np.concatenate(blocks, out=np.empty((sum(map(len, blocks)), len(x))))
+    design = np.empty((1 + count, len(x)))
+    design[0] = 1
+    stride = max(CHUNK_ENTRIES // len(design), FEWEST_CHUNK_ROWS)
+    for start in range(0, len(x) if candidates else 0, stride):
+        rows = slice(start, start + stride)
+        np.concatenate([features(x[rows]).T for features in candidates], out=design[1:, rows])
     means = design @ (weights / weights.sum())
     means[0] = 0
     design -= means[:, None]

@@ -1,0 +1,128 @@
+"""Adding, deleting and re-estimating functions while the posterior's curvature B is held fixed.
+
+With C = B⁻¹ + Φ diag(a) Φᵀ, candidate j has sparsity S = φᵀ C⁻¹ φ and quality Q = φᵀ C⁻¹ t.
+Adding δ to its prior variance gains (δ Q² / (1 + δ S) - log(1 + δ S)) / 2 in log evidence, which
+is greatest at δ = (Q² - S) / S², and takes one rank-one term from Φᵀ C⁻¹ Φ. That one formula
+covers all three moves of Tipping and Faul (2003).
+"""
+
+from typing import final
+
+import numpy as np
+from scipy.linalg.lapack import dtrtri
+
+from surrogate import Array
+from surrogate_plugins.rvm.laplace import Posterior, Problem
+
+STEP_GAIN = 0.1  # in log evidence: what a move must promise
+PRICE = 0.2  # of a function. Two nearly equal ones would otherwise merge only after many moves
+COLLINEAR = 1e-9  # of a candidate's squared norm: less than this outside the model is rounding
+DOUBT = 0.03  # the most weight that the rows left out may hold together
+SMALL = 20_000  # entries of a design too small for leaving rows out to pay
+MATRIX_SPEEDUP = 32  # of one product with many rows, over as many products with one
+BLOCK = 16  # candidates at a time, so that their squares stay in the cache
+
+
+@final
+class Moves:
+    """The variances, S and Q of all candidates, with room for `steps` moves."""
+
+    def __init__(self, problem: Problem, posterior: Posterior, steps: int) -> None:
+        design, curvature, misfit = _undecided_rows(problem, posterior)
+        active, size = posterior.active, len(posterior.active)
+        crossed = np.concatenate([design[active] * curvature, misfit[None]]) @ design.T
+        norms = _squared_norms(design, curvature)
+        self._design, self._curvature, self._floor = design, curvature, COLLINEAR * norms + 1e-100
+        self._gram = dict(zip(active.tolist(), crossed, strict=False))  # rows of Φᵀ B Φ
+        # Φᵀ C⁻¹ Φ = Φᵀ B Φ - termsᵀ diag(scales) terms
+        self._terms, self._scales = np.empty((size + steps, len(design))), np.ones(size + steps)
+        self._first = self._next = size
+        self._sparsity, self._quality = norms, crossed[size]
+        self.variances = np.zeros(len(design))
+        self.variances[active] = posterior.variances
+        self._tolls = np.where(self.variances, 0, PRICE - STEP_GAIN)
+        if size:
+            inverse = dtrtri(posterior.factor, lower=1)[0]
+            terms = self._terms[:size] = inverse @ crossed[:size]
+            left_by_newton = self._quality[active] - posterior.mode / posterior.variances
+            self._sparsity -= np.einsum("mk,mk->k", terms, terms)
+            self._quality -= (inverse @ left_by_newton) @ terms
+
+    @property
+    def mean(self) -> Array:
+        """(k,): the posterior mean that the moves so far promise."""
+        mean: Array = self.variances * self._quality
+        return mean
+
+    def offers(self) -> tuple[Array, Array]:
+        """The best change of each candidate's variance (k,), and its gain (k,).
+
+        A new function's gain is cut, so that it passes `STEP_GAIN` just when it pays its `PRICE`.
+        """
+        sparsity = np.maximum(self._sparsity, self._floor)
+        ratio = self._quality**2 / sparsity
+        changes = np.maximum((ratio - (1 - 1e-12)) / sparsity, -self.variances)
+        return changes, _gain(ratio, changes * sparsity) - self._tolls
+
+    def make(self) -> int:
+        """Take the best move until none pays or there is no room. Returns how many were taken."""
+        while self._next < len(self._terms):
+            changes, gains = self.offers()
+            if gains[j := int(gains.argmax())] > STEP_GAIN:
+                self._move(j, changes[j])
+            elif (spare := self._spare()) is not None:
+                self._move(spare, -self.variances[spare])
+            else:
+                break
+        return self._next - self._first
+
+    def _spare(self) -> int | None:
+        """The function that is worth least, if that is less than its price."""
+        (active,) = self.variances.nonzero()
+        if not len(active):
+            return None
+        sparsity = np.maximum(self._sparsity[active], self._floor[active])
+        growth = np.maximum(-self.variances[active] * sparsity, 1e-12 - 1)
+        gains = _gain(self._quality[active] ** 2 / sparsity, growth)
+        return int(active[gains.argmax()]) if gains.max() > -PRICE else None
+
+    def _move(self, j: int, change: float) -> None:
+        row, terms = self._next, self._terms
+        term = terms[row] = self._gram_row(j) - (self._scales[:row] * terms[:row, j]) @ terms[:row]
+        growth = change * max(self._sparsity[j], self._floor[j])
+        scale = self._scales[row] = change / max(1 + growth, 1e-12)
+        self._quality -= scale * self._quality[j] * term
+        self._sparsity -= scale * term * term
+        self.variances[j] += change
+        self._tolls[j] = 0 if self.variances[j] else PRICE - STEP_GAIN
+        self._next += 1
+
+    def _gram_row(self, j: int) -> Array:
+        design, gram = self._design, self._gram
+        if j not in gram:
+            many = design.size > SMALL and len(design) <= MATRIX_SPEEDUP * (len(gram) - self._first)
+            missing = [i for i in range(len(design)) if i not in gram] if many else [j]
+            gram.update(zip(missing, (design[missing] * self._curvature) @ design.T, strict=True))
+        row: Array = gram[j]
+        return row
+
+
+def _gain(ratio: Array, growth: Array) -> Array:
+    """In log evidence, for ratio = Q² / S and growth = δ S."""
+    return 0.5 * (ratio * growth / (1 + growth) - np.log1p(growth))
+
+
+def _squared_norms(design: Array, curvature: Array) -> Array:
+    stride = max(SMALL // design.shape[1], BLOCK)
+    blocks = (design[start : start + stride] for start in range(0, len(design), stride))
+    return np.concatenate([np.square(block) @ curvature for block in blocks])
+
+
+def _undecided_rows(problem: Problem, posterior: Posterior) -> tuple[Array, Array, Array]:
+    """Design, curvature and misfit without the rows that are fitted beyond doubt, if many are."""
+    curvature, misfit = posterior.curvature, posterior.misfit
+    if problem.design.size > SMALL:
+        rows = np.flatnonzero(curvature + np.abs(misfit) > DOUBT / len(misfit))
+        if 0 < 2 * len(rows) < len(misfit):
+            return problem.design.take(rows, axis=1), curvature[rows], misfit[rows]
+    return problem.design, curvature, misfit
