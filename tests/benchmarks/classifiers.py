@@ -125,7 +125,7 @@ def time_gate(basis, x, labels, repeats):
     began = time.process_time()
     for _ in range(repeats):
         classifier.fit(samples, labels, Context())
-    return f"{1e3 * (time.process_time() - began) / repeats:.3g} ms"
+    return f"{1e3 * (time.process_time() - began) / repeats:.1f} ms"
 
 
 def main(files):

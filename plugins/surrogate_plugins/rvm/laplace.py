@@ -50,6 +50,9 @@ def laplace(problem: Problem, active: Indices, variances: Array, start: Array) -
 
     mode, factor = start, prior
     z, softplus, height = at(mode)
+    # Where the start is confident and wrong there is no curvature, and Newton's method crawls.
+    while (reached := at(mode / 4))[2] > height:
+        mode, (z, softplus, height) = mode / 4, reached
     for remaining in range(MOST_NEWTON_STEPS, -1, -1):
         expected = weights * np.exp(z - softplus)
         curvature, misfit = expected * np.exp(-softplus), pull - expected
