@@ -29,11 +29,11 @@ print(f"Test error: {error:.1%}")
 (surviving,) = model.fitted_.gates[0].features
 vectors = X[surviving(model.fitted_.inputs.encode(X)).argmax(axis=0)]
 
-grid = np.stack(np.meshgrid(np.linspace(-1.3, 1, 200), np.linspace(-0.3, 1.3, 140)), axis=-1)
+grid = np.stack(np.meshgrid(np.linspace(-1.3, 1, 200), np.linspace(-0.7, 1.3, 170)), axis=-1)
 probability = model.predict_proba(grid.reshape(-1, 2))[:, 1].reshape(grid.shape[:2])
 surface = grid[..., 0], grid[..., 1], probability
 
-figure, axes = plt.subplots(figsize=(7, 4.2), layout="constrained")
+figure, axes = plt.subplots(figsize=(6.5, 4.8), layout="constrained")
 shades = axes.contourf(*surface, levels=np.linspace(0, 1, 11), cmap="coolwarm")
 axes.contour(*surface, levels=[0.5], colors="white", linewidths=2.5)
 axes.scatter(*X[y == 0].T, s=12, c="navy", label="class 0")

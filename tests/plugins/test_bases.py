@@ -48,6 +48,15 @@ def test_centers_count_the_kernels(name, centers, count):
     np.testing.assert_allclose(features.select(np.array([5, 2]))(X), features(X)[:, [5, 2]])
 
 
+@pytest.mark.parametrize("name", ["gaussian", "adapted_gaussian"])
+@pytest.mark.parametrize("min_rows", [20, 100])
+def test_the_narrowest_default_kernels_span_about_min_rows(name, min_rows):
+    x = np.random.default_rng(0).random((2000, 2))
+    spanned = place(name, x, x, min_rows=min_rows)(x).sum(axis=0)
+    assert min_rows < np.quantile(spanned, 0.125) < 4 * min_rows
+    assert spanned.max() > 1500
+
+
 def test_centers_are_distinct_rows_drawn_by_weight_and_seed():
     weights = np.where(np.arange(60) < 30, 1, 1e-12)
 

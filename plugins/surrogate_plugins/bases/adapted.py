@@ -6,8 +6,8 @@ from typing import final
 import attrs
 import numpy as np
 
-from surrogate import Array, Basis, Context, Features, Indices, Samples
-from surrogate_plugins.bases.gaussian import decay, ladder, valid_width
+from surrogate import Array, Basis, Context, Features, Indices, Samples, at_least
+from surrogate_plugins.bases.gaussian import MIN_ROWS, decay, ladder, valid_width
 from surrogate_plugins.bases.jacobians import local_slopes, mean_metric
 from surrogate_plugins.bases.placement import CENTERS, draw_centers, standardise, valid_centers
 
@@ -72,10 +72,12 @@ class AdaptedGaussian(Basis):
         width: In the user's units: that of the mean kernel, along the direction in which the
             outputs change fastest. By default the kernels get several widths.
         centers: How many random rows serve as centres; None for all.
+        min_rows: About how many rows the narrowest of the default kernels spans.
     """
 
     width: float | None = attrs.field(default=None, validator=valid_width)
     centers: int | None = attrs.field(default=CENTERS, validator=valid_centers)
+    min_rows: int = attrs.field(default=MIN_ROWS, validator=at_least(1, whole=True))
 
     def fit(self, samples: Samples, context: Context) -> Features:
         mean, scale = standardise(samples)
@@ -94,7 +96,8 @@ class AdaptedGaussian(Basis):
 
         if self.width is None:
             dimension = 1 / np.sum(shares**2)
-            sharpness = dimension / ladder(len(centers), len(samples), dimension) ** 2
+            widths = ladder(len(centers), self.min_rows / len(samples), dimension)
+            sharpness = dimension / widths**2
         else:
             per_unit = (scale / samples.layout.span)[:, None] * near
             steepest = np.linalg.norm(per_unit, 2) or 1.0

@@ -13,8 +13,8 @@ from surrogate_plugins.bases.placement import CENTERS, draw_centers, standardise
 LOWEST_EXPONENT = -100.0  # further down, products become subnormal numbers, which are slow
 RUNGS = 4
 WIDEST = 2.5  # in root mean square distances of the rows from their mean
-NARROWEST_ROWS = 10
-STRETCH = 2.5  # a slab is this much narrower along one input, and this much wider along the others
+MIN_ROWS = 20
+STRETCH = 3.0  # a slab is this much narrower along one input, and this much wider along the others
 
 valid_width = at_least(1e-100, optional=True)
 
@@ -57,10 +57,13 @@ class Gaussian(Basis):
             to the spread of each input, and half of them are slabs across one input. The
             classifier's pruning then chooses among them, at no cost in further fits.
         centers: How many random rows serve as centres; None for all.
+        min_rows: About how many rows the narrowest of the default kernels spans. More keep the
+            boundary from bending around a single odd row, and blur fine detail.
     """
 
     width: float | None = attrs.field(default=None, validator=valid_width)
     centers: int | None = attrs.field(default=CENTERS, validator=valid_centers)
+    min_rows: int = attrs.field(default=MIN_ROWS, validator=at_least(1, whole=True))
 
     def fit(self, samples: Samples, context: Context) -> Features:
         mean, scale = standardise(samples)
@@ -68,23 +71,29 @@ class Gaussian(Basis):
         if self.width is not None:
             span = samples.layout.span
             return Bumps(mean, span, centers * span, np.full(centers.shape, self.width**-2.0))
-        varying = np.flatnonzero(scale)
-        widths = ladder(len(centers), len(samples), max(len(varying), 1))
-        precisions = np.outer(widths**-2, np.ones(len(mean)))
-        if len(varying):
-            turn = np.arange(len(centers)) // RUNGS
-            slabs = np.flatnonzero(turn % 2)
-            precisions[slabs] /= STRETCH**2
-            precisions[slabs, varying[turn[slabs] // 2 % len(varying)]] *= STRETCH**4
+        precisions = _mixed_shapes(len(centers), self.min_rows / len(samples), scale)
         return Bumps(mean, scale, centers * scale, precisions)
 
 
-def ladder(count: int, rows: int, dimension: float) -> Array:
+def _mixed_shapes(count: int, share: float, scale: Array) -> Array:
+    """Precisions (count, d): a ladder of round kernels, then one of slabs, and so on in turn."""
+    (varying,) = scale.nonzero()
+    if not len(varying):
+        return np.ones((count, len(scale)))
+    turn = np.arange(count) // RUNGS
+    (slabs,) = (turn % 2).nonzero()
+    widths = np.outer(ladder(count, share, len(varying)), np.ones(len(scale)))
+    widths[slabs] *= STRETCH
+    widths[slabs, varying[turn[slabs] // 2 % len(varying)]] /= STRETCH**2
+    return 1 / widths**2
+
+
+def ladder(count: int, share: float, dimension: float) -> Array:
     """Widths (count,) for inputs of variance 1, in turn from each of `RUNGS` sizes.
 
-    The widest spans all the rows, and the narrowest about `NARROWEST_ROWS` of them.
+    The widest spans all the rows, and the narrowest about that `share` of them.
     """
-    narrowest = min((NARROWEST_ROWS / rows) ** (1 / dimension), 1 / WIDEST)
+    narrowest = min(share ** (1 / dimension), 1 / WIDEST)
     widths: Array = narrowest ** (np.arange(count) % RUNGS / (RUNGS - 1))
     return widths * (WIDEST * math.sqrt(dimension))
 
