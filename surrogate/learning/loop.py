@@ -1,0 +1,182 @@
+"""`learn`: plan a batch, run it, and repeat until the budget or the tolerance is reached."""
+
+import os
+import warnings
+from collections.abc import Callable
+from contextlib import closing
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any, final
+
+import attrs
+
+from surrogate.errors import SurrogateWarning
+from surrogate.learning.bounds import Bounds
+from surrogate.learning.dispatch import Batch, Dispatcher
+from surrogate.learning.runs import Run, Runs, SolverError, given_runs
+from surrogate.learning.solvers import Function, Solver
+from surrogate.learning.store import Store, storing
+
+if TYPE_CHECKING:
+    from surrogate.learning.planner import Planner
+    from surrogate.regression import Surrogate
+
+TRIAL_RUNS = 8  # if a call's first runs all fail, it stops
+
+
+def learn(
+    solver: Function | Solver,
+    bounds: Any,
+    budget: int,
+    checkpoint: str | os.PathLike[str] | None = None,
+    *,
+    tolerance: float | None = None,
+    runs: Any = None,
+    timeout: float | None = None,
+    n_jobs: int | None = 1,
+    surrogate: Any = "auto",
+    random_state: Any = 0,
+    callback: Callable[[Run], object] | None = None,
+) -> "Surrogate":
+    """Run a solver where the model is least sure, and fit a `Surrogate` to the runs.
+
+    Args:
+        solver: Takes one run's inputs, (d,), in the order of `bounds`. Returns a number, an
+            array of any shape, or a dict of named numbers.
+        bounds: For each input `(low, high)`, `(low, high, "log")` or a `scipy.stats`
+            distribution: as a list, an array (d, 2), or a dict by name.
+        budget: The most runs to make. Failed ones count, and so do those in the checkpoint.
+        checkpoint: A file that keeps each run as soon as it ends. The same call resumes from it.
+        tolerance: Stop once the validated RMS error is this share of the outputs' spread.
+        runs: Those that you have already, as `(X, Y)` or another model's `runs_`. They do not
+            count toward the budget.
+        timeout: Seconds after which a run is killed, and counts as failed.
+        n_jobs: How many runs to make at once; -1 is one for each core. With several, or with a
+            `timeout`, the solver runs in other processes. With a Dask client, on its workers.
+        surrogate: A `Surrogate` whose settings to use, or just its refiner.
+        random_state: The seed for the choice of runs.
+        callback: Called with each `Run` as it ends, in place of the progress bar.
+
+    Returns:
+        The fitted model. Its `runs_` holds every run, and the reason for each that failed.
+
+    Raises:
+        SolverError: If the first runs all fail. Like any other exception that ends the study,
+            KeyboardInterrupt too, it carries the finished runs as `runs`.
+    """
+    # Imported here, since worker processes import this package and need no scikit-learn.
+    from surrogate.learning.planner import Planner
+    from surrogate.learning.progress import reporting
+
+    _check_limits(budget, tolerance, timeout)
+    space = Bounds.of(bounds)
+    given = given_runs(runs, len(space), space.names)
+    planner = Planner.of(space, surrogate, random_state)
+    dispatcher = Dispatcher.of(solver, timeout, n_jobs)
+    with storing(checkpoint, space) as store, closing(dispatcher):
+        study = _Study(store, given, dispatcher, planner)
+        try:
+            with reporting(callback, len(store.ended), budget) as report:
+                model = study.pursue(budget, tolerance, report)
+        except BaseException as error:
+            dispatcher.close()
+            vars(error).setdefault("runs", study.runs())
+            raise
+    _warn_of_shortfalls(model, tolerance)
+    return model
+
+
+@final
+@attrs.define
+class _Study:
+    store: Store
+    given: list[Run]
+    dispatcher: Dispatcher
+    planner: "Planner"
+    new: list[Run] = attrs.Factory(list)  # made by this call
+
+    def runs(self) -> Runs:
+        own = self.store.runs
+        known = {run.x.tobytes() for run in own}
+        given = [run for run in self.given if run.x.tobytes() not in known]
+        return Runs.of(given + own, self.store.names)
+
+    def pursue(
+        self, budget: int, tolerance: float | None, report: Callable[[Run], object]
+    ) -> "Surrogate":
+        def record(run: Run) -> None:
+            self.store.add(run)
+            self.new.append(run)
+            report(run)
+
+        while (left := budget - len(self.store.ended)) > 0:
+            if tolerance is not None and (model := self._good_enough(tolerance)):
+                return model
+            self.dispatcher.run(self._next_batch(left), record)
+            self._stop_if_broken(budget)
+        if not (runs := self.runs()).succeeded:
+            raise ValueError(f"No run has succeeded within budget={budget}. Raise the budget.")
+        return self.planner.fit(runs)
+
+    def _good_enough(self, tolerance: float) -> "Surrogate | None":
+        runs = self.runs()
+        if not self.planner.can_judge(runs):
+            return None
+        model = self.planner.fit(runs)
+        return model if model.emulator.validation.relative <= tolerance else None
+
+    def _next_batch(self, most: int) -> Batch:
+        capacity = self.dispatcher.capacity()
+        if not self.store.waiting():
+            self.store.extend_plan(self.planner.plan(self.runs(), capacity))
+        if not self._has_succeeded():
+            trial = max(TRIAL_RUNS - len(self.new), 1)
+            most = min(most, trial + -trial % capacity)
+        return self.store.waiting()[:most]
+
+    def _has_succeeded(self) -> bool:
+        numbers = {run.number for run in self.new}
+        return any(run.number in numbers for run in self.runs().succeeded)
+
+    def _stop_if_broken(self, budget: int) -> None:
+        runs = self.runs()
+        never = len(self.store.ended) >= budget and all(r.number is None for r in runs.succeeded)
+        if self._has_succeeded() or not (never or len(self.new) >= TRIAL_RUNS):
+            return
+        numbers = {run.number for run in self.new if run.number}
+        first = next(run for run in runs if run.number in numbers)
+        # They say nothing about their inputs, so a mended solver gets to try them again.
+        for number in numbers:
+            self.store.forget(number)
+        error = SolverError(
+            f"The first {len(numbers)} runs all failed. Run {first.number}, at "
+            f"x = {first.x.tolist()}, failed because: {first.reason}"
+        )
+        vars(error)["runs"] = runs
+        cause = getattr(self.dispatcher.solver, "first_error", None)
+        if first.traceback and cause is None:
+            error.add_note(first.traceback)
+        raise error from cause
+
+
+def _check_limits(budget: Any, tolerance: Any, timeout: Any) -> None:
+    if not isinstance(budget, Integral) or int(budget) < 1:
+        raise ValueError(f"Got budget={budget!r}. Give a whole number of runs, at least 1.")
+    for name, value in (("tolerance", tolerance), ("timeout", timeout)):
+        if value is not None and not (isinstance(value, Real) and float(value) > 0):
+            raise ValueError(f"Got {name}={value!r}. Give a positive number, or None.")
+
+
+def _warn_of_shortfalls(model: "Surrogate", tolerance: float | None) -> None:
+    runs: Runs = model.runs_
+    if failed := [run for run in runs.failed if run.number is not None]:
+        message = (
+            f"{len(failed)} of {len(runs)} runs failed, and the model knows nothing of where they "
+            f"did. The first was run {failed[0].number}: {failed[0].reason}"
+        )
+        warnings.warn(message, SurrogateWarning, stacklevel=3)
+    if tolerance is not None and (error := model.emulator.validation.relative) > tolerance:
+        message = (
+            f"The budget ran out at a validated error of {error:.3g}, above the tolerance of "
+            f"{tolerance:g}. Raise the budget to go on."
+        )
+        warnings.warn(message, SurrogateWarning, stacklevel=3)

@@ -1,0 +1,87 @@
+"""From the runs so far, in the user's units, to the next batch or to a fitted model."""
+
+import math
+from typing import Any, Self, final
+
+import attrs
+import numpy as np
+from sklearn.base import clone
+
+from surrogate.arrays import Array, Mask
+from surrogate.components import as_local_model
+from surrogate.encoding.outputs import OutputCodec
+from surrogate.encoding.snapshots import Snapshots
+from surrogate.executor import Executor, serial_blas
+from surrogate.learning import sampling
+from surrogate.learning.bounds import Bounds
+from surrogate.learning.runs import Runs
+from surrogate.regression import Surrogate
+
+GUIDE_OUTPUTS = 32
+GUIDE_RUNS = 4  # the fewest that can tell anything about each other
+
+
+@final
+@attrs.frozen
+class Planner:
+    """A plan depends on the runs and the seed, and not on the budget: a larger one continues."""
+
+    bounds: Bounds
+    template: Surrogate
+    seed: int
+
+    @classmethod
+    def of(cls, bounds: Bounds, surrogate: Any, random_state: Any) -> Self:
+        seed = Surrogate(random_state=random_state)._seed()
+        if not isinstance(surrogate, Surrogate):
+            surrogate = Surrogate(surrogate, random_state=seed)
+        as_local_model(surrogate.refiner)  # a misspelt name must not wait until the runs are made
+        return cls(bounds, surrogate, seed)
+
+    def plan(self, runs: Runs, jobs: int) -> Array:
+        """The inputs of the next batch, (k, d), the most useful first. It fills all `jobs`."""
+        missing = sampling.start_size(len(self.bounds)) - len(runs)
+        count = missing if missing > 0 else math.ceil(sampling.GROWTH * len(runs))
+        count += -count % jobs
+        if missing > 0 or len(runs.succeeded) < GUIDE_RUNS:
+            return self._fill_space(runs, count)
+        rng = np.random.default_rng([self.seed, len(runs)])
+        with serial_blas():
+            points = sampling.propose(*self._in_unit_cube(runs), self._encode(runs), count, rng)
+        return self.bounds.from_unit(points)
+
+    def can_judge(self, runs: Runs) -> bool:
+        """Whether there are enough runs to believe their validated error."""
+        return len(runs.succeeded) >= sampling.start_size(len(self.bounds))
+
+    def fit(self, runs: Runs) -> Surrogate:
+        X, Y = _named(runs.X, self.bounds.names), _named(runs.Y, runs.output_names)
+        model: Surrogate = clone(self.template).fit(X, Y)
+        model.runs_ = runs
+        return model
+
+    def _fill_space(self, runs: Runs, count: int) -> Array:
+        """The first points of one fixed Sobol sequence that have not been run."""
+        rng, known = np.random.default_rng(self.seed), {run.x.tobytes() for run in runs}
+        X = self.bounds.from_unit(sampling.sobol(len(runs) + count, len(self.bounds), rng))
+        return X[[x.tobytes() not in known for x in X]][:count]
+
+    def _in_unit_cube(self, runs: Runs) -> tuple[Array, Mask]:
+        """The inputs of all runs, and which of them succeeded."""
+        points = self.bounds.to_unit(np.array([run.x for run in runs]))
+        return points, np.array([run.y is not None for run in runs])
+
+    def _encode(self, runs: Runs) -> Array:
+        """The outputs as a few coordinates whose distances are those that the model is judged by."""
+        Y, settings = runs.Y, self.template
+        snapshots = Snapshots(Y, np.arange(len(Y)), Executor())
+        _, z = OutputCodec.fit(
+            snapshots, np.ones(len(Y)), runs.output_names, settings.inner_product, settings.groups
+        )
+        if z.shape[1] <= GUIDE_OUTPUTS:
+            return z
+        return z @ np.random.default_rng(self.seed).normal(size=(z.shape[1], GUIDE_OUTPUTS))
+
+
+def _named(table: Any, names: tuple[str, ...] | None) -> Any:
+    return table if names is None else dict(zip(names, table.T, strict=True))

@@ -1,0 +1,160 @@
+"""The runs of a study, on disk from the moment that each ends.
+
+Appending to an HDF5 file does not survive a kill. So each piece of news is a small atomic file
+in a folder beside the checkpoint, and those are gathered into the checkpoint at the end.
+"""
+
+import os
+import shutil
+import sys
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self, final
+
+import attrs
+import numpy as np
+
+from surrogate.arrays import Array
+from surrogate.errors import FileFormatError
+from surrogate.learning.bounds import Bounds
+from surrogate.learning.runs import Run, Runs
+from surrogate.storage import hdf5
+
+CONTENT = "learn checkpoint"
+
+
+@final
+@attrs.define(eq=False)
+class Store:
+    """The inputs that were planned, and the runs that have ended. Run k has `plan[k - 1]`."""
+
+    file: Path | None
+    names: tuple[str, ...] | None
+    quantiles: Array  # of the bounds
+    plan: Array  # (n, d)
+    ended: dict[int, Run] = attrs.Factory(dict)
+    # Names the folder, so that a new study does not adopt the parts of a deleted one.
+    study: str = attrs.Factory(lambda: uuid.uuid4().hex[:8])
+
+    @classmethod
+    def read(cls, file: Path) -> Self:
+        saved = hdf5.read(file, CONTENT)
+        try:
+            ended = {run.number: run for run in saved.pop("runs")}
+            store = cls(file, ended=ended, **saved)
+            if not store.study.isalnum() or store.plan.shape[1] != store.quantiles.shape[1]:
+                raise ValueError("its parts do not fit together")
+        except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+            raise hdf5.damaged(file, error) from error
+        store.read_parts()
+        return store
+
+    @property
+    def folder(self) -> Path:
+        assert self.file is not None
+        return self.file.with_name(f"{self.file.name}.{self.study}.parts")
+
+    @property
+    def runs(self) -> list[Run]:
+        return [self.ended[number] for number in sorted(self.ended)]
+
+    def waiting(self) -> list[tuple[int, Array]]:
+        """The number and the inputs of each run that is planned and has not ended."""
+        return [(k, x) for k, x in enumerate(self.plan, 1) if k not in self.ended]
+
+    def extend_plan(self, X: Array) -> None:
+        self.plan = np.vstack([self.plan, X])
+        self._write_part("plan", self.plan)
+
+    def add(self, run: Run) -> None:
+        assert run.number is not None
+        self.ended[run.number] = run
+        self._write_part(f"run-{run.number}", run)
+
+    def forget(self, number: int) -> None:
+        """Make a run wait again."""
+        del self.ended[number]
+        if self.file is not None:
+            (self.folder / f"run-{number}.h5").unlink(missing_ok=True)
+
+    def read_parts(self) -> None:
+        for path in self.folder.glob("run-*.h5"):
+            run = hdf5.read(path, CONTENT)
+            self.ended[run.number] = run
+        if (path := self.folder / "plan.h5").exists():
+            self.plan = hdf5.read(path, CONTENT)
+
+    def write(self) -> None:
+        assert self.file is not None
+        saved = {key: getattr(self, key) for key in ("names", "quantiles", "plan", "study")}
+        hdf5.write(self.file, CONTENT, saved | {"runs": tuple(self.runs)})
+
+    def _write_part(self, name: str, value: Any) -> None:
+        if self.file is not None:
+            hdf5.write(self.folder / f"{name}.h5", CONTENT, value)
+
+
+@contextmanager
+def storing(checkpoint: str | os.PathLike[str] | None, bounds: Bounds) -> Iterator[Store]:
+    """Open or begin a study, and gather its runs into one file however the block ends."""
+    # Resolved now, because solvers change the working directory.
+    file = None if checkpoint is None else Path(checkpoint).resolve()
+    store = Store(file, bounds.names, bounds.quantiles(), np.empty((0, len(bounds))))
+    if file is None:
+        yield store
+        return
+    if file.exists() and file.stat().st_size and _resumable(saved := Store.read(file), store):
+        store = saved
+    else:
+        store.write()
+    store.folder.mkdir(exist_ok=True)
+    with _locked(store):
+        try:
+            yield store
+        finally:
+            store.write()
+            shutil.rmtree(store.folder, ignore_errors=True)
+
+
+def _resumable(saved: Store, new: Store) -> bool:
+    old, span = saved.quantiles, np.ptp(new.quantiles, axis=0)
+    alike = saved.names == new.names and old.shape == new.quantiles.shape
+    if alike and np.all(np.abs(old - new.quantiles) <= 1e-9 * span):
+        return True
+    if not saved.ended and not saved.folder.exists():
+        return False  # nothing is lost by starting again
+    names = saved.names or [f"x{number}" for number in range(1, old.shape[1] + 1)]
+    ranges = (
+        f"{n} from {q[0]:g} by {q[4]:g} to {q[-1]:g}" for n, q in zip(names, old.T, strict=True)
+    )
+    raise FileFormatError(
+        f"The checkpoint {saved.file} holds runs for other bounds: {', '.join(ranges)}. "
+        "Give those bounds to resume it, or name another checkpoint."
+    )
+
+
+@contextmanager
+def _locked(store: Store) -> Iterator[None]:
+    """Keep a second process out. The system lifts the lock even after a kill."""
+    if sys.platform == "win32":
+        yield
+        return
+    import fcntl
+
+    with (store.folder / "lock").open("w") as lock:
+        try:
+            fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            message = f"Another process is learning into {store.file}. Wait for it, or stop it."
+            raise OSError(message) from None
+        except OSError:
+            pass  # some clusters' file systems have no locks
+        yield
+
+
+def read_runs(checkpoint: str | os.PathLike[str]) -> Runs:
+    """The runs in a checkpoint of `learn`, also after a kill or while it is still going."""
+    store = Store.read(Path(checkpoint).resolve())
+    return Runs.of(store.runs, store.names)
