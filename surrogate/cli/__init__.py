@@ -12,6 +12,7 @@ from typing import Any, final
 
 import click
 
+from surrogate.cli.shared import printable
 from surrogate.errors import MissingExtraError, SurrogateWarning
 
 COMMANDS = ("demo", "fit", "predict", "validate", "show", "report", "serve", "learn", "plugins")
@@ -49,8 +50,7 @@ class _Commands(click.Group):
 
 
 def _one_line(message: object) -> str:
-    """Messages quote users' files, whose control characters must not reach the terminal."""
-    return " ".join("".join(c if c.isprintable() else " " for c in str(message)).split())
+    return " ".join(printable(str(message)).split())
 
 
 def _explain(error: BaseException) -> str:

@@ -1,0 +1,107 @@
+"""`surrogate fit`: from a file of runs to a saved model."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from surrogate.cli import shared
+from surrogate.cli.recipes import read_refiner
+
+
+def _columns(name: str, text: str) -> Callable[[shared.Command], shared.Command]:
+    return click.option(name, metavar="COLUMNS", multiple=True, help=text)
+
+
+@click.command()
+@click.argument("data", type=shared.EXISTING_FILE)
+@click.option(
+    "-o", "--output", type=shared.NEW_FILE, help="Where to save the model.  [default: model.h5]"
+)
+@_columns("--outputs", "What to predict: names, patterns (p_*) or ranges (a..d), between commas.")
+@_columns("--inputs", "What to predict from.  [default: the other columns that vary]")
+@_columns("--ignore", "Columns that are not inputs.")
+@_columns("--categorical", "Inputs whose numbers are only labels.")
+@click.option("--weights", metavar="COLUMN", help="How much each row counts.")
+@click.option("--runs", metavar="COLUMN", help="Rows that share its value are held out together.")
+@shared.snapshots_option
+@click.option("--field", "fields", metavar="NAMES", multiple=True, help="Data in the snapshots.")
+@click.option("--moving-mesh", is_flag=True, help="Predict the positions of the nodes too.")
+@click.option(
+    "--refiner",
+    default="auto",
+    show_default=True,
+    help="A name, a composition like 'tree(max_depth=3)', or a .toml file.",
+)
+@click.option("--inner-product", type=shared.EXISTING_FILE, help="A mass matrix or nodal weights.")
+@click.option("--checkpoint", type=shared.NEW_FILE, help="Lets an interrupted fit resume.")
+@shared.seed_option
+@shared.jobs_option
+@shared.scheduler_option
+@shared.table_options
+def fit(
+    data: Path,
+    output: Path | None,
+    snapshots: str | None,
+    fields: tuple[str, ...],
+    moving_mesh: bool,
+    refiner: str,
+    inner_product: Path | None,
+    checkpoint: Path | None,
+    seed: int,
+    jobs: int,
+    scheduler: str | None,
+    sheet: str | None,
+    decimal: str | None,
+    **columns: Any,
+) -> None:
+    """Fit a model to the runs in DATA.
+
+    DATA is CSV or another text table, xlsx, Parquet, or an npz, HDF5 or .mat file with the arrays
+    X and Y.
+    """
+    import attrs
+
+    from surrogate.cli.accounts import error_lines, source_lines
+    from surrogate.files.formats import read_matrix, read_table
+    from surrogate.files.pairing import pair_files, read_paired
+    from surrogate.files.training import Choice, Training
+
+    if (fields or moving_mesh) and not snapshots:
+        raise click.UsageError("--field and --moving-mesh need --snapshots.")
+    if output is None and Path("model.h5").exists():
+        raise click.UsageError("model.h5 exists. Give -o model.h5 to replace it, or another name.")
+    output = output or Path("model.h5")
+    component = read_refiner(refiner)
+    table, choice = read_table(data, sheet=sheet, decimal=decimal), Choice(**columns)
+    files, file_column = pair_files(table, snapshots) if snapshots else ([], None)
+    sources = [data, inner_product, Path(refiner), *files]
+    shared.check_output(output, checkpoint, *sources)
+    if checkpoint:
+        shared.check_output(checkpoint, *sources)
+
+    if file_column:
+        choice = attrs.evolve(choice, ignore=(*choice.ignore, file_column))
+    names = [name.strip() for request in fields for name in request.split(",")]
+    training = Training.of(
+        table, choice, read_paired(table, files, names, moving_mesh) if files else None
+    )
+    shared.say(*source_lines(training.inputs, training.fields, training.unused))
+
+    from surrogate.regression import Surrogate  # after the checks, since it is slow to import
+
+    model = Surrogate(
+        component,
+        inner_product=inner_product and read_matrix(inner_product),
+        groups=training.groups,
+        checkpoint=checkpoint,
+        n_jobs=jobs,
+        random_state=seed,
+    )
+    with shared.cluster(scheduler):
+        model.fit(training.X, training.Y, training.weights, training.runs)
+    model.emulator.attachments.update(training.attachments(model.emulator))
+    model.save(output)
+    shared.say(f"Fitted on {training.Y.shape[0]:,} rows, and saved as {output}")
+    shared.say(*error_lines(model.emulator))

@@ -1,0 +1,28 @@
+"""`surrogate show`: a saved model in words."""
+
+from pathlib import Path
+
+import click
+
+from surrogate.cli import shared
+
+
+@click.command()
+@shared.model_argument
+def show(model: Path) -> None:
+    """Describe a model: its inputs, its structure and its error."""
+    from surrogate.cli.accounts import error_lines, input_lines, output_line
+    from surrogate.emulator import Emulator, read_model
+    from surrogate.files.fields import output_fields, saved_mesh
+    from surrogate.summary import description_lines
+
+    fitted = read_model(model)["fitted"]
+    if not isinstance(fitted, Emulator):  # a classifier
+        shared.say(*input_lines(fitted.inputs), *description_lines(fitted.describe()))
+        return
+    shared.say(f"Fitted on {fitted.validation.rows:,} rows", *input_lines(fitted.inputs))
+    shared.say(output_line(output_fields(fitted)))
+    if mesh := saved_mesh(fitted):
+        cells = ", ".join(f"{len(block):,} {kind} cells" for kind, block in mesh.cells)
+        shared.say(f"Mesh: {len(mesh.points):,} nodes, {cells}")
+    shared.say(*description_lines(fitted.describe()), *error_lines(fitted))

@@ -1,0 +1,98 @@
+"""Numbers and names as people and their programs spell them."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+SPREADSHEET_ERROR = re.compile(r"#(N/A|DIV/0!|VALUE!|NUM!|REF!|NAME\?|NULL!)")
+_MISSING = {"", "-", "--", "na", "n/a", "null", "none", "<na>", "-nan(ind)"}
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_SYMBOLS = str.maketrans({"−": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'", "d": "e", "D": "e"})
+_THOUSANDS = {
+    decimal: re.compile(rf"[-+]?[1-9]\d{{0,2}}([ '{other}]\d{{3}})+([{decimal}]\d*)?")
+    for decimal, other in (".,", ",.")
+}
+_BARE_EXPONENT = re.compile(r"([-+]?\d*\.\d+)([-+]\d{3})")  # Fortran drops the letter past 1E99
+_COMPLEX = re.compile(r"\(?(.*\d[-+].*\d)[ij]\)?")
+_EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+def key(name: str) -> str:
+    """What is left of a name when case, padding and the way of typing it are ignored."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
+
+
+def as_text(text: str) -> str:
+    """Keep a spreadsheet from running `text` as a formula. `tidy` undoes it."""
+    return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
+
+
+def tidy(text: str) -> str:
+    """A name or a label without its padding."""
+    text = unicodedata.normalize("NFC", text).strip()
+    return text[1:] if text[:1] == "'" and text[1:].startswith(_FORMULA_STARTS) else text
+
+
+def label(value: object) -> str:
+    """The name of a category, such that 304, 304.0 and "304" are the same one."""
+    text = tidy(value.decode(errors="replace") if isinstance(value, bytes) else str(value))
+    if re.fullmatch(r"-?\d+\.0*", text):
+        return text.partition(".")[0]
+    return text
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in _MISSING or SPREADSHEET_ERROR.fullmatch(cell) is not None
+
+
+def number(cell: str, decimal: str = ".") -> complex | None:
+    """The value of a cell, correctly rounded: NaN if it is missing, None if it is a word."""
+    if is_missing(cell):
+        return np.nan
+    text = unicodedata.normalize("NFKC", cell).translate(_SYMBOLS)
+    if _THOUSANDS[decimal].fullmatch(text):
+        text = re.sub(rf"[^-+\d{decimal}]", "", text)
+    if "_" in text or text.endswith(",") or (decimal == "," and "." in text):
+        return None
+    text = text.replace(decimal, ".")
+    with suppress(ValueError):
+        return float(text)
+    if match := _BARE_EXPONENT.fullmatch(text):
+        return float("e".join(match.groups()))
+    with suppress(ValueError):
+        if match := _COMPLEX.fullmatch(text.replace(" ", "")):
+            return complex(match[1] + "j")
+    return None
+
+
+def is_number(cell: str) -> bool:
+    """Whether it is one with either decimal mark."""
+    return not is_missing(cell) and any(number(cell, mark) is not None for mark in ".,")
+
+
+def is_word(cell: str) -> bool:
+    return not is_missing(cell) and not is_number(cell)
+
+
+def plain_numbers(cells: Sequence[str]) -> NDArray[Any] | None:
+    """The usual column, whose cells all read as they stand; else None."""
+    with suppress(ValueError):
+        if "_" not in "".join(cells):  # Python would read 1_2 as 12
+            return np.array([float(cell or "nan") for cell in cells])
+    return None
+
+
+def decimal_marks(cells: Iterable[str]) -> set[str]:
+    """The decimal marks that some cell proves: 1,5 proves one, while 1,500 proves neither."""
+    proven = set()
+    for cell in cells:
+        if ("." in cell or "," in cell) and not _EITHER_WAY.fullmatch(cell):
+            marks = [mark for mark in ".," if number(cell, mark) is not None]
+            if len(marks) == 1:
+                proven.add(marks[0])
+    return proven

@@ -1,0 +1,167 @@
+"""Finding the table among the rows of a text file or a sheet."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, final
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from surrogate.errors import FileFormatError
+from surrogate.files import cells
+from surrogate.files.cells import is_number, is_word
+from surrogate.files.table import Table, counted, warn
+
+HEAD_ROWS = 200  # the layout is judged from these
+_UNIT = re.compile(
+    r"|-+|1|[\[(].*[\])]|.*[/^°²³%].*|[kMGmµμnc]?(m|s|g|N|Pa|J|W|Hz|V|A|Nm)|K|C|deg|rad|bar|rpm"
+    r"|psi|ksi|in|ft|lbf?|min|h|dB"
+)
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    @property
+    def reach(self) -> int:
+        """How many cells there are up to the last one that is filled."""
+        return next((i for i in range(len(self.cells), 0, -1) if self.cells[i - 1]), 0)
+
+    @property
+    def has_numbers(self) -> bool:
+        return any(map(is_number, self.cells))
+
+
+@final
+@attrs.frozen
+class Heading:
+    """The titles of the columns, if there are any, and the line where the runs begin."""
+
+    titles: list[str] | None
+    width: int
+    first_line: int
+
+    @property
+    def names(self) -> list[str]:
+        """The titles, made distinct. A column without one is named by its place."""
+        titles = [cells.tidy(title) for title in self.titles or [""] * self.width]
+        nameless = "column{}" if self.titles is None else "unnamed{}"
+        names = [title or nameless.format(i) for i, title in enumerate(titles, 1)]
+        counts = Counter(names)
+        return [n if counts[n] == 1 else f"{n} (column {i})" for i, n in enumerate(names, 1)]
+
+
+def find_heading(
+    source: str, rows: Sequence[Row], commented: Callable[[int, int], list[str] | None] | None
+) -> Heading:
+    """Tell the header from titles above it, units below it, and the runs.
+
+    `commented(line, width)` gives the header from the comments above `line`, if one is there.
+    """
+    if not rows:
+        raise FileFormatError(f"{source} holds no table: it is empty, or all comments.")
+    body = [row for row in rows if row.has_numbers][-20:] or list(rows[1:])
+    if not body:
+        raise FileFormatError(f"{source} has a header and no rows under it.")
+    width = Counter(row.reach for row in reversed(body)).most_common(1)[0][0]
+    body = [row for row in body if row.reach == width]
+    numeric = [i for i in range(width) if 2 * sum(is_number(r.cells[i]) for r in body) >= len(body)]
+
+    def is_run(row: Row) -> bool:
+        if row.reach < width:
+            return False
+        values = [row.cells[i] for i in numeric]
+        return any(map(is_number, values)) and not any(map(is_word, values))
+
+    start = next((i for i, row in enumerate(rows) if is_run(row)), 1)
+    above, first = rows[:start], rows[start]
+    wide = [row for row in above if row.reach >= width]
+    if not wide and commented and (titles := commented(first.line, width)):
+        return Heading(titles, len(titles), next(r.line for r in rows if r.has_numbers))
+    if not wide:
+        return _without_header(source, rows, start, width)
+    wordy = [row for row in wide if not row.has_numbers] or wide[:1]
+    header = wordy[-1]
+    if len(wordy) > 1 and _is_units(header, numeric):
+        header = wordy[-2]
+    below = [row for row in rows if row.line > header.line]
+    if below[0].line < first.line and _is_units(below[0], numeric):
+        below = below[1:]
+    return Heading(header.cells[: header.reach], header.reach, below[0].line)
+
+
+def _is_units(row: Row, numeric: list[int]) -> bool:
+    units = [cell for i, cell in enumerate(row.cells) if i in numeric]
+    known = sum(_UNIT.fullmatch(unit) is not None for unit in units)
+    return 2 * known > len(units) and not any(is_number(u) and u != "1" for u in units)
+
+
+def _without_header(source: str, rows: Sequence[Row], start: int, width: int) -> Heading:
+    first = rows[start]
+    places = [cell for cell in first.cells if cell]
+    if len(places) > 1 and places == [str(i) for i in range(len(places))] and rows[start + 1 :]:
+        warn(f"Row {first.line} of {source} counts 0, 1, ...: it is taken for the header.")
+        return Heading(first.cells[:width], width, rows[start + 1].line)
+    if start and not rows[start - 1].has_numbers:
+        header = rows[start - 1]
+        raise FileFormatError(
+            f"{source}: row {header.line} names {counted(header.reach, 'column')}, but row "
+            f"{first.line} has {width} values. Name every column; with decimal commas, separate "
+            "the values by semicolons."
+        )
+    return Heading(None, width, rows[0].line)
+
+
+def tabulate(source: str, heading: Heading, rows: Sequence[Row], decimal: str | None) -> Table:
+    """The table of the rows under `heading`. A header that is repeated is passed over."""
+    width = heading.width
+    rows = [r for r in rows if r.line >= heading.first_line and r.cells[:width] != heading.titles]
+    for row in rows:
+        if len(row.cells) < width or any(row.cells[width:]):
+            raise FileFormatError(
+                f"{source}, row {row.line} has {counted(row.reach, 'value')}, but the table has "
+                f"{counted(width, 'column')}. Each run needs one row, with a cell for each column."
+            )
+    texts = dict(zip(heading.names, zip(*(r.cells for r in rows), strict=False), strict=False))
+    table = Table(source, {}, [row.line for row in rows], titled=heading.titles is not None)
+    return attrs.evolve(table, columns=_convert(table, texts, decimal))
+
+
+def _convert(
+    table: Table, texts: Mapping[str, Sequence[str]], decimal: str | None
+) -> dict[str, NDArray[Any]]:
+    """Numbers where a whole column reads as such, else text."""
+    plain = {name: cells.plain_numbers(column) for name, column in texts.items()}
+    if decimal != "," and all(values is not None for values in plain.values()):
+        return plain  # type: ignore[return-value]
+    proven = {name: cells.decimal_marks(column[:HEAD_ROWS]) for name, column in texts.items()}
+    in_file = set().union(*proven.values())
+    columns = {}
+    for name, column in texts.items():
+        marks = {decimal} if decimal else proven[name] or in_file
+        if marks != {","} and (values := plain[name]) is not None:
+            columns[name] = values
+            continue
+        mark = marks.copy().pop() if len(marks) == 1 else _only_mark(table, name, column)
+        numbers = {cell: cells.number(cell, mark) for cell in set(column)}
+        if None in numbers.values():
+            columns[name] = np.array(column, dtype=object)
+        else:
+            columns[name] = np.array([numbers[cell] for cell in column])
+    return columns
+
+
+def _only_mark(table: Table, name: str, column: Sequence[str]) -> str:
+    """The decimal mark of a column that its first rows and its neighbours leave open."""
+    if proven := cells.decimal_marks(column):
+        return "." if "." in proven else ","
+    for row, cell in enumerate(column):
+        if "," in cell and is_number(cell):
+            raise FileFormatError(
+                f"{table.place(row, name)}: the comma in '{cell}' could mark decimals or "
+                "thousands. Give --decimal comma or --decimal point."
+            )
+    return "."

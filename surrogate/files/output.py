@@ -1,0 +1,123 @@
+"""Writing tables, a chunk of rows at a time, so that a file is either whole or not there."""
+
+import csv
+import re
+import zipfile
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any, TextIO, TypeAlias
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from surrogate.errors import require
+from surrogate.files.cells import as_text
+from surrogate.files.table import is_text
+from surrogate.files.views import scalar_columns, scalar_names
+from surrogate.storage.atomic import replacing
+
+Chunk: TypeAlias = Mapping[str, NDArray[Any]]
+
+
+def write_table(path: Path, chunks: Iterable[Chunk]) -> None:
+    """Write chunks of named columns or fields in the format that the suffix stands for."""
+    with replacing(path) as scratch:
+        WRITERS[path.suffix.lower()](scratch, chunks)
+
+
+def write_csv(file: TextIO, chunks: Iterable[Chunk], separator: str = ",") -> None:
+    """A header, then every digit of every number."""
+    writer = csv.writer(file, delimiter=separator, lineterminator="\n")
+    for number, chunk in enumerate(chunks):
+        if number == 0:
+            names = (scalar_names(name, values.shape[1:]) for name, values in chunk.items())
+            writer.writerow(map(as_text, chain.from_iterable(names)))
+        parts = [_cells(values) for values in chunk.values()]
+        writer.writerows(chain.from_iterable(row) for row in zip(*parts, strict=True))
+
+
+def _cells(values: NDArray[Any]) -> list[list[Any]]:
+    rows: list[list[Any]] = values.reshape(len(values), -1).tolist()
+    if is_text(values):
+        return [[as_text(str(text)) for text in row] for row in rows]
+    if values.dtype.kind == "c":
+        return [[f"{z.real!r}{z.imag:+}j" for z in row] for row in rows]
+    return rows
+
+
+def _write_text(path: Path, chunks: Iterable[Chunk], separator: str) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        write_csv(file, chunks, separator)
+
+
+def _write_hdf5(path: Path, chunks: Iterable[Chunk]) -> None:
+    with h5py.File(path, "w", track_order=True) as file:
+        for chunk in chunks:
+            for title, values in chunk.items():
+                name, shape, text = title.replace("/", "_"), values.shape[1:], is_text(values)
+                if name not in file:
+                    kind = h5py.string_dtype() if text else values.dtype
+                    block = (min(len(values), max(2**17 // values[0].size, 1)), *shape)
+                    file.create_dataset(
+                        name, (0, *shape), kind, maxshape=(None, *shape), chunks=block
+                    )
+                dataset = file[name]
+                dataset.resize(len(dataset) + len(values), axis=0)
+                dataset[-len(values) :] = values.astype(object) if text else values
+
+
+def _write_parquet(path: Path, chunks: Iterable[Chunk]) -> None:
+    arrow, parquet = require("pyarrow", "tables"), require("pyarrow.parquet", "tables")
+    with ExitStack() as stack:
+        writer = None
+        for chunk in chunks:
+            if any(values.dtype.kind == "c" for values in chunk.values()):
+                raise ValueError("Parquet cannot hold complex numbers. Write .npz or .h5.")
+            table = arrow.table({name: part[:] for name, part in scalar_columns(chunk).items()})
+            if writer is None:
+                opened = parquet.ParquetWriter(path, table.schema, use_dictionary=False)
+                writer = stack.enter_context(opened)
+            writer.write_table(table)
+
+
+def _gather(chunks: Iterable[Chunk]) -> dict[str, NDArray[Any]]:
+    parts = list(chunks)
+    arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return {name: array.astype(str) if is_text(array) else array for name, array in arrays.items()}
+
+
+def _write_npz(path: Path, chunks: Iterable[Chunk]) -> None:
+    with zipfile.ZipFile(path, "w") as archive:  # np.savez cannot name an array "file"
+        for name, array in _gather(chunks).items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+
+
+def _write_matlab(path: Path, chunks: Iterable[Chunk]) -> None:
+    from scipy.io import savemat
+
+    arrays = _gather(chunks)
+    names = [re.sub(r"^(?=[\d_])", "x", re.sub(r"\W", "_", n, flags=re.ASCII)) for n in arrays]
+    if len(set(names)) < len(names):
+        raise ValueError("MATLAB could not tell these columns' names apart. Write .csv or .h5.")
+    savemat(path, dict(zip(names, arrays.values(), strict=True)), False, oned_as="column")
+
+
+TABLE_WRITERS: dict[str, Callable[[Path, Iterable[Chunk]], None]] = {
+    ".csv": partial(_write_text, separator=","),
+    ".tsv": partial(_write_text, separator="\t"),
+    ".txt": partial(_write_text, separator="\t"),
+    ".dat": partial(_write_text, separator=" "),
+    ".parquet": _write_parquet,
+}
+ARRAY_WRITERS = {
+    ".npz": _write_npz,
+    ".h5": _write_hdf5,
+    ".hdf5": _write_hdf5,
+    ".mat": _write_matlab,
+}
+WRITERS = TABLE_WRITERS | ARRAY_WRITERS

@@ -1,0 +1,142 @@
+"""CSV and other text tables, as spreadsheets and solvers write them."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import attrs
+import numpy as np
+from charset_normalizer import from_bytes
+
+from surrogate.errors import FileFormatError
+from surrogate.files import ansys, comsol
+from surrogate.files.cells import SPREADSHEET_ERROR, is_number
+from surrogate.files.grid import HEAD_ROWS, Heading, Row, find_heading, tabulate
+from surrogate.files.table import Table
+
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+SPACES = " "
+_COMMENT = re.compile(rf"\s*(?!{SPREADSHEET_ERROR.pattern})(#+|%|//|!|```|sep=.$)")
+_WORD = re.compile(r'"([^"]*)"|([^ \t]+)')
+_BRACKETS = str.maketrans("()", "  ")
+
+
+def read_text(path: Path, decimal: str | None = None) -> Table:
+    """Read a table whose separator, header and decimal mark are found from its contents."""
+    lines = _lines(path)
+    if comsol.is_nodal_export(lines):
+        return comsol.read(str(path), lines)
+    if ansys.is_log(lines):
+        lines, aliases = ansys.last_block(str(path), lines)
+        return attrs.evolve(_parse(str(path), lines, decimal), aliases=aliases)
+    return _parse(str(path), lines, decimal)
+
+
+def _lines(path: Path) -> list[str]:
+    decoded = from_bytes(path.read_bytes(), cp_isolation=ENCODINGS, threshold=np.inf).best()
+    if decoded is None:
+        raise FileFormatError(f"{path} is not text in a known encoding. Save it as UTF-8.")
+    return str(decoded).replace("\0", "").replace("\r\n", "\n").replace("\r", "\n").split("\n")
+
+
+def _parse(source: str, lines: list[str], decimal: str | None) -> Table:
+    try:
+        separator = _separator(lines)
+        head = list(islice(_rows(lines, separator), HEAD_ROWS))
+        heading = find_heading(source, head, partial(_commented_header, lines, separator))
+        if len(head) == HEAD_ROWS and decimal != ",":
+            table = _plain_table(source, heading, lines, separator, head[-1])
+            if table is not None:
+                return table
+        return tabulate(source, heading, list(_rows(lines, separator)), decimal)
+    except csv.Error as error:
+        raise FileFormatError(f"{source} is not a text table: {error}.") from error
+
+
+def _rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
+    """The rows that are neither comments nor empty."""
+    kept = ("" if _COMMENT.match(line) else line for line in lines)
+    split = _spaced(kept) if separator == SPACES else _delimited(kept, separator)
+    return (row for row in split if any(row.cells))
+
+
+def _spaced(lines: Iterable[str]) -> Iterator[Row]:
+    return (Row(number, _words(line)) for number, line in enumerate(lines, 1))
+
+
+def _delimited(lines: Iterable[str], separator: str) -> Iterator[Row]:
+    reader = csv.reader((f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True)
+    return (Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
+
+
+def _words(line: str) -> list[str]:
+    if "(" in line and all(map(is_number, numbers := line.translate(_BRACKETS).split())):
+        return numbers  # OpenFOAM puts brackets around vectors
+    return [quoted or bare for quoted, bare in _WORD.findall(line)]
+
+
+def _separator(lines: Sequence[str]) -> str:
+    """The first that splits most rows, and leaves no cell with several numbers in it."""
+    sample = list(islice((s for s in lines if s.strip() and not _COMMENT.match(s)), HEAD_ROWS))
+    for separator in (";", "\t", "|", ",", SPACES):
+        rows = list(_rows(sample[-20:], separator))
+        rows = [row for row in rows if row.has_numbers] or rows
+        clean = [row for row in rows if len(row.cells) > 1 and not any(map(_crowded, row.cells))]
+        if 2 * len(clean) > len(rows) and (
+            any(row.has_numbers for row in clean) or not any(map(is_number, _words(sample[-1])))
+        ):
+            return separator
+    return ","
+
+
+def _crowded(cell: str) -> bool:
+    words = _words(cell)
+    return len(words) > 1 and all(map(is_number, words)) and not is_number(cell)
+
+
+def _commented_header(
+    lines: Sequence[str], separator: str, first_line: int, width: int
+) -> list[str] | None:
+    """The nearest comment above the runs that has a title for each column."""
+    comments = [line[m.end() :] for line in lines[: first_line - 1] if (m := _COMMENT.match(line))]
+    for comment in [text for text in reversed(comments) if text.strip(" \t-=")][:3]:
+        row = next(_rows([comment], separator), Row(0, []))
+        for titles in (row.cells[: row.reach], re.split(r"\s{2,}|\t", comment.strip())):
+            if len(titles) == width and not all(map(is_number, titles)):
+                return titles
+    return None
+
+
+def _plain_table(
+    source: str, heading: Heading, lines: list[str], separator: str, example: Row
+) -> Table | None:
+    """A long table of plain numbers and labels, read five times as fast; None for any other."""
+    kinds = [float if is_number(cell) else object for cell in example.cells]
+    if len(kinds) != heading.width or float not in kinds:
+        return None
+    body = lines[heading.first_line - 1 :]
+    while not body[-1].strip():
+        body.pop()
+    try:
+        records = np.loadtxt(
+            body,
+            dtype=[("", kind) for kind in kinds],
+            delimiter=None if separator == SPACES else separator,
+            comments=None,
+            quotechar='"',
+        )
+    except ValueError:
+        return None
+    columns = dict(zip(heading.names, (records[f] for f in records.dtype.names or ()), strict=True))
+    for name, column in columns.items():
+        if column.dtype == object:
+            column = columns[name] = np.array([cell.strip() for cell in column], dtype=object)
+            if any(not cell or is_number(cell) or _COMMENT.match(cell) for cell in set(column)):
+                return None
+    if len(records) != len(body):
+        return None
+    numbers = range(heading.first_line, heading.first_line + len(body))
+    return Table(source, columns, numbers, titled=heading.titles is not None)

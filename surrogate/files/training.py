@@ -1,0 +1,181 @@
+"""From a table, and perhaps a mesh file for each of its rows, to what `Surrogate.fit` takes."""
+
+from collections.abc import Mapping, Sequence
+from math import prod
+from typing import Any, Self, final
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from surrogate.arrays import Indices
+from surrogate.emulator import Emulator
+from surrogate.files import roles
+from surrogate.files.cells import key
+from surrogate.files.fields import Field, attachments, lay_out
+from surrogate.files.meshes import Mesh, Snapshots
+from surrogate.files.table import Column, Table, counted, is_text, listing, warn, width
+from surrogate.files.values import (
+    check_filled,
+    coded,
+    find_labels,
+    looks_numeric,
+    numbers,
+    unfinished_rows,
+)
+from surrogate.files.views import Stack, scalar_columns
+
+
+@final
+@attrs.frozen
+class Choice:
+    """The user's word on the columns. Each list holds requests for `Table.select`."""
+
+    inputs: Sequence[str] = ()
+    outputs: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    weights: str | None = None
+    runs: str | None = None
+
+
+@final
+@attrs.frozen(eq=False)
+class Training:
+    """The runs that finished, with each column in its role."""
+
+    table: Table
+    X: Any
+    inputs: dict[str, tuple[str, ...] | None]  # with their categories
+    Y: Stack
+    weights: Stack | None
+    runs: NDArray[Any] | None
+    fields: tuple[Field, ...]
+    mesh: Mesh | None
+    unused: dict[str, str]  # why a column is not an input
+    constants: dict[str, str]  # the values of those that never changed
+
+    @classmethod
+    def of(cls, table: Table, choice: Choice, snapshots: Snapshots | None = None) -> Self:
+        inputs, named = table.select(choice.inputs), table.select(choice.outputs)
+        weights, runs = (name and table.name(name) for name in (choice.weights, choice.runs))
+        taken = {*table.select(choice.ignore), *filter(None, (weights, runs))}
+        if not named and not snapshots:
+            named = roles.default_outputs(table, {*taken, *inputs}, bool(inputs))
+        if both := [name for name in inputs if name in named]:
+            raise ValueError(f"'{both[0]}' is both an input and an output. Choose one.")
+        outputs = {name: numbers(table, name, ", or leave a failed run's empty") for name in named}
+        outputs |= snapshots.fields if snapshots else {}
+        failed = failed_rows(table, outputs)
+
+        unused: dict[str, str] = {}
+        constants: dict[str, str] = {}
+        declared = table.select(choice.categorical)
+        if not inputs:
+            inputs, unused, constants = roles.default_inputs(table, {*taken, *named}, failed)
+            roles.warn_of_results(table, inputs, named)
+            inputs += [name for name in declared if unused.pop(name, None)]
+        return cls(
+            table,
+            *_inputs(table, inputs, declared, failed),
+            stack_outputs(outputs, failed),
+            _weights(table, weights, failed) if weights else None,
+            np.delete(table.columns[runs][:], failed) if runs else None,
+            lay_out(outputs),
+            snapshots.mesh if snapshots else None,
+            unused,
+            constants,
+        )
+
+    @property
+    def groups(self) -> Indices | None:
+        """Each field is scaled on its own. Columns, or a bare array, are left to the library."""
+        if self.mesh is None and (len(self.fields) == 1 or not any(f.shape for f in self.fields)):
+            return None
+        return np.repeat(np.arange(len(self.fields)), [prod(f.shape) for f in self.fields])
+
+    def attachments(self, emulator: Emulator) -> dict[str, Any]:
+        """What to save with the model: `example_rows` says where its examples stand in the file."""
+        rows = self.Y.source_rows(emulator.validation.examples.numbers)
+        lines = np.array([self.table.line(row) for row in rows.tolist()])
+        extra = {"constants": self.constants, "example_rows": lines}
+        return attachments(self.fields, self.mesh) | extra
+
+
+def failed_rows(table: Table, outputs: Mapping[str, Column]) -> Indices:
+    """The rows with a missing output, which are left out."""
+    failed = unfinished_rows(list(outputs.values()))
+    if len(failed) == len(table):
+        gaps = [name for name, column in outputs.items() if len(unfinished_rows([column]))]
+        raise ValueError(f"Every row of {table.source} lacks a value in {listing(gaps)}.")
+    if len(failed):
+        lines = listing(table.line(row) for row in failed[:10].tolist())
+        warn(
+            f"Left out {counted(len(failed), 'row')} of {len(table):,} with missing outputs, as "
+            f"failed runs: row {lines}{', ...' * (len(failed) > 10)}."
+        )
+    return failed
+
+
+def stack_outputs(outputs: Mapping[str, Column], failed: Indices) -> Stack:
+    parts = list(outputs.values())
+    names = () if any(part.shape[1:] for part in parts) else tuple(outputs)
+    return Stack(parts, parts[0].shape[1:] if len(parts) == 1 else (width(parts),), failed, names)
+
+
+def _inputs(
+    table: Table, names: Sequence[str], declared: Sequence[str], failed: Indices
+) -> tuple[Any, dict[str, tuple[str, ...] | None]]:
+    scalars = scalar_columns({name: table.columns[name] for name in names})
+    table = attrs.evolve(table, columns=scalars)
+    columns: dict[str, Column] = {}
+    categories: dict[str, tuple[str, ...]] = {}
+    for name, column in scalars.items():
+        if name in declared or (is_text(column) and not looks_numeric(roles.head(column).tolist())):
+            codes = _categories(table, name, failed, name in declared)
+            columns[name], categories[name] = coded(column, codes), tuple(codes)
+        else:
+            columns[name] = numbers(table, name, f", or give --categorical '{name}'")
+    check_filled(table, columns, failed)
+    named = table.titled or bool(categories) or not table.inputs or tuple(names) != table.inputs
+    X = Stack(list(columns.values()), (len(columns),), failed, tuple(columns) * named)
+    labels = {name: categories.get(name) for name in columns}
+    if not categories:
+        return X, labels
+    return {
+        name: _Labels(np.array(categories[name])[values.astype(int)])
+        if name in categories
+        else values
+        for name, values in zip(columns, X[:].T, strict=True)
+    }, labels
+
+
+@final
+@attrs.frozen(eq=False)
+class _Labels:
+    values: NDArray[Any]
+    dtype: str = "category"
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return self.values
+
+
+def _categories(table: Table, name: str, failed: Indices, declared: bool) -> dict[str, int]:
+    """The labels of the runs that finished, numbered in order. A gap is not a label."""
+    used = Stack([table.columns[name]], (), failed)
+    labels = {text: row for text, row in find_labels(used).items() if text not in ("", "nan")}
+    spellings: dict[str, str] = {}
+    for text, row in sorted(labels.items(), key=lambda item: item[1]):
+        if (first := spellings.setdefault(key(text), text)) != text and not declared:
+            place = table.place(int(used.source_rows(np.array([row]))[0]), name)
+            raise ValueError(
+                f"{place}: '{text}' is nearly '{first}'. Spell them alike or, if they are "
+                f"different categories, give --categorical '{name}'."
+            )
+    return {text: number for number, text in enumerate(labels)}
+
+
+def _weights(table: Table, name: str, failed: Indices) -> Stack:
+    column = numbers(table, name)
+    check_filled(table, {name: column}, failed)
+    return Stack([column], (), failed)

@@ -1,0 +1,100 @@
+"""A table's columns as numbers or as categories, with errors that name the cell."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from surrogate.arrays import Indices
+from surrogate.files.cells import is_number, is_word, key, label, number
+from surrogate.files.table import Column, Table, chunks, is_text, listing, width
+from surrogate.files.views import Mapped, read_rows
+
+_QUANTITY = re.compile(r"[~<>≈$€£]?\s*[-+]?[\d.,]*\d(e[-+]?\d+)?\s*[^\d\s_:/-][^_]{0,9}")
+
+
+def numbers(table: Table, name: str, remedy: str = "") -> Column:
+    """The column as numbers. A word among them is an error."""
+    column = table.columns[name]
+    if not is_text(column):
+        return column
+    cells = [cell.strip() for cell in column[:].flat]
+    values = {cell: number(cell) for cell in set(cells)}
+    if None not in values.values():
+        return np.array([values[cell] for cell in cells]).reshape(column.shape)
+    strays = [row for row, cell in enumerate(cells) if values[cell] is None]
+    if (row := next((row for row in strays if is_word(cells[row])), None)) is None:
+        raise ValueError(
+            f"{table.place(strays[0], name)}: '{cells[strays[0]]}' has a decimal comma, where "
+            "other numbers have a point. Write them alike."
+        )
+    raise ValueError(
+        f"{table.place(row // width([column]), name)}: '{cells[row][:60]}' is not a number. "
+        f"Correct it{remedy}."
+    )
+
+
+def looks_numeric(cells: Sequence[str]) -> bool:
+    """Whether text is meant as numbers: some of it is, or most is like '12 mm'."""
+    distinct = set(cells)
+    quantities = sum(_QUANTITY.fullmatch(cell) is not None for cell in distinct)
+    return any(map(is_number, distinct)) or 2 * quantities > len(distinct)
+
+
+def find_labels(column: Column) -> dict[str, int]:
+    """The categories in a column, in order, and the first row of each."""
+    firsts: dict[object, int] = {}
+    for rows in chunks(column.shape[0]):
+        values = column[rows].tolist()
+        firsts = dict(zip(values[::-1], range(rows.stop - 1, -1, -1), strict=False)) | firsts
+    found = {label(value): row for value, row in sorted(firsts.items(), key=lambda f: -f[1])}
+    return dict(sorted(found.items()))
+
+
+def label_numbers(table: Table, name: str, labels: Sequence[str]) -> Column:
+    """Each row's place among the model's `labels`, whatever its case and padding."""
+    places = {key(text): place for place, text in enumerate(labels)}
+    places |= {label(text): place for place, text in enumerate(labels)}
+    codes = {}
+    for text, row in find_labels(table.columns[name]).items():
+        codes[text] = places.get(text, places.get(key(text)))
+        if codes[text] is None:
+            raise ValueError(
+                f"{table.place(row, name)}: the model has not seen '{text}'. It knows "
+                f"{listing(labels)}."
+            )
+    return coded(table.columns[name], codes)
+
+
+def coded(column: Column, codes: Mapping[str, int | None]) -> Column:
+    """A column of categories as their numbers."""
+
+    def encode(values: Indices) -> Indices:
+        cells = values.tolist()
+        known = {cell: codes.get(label(cell)) for cell in set(cells)}
+        return np.array([known[cell] for cell in cells], dtype=float)
+
+    return Mapped(column, encode, np.dtype(float))
+
+
+def unfinished_rows(columns: Sequence[Column]) -> Indices:
+    """The rows in which some value is missing or infinite."""
+    found = []
+    for rows in chunks(columns[0].shape[0], width(columns)):
+        whole = np.ones(rows.stop - rows.start, dtype=bool)
+        for block in read_rows(columns, rows):
+            if not (finite := np.isfinite(block)).all():
+                whole &= finite.reshape(len(block), -1).all(axis=1)
+        found.append(rows.start + np.flatnonzero(~whole))
+    return np.concatenate(found)
+
+
+def check_filled(table: Table, columns: Mapping[str, Column], skipped: Indices) -> None:
+    """Refuse a gap in these columns, unless its row is left out anyway."""
+    if len(rows := np.setdiff1d(unfinished_rows(list(columns.values())), skipped)):
+        row = int(rows[0])
+        name = next(n for n, c in columns.items() if not np.isfinite(c[row : row + 1]).all())
+        raise ValueError(
+            f"{table.place(row, name)}: the value is missing or infinite. Fill it in, or delete "
+            "the row."
+        )
