@@ -37,8 +37,9 @@ def mean_metric(u: Array, y: Array, weights: Array) -> Array:
 
 def local_slopes(u: Array, y: Array, weights: Array, near: Array, anchors: Array) -> Array:
     """Jᵀ (k, d, m) at each of the `anchors` (k, r), from its neighbours among `near` (n, r)."""
-    count = min(max(ROWS_PER_UNKNOWN * (u.shape[1] + 1), int(len(u) ** 0.5)), len(u))
-    stride = max(CHUNK_ENTRIES // max(len(u), count * (u.shape[1] + y.shape[1])), 1)
+    inputs = u.shape[1]
+    count = min(max(ROWS_PER_UNKNOWN * (inputs + 1), int(len(u) ** 0.5)), len(u))
+    stride = max(CHUNK_ENTRIES // max(len(u), (count + inputs) * (inputs + y.shape[1])), 1)
     lengths, slopes = np.einsum("nr,nr->n", near, near), []
     for start in range(0, len(anchors), stride):
         distances = lengths - 2 * anchors[start : start + stride] @ near.T
