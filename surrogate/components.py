@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import attrs
 
@@ -10,7 +10,6 @@ from surrogate.errors import PluginError
 from surrogate.interfaces import Basis, Classifier, LocalModel
 from surrogate.registry import installed
 
-Kind = TypeVar("Kind")
 Recipe: TypeAlias = str | Mapping[str, Any]
 """A component's name, or a table of its `name` and its options."""
 Validator: TypeAlias = Callable[[Any, Any, Any], None]
@@ -29,26 +28,33 @@ def create(name: str, /, **options: Any) -> Any:
 
 def as_local_model(value: LocalModel | Recipe) -> LocalModel:
     """An attrs converter for a setting that is a local model or a refiner."""
-    return _resolve(value, LocalModel)  # type: ignore[type-abstract]
+    component: LocalModel = _resolve(value, LocalModel)
+    return component
 
 
 def as_classifier(value: Classifier | Recipe) -> Classifier:
     """An attrs converter for a setting that is a classifier."""
-    return _resolve(value, Classifier)  # type: ignore[type-abstract]
+    component: Classifier = _resolve(value, Classifier)
+    return component
 
 
 def as_basis(value: Basis | Recipe) -> Basis:
     """An attrs converter for a setting that is a basis."""
-    return _resolve(value, Basis)  # type: ignore[type-abstract]
+    component: Basis = _resolve(value, Basis)
+    return component
 
 
-def _resolve(value: object, kind: type[Kind]) -> Kind:
-    component = value
+def build(value: object) -> Any:
+    """The component of a recipe. Any other value is left as it is."""
     if isinstance(value, str):
-        component = create(value)
-    elif isinstance(value, Mapping) and "name" in value:
-        component = create(value["name"], **{k: v for k, v in value.items() if k != "name"})
-    if isinstance(component, kind):
+        return create(value)
+    if isinstance(value, Mapping) and "name" in value:
+        return create(value["name"], **{k: v for k, v in value.items() if k != "name"})
+    return value
+
+
+def _resolve(value: object, kind: type) -> Any:
+    if isinstance(component := build(value), kind):
         return component
     fitting = sorted(n for n, offer in installed().offers.items() if issubclass(offer.cls, kind))
     raise PluginError(

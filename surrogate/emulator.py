@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from surrogate.arrays import Array, Indices
 from surrogate.encoding import blocks
-from surrogate.encoding.columns import column_names
+from surrogate.encoding.columns import as_array, column_names, declared_categories, labelled
 from surrogate.encoding.inputs import InputCodec
 from surrogate.encoding.outputs import OutputCodec
 from surrogate.errors import FileFormatError
 from surrogate.executor import Executor, call_serially, count_jobs
 from surrogate.models import Description, Model, Subspace
+from surrogate.narrowing import narrow
 from surrogate.storage import hdf5
 from surrogate.storage.flatten import stored_as
 from surrogate.validation import Validation
@@ -37,6 +38,13 @@ class Emulator:
     outputs: OutputCodec
     validation: Validation
     attachments: dict[str, Any] = attrs.Factory(dict)  # plain data to keep with it, like a mesh
+
+    @classmethod
+    def of(
+        cls, inputs: InputCodec, model: Model, outputs: OutputCodec, validation: Validation
+    ) -> Self:
+        """The parts of a fit, less the modes that its model has no use for."""
+        return cls(inputs, *narrow(inputs, model, outputs, validation))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -68,7 +76,8 @@ class Emulator:
     def spread(self, table: Array, n_jobs: int | None = -1) -> Array:
         """(n,): the model's spread, widened outside the training box."""
         widening = (1 + OUTSIDE_GROWTH * self.inputs.outside(table)) ** 2
-        return self._batched(self.model.spread, table, n_jobs) * widening
+        spread: Array = self._batched(self.model.spread, table, n_jobs) * widening
+        return spread
 
     def gradient(self, X: Any, n_jobs: int | None = -1) -> NDArray[Any]:
         encoded = self._batched(self.model.gradient, self.inputs.table(X), n_jobs)
@@ -112,13 +121,20 @@ class Emulator:
 
     def check(self) -> None:
         """Raise if the parts do not fit together, as in a file that was tampered with."""
-        size = self.outputs.affine.shape[1]
-        if {len(self.validation.rmse), len(self.validation.calibration.scale)} != {size}:
+        inputs, outputs, calibration = self.inputs, self.outputs, self.validation.calibration
+        inputs.check()
+        size = len(outputs.restore(outputs.mean).ravel().view(float))
+        flat = (outputs.spread, outputs.gain, self.validation.rmse)
+        shapes = {array.shape for array in (*flat, calibration.scale, calibration.floor)}
+        if shapes != {(size,)} or not (
+            outputs.matrix is None or outputs.matrix.shape == (size,) * 2
+        ):
             raise ValueError("its arrays disagree on the number of outputs")
-        z = self.evaluate(self.inputs.low[None])
-        if z.shape != (1, len(self.outputs.modes)) or not np.isfinite(z).all():
+        if outputs.names is not None and len(outputs.names) != np.prod(outputs.shape):
+            raise ValueError("its outputs disagree with their names")
+        z = self.evaluate(inputs.low[None])
+        if z.shape != (1, len(outputs.modes)) or not np.isfinite(outputs.decode(z)).all():
             raise ValueError("its model does not fit its outputs")
-        self.outputs.restore(self.outputs.mean)
 
     def _predict_table(self, table: Array, n_jobs: int | None) -> NDArray[Any]:
         return self.outputs.restore(self.outputs.decode(self.evaluate(table, n_jobs)))
@@ -135,26 +151,32 @@ class Emulator:
         batches = call_serially(executor.map, lambda part: function(encode(table[part])), parts)
         return np.concatenate(batches)
 
-    def _predict_block(self, order: Any, first_row: int, block: Any, jobs: int | None = 1) -> Any:
-        return self._predict_table(self.inputs.table(np.asarray(block)[:, order], first_row), jobs)
+    def _predict_block(self, declared: Any, part: slice, block: Any, jobs: int | None = 1) -> Any:
+        return self._predict_table(self.inputs.table(labelled(block, *declared), part.start), jobs)
 
     def _predict_lazily(self, X: Any, n_jobs: int | None) -> Any:
         """A Dask array for a Dask array; else one array, with the inputs read block by block."""
-        names = column_names(X) if self.inputs.named else None
-        self.inputs.table({name: () for name in names} if names else np.empty((0, *X.shape[1:])))
-        order = [names.index(name) for name in self.inputs.names] if names else slice(None)
-        predict = partial(self._predict_block, order)
+        X = as_array(X, "X")
+        declared = column_names(X), declared_categories(X)
+        self.inputs.table(labelled(np.empty((0, *X.shape[1:])), *declared))  # refuse at once
         shape, kind = self.outputs.shape, complex if self.outputs.is_complex else float
-        parts = blocks.row_ranges(X, X.shape[1] + self.outputs.affine.shape[1])
-        if blocks.is_dask(X):
+        parts = blocks.row_parts([X], X.shape[1] + len(self.outputs.mean))
+        if blocks.is_dask(X) and parts:
             from dask import array, delayed
 
-            task = delayed(predict, pure=False)
-            results = [(task(part.start, X[part]), part.stop - part.start) for part in parts]
-            return array.concatenate([array.from_delayed(r, (n, *shape), kind) for r, n in results])
+            task = delayed(call_serially, pure=False)
+            predict = delayed(
+                partial(self._predict_block, declared), pure=False
+            )  # is sent only once
+            return array.concatenate(
+                [
+                    array.from_delayed(task(predict, part, block), (len(block), *shape), kind)
+                    for part, block in parts
+                ]
+            )
         predicted = np.empty((X.shape[0], *shape), kind)
-        for part in parts:
-            predicted[part] = predict(part.start, X[part], n_jobs)
+        for part, block in parts:
+            predicted[part] = self._predict_block(declared, part, block, n_jobs)
         return predicted
 
 

@@ -12,12 +12,13 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
-from surrogate.components import create
+from surrogate.components import build
 from surrogate.context import Context
 from surrogate.emulator import read_model
 from surrogate.encoding.columns import as_array
 from surrogate.encoding.inputs import InputCodec
-from surrogate.encoding.rows import Rows, Source
+from surrogate.encoding.rows import Rows
+from surrogate.encoding.selection import Source
 from surrogate.executor import Executor, count_jobs, serial_blas
 from surrogate.registry import installed
 from surrogate.storage import hdf5
@@ -89,7 +90,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         executor = Executor(count_jobs(self.n_jobs))
         weights = None if weights is None else as_array(weights, "sample_weight")
         if runs is not None:
-            runs = np.unique(np.asarray(runs).astype(str), return_inverse=True)[1]
+            runs = np.asarray(runs)
+            runs = np.unique(
+                runs.astype(str) if runs.dtype == object else runs, return_inverse=True
+            )[1]
         inputs, table = InputCodec.fit(X, weights, executor)
         return Rows.select(Source(inputs, table, outputs, weights, runs), executor)
 
@@ -127,10 +131,7 @@ def _nested(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
 
 
 def _with_setting(component: Any, path: list[str], value: Any, key: str) -> Any:
-    if isinstance(component, str):
-        component = create(component)
-    elif isinstance(component, Mapping):
-        component = create(component["name"], **{k: component[k] for k in component if k != "name"})
+    component = build(component)
     name, *rest = path
     if not attrs.has(type(component)) or name not in attrs.fields_dict(type(component)):
         raise ValueError(f"Invalid parameter {key!r}: {component!r} has no setting {name!r}.")

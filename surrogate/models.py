@@ -55,7 +55,7 @@ class Model(ABC):
         return density
 
     def subspaces(self) -> Sequence[Subspace]:
-        """The model's reduced bases. None, the default, stands for the whole output space."""
+        """The reduced bases that predictions are made of. An empty list stands for the whole space."""
         return ()
 
     def locate(self, x: Array) -> Indices:

@@ -1,9 +1,9 @@
 """Finding plugins, and keeping the classes that they offer by name."""
 
 import difflib
+import threading
 import warnings
 from collections.abc import Iterable
-from functools import cache
 from importlib import metadata
 from typing import final
 
@@ -49,25 +49,31 @@ class Registry:
 
     def add(self, plugin: object, label: str) -> None:
         """Take all that a plugin offers or, if any of it is faulty, none."""
+        if self.manager.is_registered(plugin) or self.manager.has_plugin(label):
+            raise PluginError(f"The plugin {label} is registered already.")
         try:
             self.manager.register(plugin, label)
             self.manager.check_pending()
+            if not self.manager.get_hookcallers(plugin):
+                raise PluginError("it implements no hook. Mark its hooks with @surrogate.hookimpl.")
             self.offers |= self._offers_of(plugin, label)
         except Exception as error:
-            if self.manager.get_plugin(label) is plugin:
-                self.manager.unregister(name=label)
+            self.manager.unregister(name=label)
             raise PluginError(f"The plugin {label} was left out: {error}") from error
 
     def discover(self, entry_points: Iterable[metadata.EntryPoint]) -> None:
-        """Load installed plugins. A faulty one is reported, and the others still work."""
+        """Load installed plugins. A faulty one joins the `problems`, and the others still work."""
         for entry in sorted(entry_points, key=lambda entry: _source(entry) != DISTRIBUTION):
             label = f"'{entry.name}' of {_source(entry)}"
             try:
-                self.add(entry.load(), label)
+                plugin = entry.load()
+            except (Exception, SystemExit) as error:
+                self.problems.append(f"The plugin {label} failed to import: {error!r}.")
+                continue
+            try:
+                self.add(plugin, label)
             except PluginError as error:
-                self._report(str(error))
-            except Exception as error:
-                self._report(f"The plugin {label} failed to import: {error!r}.")
+                self.problems.append(str(error))
 
     def component(self, name: str) -> type:
         """The component class of that name."""
@@ -82,12 +88,16 @@ class Registry:
         raise PluginError(" ".join([message, *self.problems]))
 
     def _offers_of(self, plugin: object, label: str) -> dict[str, Offer]:
-        offers = {}
+        offers: dict[str, Offer] = {}
         for hook in KINDS:
             for implementation in getattr(self.manager.hook, hook).get_hookimpls():
                 if implementation.plugin is plugin:
                     offers |= {n: Offer(c, label) for n, c in implementation.function().items()}
         for name, offer in offers.items():
+            if not isinstance(name, str) or name.startswith("core."):
+                raise PluginError(
+                    f"{name!r} cannot be a name. Use text, not starting with 'core.'."
+                )
             if name in self.offers:
                 owner = self.offers[name].plugin
                 raise PluginError(f"the name '{name}' belongs to the plugin {owner}. Rename it.")
@@ -95,21 +105,31 @@ class Registry:
                 raise PluginError(f"'{name}' is not an attrs class. Give it @attrs.frozen.")
         return offers
 
-    def _report(self, problem: str) -> None:
-        self.problems.append(problem)
-        warnings.warn(problem, SurrogateWarning, stacklevel=2)
-
 
 def _source(entry: metadata.EntryPoint) -> str:
     return entry.dist.name if entry.dist else entry.module
 
 
-@cache
+_loading = threading.RLock()
+_registries: list[Registry] = []  # none before the first use, then one
+
+
 def installed() -> Registry:
-    """The registry of this process, built at first use."""
-    registry = Registry()
-    registry.discover(metadata.entry_points(group=hooks.PROJECT))
-    return registry
+    """The registry of this process, built at first use.
+
+    Other threads wait for it. A plugin that asks during its own import sees those before it.
+    """
+    with _loading:
+        if not _registries:
+            _registries.append(registry := Registry())
+            try:
+                registry.discover(metadata.entry_points(group=hooks.PROJECT))
+            except KeyboardInterrupt:
+                _registries.clear()
+                raise
+            for problem in registry.problems:
+                warnings.warn(problem, SurrogateWarning, stacklevel=2)
+        return _registries[0]
 
 
 def register(plugin: object) -> None:
@@ -122,5 +142,7 @@ def unregister(plugin: object) -> None:
     """Take back what `register` added."""
     registry = installed()
     label = registry.manager.get_name(plugin)
+    if label is None:
+        raise PluginError(f"{plugin!r} is not registered.")
     registry.manager.unregister(plugin)
     registry.offers = {n: offer for n, offer in registry.offers.items() if offer.plugin != label}

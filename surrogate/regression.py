@@ -68,7 +68,7 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
             with self._context(self.checkpoint, (component, data)) as context:
                 fit = component.fit(samples, context)
             validation = Validation.of(fit, samples, rows, outputs)
-        self.fitted_ = Emulator(rows.source.inputs, fit.model, outputs, validation)
+            self.fitted_ = Emulator.of(rows.source.inputs, fit.model, outputs, validation)
         return self
 
     @property

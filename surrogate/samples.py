@@ -63,9 +63,8 @@ class Samples:
 
     def take(self, rows: Indices | Mask | slice) -> Self:
         """Some of the rows in memory, without the overflow."""
-        arrays = (self.x, self.y, self.weights, self.folds, self.runs)
-        x, y, weights, folds, runs = (array[rows] for array in arrays)
-        return type(self)(x, y, weights, folds, runs, self.layout)  # type: ignore[arg-type]
+        x, y, weights = self.x[rows], self.y[rows], self.weights[rows]
+        return type(self)(x, y, weights, self.folds[rows], self.runs[rows], self.layout)
 
     def head(self, count: int) -> Self:
         """A random subsample of at most `count` rows."""

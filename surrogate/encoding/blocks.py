@@ -13,7 +13,9 @@ from surrogate.arrays import Indices
 from surrogate.executor import Executor, call_serially
 
 Result = TypeVar("Result")
+CACHED_VALUES = 1 << 15
 BLOCK_VALUES = 1 << 20
+READ_VALUES = 1 << 23
 
 
 def is_dask(array: object) -> bool:
@@ -32,21 +34,31 @@ def ranges(count: int, step: int) -> list[slice]:
     return [slice(start, min(start + step, count)) for start in range(0, count, step)]
 
 
-def row_ranges(array: Any, values_per_row: int) -> list[slice]:
-    """Blocks of rows: Dask's own chunks, or else ones of a few megabytes."""
-    if is_dask(array):
-        edges = np.cumsum([0, *array.chunks[0]]).tolist()
-        return [slice(start, stop) for start, stop in pairwise(edges) if stop > start]
-    return ranges(array.shape[0], BLOCK_VALUES // max(values_per_row, 1))
+def row_parts(arrays: Sequence[Any], values_per_row: int) -> list[tuple[Any, ...]]:
+    """For each block of rows: its range, then a `window` on each of the arrays.
+
+    Blocks are a few megabytes, or Dask's own chunks unless those are very large.
+    """
+    parts = ranges(arrays[0].shape[0], BLOCK_VALUES // max(values_per_row, 1))
+    if distributed := [array for array in arrays if is_dask(array)]:
+        edges = np.cumsum([0, *max(distributed, key=lambda array: array.size).chunks[0]]).tolist()
+        parts = [
+            slice(start + part.start, start + part.stop)
+            for start, stop in pairwise(edges)
+            for part in ranges(stop - start, READ_VALUES // max(values_per_row, 1))
+        ]
+    return [(part, *(window(array, part) for array in arrays)) for part in parts]
 
 
-def window(array: Any, rows: slice | Indices, columns: slice | None = None) -> Any:
-    """A part of an array, cut along its first two axes, which `np.asarray` will read."""
+def window(array: Any, rows: slice | Indices, rest: tuple[slice, ...] = ()) -> Any:
+    """Rising rows of an array, cut by `rest` along the other axes. `np.asarray` will read them."""
     if array is None:
         return None
+    if not isinstance(rows, slice) and len(rows) == array.shape[0]:
+        rows = slice(None)
     if is_dask(array) or (isinstance(array, np.ndarray) and isinstance(rows, slice)):
-        return (array if columns is None else array[:, columns])[rows]
-    return _Window(array, rows, columns)
+        return array[(slice(None), *rest)][rows]
+    return _Window(array, rows, rest)
 
 
 @final
@@ -54,7 +66,7 @@ def window(array: Any, rows: slice | Indices, columns: slice | None = None) -> A
 class _Window:
     array: Any
     rows: slice | Indices
-    columns: slice | None
+    rest: tuple[slice, ...]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if isinstance(self.rows, slice) or isinstance(self.array, np.ndarray):
@@ -62,16 +74,17 @@ class _Window:
         # Files are slow to pick rows from, so read them in order and pick in memory.
         first = self._read(slice(0, 1))
         picked = np.empty((len(self.rows), *first.shape[1:]), dtype or first.dtype)
-        for part in ranges(self.array.shape[0], 8 * BLOCK_VALUES // max(first.size, 1)):
-            inside = np.flatnonzero((part.start <= self.rows) & (self.rows < part.stop))
-            if len(inside):
+        for part in ranges(self.array.shape[0], BLOCK_VALUES // max(first.size, 1)):
+            inside = slice(*np.searchsorted(self.rows, [part.start, part.stop]))
+            if inside.stop > inside.start:
                 picked[inside] = self._read(part)[self.rows[inside] - part.start]
         return picked
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return np.asarray, (np.asarray(self),)  # an open file cannot travel, but its values can
+
     def _read(self, rows: slice | Indices) -> NDArray[Any]:
-        if self.columns is None:
-            return np.asarray(self.array[rows])
-        return np.asarray(self.array[rows, self.columns])
+        return np.asarray(self.array[(rows, *self.rest) if self.rest else rows])
 
 
 def fold(

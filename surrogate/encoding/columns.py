@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from surrogate.arrays import Array, Indices
 from surrogate.encoding.blocks import is_lazy
+
+Categories: TypeAlias = tuple[tuple[str, ...] | None, ...]
 
 
 def column_names(data: Any) -> tuple[str, ...] | None:
@@ -33,6 +35,24 @@ def is_frame(data: Any) -> bool:
     return hasattr(data, "columns") and not is_lazy(data)
 
 
+def declared_categories(data: Any) -> Categories | None:
+    """A lazy table may list each column's sorted labels, and hold their numbers as its values."""
+    declared = getattr(data, "categories", None) if is_lazy(data) else None
+    return None if declared is None else tuple(tuple(each) if each else None for each in declared)
+
+
+def labelled(block: Any, names: Sequence[str] | None, categories: Categories | None) -> Any:
+    """Rows of a lazy table, with the names and labels that it declares."""
+    values = np.asarray(block)
+    if not (names or categories):
+        return values
+    columns = [
+        column if labels is None else np.array(labels)[column.astype(np.intp)]
+        for column, labels in zip(values.T, categories or [None] * values.shape[1], strict=True)
+    ]
+    return dict(zip(names or range(len(columns)), columns, strict=True))
+
+
 def as_array(data: Any, what: str) -> Any:
     """A numeric array. Large ones are neither read nor copied."""
     if hasattr(data, "tocsr"):
@@ -40,6 +60,11 @@ def as_array(data: Any, what: str) -> Any:
     if is_lazy(data):
         if data.dtype.kind not in "biufc":
             raise TypeError(f"{what} holds {data.dtype}. Give an array of numbers.")
+        if np.isnan(data.shape).any():
+            raise ValueError(
+                f"{what} is a Dask array of unknown shape {data.shape}. Call its "
+                "compute_chunk_sizes(), or to_dask_array(lengths=True) on its DataFrame."
+            )
         return data
     if isinstance(data, Mapping):
         data = np.column_stack(list(data.values()))
@@ -76,7 +101,10 @@ def labels_of(column: Any, name: str) -> NDArray[np.str_] | None:
 
 def as_text(column: Any, name: str) -> NDArray[np.str_]:
     """Labels as text, with 2.0 the same label as 2."""
-    values = np.atleast_1d(np.asarray(column)).tolist()
+    array = np.atleast_1d(np.asarray(column))
+    if array.dtype.kind == "U":
+        return array
+    values = array.tolist()
     for row, value in enumerate(values):
         if not isinstance(value, str) and str(value) in ("None", "nan", "<NA>", "NaT"):
             raise ValueError(

@@ -1,17 +1,30 @@
 """Proper orthogonal decomposition of the outputs, dropping next to nothing."""
 
 import operator
+import warnings
+from collections.abc import Callable
 from functools import partial
-from typing import final
+from typing import TypeAlias, final
 
 import attrs
 import numpy as np
 
 from surrogate.arrays import Array
+from surrogate.encoding import blocks
+from surrogate.encoding.groups import group_scales, guess_groups
 from surrogate.encoding.snapshots import Snapshots
+from surrogate.errors import SurrogateWarning
 
 LEFT_OUT = 1e-13  # of the variance: a little above what a Gram matrix can resolve
+LEFT_OUT_OF_LARGE = 1e-10  # a little above the rounding of single precision or of six digits
+LARGE = 1 << 24  # values in all the modes together
+LARGEST = 1 << 28
 ROUNDING = 1e-15  # an output whose spread is less, relative to its size, is constant
+PILOT_COLUMNS = 2048
+SPARE_AXES = 8
+
+Scaling: TypeAlias = Callable[[Array], Array]
+"""From the variance of each output to the factor that it gets."""
 
 
 @final
@@ -19,66 +32,138 @@ ROUNDING = 1e-15  # an output whose spread is less, relative to its size, is con
 class Compressed:
     """(y - mean) gain ≈ coordinates @ modes."""
 
-    modes: Array  # (r, m), orthonormal but for the rounding in `overlap`
-    overlap: Array  # (r, r): modes @ modes.T
+    affine: Array  # (1 + r, m): the mean, then the modes, which are orthonormal
+    variances: Array  # (m,)
+    gain: Array  # (m,)
     coordinates: Array  # (n, r)
     left_out: float  # a share of the variance
 
 
-def moments(snapshots: Snapshots, shares: Array) -> tuple[Array, Array]:
-    """The weighted mean and variance of each output."""
-    mean, variance = np.hstack(snapshots.fold(partial(_moments, shares), operator.add))
-    return mean, np.where(variance > (ROUNDING * mean) ** 2, variance, 0)
-
-
-def _moments(shares: Array, columns: slice, block: Array) -> list[Array]:
-    first = block[0].copy()
-    block -= first  # so that a constant's mean is exact
-    shift = shares @ block
-    block -= shift
-    return [np.array([first + shift, shares @ np.square(block, out=block)])]
-
-
-def compress(snapshots: Snapshots, shares: Array, mean: Array, gain: Array) -> Compressed:
+def compress(snapshots: Snapshots, shares: Array, scaling: Scaling) -> Compressed:
     """By the covariance of few outputs, or by Sirovich's method of snapshots for a wide field."""
-    scaled = partial(_scaled, mean, gain)
-    roots = np.sqrt(shares)
-    if not snapshots.is_wide:
-        y = snapshots.fold(scaled, operator.add)
-        _, axes, left_out = _leading(y.T @ (y * shares[:, None]))
-        return Compressed(axes.T.copy(), np.eye(axes.shape[1]), y @ axes, left_out)
-
-    def gram(columns: slice, block: Array) -> Array:
-        y = scaled(columns, block)
-        return y @ y.T
-
-    variances, axes, left_out = _leading(
-        snapshots.fold(gram, operator.add) * np.outer(roots, roots)
+    if snapshots.is_wide:
+        return _compress_wide(snapshots, shares, scaling)
+    y = snapshots.read()
+    mean, variances = _centre(y, shares)
+    gain = scaling(variances)
+    y *= gain
+    values, axes = _spectrum(y.T @ (y * shares[:, None]))
+    rank, left_out = _truncate(values, values.sum(), len(mean))
+    return Compressed(
+        np.vstack([mean, axes.T[:rank]]), variances, gain, y @ axes[:, :rank], left_out
     )
-    mixture = (axes * roots[:, None] / np.sqrt(variances)).T
-
-    def expand(columns: slice, block: Array) -> tuple[list[Array], Array]:
-        y = scaled(columns, block)
-        modes = mixture @ y
-        return [modes], np.vstack([modes @ modes.T, y @ modes.T])
-
-    pieces, products = snapshots.fold(expand, lambda a, b: (a[0] + b[0], a[1] + b[1]))
-    overlap, projections = np.split(products, [len(mixture)])
-    coordinates = np.linalg.solve(overlap, projections.T).T
-    return Compressed(np.hstack(pieces), overlap, coordinates, left_out)
 
 
-def _scaled(mean: Array, gain: Array, columns: slice, block: Array) -> Array:
+def _compress_wide(snapshots: Snapshots, shares: Array, scaling: Scaling) -> Compressed:
+    """Expand each column in a few *axes*, which are orthonormal combinations of the rows.
+
+    A sample of the columns usually shows all the axes, and then one pass does the work. Where it
+    misses some, the Gram matrix of all columns finds them. Rows count alike here, so that one of
+    tiny weight is still reproduced.
+    """
+    axes, width = _pilot_axes(snapshots, shares), snapshots.width
+    expansion = _expand(snapshots, shares, axes)
+    variances, squares, mean = expansion[:3].copy()
+    gain = scaling(variances)
+    total = float(squares @ gain**2)
+    values, vectors = _principal(expansion[3:], gain)
+    rank, left_out = _truncate(values, total, width)
+    if rank > len(values):
+        del expansion
+        values, axes = _spectrum(snapshots.fold(partial(_gram, mean, gain), operator.add))
+        rank, left_out = _truncate(values, values.sum(), width)
+        axes, vectors = axes[:, :rank], np.eye(rank)
+        expansion = _expand(snapshots, shares, axes)
+        expansion[3:] *= gain
+    if left_out > 2 * LEFT_OUT_OF_LARGE:
+        warnings.warn(
+            f"The outputs need more than the {rank} modes that fit in memory. The rest, "
+            f"{100 * left_out**0.5:.2g}% of the spread, is left out and adds to the stated errors.",
+            SurrogateWarning,
+            stacklevel=5,
+        )
+    sizes = np.sqrt(values[:rank])
+    mix_rows((vectors[:, :rank] / sizes).T, expansion[3:])
+    coordinates = axes @ vectors[:, :rank] * sizes
+    return Compressed(expansion[2 : 3 + rank], variances, gain, coordinates, left_out)
+
+
+def mix_rows(matrix: Array, rows: Array) -> None:
+    """Overwrite the first rows with `matrix @ rows`, with no second array of that size."""
+    for part in blocks.ranges(rows.shape[1], blocks.BLOCK_VALUES // max(len(rows), 1)):
+        rows[: len(matrix), part] = matrix @ rows[:, part]
+
+
+def _centre(block: Array, shares: Array) -> tuple[Array, Array]:
+    """Take away the weighted mean of each column; return it, and the variance."""
+    first = block[0].copy()
+    with np.errstate(over="ignore", invalid="ignore"):
+        block -= first  # so that a constant's mean is exact
+        shift = shares @ block
+        block -= shift
+        mean, variances = first + shift, shares @ block**2
+    if not np.isfinite(variances).all():
+        raise ValueError("y varies by more than 1e150, whose square overflows. Change its units.")
+    return mean, np.where(np.sqrt(variances) > ROUNDING * np.abs(mean), variances, 0)
+
+
+def _pilot_axes(snapshots: Snapshots, shares: Array) -> Array:
+    """(n, k), from a sample of the columns. There are none where that would save little."""
+    rows = len(shares)
+    count = max(PILOT_COLUMNS, 2 * rows)
+    if snapshots.width > 8 * count and np.isfinite(y := snapshots.sample(count)).all():
+        variances = _centre(y, shares)[1]
+        scales = group_scales(variances, guess_groups(variances, None))
+        y *= np.divide(1, scales, out=np.zeros_like(scales), where=variances > 0)
+        values, axes = _spectrum(y @ y.T)
+        rank = _truncate(values, values.sum(), snapshots.width)[0]
+        if rank < rows / 2:
+            return axes[:, : rank + SPARE_AXES]
+    return np.zeros((rows, 0))
+
+
+def _expand(snapshots: Snapshots, shares: Array, axes: Array) -> Array:
+    """(3 + k, m): each column's variance, sum of squares and mean, then its coefficients."""
+    expand = partial(_expand_block, shares, np.ascontiguousarray(axes.T))
+    return np.hstack(snapshots.fold(expand, operator.add))
+
+
+def _expand_block(shares: Array, axes: Array, columns: slice, block: Array) -> list[Array]:
+    mean, variances = _centre(block, shares)
+    return [np.vstack([variances, np.einsum("nm,nm->m", block, block), mean, axes @ block])]
+
+
+def _principal(coefficients: Array, gain: Array) -> tuple[Array, Array]:
+    """Scale the coefficients, and give the spectrum of their Gram matrix."""
+    coefficients *= gain
+    return _spectrum(coefficients @ coefficients.T)
+
+
+def _gram(mean: Array, gain: Array, columns: slice, block: Array) -> Array:
     block -= mean[columns]
     block *= gain[columns]
-    return block
+    return block @ block.T
 
 
-def _leading(gram: Array) -> tuple[Array, Array, float]:
-    """Falling eigenvalues, their vectors, and the share of the trace that is dropped."""
+def _spectrum(gram: Array) -> tuple[Array, Array]:
+    """Falling eigenvalues, and their vectors, each with its largest entry positive."""
     values, vectors = np.linalg.eigh(gram)
-    dropped = np.cumsum(np.maximum(values, 0)) / np.trace(gram)
-    count = int(np.searchsorted(dropped, LEFT_OUT))
-    values, vectors = values[count:][::-1], vectors[:, count:][:, ::-1]
-    signs = np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))])
-    return values, vectors * signs, float(dropped[count - 1]) if count else 0.0
+    if len(values):
+        # Of entries that tie but for rounding, as between two outputs, take the first.
+        largest = np.argmax(np.abs(vectors) > (1 - 1e-6) * np.abs(vectors).max(axis=0), axis=0)
+        vectors *= np.sign(vectors[largest, np.arange(len(values))])
+    return np.maximum(values[::-1], 0), vectors[:, ::-1]
+
+
+def _truncate(values: Array, total: float, width: int) -> tuple[int, float]:
+    """How many modes to keep, and the share of `total` that this drops.
+
+    If `values` hold too little of the total, the count is one more than there are.
+    """
+    if total == 0:
+        return 0, 0.0
+    tails = np.append(np.cumsum(values[::-1])[::-1], 0)
+    dropped = (tails + max(total - values.sum(), 0)) / total
+    exact, enough = (int(np.sum(dropped > share)) for share in (LEFT_OUT, LEFT_OUT_OF_LARGE))
+    rank = min(exact, max(enough, LARGE // width), max(LARGEST // width, 1))
+    return rank, float(dropped[min(rank, len(values))])

@@ -35,7 +35,7 @@ def guess_groups(variances: Array, names: tuple[str, ...] | None) -> Indices:
     if names is None:
         return by_size
     stems = [re.sub(r"[-+]?[\d.]+(e[-+]?\d+)?", "", name) for name in names]
-    return np.unique(stems, return_inverse=True)[1] * (by_size.max() + 1) + by_size
+    return np.unique(stems, return_inverse=True)[1] * (int(by_size.max()) + 1) + by_size
 
 
 def _groups_by_size(spreads: Array) -> Indices:

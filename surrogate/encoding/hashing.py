@@ -5,17 +5,16 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from surrogate.encoding.blocks import ranges
+from surrogate.encoding.blocks import CACHED_VALUES, ranges
 
 Keys: TypeAlias = NDArray[np.uint64]
-CACHED_VALUES = 1 << 15
 
 
 def scramble(bits: Keys) -> Keys:
     """The finaliser of SplitMix64 (Steele, Lea and Flood, 2014), less its last round."""
-    bits = bits ^ (bits >> 30)
+    bits = bits ^ (bits >> np.uint64(30))
     bits *= np.uint64(0xBF58476D1CE4E5B9)
-    bits ^= bits >> 27
+    bits ^= bits >> np.uint64(27)
     return bits
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from surrogate.arrays import Array
+from surrogate.encoding import blocks
 
 ASYMMETRY = 1e-8
 NULL = 1e-12  # of the matrix's norm: what rounding leaves of a vector in its null space
@@ -45,8 +46,10 @@ def as_matrix(given: Any, shape: tuple[int, ...], is_complex: bool) -> Any:
 
 
 def _spectrum(matrix: Any, rows: Array) -> tuple[Array, Array, Array]:
-    """Eigenvalues (0 where null) and eigenvectors of the Gram matrix of orthonormal rows, and it."""
-    gram = np.array([rows @ (matrix @ row) for row in rows]).reshape(len(rows), len(rows))
+    """For orthonormal rows: eigenvalues (0 where null), eigenvectors and their Gram matrix."""
+    gram = np.empty((len(rows), len(rows)))
+    for part in blocks.ranges(len(rows), 2 * blocks.READ_VALUES // rows.shape[1]):
+        gram[:, part] = rows @ (matrix @ rows[part].T)
     values, vectors = np.linalg.eigh(gram)
     # Rounding follows the entries that the rows meet, not a penalty on nodes that stay fixed.
     rounding = NULL * (np.einsum("ij,ij->j", rows, rows) @ abs(matrix).sum(axis=1))
@@ -78,13 +81,14 @@ def metric_on(matrix: Any, modes: Array, coordinates: Array) -> Array:
 
 def orthonormalize(matrix: Any, columns: Array) -> Array:
     """(m, q): Gram-Schmidt in the inner product (None is the Euclidean), less its null space."""
-    basis, triangle = np.linalg.qr(columns[:, columns.any(axis=0)])
-    basis = basis * np.where(np.diag(triangle) < 0, -1, 1)
+    unsigned, triangle = np.linalg.qr(columns[:, columns.any(axis=0)])
+    basis: Array = unsigned * np.where(np.diag(triangle) < 0, -1, 1)
     if matrix is None:
         return basis
     values, vectors, gram = _spectrum(matrix, basis.T)
     if not values.all():
-        return basis @ (vectors[:, values > 0] / np.sqrt(values[values > 0]))
+        basis = basis @ (vectors[:, values > 0] / np.sqrt(values[values > 0]))
+        gram = basis.T @ (matrix @ basis)
     for _ in range(2):  # the second pass removes the first one's rounding
         basis = basis @ np.linalg.inv(np.linalg.cholesky(gram)).T
         gram = basis.T @ (matrix @ basis)

@@ -6,14 +6,17 @@ from typing import Any, Self, final
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
 from surrogate.arrays import Array, Indices
 from surrogate.encoding import blocks
 from surrogate.encoding.columns import (
+    Categories,
     as_array,
     as_text,
     check_finite,
     column_names,
+    declared_categories,
     is_frame,
     labels_of,
 )
@@ -23,7 +26,6 @@ from surrogate.storage.flatten import stored_as
 MOST_INPUTS = 10_000
 MOST_CATEGORIES = 200
 ROUNDING = 1e-14  # a column that varies by less, relative to its size, is constant
-Categories = tuple[tuple[str, ...] | None, ...]
 
 
 @stored_as("inputs")
@@ -46,8 +48,11 @@ class InputCodec:
     def fit(cls, X: Any, weights: Any, executor: Executor) -> tuple[Self, Any]:
         """The codec and the table of the training inputs. Rows of zero weight set no range."""
         given = column_names(X)
-        categories = _find_categories(X) if is_frame(X) else None
-        table = _frame_table(X, _keys(X), categories) if categories else _array_table(X)
+        if is_frame(X):
+            categories: Categories | None = _find_categories(X)
+            table = _frame_table(X, _keys(X), categories) if categories else _array_table(X)
+        else:
+            categories, table = declared_categories(X), _array_table(X)
         rows, width = table.shape
         _check_size(rows, width)
         names = given or tuple(f"x{number}" for number in range(1, width + 1))
@@ -55,10 +60,7 @@ class InputCodec:
             raise ValueError(
                 f"sample_weight has shape {weights.shape}, but X has {rows} rows. Give one each."
             )
-        parts = [
-            (part, blocks.window(table, part), blocks.window(weights, part))
-            for part in blocks.row_ranges(table, width)
-        ]
+        parts = blocks.row_parts((table, weights), width)
         low, high = blocks.fold(partial(_extent, given or range(width)), _widest, parts, executor)
         if np.isinf(low).any():
             raise ValueError("Every sample weight is zero. Give at least one row a positive one.")
@@ -135,6 +137,11 @@ class InputCodec:
         distance: Array = np.linalg.norm(beyond * self.gain, axis=1)
         return distance
 
+    def check(self) -> None:
+        """Raise if the parts do not fit together."""
+        if {self.low.shape, self.high.shape, (len(self.categories),)} != {(len(self.names),)}:
+            raise ValueError("its arrays disagree on the number of inputs")
+
     def _convert(self, X: Any) -> Array:
         names = column_names(X) if self.named else None
         if names and (missing := [name for name in self.names if name not in names]):
@@ -210,7 +217,8 @@ def _as_matrix(array: Any) -> Any:
     if len(array.shape) != 2:
         raise ValueError(
             f"X has shape {array.shape}, but needs a row for each run and a column for each "
-            "input. Reshape your data: X.reshape(-1, 1) for one input, X.reshape(1, -1) for one run."
+            "input. Reshape your data: X.reshape(-1, 1) for one input, X.reshape(1, -1) for "
+            "one run."
         )
     return array
 
@@ -240,9 +248,12 @@ def _extent(columns: Sequence[str] | range, part: slice, block: Any, weights: An
                 "Weights cannot be negative: use 0 to leave a row out."
             )
         table = table[weights > 0]
-    by_input = np.ascontiguousarray(table.T)  # NumPy reduces short rows slowly
-    return np.array([by_input.min(axis=1, initial=np.inf), by_input.max(axis=1, initial=-np.inf)])
+    extent = np.outer([np.inf, -np.inf], np.ones(table.shape[1]))
+    for piece in blocks.ranges(len(table), max(blocks.CACHED_VALUES // table.shape[1], 256)):
+        by_input = np.ascontiguousarray(table[piece].T)  # NumPy reduces short rows slowly
+        extent = _widest(extent, np.array([by_input.min(axis=1), by_input.max(axis=1)]))
+    return extent
 
 
-def _widest(first: Array, second: Array) -> Array:
+def _widest(first: Array, second: Array) -> NDArray[np.float64]:
     return np.array([np.minimum(first[0], second[0]), np.maximum(first[1], second[1])])

@@ -1,20 +1,22 @@
 """The output codec: fields of any shape and unit on one side, a few coordinates on the other."""
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self, final
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from surrogate.arrays import Array
+from surrogate.arrays import Array, Indices
 from surrogate.encoding import blocks, groups, inner_product
 from surrogate.encoding.columns import as_array
-from surrogate.encoding.compression import compress, moments
+from surrogate.encoding.compression import compress, mix_rows
 from surrogate.encoding.snapshots import Snapshots, read_snapshots
 from surrogate.models import Subspace
 from surrogate.storage.flatten import stored_as
+
+WIDE = 1 << 16  # values in all the modes together
 
 
 @stored_as("outputs")
@@ -30,7 +32,7 @@ class OutputCodec:
     shape: tuple[int, ...]  # of one row of the user's y
     is_complex: bool
     names: tuple[str, ...] | None
-    affine: Array  # (r + 1, m): the modes, then the mean, so that decoding is one product
+    affine: Array  # (1 + r, m): the mean, then the modes, so that decoding is one product
     spread: Array  # (m,): the standard deviation of each output
     gain: Array  # (m,): one over the scale of its group; 0 for a constant
     matrix: Any  # the inner product, sparse (m, m); None for the Euclidean
@@ -46,44 +48,37 @@ class OutputCodec:
         given_groups: Any,
     ) -> tuple[Self, Array]:
         """The codec, and z for the snapshots."""
-        shape, is_complex = snapshots.outputs.shape[1:], snapshots.outputs.dtype.kind == "c"
+        shape, is_complex = tuple(snapshots.outputs.shape[1:]), snapshots.outputs.dtype.kind == "c"
         matrix = None
         if given_product is not None:
             matrix = inner_product.as_matrix(given_product, shape, is_complex)
+        labels = None if given_groups is None else groups.given_groups(given_groups, shape)
+        if labels is None and matrix is not None:
+            labels = np.zeros(math.prod(shape), dtype=np.intp)
         shares = weights / weights.sum()
-        mean, variances = moments(snapshots, shares)
+        pod = compress(snapshots, shares, partial(_gain, labels, names, is_complex))
 
-        per_output = variances.reshape(math.prod(shape), -1).sum(axis=1)
-        if given_groups is not None:
-            labels = groups.given_groups(given_groups, shape)
-        elif matrix is None:
-            labels = groups.guess_groups(per_output, names)
-        else:
-            labels = np.zeros(len(per_output), dtype=np.intp)
-        scale = np.repeat(groups.group_scales(per_output, labels), 2 if is_complex else 1)
-        gain = np.divide(1, scale, out=np.zeros_like(scale), where=variances > 0)
-
-        affine, z, left_out = np.vstack([0 * mean, mean]), np.zeros((len(shares), 1)), 0.0
-        if variances.any():
-            pod = compress(snapshots, shares, mean, gain)
-            metric = pod.overlap
+        affine = pod.affine
+        if len(affine) > 1:
+            metric: Array = np.eye(len(affine) - 1)
             if matrix is not None:
-                metric = inner_product.metric_on(matrix, pod.modes, pod.coordinates)
+                metric = inner_product.metric_on(matrix, affine[1:], pod.coordinates)
             z, unmix = _whiten(pod.coordinates, metric, shares)
-            affine, left_out = np.empty((len(unmix) + 1, len(mean))), pod.left_out
-            np.matmul(unmix, pod.modes, out=affine[:-1])
-            affine[:-1] *= scale
-            affine[-1] = mean
-        spread = np.sqrt(variances)
-        return cls(tuple(shape), is_complex, names, affine, spread, gain, matrix, left_out), z
+            mix_rows(unmix, affine[1:])
+            affine[1:] *= _reciprocal(pod.gain)
+        else:  # constant outputs still get a coordinate
+            affine, z = np.vstack([affine, np.zeros_like(affine)]), np.zeros((len(shares), 1))
+        spread = np.sqrt(pod.variances)
+        return cls(shape, is_complex, names, affine, spread, pod.gain, matrix, pod.left_out), z
 
     @property
     def modes(self) -> Array:
-        return self.affine[:-1]
+        return self.affine[1:]
 
     @property
     def mean(self) -> Array:
-        return self.affine[-1]
+        mean: Array = self.affine[0]
+        return mean
 
     @cached_property
     def _encoder(self) -> Array:
@@ -98,9 +93,14 @@ class OutputCodec:
 
     def decode(self, z: Array) -> Array:
         """z -> (n, m)."""
-        extended = np.ones((len(z), len(self.affine)))
-        extended[:, :-1] = z
-        return extended @ self.affine
+        count = z.shape[1]
+        if (
+            self.affine.size >= WIDE
+        ):  # modes that the model does not use come last, and cost nothing
+            count = int(np.flatnonzero(z.any(axis=0)).max(initial=-1)) + 1
+        extended = np.ones((len(z), 1 + count))
+        extended[:, 1:] = z[:, :count]
+        return extended @ self.affine[: 1 + count]
 
     def flatten(self, Y: Any) -> Array:
         """The user's (n, ...) -> (n, m)."""
@@ -145,6 +145,20 @@ class OutputCodec:
         """The nearest points of a lifted patch, in the user's inner product."""
         duals = lifted.modes if self.matrix is None else self.matrix @ lifted.modes
         return (flat - lifted.mean) @ duals @ lifted.modes.T + lifted.mean
+
+
+def _gain(
+    labels: Indices | None, names: tuple[str, ...] | None, is_complex: bool, variances: Array
+) -> Array:
+    parts = 2 if is_complex else 1
+    per_output = variances.reshape(-1, parts).sum(axis=1)
+    if labels is None:
+        labels = groups.guess_groups(per_output, names)
+    return _reciprocal(np.repeat(groups.group_scales(per_output, labels), parts) * (variances > 0))
+
+
+def _reciprocal(values: Array) -> Array:
+    return np.divide(1, values, out=np.zeros_like(values), where=values > 0)
 
 
 def _whiten(coordinates: Array, metric: Array, shares: Array) -> tuple[Array, Array]:

@@ -32,7 +32,7 @@ def label_runs(x: Array, given: Indices | None) -> Indices:
 def _close_pairs(x: Array) -> Indices:
     """(2, pairs). Close rows are neighbours along any line, so sorting on one finds them."""
     rows, width = x.shape
-    varying = max(np.count_nonzero(x[:1000].any(axis=0)), 1)
+    varying = max(int(x[:1000].any(axis=0).sum()), 1)
     tolerance = CLOSENESS * rows ** (-1 / varying)
     lines = np.random.default_rng(0).standard_normal((width, 2))
     along, across = (x @ (lines / np.abs(lines).sum(axis=0))).T

@@ -1,12 +1,14 @@
 """Outputs of any shape, real or complex, read as the columns of one real matrix."""
 
+import itertools
 import math
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial, reduce
 from typing import Any, TypeVar, final
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
 from surrogate.arrays import Array, Indices
 from surrogate.encoding import blocks
@@ -14,7 +16,6 @@ from surrogate.encoding.columns import check_finite
 from surrogate.executor import Executor
 
 Result = TypeVar("Result")
-LEAST_COLUMNS = 1024  # in a block: fewer would starve the matrix products
 
 
 def count_outputs(outputs: Any) -> int:
@@ -55,27 +56,78 @@ class Snapshots:
     def is_wide(self) -> bool:
         return self.width > len(self.rows)
 
+    def read(self) -> Array:
+        """All of them, (n, m), in a new array."""
+        return read_snapshots(self._read(()), self.rows)
+
+    def sample(self, count: int) -> Array:
+        """About `count` columns, spread evenly along the longest axis, and unchecked."""
+        # A prime step does not fall in with the lines of a structured mesh.
+        step = next(filter(_is_prime, itertools.count(max(self.width // count, 2))))
+        axis = int(np.argmax(self.outputs.shape[1:]))
+        return read_snapshots(self._read((*[slice(None)] * axis, slice(None, None, step))))
+
     def fold(
         self,
         function: Callable[[slice, Array], Result],
         combine: Callable[[Result, Result], Result],
     ) -> Result:
         """Combine `function(columns, block)` over blocks of columns. It may overwrite the block."""
-        parts = [(slice(0, self.width), blocks.window(self.outputs, self.rows))]
-        if self.is_wide and len(self.outputs.shape) > 1:
-            length = self.outputs.shape[1]
-            depth = self.width // length
-            step = max(2 * blocks.BLOCK_VALUES // len(self.rows), LEAST_COLUMNS) // depth
-            parts = [
-                (slice(p.start * depth, p.stop * depth), blocks.window(self.outputs, self.rows, p))
-                for p in blocks.ranges(length, step)
-            ]
-        return blocks.fold(partial(_apply, function, self.rows), combine, parts, self.executor)
+        rising, places = self._order
+        depth = self.width // math.prod(self.outputs.shape[1:])
+        parts = [
+            (first * depth, blocks.window(self.outputs, rising, box))
+            for first, box in _boxes(self.outputs.shape[1:], blocks.READ_VALUES // len(rising))
+        ]
+        apply = partial(_apply, function, combine, self.rows, places)
+        return blocks.fold(apply, combine, parts, self.executor)
+
+    @cached_property
+    def _order(self) -> tuple[Indices, Indices]:
+        """The rows in the order in which they are stored, and where each of ours is in that."""
+        if len(self.rows) == self.outputs.shape[0]:
+            return np.arange(len(self.rows)), self.rows
+        return np.unique(self.rows, return_inverse=True)
+
+    def _read(self, box: tuple[slice, ...]) -> NDArray[Any]:
+        rising, places = self._order
+        return np.asarray(blocks.window(self.outputs, rising, box)).take(places, axis=0)
+
+
+def _is_prime(number: int) -> bool:
+    return all(number % factor for factor in range(2, math.isqrt(number) + 1))
+
+
+def _boxes(shape: tuple[int, ...], size: int) -> Iterator[tuple[int, tuple[slice, ...]]]:
+    """Cut a shape into boxes of at most `size` entries that follow each other in C order."""
+    depth = math.prod(shape[1:])
+    if not shape:
+        yield 0, ()
+    elif depth <= size:
+        yield from (
+            (part.start * depth, (part,)) for part in blocks.ranges(shape[0], size // depth)
+        )
+    else:
+        for index in range(shape[0]):
+            for first, box in _boxes(shape[1:], size):
+                yield index * depth + first, (slice(index, index + 1), *box)
 
 
 def _apply(
-    function: Callable[[slice, Array], Result], rows: Indices, columns: slice, block: Any
+    function: Callable[[slice, Array], Result],
+    combine: Callable[[Result, Result], Result],
+    rows: Indices,
+    places: Indices,
+    first: int,
+    box: Any,
 ) -> Result:
-    values = read_snapshots(block, rows, columns.start)
-    # Picking rows has made a copy, unless Dask holds the block for other tasks too.
-    return function(columns, values.copy() if isinstance(block, np.ndarray) else values)
+    """Files are quick to read in long stretches, and arithmetic is quick in short ones."""
+    values = np.asarray(box).reshape(len(rows), -1)
+    depth = 2 if values.dtype.kind == "c" else 1
+
+    def on(part: slice) -> Result:
+        columns = slice(first + depth * part.start, first + depth * part.stop)
+        return function(columns, read_snapshots(values[places, part], rows, columns.start))
+
+    step = max(4 * blocks.CACHED_VALUES // len(rows), len(rows) // 2)
+    return reduce(combine, map(on, blocks.ranges(values.shape[1], step)))

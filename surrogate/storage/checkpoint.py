@@ -6,21 +6,17 @@ import os
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, final
 
 import numpy as np
 
 from surrogate.errors import FileFormatError
-from surrogate.models import Fit, Subspace
 from surrogate.storage import hdf5
-from surrogate.storage.flatten import flatten, stored_as
+from surrogate.storage.flatten import flatten
 
 WRITING_SHARE = 0.1  # of the time, at most, goes into writing
-
-stored_as("fit")(Fit)
-stored_as("subspace")(Subspace)
 
 
 def fingerprint(job: object) -> str:
@@ -43,9 +39,13 @@ class Checkpoint:
         self._next_write = 0.0
         if Path(file).exists() and Path(file).stat().st_size:
             saved = hdf5.read(file, "checkpoint")
-            if saved["job"] == job:
-                self._entries = dict(saved["entries"])
-            elif not saved["finished"]:
+            try:
+                other, finished, entries = saved["job"], saved["finished"], dict(saved["entries"])
+            except (KeyError, TypeError, ValueError) as error:
+                raise hdf5.damaged(file, error) from error
+            if other == job:
+                self._entries = entries
+            elif entries and not finished:
                 raise FileFormatError(
                     f"The checkpoint {file} holds an unfinished fit of other data or settings. "
                     "Repeat that fit to resume it, delete the file, or name another one."
@@ -66,7 +66,8 @@ class Checkpoint:
         entries = tuple(self._entries.items())
         saved = {"job": self._job, "finished": finished, "entries": entries}
         hdf5.write(self._file, "checkpoint", saved)
-        self._next_write = began + (time.monotonic() - began) / WRITING_SHARE
+        if entries:
+            self._next_write = began + (time.monotonic() - began) / WRITING_SHARE
 
 
 @contextmanager
@@ -76,9 +77,11 @@ def checkpointing(file: str | os.PathLike[str] | None, job: object) -> Iterator[
         yield None
         return
     checkpoint = Checkpoint(file, fingerprint(job))
+    checkpoint.write(finished=False)  # a path that cannot be written fails now, not after the fit
     try:
         yield checkpoint
     except BaseException:
-        checkpoint.write(finished=False)
+        with suppress(OSError, TypeError):  # the first error is the one to tell
+            checkpoint.write(finished=False)
         raise
     checkpoint.write(finished=True)

@@ -12,11 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surrogate.errors import PluginError
+from surrogate.models import Fit, Subspace
 from surrogate.registry import installed
 
 Json: TypeAlias = Any
 Class = TypeVar("Class", bound=type)
-_CORE: dict[str, type] = {}
+_CORE: dict[str, type] = {"core.fit": Fit, "core.subspace": Subspace}
 
 
 def stored_as(name: str) -> Callable[[Class], Class]:
@@ -47,10 +48,12 @@ class _Flattener:
         self._names = {cls: name for name, cls in _classes().items()}
 
     def visit(self, value: Any, where: str) -> Json:
-        if isinstance(value, np.generic) and value.dtype.kind in "biufU":
+        if isinstance(value, np.generic) and value.dtype.kind in "biufcU":
             value = value.item()
         if value is None or isinstance(value, bool | int | float | str):
             return value
+        if isinstance(value, complex):
+            return {"complex": [value.real, value.imag]}
         if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
             if self._numbers.setdefault(id(value), len(self.arrays)) == len(self.arrays):
                 self.arrays.append(value)
@@ -87,6 +90,8 @@ def rebuild(data: Json, arrays: Sequence[NDArray[Any]]) -> Any:
                 return tuple(map(visit, node))
             case {"array": int(number)}:
                 return arrays[number]
+            case {"complex": [real, imaginary]}:
+                return complex(real, imaginary)
             case {"dict": dict(items)}:
                 return {key: visit(item) for key, item in items.items()}
             case {"class": str(name), "fields": dict(fields)}:

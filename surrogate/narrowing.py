@@ -1,0 +1,81 @@
+"""After a fit of a wide field: pay only for the modes that the model uses.
+
+The output codec keeps nearly all of the snapshots, and a model may then predict in a small part of
+that space. Turning the coordinates so that this part comes first makes decoding a thin product,
+and lets the file drop the rest.
+"""
+
+from collections.abc import Sequence
+from typing import final
+
+import attrs
+import numpy as np
+
+from surrogate.arrays import Array, Indices
+from surrogate.encoding.inputs import InputCodec
+from surrogate.encoding.outputs import WIDE, OutputCodec
+from surrogate.models import Description, Model, Subspace
+from surrogate.storage.flatten import stored_as
+from surrogate.validation import Validation
+
+SPARE_VALUES = 1 << 22  # in the modes that are kept only to draw the examples' true outputs
+ROUNDING = 1e-11
+
+
+@stored_as("narrowed")
+@final
+@attrs.frozen(eq=False)
+class Narrowed(Model):
+    """A model in turned coordinates, of which it uses the first few."""
+
+    model: Model
+    axes: Array  # (r, k): orthonormal columns, then zero ones
+
+    def predict(self, x: Array) -> Array:
+        return self.model.predict(x) @ self.axes
+
+    def gradient(self, x: Array) -> Array:
+        return self.axes.T @ self.model.gradient(x)
+
+    def spread(self, x: Array) -> Array:
+        return self.model.spread(x)
+
+    def subspaces(self) -> Sequence[Subspace]:
+        return [Subspace(s.mean @ self.axes, self.axes.T @ s.modes) for s in self.model.subspaces()]
+
+    def locate(self, x: Array) -> Indices:
+        return self.model.locate(x)
+
+    def describe(self, names: Sequence[str]) -> Description:
+        return self.model.describe(names)
+
+
+def narrow(
+    inputs: InputCodec, model: Model, outputs: OutputCodec, validation: Validation
+) -> tuple[Model, OutputCodec, Validation]:
+    """The same predictions, intervals and bases, from fewer modes where that is possible."""
+    examples = validation.examples
+    if outputs.affine.size < WIDE or not (subspaces := model.subspaces()):
+        return model, outputs, validation
+    spanning = np.hstack([np.column_stack([s.mean, s.modes]) for s in subspaces])
+    turn, sizes, _ = np.linalg.svd(spanning, full_matrices=spanning.shape[1] < len(spanning))
+    used, unused = np.hsplit(turn, [max(int(np.sum(sizes > ROUNDING)), 1)])
+    strays = model.predict(inputs.encode(examples.table)) @ unused
+    if 8 * unused.shape[1] < len(turn) or np.abs(strays).max() > 100 * ROUNDING:
+        return model, outputs, validation
+
+    remainder = examples.z @ unused
+    energies, directions = np.linalg.eigh(remainder.T @ remainder / len(remainder))
+    dropped = max(len(energies) - SPARE_VALUES // len(outputs.mean), 0)
+    spare = unused @ directions[:, dropped:][:, ::-1]
+    kept = np.hstack([used, spare])
+    affine = np.empty((1 + kept.shape[1], len(outputs.mean)))
+    affine[0] = outputs.mean
+    np.matmul(kept.T, outputs.modes, out=affine[1:])
+    left_out = outputs.left_out + max(float(energies[:dropped].sum()), 0)
+    examples = attrs.evolve(examples, z=examples.z @ kept, residuals=examples.residuals @ kept)
+    return (
+        Narrowed(model, np.hstack([used, np.zeros_like(spare)])),
+        attrs.evolve(outputs, affine=affine, left_out=left_out),
+        attrs.evolve(validation, examples=examples),
+    )
