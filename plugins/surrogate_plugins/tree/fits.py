@@ -1,0 +1,96 @@
+"""Fits of leaves and of forks, with residuals and spreads that are held out."""
+
+from typing import final
+
+import attrs
+import numpy as np
+
+from surrogate import Array, Context, Fit, Gate, LocalModel, Samples
+from surrogate_plugins.tree.children import Child, merit, routed_errors, share_of
+from surrogate_plugins.tree.model import Fork, Leaf, SplitRecord, ramp
+
+LEAST_LEVEL = 1e-10
+BLENDED_ROWS = (0.003, 0.01, 0.03, 0.1, 0.3)  # the shares of rows that a blend may reach
+BLEND_GAIN = 0.01  # a blend costs a second prediction, so it has to gain this much
+
+
+@final
+@attrs.frozen(eq=False)
+class Split:
+    """A gate, how it shares a node's rows, and how it would route each if that were held out."""
+
+    gate: Gate
+    shares: Array  # (2, n)
+    log_odds: Array  # (n,), held out
+    doubt: Array  # (n,), held out
+
+    def part(self, samples: Samples, side: int) -> Samples:
+        """The rows of one child."""
+        rows = share_of(samples, self.shares[side])
+        if samples.overflow is None:
+            return rows
+        gate = self.gate
+        routed = samples.transform(lambda chunk: chunk.take((gate.log_odds(chunk.x) > 0) == side))
+        return attrs.evolve(rows, overflow=routed.overflow)
+
+
+def sigma(fit: Fit, samples: Samples) -> float:
+    """The held-out RMS error, with what compression left out, over the outputs' deviation."""
+    return float(np.sqrt(fit.error(samples) + samples.layout.left_out))
+
+
+def fit_leaf(model: LocalModel, samples: Samples, context: Context, *, own_box: bool) -> Fit:
+    """Fit a local model; with `own_box`, to inputs that are stretched to fill the unit box."""
+    origin, zoom = np.zeros(samples.x.shape[1]), np.ones(samples.x.shape[1])
+    if own_box:
+        origin, extent = samples.x.min(axis=0), np.ptp(samples.x, axis=0)
+        zoom = 1 / np.where(extent > 1e-12, extent, 1)
+        layout = attrs.evolve(samples.layout, span=samples.layout.span / zoom)
+        samples = samples.transform(
+            lambda rows: attrs.evolve(rows, x=(rows.x - origin) * zoom, layout=layout)
+        )
+    fit = model.fit(samples, context)
+    squares, spread = np.sum(fit.residuals**2, axis=1), fit.held_out_spread(samples)
+    level, levels = _levels(squares / spread**2, samples.weights)
+    variance = float(np.average(squares, weights=samples.weights)) / samples.y.shape[1]
+    leaf = Leaf(fit.model, origin, zoom, level, variance, len(samples), sigma(fit, samples))
+    return attrs.evolve(fit, model=leaf, spread=levels * spread)
+
+
+def _levels(squares: Array, weights: Array) -> tuple[float, Array]:
+    """The root of the weighted mean: of all rows, and of all but each one in turn."""
+    total, mass = weights @ squares, weights.sum()
+    others = np.maximum(total - weights * squares, 0) / np.maximum(mass - weights, 1e-12 * mass)
+    return float(np.sqrt(total / mass)) + LEAST_LEVEL, np.sqrt(others) + LEAST_LEVEL
+
+
+def join(
+    split: Split, low: Fit, high: Fit, record: SplitRecord, samples: Samples, blend: bool | None
+) -> Fit:
+    """The fit of a fork, from those of its sides. Rows go where the held-out gate sends them."""
+    children = Child(low, split.shares[0] > 0), Child(high, split.shares[1] > 0)
+    z, is_high = split.log_odds, split.log_odds > 0
+    blends = low.losses is None if blend is None else blend
+    reaches = [float(r) for r in np.quantile(np.abs(z), BLENDED_ROWS)] if blends else [0.0]
+    near = (np.abs(z) < max(reaches)) | (split.doubt > 0)
+    below = children[0].residuals(samples, near | ~is_high)
+    gap = children[1].residuals(samples, near | is_high) - below
+
+    def residuals(reach: float) -> Array:
+        return below + ramp(z, reach)[:, None] * gap
+
+    def error(reach: float) -> float:
+        squares = np.sum(residuals(reach) ** 2, axis=1)
+        if blend:
+            return float(samples.weights @ squares)
+        return merit(squares, samples, low) * (1 + BLEND_GAIN * (reach > 0))
+
+    reach = min(reaches if blend else [0.0, *reaches], key=error) if blends else 0.0
+    own = np.where(
+        is_high, children[1].spread(samples, is_high), children[0].spread(samples, ~is_high)
+    )
+    spread = np.sqrt(own**2 + split.doubt * np.einsum("nm,nm->n", gap, gap))
+    losses = None if low.losses is None else routed_errors(children, is_high, samples)
+    assert isinstance(low.model, Leaf | Fork) and isinstance(high.model, Leaf | Fork)
+    fork = Fork(split.gate, low.model, high.model, reach, record)
+    return Fit(fork, residuals(reach), spread, losses)

@@ -1,0 +1,208 @@
+"""A fitted tree: a leaf, or a fork with a tree on either side."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TypeAlias, TypeVar, final
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from surrogate import Array, Description, Gate, Indices, Mask, Model, Subspace
+from surrogate_plugins.tree.printout import Outline
+
+Scalar = TypeVar("Scalar", bound=np.generic)
+LEAST_DOUBT = 1e-3  # a gate that errs less often than this is taken at its word
+
+
+def sigmoid(z: Array) -> Array:
+    probability: Array = 0.5 + 0.5 * np.tanh(0.5 * z)
+    return probability
+
+
+def ramp(z: Array, reach: float) -> Array:
+    """The high side's share of a prediction: a cubic from 0 at -reach to 1 at reach, or a step.
+
+    Unlike the sigmoid it ends, so that most rows need one leaf only.
+    """
+    if not reach:
+        return (z > 0).astype(float)
+    t = np.clip(0.5 + 0.5 * z / reach, 0, 1)
+    return t * t * (3 - 2 * t)
+
+
+def doubt(calibrated_log_odds: Array) -> Array:
+    """The chance that the less probable side is the right one."""
+    return np.maximum(sigmoid(-np.abs(calibrated_log_odds)) - LEAST_DOUBT, 0)
+
+
+@final
+@attrs.frozen(eq=False)
+class Leaf(Model):
+    """A local model, fitted in a unit box of its own: u = (x - origin) zoom."""
+
+    model: Model
+    origin: Array  # (d,)
+    zoom: Array  # (d,)
+    level: float  # the held-out error that one unit of the model's spread stands for
+    variance: float  # held out, per output
+    rows: int
+    sigma: float
+
+    def predict(self, x: Array) -> Array:
+        return self.model.predict(self._inside(x))
+
+    def gradient(self, x: Array) -> Array:
+        return self.model.gradient(self._inside(x)) * self.zoom
+
+    def spread(self, x: Array) -> Array:
+        return self.level * self.model.spread(self._inside(x))
+
+    def log_density(self, x: Array, y: Array, variance: float) -> Array:
+        return self.model.log_density(self._inside(x), y, self.variance)
+
+    def subspaces(self) -> Sequence[Subspace]:
+        return self.model.subspaces()
+
+    def locate(self, x: Array) -> Indices:
+        return self.model.locate(self._inside(x))
+
+    def leaf_probabilities(self, x: Array) -> Array:
+        return np.ones((len(x), 1))
+
+    def describe(self, names: Sequence[str]) -> Description:
+        return self.enter(Outline(names), None).description()
+
+    def enter(self, outline: Outline, parent: int | None) -> Outline:
+        outline.add_leaf(parent, self.rows, self.sigma, self.model)
+        return outline
+
+    def _inside(self, x: Array) -> Array:
+        return (x - self.origin) * self.zoom
+
+
+@final
+@attrs.frozen(eq=False)
+class SplitRecord:
+    """What a split found and achieved when it was made."""
+
+    rows: int
+    sigma: float  # before the split
+    sigma_ratio: float  # after it, over before
+    mcr: float
+    mcr_bound: float
+    input_weights: Array  # (d,), summing to 1
+    start: str
+
+
+@final
+@attrs.frozen(eq=False)
+class Fork(Model):
+    """Sends a row to `high` where the gate's log-odds are positive, and blends within `reach`."""
+
+    gate: Gate
+    low: "Tree"
+    high: "Tree"
+    reach: float  # in log-odds
+    record: SplitRecord
+
+    def predict(self, x: Array) -> Array:
+        z = self.gate.log_odds(x)
+        if not self.reach:
+            return _route(z > 0, x, self.low.predict, self.high.predict)
+        return _blend(ramp(z, self.reach), x, self.low.predict, self.high.predict)
+
+    def gradient(self, x: Array) -> Array:
+        z = self.gate.log_odds(x)
+        slopes = _blend(ramp(z, self.reach), x, self.low.gradient, self.high.gradient)
+        if (near := np.abs(z) < self.reach).any():
+            steepness = 0.75 * (1 - (z[near] / self.reach) ** 2) / self.reach
+            turn = steepness[:, None] * self.gate.gradient(x[near])
+            slopes[near] += self._gap(x[near])[:, :, None] * turn[:, None]
+        return slopes
+
+    def spread(self, x: Array) -> Array:
+        """The side's own, and the two sides' disagreement as far as the gate is in doubt."""
+        variance = _route(self.gate.log_odds(x) > 0, x, self.low.spread, self.high.spread) ** 2
+        chance = doubt(self.gate.calibrated_log_odds(x))
+        if (near := chance > 0).any():
+            variance[near] += chance[near] * np.sum(self._gap(x[near]) ** 2, axis=1)
+        return np.sqrt(variance)
+
+    def log_density(self, x: Array, y: Array, variance: float) -> Array:
+        """Of the mixture, Σ P(leaf | x) P(y | leaf, x). Every leaf takes part."""
+        z = self.gate.calibrated_log_odds(x)
+        low = self.low.log_density(x, y, variance) - np.logaddexp(0, z)
+        high = self.high.log_density(x, y, variance) - np.logaddexp(0, -z)
+        density: Array = np.logaddexp(low, high)
+        return density
+
+    def leaf_probabilities(self, x: Array) -> Array:
+        """(n, d) -> (n, leaves): P(leaf | x), with the low side's leaves first."""
+        high = sigmoid(self.gate.calibrated_log_odds(x))[:, None]
+        return np.hstack(
+            [(1 - high) * self.low.leaf_probabilities(x), high * self.high.leaf_probabilities(x)]
+        )
+
+    def subspaces(self) -> Sequence[Subspace]:
+        return self._subspaces
+
+    def locate(self, x: Array) -> Indices:
+        if not self._subspaces:
+            return super().locate(x)
+        first = len(self.low.subspaces()) or 1
+        high = self.gate.log_odds(x) > 0
+        return _route(high, x, self.low.locate, self.high.locate) + first * high
+
+    def describe(self, names: Sequence[str]) -> Description:
+        return self.enter(Outline(names), None).description()
+
+    def enter(self, outline: Outline, parent: int | None) -> Outline:
+        """Add this node to the outline, and then all below it."""
+        number = outline.add_fork(parent, attrs.asdict(self.record), self.gate, self.reach > 0)
+        return self.high.enter(self.low.enter(outline, number), number)
+
+    @cached_property
+    def _subspaces(self) -> tuple[Subspace, ...]:
+        low, high = self.low.subspaces(), self.high.subspaces()
+        if bool(low) == bool(high):
+            return (*low, *high)
+        outputs = len((low or high)[0].mean)
+        whole = (Subspace(np.zeros(outputs), np.eye(outputs)),)
+        return (*(low or whole), *(high or whole))
+
+    def _gap(self, x: Array) -> Array:
+        return self.high.predict(x) - self.low.predict(x)
+
+
+Tree: TypeAlias = Leaf | Fork
+
+
+def _route(
+    is_high: Mask,
+    x: Array,
+    low: Callable[[Array], NDArray[Scalar]],
+    high: Callable[[Array], NDArray[Scalar]],
+) -> NDArray[Scalar]:
+    """Apply to each row the function of its side."""
+    count = np.count_nonzero(is_high)
+    if count in (0, len(x)):
+        return high(x) if count else low(x)
+    above = high(x[is_high])
+    values = np.empty((len(x), *above.shape[1:]), above.dtype)
+    values[is_high], values[~is_high] = above, low(x[~is_high])
+    return values
+
+
+def _blend(
+    share: Array, x: Array, low: Callable[[Array], Array], high: Callable[[Array], Array]
+) -> Array:
+    """(1 - share) low(x) + share high(x), each applied only to the rows where it counts."""
+    needs_low, needs_high = share < 1, share > 0
+    if not (needs_low.any() and needs_high.any()):
+        return high(x) if needs_high.any() else low(x)
+    above = high(x[needs_high])
+    values = np.zeros((len(x), *above.shape[1:]))
+    values[needs_high] = (above.T * share[needs_high]).T
+    values[needs_low] += (low(x[needs_low]).T * (1 - share[needs_low])).T
+    return values
