@@ -8,6 +8,7 @@ rows that it saw are then scaled up to the size of those that it did not.
 import operator
 from collections.abc import Sequence
 from functools import reduce
+from typing import Self, final
 
 import attrs
 import numpy as np
@@ -18,95 +19,105 @@ from surrogate_plugins.combination.design import Design
 from surrogate_plugins.combination.indices import pack, unpack
 from surrogate_plugins.combination.model import Leverage, SparseGrid, evaluate
 from surrogate_plugins.combination.moments import Moments, whitener
-from surrogate_plugins.combination.search import Rules, Search
+from surrogate_plugins.combination.search import Rules, Search, map_folds
 
 LEVERAGE_TERMS = 128
 BAND_WORK = 2e10  # bands times the cube of the terms
 MOST_BANDS = 6
 SWEEPS = 3
-BAG = 0
 
 
-def assemble(
-    searches: Sequence[Search],
-    searched_rows: int,
-    rules: Rules,
-    combine: str,
-    samples: Samples,
-    context: Context,
-) -> Fit:
-    """Solve on all the rows. Search f has seen the first `searched_rows`, except for fold f."""
-    terms, starts = _unite(searches)
-    design = Design.of(rules.hierarchies, terms)
-    members = [np.flatnonzero(samples.folds == fold) for fold in range(FOLDS)]
-    folds = [samples.take(rows) for rows in members]
-    parts = [Moments.of(design, fold, context) for fold in folds]
-    total = reduce(operator.add, parts)
-    bands = _bands(total.squares, max(len(search.terms) for search in searches))
+@final
+@attrs.frozen(eq=False)
+class Assembly:
+    """The union of the searches' terms. Bands of outputs of like size share penalty weights."""
 
-    def without(fold: int) -> Moments:
-        return reduce(operator.add, parts[:fold] + parts[fold + 1 :])
+    searches: Sequence[Search]
+    rules: Rules
+    combine: str
+    terms: Indices  # (p, order)
+    starts: Array  # (searches, p): each one's penalty weights, infinite for the terms it lacks
 
-    def tune(moments: Moments, start: Array) -> list[Array]:
-        return [rules.penalty.tune(moments.outputs(band), terms, start, SWEEPS) for band in bands]
+    @classmethod
+    def of(cls, searches: Sequence[Search], rules: Rules, combine: str) -> Self:
+        owned = [unpack(search.terms) for search in searches]
+        union = sorted(set().union(*owned), key=lambda term: (len(term), term))
+        place = {term: row for row, term in enumerate(union)}
+        starts = np.full((len(searches), len(union)), np.inf)
+        for start, terms, search in zip(starts, owned, searches, strict=True):
+            start[[place[term] for term in terms]] = search.weights
+        return cls(searches, rules, combine, pack(union), starts)
 
-    def solve(moments: Moments, weights: Sequence[Array]) -> Array:
-        coefficients = np.zeros_like(moments.right)
+    def fit(self, samples: Samples, mean: Array, searched_rows: int, context: Context) -> Fit:
+        """Solve on all rows, of y less its `mean`. The searches saw the first `searched_rows`."""
+        design = Design.of(self.rules.hierarchies, self.terms)
+        members = [np.flatnonzero(samples.folds == fold) for fold in range(FOLDS)]
+        parts = [Moments.of(design, samples.take(rows), context) for rows in members]
+        bands = self._bands(np.sum([part.squares for part in parts], axis=0))
+
+        def without(fold: int) -> Moments:
+            return reduce(operator.add, parts[:fold] + parts[fold + 1 :])
+
+        def tune(fold: int) -> list[Array]:
+            moments, start, penalty = without(fold), self.starts[fold], self.rules.penalty
+            return [penalty.tune(moments.outputs(b), self.terms, start, SWEEPS) for b in bands]
+
+        def predict(fold: int) -> Array:
+            coefficients = self._solve(without(fold), bands, tuned[fold % len(tuned)])
+            return evaluate(design, coefficients, samples.x.take(members[fold], axis=0))
+
+        values = len(samples) * len(self.terms)
+        tuned = map_folds(tune, len(self.searches), values, context)
+        predictions = map_folds(predict, FOLDS, values, context)
+        residuals = samples.y.copy()
+        residuals[np.concatenate(members)] -= np.concatenate(predictions)
+        if len(self.searches) == 1:
+            seen = (samples.folds != 0) & (np.arange(len(samples)) < searched_rows)
+            residuals[seen] *= _optimism(residuals, samples.weights, seen)
+
+        total = reduce(operator.add, parts)
+        if samples.overflow is not None:
+            rest = attrs.evolve(samples.head(0), overflow=samples.overflow)
+            total += Moments.of(design, rest, context)
+        weights = [_average(band) for band in zip(*tuned, strict=True)]
+        coefficients = self._solve(total, bands, weights)
+        coefficients[0] += mean
+        model = self._model(coefficients, total, _average(weights))
+        return Fit(model, residuals, _held_out_spread(model, samples))
+
+    def _bands(self, squares: Array) -> list[Indices]:
+        """The outputs by falling size, in bands that widen geometrically."""
+        affordable = BAND_WORK / max(len(search.terms) for search in self.searches) ** 3
+        count = int(np.clip(affordable, 1, min(MOST_BANDS, len(squares))))
+        edges = np.geomspace(1, len(squares) + 1, count + 1)[1:-1].round().astype(int) - 1
+        return np.split(np.argsort(-squares, kind="stable"), np.maximum(edges, np.arange(1, count)))
+
+    def _solve(self, moments: Moments, bands: Sequence[Indices], weights: Sequence[Array]) -> Array:
+        coefficients, combine = np.zeros_like(moments.right), COMBINATIONS[self.combine]
         for band, own in zip(bands, weights, strict=True):
             kept = np.flatnonzero(own < np.inf)
-            part = moments.terms(kept).outputs(band)
-            system = rules.penalty.system(part, terms[kept], own[kept])
-            solution = COMBINATIONS[combine](
-                system, part.right, terms[kept], rules.hierarchies.sizes
-            )
-            coefficients[np.ix_(kept, band)] = solution
+            part, terms = moments.terms(kept).outputs(band), self.terms[kept]
+            system = self.rules.penalty.system(part, terms, own[kept])
+            sizes = self.rules.hierarchies.sizes
+            coefficients[np.ix_(kept, band)] = combine(system, part.right, terms, sizes)
         return coefficients
 
-    tuned = [tune(without(fold), start) for fold, start in enumerate(starts)]
-
-    def hold_out(fold: int) -> Array:
-        coefficients = solve(without(fold), tuned[fold % len(tuned)])
-        return folds[fold].y - evaluate(design, coefficients, folds[fold].x)
-
-    residuals = np.empty_like(samples.y)
-    residuals[np.concatenate(members)] = np.concatenate(
-        spread_out(hold_out, FOLDS, samples, context)
-    )
-    if len(searches) == 1:
-        seen = (samples.folds != 0) & (np.arange(len(samples)) < searched_rows)
-        residuals[seen] *= _optimism(residuals, samples.weights, seen)
-
-    if samples.overflow is not None:
-        total += Moments.of(
-            design, attrs.evolve(samples.head(0), overflow=samples.overflow), context
+    def _model(self, coefficients: Array, moments: Moments, weights: Array) -> SparseGrid:
+        hierarchies, kept = self.rules.hierarchies, np.flatnonzero(weights < np.inf)
+        variances = np.maximum(moments.gram.diagonal() - moments.gram[0] ** 2 / moments.rows, 0)
+        energies = np.append(0, (variances * np.sum(coefficients**2, axis=1))[kept[1:]])
+        ranked = kept[1:][np.argsort(-energies[1:], kind="stable")]
+        leading = np.append(0, ranked[: LEVERAGE_TERMS - 1])
+        terms = self.terms[leading]
+        system = self.rules.penalty.system(moments.terms(leading), terms, weights[leading])
+        return SparseGrid(
+            hierarchies.family,
+            self.terms[kept],
+            Design.of(hierarchies, self.terms[kept]),
+            coefficients[kept],
+            energies / (energies.sum() or 1),
+            Leverage(Design.of(hierarchies, terms), whitener(system)),
         )
-    weights = [_average(band) for band in zip(*tuned, strict=True)]
-    if BAG:
-        coefficients = sum(solve(total, own) for own in tuned) / len(tuned)
-    else:
-        coefficients = solve(total, weights)
-    model = _model(rules, terms, coefficients, total, _average(weights))
-    if len(samples) > 50 * LEVERAGE_TERMS:  # leaving one row out changes next to nothing
-        return Fit(model, residuals)
-    own = model.leverage(samples.x)
-    return Fit(model, residuals, np.sqrt(1 + own / np.maximum(1 - samples.weights * own, 0.01)))
-
-
-def spread_out(function, count, samples, context):
-    if samples.x.size < 2000:
-        return [function(k) for k in range(count)]
-    return context.map(function, range(count))
-
-
-def _unite(searches: Sequence[Search]) -> tuple[Indices, Array]:
-    """All the searches' terms, and each search's penalty weights: infinite for terms it lacks."""
-    owned = [unpack(search.terms) for search in searches]
-    union = sorted(set().union(*owned), key=lambda term: (len(term), term))
-    place = {term: row for row, term in enumerate(union)}
-    weights = np.full((len(searches), len(union)), np.inf)
-    for row, terms, search in zip(weights, owned, searches, strict=True):
-        row[[place[term] for term in terms]] = search.weights
-    return pack(union), weights
 
 
 def _average(weights: Sequence[Array]) -> Array:
@@ -114,14 +125,6 @@ def _average(weights: Sequence[Array]) -> Array:
     with np.errstate(divide="ignore"):
         average: Array = 1 / np.mean(1 / np.array(weights), axis=0)
     return average
-
-
-def _bands(squares: Array, terms: int) -> list[Indices]:
-    """Groups of outputs that share penalty weights: the smaller the outputs, the wider."""
-    count = int(np.clip(BAND_WORK / terms**3, 1, min(MOST_BANDS, len(squares))))
-    edges = np.geomspace(1, len(squares) + 1, count + 1)[1:-1].round().astype(int) - 1
-    edges = np.maximum(edges, np.arange(1, count))
-    return np.split(np.argsort(-squares, kind="stable"), edges)
 
 
 def _optimism(residuals: Array, weights: Array, seen: Mask) -> float:
@@ -133,16 +136,10 @@ def _optimism(residuals: Array, weights: Array, seen: Mask) -> float:
     return float(outside / inside) if outside > inside > 0 else 1.0
 
 
-def _model(
-    rules: Rules, terms: Indices, coefficients: Array, moments: Moments, weights: Array
-) -> SparseGrid:
-    kept = np.flatnonzero(weights < np.inf)
-    terms, coefficients, weights = terms[kept], coefficients[kept], weights[kept]
-    moments = moments.terms(kept)
-    variances = np.maximum(moments.gram.diagonal() - moments.gram[0] ** 2 / moments.rows, 0)
-    energies = np.append(0, (variances * np.sum(coefficients**2, axis=1))[1:])
-    leading = np.append(0, 1 + np.argsort(-energies[1:], kind="stable")[: LEVERAGE_TERMS - 1])
-    system = rules.penalty.system(moments.terms(leading), terms[leading], weights[leading])
-    leverage = Leverage(Design.of(rules.hierarchies, terms[leading]), whitener(system))
-    design, shares = Design.of(rules.hierarchies, terms), energies / (energies.sum() or 1)
-    return SparseGrid(rules.hierarchies.family, terms, design, coefficients, shares, leverage)
+def _held_out_spread(model: SparseGrid, samples: Samples) -> Array | None:
+    """By the Sherman-Morrison formula; None where one row less would change next to nothing."""
+    if len(samples) > 50 * LEVERAGE_TERMS:
+        return None
+    leverage = model.leverage(samples.x)
+    spread: Array = np.sqrt(1 + leverage / np.maximum(1 - samples.weights * leverage, 0.01))
+    return spread

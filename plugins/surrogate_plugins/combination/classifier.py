@@ -17,6 +17,7 @@ from surrogate import (
     Samples,
     as_local_model,
 )
+from surrogate_plugins.combination.refiner import CombinationRefiner
 
 NEWTON_STEPS = 50
 
@@ -51,7 +52,7 @@ class CombinationClassifier(Classifier):
         refiner: What fits f: the combination refiner, with any of its settings.
     """
 
-    refiner: LocalModel = attrs.field(default="combination", converter=as_local_model)
+    refiner: LocalModel = attrs.field(factory=CombinationRefiner, converter=as_local_model)
 
     def fit(self, samples: Samples, labels: Array, context: Context) -> Gate:
         signs = 2.0 * labels[:, None] - 1

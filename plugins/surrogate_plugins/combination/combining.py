@@ -27,7 +27,8 @@ def classical(system: Array, right: Array, terms: Indices, sizes: Sequence[int])
     """The partial solutions, added up by inclusion and exclusion (Garcke's equation 7)."""
     owners = indices_of(terms, sizes)
     signs = {grid: c for grid, c in classical_coefficients(closure(owners)).items() if c}
-    return partial_solutions(system, right, owners, list(signs)) @ np.array([*signs.values()])
+    combined: Array = partial_solutions(system, right, owners, list(signs)) @ [*signs.values()]
+    return combined
 
 
 def opticom(system: Array, right: Array, terms: Indices, sizes: Sequence[int]) -> Array:

@@ -30,7 +30,7 @@ FAMILIES = {
     "hat": Family(2, 1, (1, 2, 3, 5, 9, 17, 33, 65, 129)),
     "spline": Family(4, 3, (1, 2, 3, 4, 5, 7, 11, 19, 35, 67)),
     "legendre": Family(49, 0, tuple(range(1, 50))),
-    "auto": Family(10, 3, (*range(1, 11), 11, 13, 17, 25, 41, 73)),
+    "auto": Family(6, 3, (1, 2, 3, 4, 5, 6, 7, 9, 13, 21, 37, 69)),
 }
 
 
@@ -53,7 +53,8 @@ class Functions:
         beyond = t[:, None] - self.knots
         powers = self.degree * (beyond > 0) * beyond ** max(self.degree - 1, 0)
         polynomials = _chebyshev_derivative(count) @ _chebyshev(t, count)
-        return self.mixing @ np.concatenate([polynomials, powers], axis=1)
+        slopes: Array = self.mixing @ np.concatenate([polynomials, powers], axis=1)
+        return slopes
 
     def part(self, inputs: Indices, count: int) -> Self:
         """The first `count` functions of some of the inputs."""
@@ -82,7 +83,8 @@ class Hierarchies:
     def fit(cls, family: str, x: Array) -> Self:
         polynomials, degree, sizes = FAMILIES[family]
         low, high = x.min(axis=0), x.max(axis=0)
-        centre, scale = (low + high) / 2, 2 / np.where(high - low > 1e-12, high - low, np.inf)
+        centre, span = (low + high) / 2, np.where(high - low > 1e-12, high - low, np.inf)
+        scale = (2 - 1e-13) / span  # so that rounding leaves the extreme rows inside
         sampled = np.vstack([x[:SAMPLED_ROWS], low, high])
         t = np.sort((sampled - centre) * scale, axis=0).T.clip(-1, 1)
         is_new = np.diff(t, prepend=-2) > 1e-9
@@ -92,9 +94,7 @@ class Hierarchies:
 
         fractions = _dyadic(max(count - polynomials, 0))
         knots = np.tile(2 * fractions - 1, (len(t), 1))
-        if family != "hat" and len(
-            fractions
-        ):  # the paper's grids are uniform; ours follow the data
+        if family != "hat" and len(fractions):  # only the paper's grids ignore the data
             for row, values in zip(knots, map(np.compress, is_new, t), strict=True):
                 ranks = np.linspace(0, 1, len(values))
                 row[:] = 0.2 * row + 0.8 * np.interp(fractions, ranks, values)

@@ -14,8 +14,7 @@ from surrogate_plugins.combination.hierarchies import Hierarchies
 from surrogate_plugins.combination.indices import STRIDE
 from surrogate_plugins.combination.moments import Moments, whitener
 
-UNDETERMINED = 0.05  # a term with less γ than this, and losing more, is dropped
-SCEPTICISM = 1.0
+UNDETERMINED = 0.05  # a term is dropped when its γ is about to fall below this
 
 
 @final
@@ -42,7 +41,7 @@ class Relevance:
             sizes = np.sum((inverse.T @ whitened) ** 2, axis=1)
             determined = np.maximum(1 - old * np.einsum("ij,ij->j", inverse, inverse), 1e-9)
             noise = _noise(part, whitened, old @ sizes, determined.sum())
-            new = SCEPTICISM * determined * noise / np.maximum(sizes, 1e-30 * noise)
+            new = determined * noise / np.maximum(sizes, 1e-30 * noise)
             hopeless = determined * old < UNDETERMINED * new
             weights[kept] = np.where(hopeless & (new > old) & (determined < 0.5), np.inf, new)
             weights[0] = 0

@@ -8,19 +8,21 @@ import attrs
 import numpy as np
 
 from surrogate import FOLDS, Array, Context, Fit, Refiner, Samples, at_least, one_of
-from surrogate_plugins.combination.assembly import assemble, spread_out
+from surrogate_plugins.combination.assembly import Assembly
 from surrogate_plugins.combination.combining import COMBINATIONS
 from surrogate_plugins.combination.hierarchies import FAMILIES, Hierarchies
 from surrogate_plugins.combination.indices import Limits, Term, terms_of
 from surrogate_plugins.combination.penalties import Relevance, Smoothness
-from surrogate_plugins.combination.search import Rules, Search
+from surrogate_plugins.combination.search import Rules, Search, map_folds
 
-FEW_ROWS = 2500  # up to here, every fold gets a search of its own
+FEW_ROWS, FEW_RUNS = 2500, 50  # up to either, every fold gets a search of its own
 GROWTH = 4  # of the subsample
 ROWS_PER_TERM = 8  # with fewer, the subsample grows
+COSTLY = 2e9  # rows times the square of the terms: such a round must pay, with no second chance
+COSTLY_TOLERANCE, LEAST_TOLERANCE = 0.015, 0.001
+PAT=2
 LARGEST_GRID = 4000  # unknowns: the folds' Gram matrices then take about 1 GB
-EVIDENCE = 4  # the rows' worth of squared error by which a model must beat the mean
-PATIENCE = 2
+EVIDENCE = 2  # the rows' worth of squared error by which a model must beat the mean
 
 
 @final
@@ -32,20 +34,28 @@ class Progress:
     rows: int  # in the subsample
     searches: tuple[Search, ...]  # the one at place f holds out fold f
     best: tuple[Search, ...]
-    error: float = np.inf  # of the best, on the subsample's held-out rows
+    error: float | None = None  # the least so far, on the subsample's held-out rows
     stalls: int = 0  # rounds since that error last fell by the tolerance
+
+    @property
+    def cost(self) -> float:
+        """Of the next round, in units of a costly one."""
+        return self.rows * len(self.searches[0].terms) ** 2 / COSTLY
 
 
 def _as_groups(groups: Iterable[Iterable[int]] | None) -> tuple[tuple[int, ...], ...] | None:
     if groups is None:
         return None
-    listed = [tuple(group) if isinstance(group, Iterable) else (None,) for group in groups]
+    try:
+        listed = [tuple(group) for group in groups]
+    except TypeError:
+        listed = [(-1,)]
     if not all(isinstance(n, Integral) and int(n) >= 0 for group in listed for n in group):
         raise ValueError(
             f"Got interactions={groups!r}. Give groups of input numbers, counted from 0, "
             "such as [(0, 1), (2, 3, 4)]."
         )
-    return tuple(tuple(int(n or 0) for n in group) for group in listed)
+    return tuple(tuple(map(int, group)) for group in listed)
 
 
 def _check_penalty(component: Any, field: Any, value: object) -> None:
@@ -60,7 +70,7 @@ class CombinationRefiner(Refiner[Progress]):
 
     Attributes:
         basis: The hierarchy of each input: "hat" (the paper's), cubic "spline", "legendre", or
-            "auto", which is polynomials followed by splines.
+            "auto", which is polynomials up to degree 5 followed by cubic splines.
         combine: "joint" solves in the sum of the grids' spaces; "opticom" and "classical" add
             up the solutions on the single grids.
         penalty: "gradient" is the paper's, with its λ tuned; a number fixes that λ. "auto" learns
@@ -69,7 +79,8 @@ class CombinationRefiner(Refiner[Progress]):
         max_order: The most inputs in one interaction.
         interactions: Groups of input numbers, from 0. Inputs interact only within a group.
         look_ahead: Also try indices whose backward neighbours are not all in the old set.
-        tolerance: The share by which a round must lower the held-out squared error.
+        tolerance: The share by which a round must lower the held-out error. By default it grows
+            with the cost of a round.
     """
 
     basis: str = attrs.field(default="auto", validator=one_of(*FAMILIES))
@@ -83,63 +94,40 @@ class CombinationRefiner(Refiner[Progress]):
         default=None, converter=_as_groups
     )
     look_ahead: bool = attrs.field(default=True, validator=one_of(True, False))
-    tolerance: float = attrs.field(default=0.005, validator=at_least(0))
+    tolerance: float | None = attrs.field(default=None, validator=at_least(1e-6, optional=True))
 
     def start(self, samples: Samples, context: Context) -> Progress:
-        hierarchies = Hierarchies.fit(self.basis, samples.x)
-        first = Search.of(self._regular_terms(self.rules(hierarchies, samples)), samples.y.shape[1])
-        searches, rows = (first,) * (FOLDS if len(samples) <= FEW_ROWS else 1), len(samples)
+        hierarchies, rows = Hierarchies.fit(self.basis, samples.x), len(samples)
+        first = Search.of(self._first_terms(self.rules(hierarchies, samples)), samples.y.shape[1])
+        few = rows <= FEW_ROWS or len(np.unique(samples.runs[:FEW_ROWS])) <= FEW_RUNS
+        searches = (first,) * (FOLDS if few else 1)
         while rows > 2 * FEW_ROWS and self.level is None:
             rows = -(-rows // GROWTH)
         return Progress(hierarchies, rows, searches, searches)
 
     def step(self, state: Progress, samples: Samples, context: Context) -> Progress | None:
-        if self.level is not None or len(np.unique(samples.folds[: state.rows])) < 2:
+        if self.level is not None or np.ptp(samples.folds) == 0:
             return None
-        stalled = state.stalls >= (PATIENCE if len(state.searches) > 1 else 1)
-        crowded = len(state.best[0].terms) * ROWS_PER_TERM > state.rows
-        if state.rows < len(samples) and (stalled or crowded):
+        all_rows = state.rows == len(samples)
+        stalled = state.stalls >= (PAT if all_rows and state.cost < 1 else 1)
+        if all_rows and stalled:
+            return None
+        if not all_rows and (stalled or len(state.best[0].terms) * ROWS_PER_TERM > state.rows):
             rows = min(GROWTH * state.rows, len(samples))
             state = Progress(state.hierarchies, rows, state.best, state.best)
-        elif stalled:
-            return None
-
-        rules, head = (
-            self.rules(state.hierarchies, samples),
-            _standardise(samples.head(state.rows))[0],
-        )
-
-        def advance(fold: int) -> tuple[Search, float, float]:
-            held_out, before = head.take(head.folds == fold), state.searches[fold]
-            after = rules.advance(before, head.take(head.folds != fold), context.child(fold))
-            return after, *(
-                float(
-                    held_out.weights @ np.sum(search.residuals(state.hierarchies, held_out) ** 2, 1)
-                )
-                if search is after or state.error == np.inf
-                else 0.0
-                for search in (before, after)
-            )
-
-        searches, before, after = zip(*spread_out(advance, len(state.searches), head, context))
-        least = sum(before) if state.error == np.inf else state.error
-        error = sum(after)
-        stalls = 0 if error < (1 - self.tolerance) * least else state.stalls + 1
-        best = searches if error <= least * (1 + min(20 / state.rows, 1e-3)) else state.best
-        return Progress(state.hierarchies, state.rows, searches, best, min(error, least), stalls)
+        return self._round(state, samples, context)
 
     def finish(self, state: Progress, samples: Samples, context: Context) -> Fit:
         rules, (samples, mean) = self.rules(state.hierarchies, samples), _standardise(samples)
-        fit = assemble(state.best, state.rows, rules, self.combine, samples, context)
+        if self.level is not None:
+            return Assembly.of(state.best, rules, self.combine).fit(samples, mean, 0, context)
+        fit = Assembly.of(state.best, rules, self.combine).fit(samples, mean, state.rows, context)
         rows = samples.weights.sum()
         variance = samples.weights @ np.sum(samples.y**2, axis=1) / rows
-        if self.level is None and fit.error(samples) * (1 + EVIDENCE / rows) > variance * (
-            1 + 2 / rows
-        ):
-            constant = [Search.of([()], len(mean))]
-            fit = assemble(constant, 0, rules, self.combine, samples, context)
-        fit.model.coefficients[0] += mean
-        return fit
+        if fit.error(samples) * (1 + EVIDENCE / rows) < variance:
+            return fit
+        constant = Assembly.of([Search.of([()], len(mean))], rules, self.combine)
+        return constant.fit(samples, mean, 0, context)
 
     def rules(self, hierarchies: Hierarchies, samples: Samples) -> Rules:
         """These settings, for these columns."""
@@ -157,7 +145,34 @@ class CombinationRefiner(Refiner[Progress]):
         penalty = Relevance() if learned else Smoothness(hierarchies, strength)
         return Rules(hierarchies, limits, penalty, self.look_ahead, len(samples))
 
-    def _regular_terms(self, rules: Rules) -> list[Term]:
+    def _round(self, state: Progress, samples: Samples, context: Context) -> Progress:
+        rules = self.rules(state.hierarchies, samples)
+        head = _standardise(samples.head(state.rows))[0]
+
+        def advance(fold: int) -> Search:
+            training = head.take(np.flatnonzero(head.folds != fold))
+            return rules.advance(state.searches[fold], training, context.child(fold))
+
+        def error(searches: tuple[Search, ...]) -> float:
+            """In the mean norm: a few wild rows would decide the mean square."""
+            total = 0.0
+            for fold, search in enumerate(searches):
+                held_out = head.take(np.flatnonzero(head.folds == fold))
+                residuals = search.residuals(state.hierarchies, held_out)
+                total += float(held_out.weights @ np.linalg.norm(residuals, axis=1))
+            return total
+
+        values = state.rows * len(state.searches[0].terms)
+        searches = tuple(map_folds(advance, len(state.searches), values, context))
+        before = error(state.searches) if state.error is None else state.error
+        after = error(searches)
+        tolerance = self.tolerance or max(COSTLY_TOLERANCE * state.cost**0.5, LEAST_TOLERANCE)
+        stalls = 0 if after < (1 - tolerance) * before else state.stalls + 1
+        # Validation cannot see the small gains that tests on four times the rows have found.
+        best = searches if after <= before * (1 + min(20 / state.rows, 1e-3)) else state.best
+        return Progress(state.hierarchies, state.rows, searches, best, min(before, after), stalls)
+
+    def _first_terms(self, rules: Rules) -> list[Term]:
         terms: list[Term] = []
         for index in rules.limits.regular(self.level or 0):
             terms += terms_of(index, rules.hierarchies.sizes)
@@ -171,11 +186,13 @@ class CombinationRefiner(Refiner[Progress]):
 
 
 def _standardise(samples: Samples) -> tuple[Samples, Array]:
-    """Centre y, and scale the weights to add up to the effective number of rows; also the mean."""
+    """The rows with y centred and weights that add up to their effective number; and the mean."""
     largest = samples.weights.max()
     relative = samples.weights / largest
     mean = relative @ samples.y / relative.sum()
     scale = relative.sum() / (relative @ relative)
-    return samples.transform(
-        lambda rows: rows.replace(y=rows.y - mean, weights=rows.weights / largest * scale)
-    ), mean
+
+    def change(rows: Samples) -> Samples:
+        return rows.replace(y=rows.y - mean, weights=rows.weights / largest * scale)
+
+    return samples.transform(change), mean

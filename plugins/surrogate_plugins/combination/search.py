@@ -6,13 +6,14 @@ more than luck; and tune the penalty.
 """
 
 from collections import defaultdict
-from typing import Self, final
+from collections.abc import Callable
+from typing import Self, TypeVar, final
 
 import attrs
 import numpy as np
 
 from surrogate import Array, Context, Indices, Samples
-from surrogate_plugins.combination.candidates import SKETCHED_OUTPUTS, Frontier
+from surrogate_plugins.combination.candidates import Frontier
 from surrogate_plugins.combination.design import Design
 from surrogate_plugins.combination.hierarchies import Hierarchies
 from surrogate_plugins.combination.indices import (
@@ -24,18 +25,21 @@ from surrogate_plugins.combination.indices import (
     indices_of,
     inherit,
     pack,
-    terms_of,
     unpack,
 )
 from surrogate_plugins.combination.model import evaluate
 from surrogate_plugins.combination.moments import Moments, solve
 from surrogate_plugins.combination.penalties import Penalty
-from surrogate_plugins.combination.selection import Shortlist, luck, select
+from surrogate_plugins.combination.screening import SKETCHED_OUTPUTS, screen
+from surrogate_plugins.combination.selection import select
+
+Result = TypeVar("Result")
 
 MOST_TERMS = 2400
 GRAM_WORK = 1e11  # rows times the square of the terms
-SHORT = 1.5
 SWEEPS = 2
+PROBING_ROWS = 2500  # with fewer, what near copies of the model's terms add is not worth its risk
+CANCELLATION = 10  # of the coefficients' squares over the variance: they are equal without it
 
 
 @final
@@ -66,77 +70,68 @@ class Rules:
     limits: Limits
     penalty: Penalty
     look_ahead: bool
-    rows: int  # in the whole data set
+    rows: int  # in memory, of which a search may see only a part
+
+    def advance(self, search: Search, samples: Samples, context: Context) -> Search:
+        """The search after one more round on these rows. Its terms at most double."""
+        count, sizes = len(search.terms), self.hierarchies.sizes
+        most = int(min(MOST_TERMS, np.sqrt(GRAM_WORK / self.rows), max(self.rows / 3, 600)))
+        room = min(max(count, 8), most - count)
+        if 10 * room < count or not len(samples):
+            return search
+        residuals = samples.replace(y=search.residuals(self.hierarchies, samples))
+        frontier, present = self.frontier(search, samples), unpack(search.terms)
+        probes = self._probes(search, samples, context)
+        shortlist = screen(frontier, self.hierarchies, present, residuals, probes, room, context)
+
+        terms = pack(present + [term for block in shortlist.blocks for term in block])
+        moments = self._moments(terms, samples, context)
+        weights = np.append(search.weights, np.zeros(len(terms) - count))
+        system = self.penalty.system(moments, terms, weights)
+        weights[count:] = select(system, moments, shortlist, room, self.penalty.whole_grids)
+        if self.penalty.whole_grids:  # the winners bring their missing ancestors
+            terms = pack(all_terms(closure(indices_of(terms[weights < np.inf], sizes)), sizes))
+            if len(terms) > MOST_TERMS:
+                return search
+            moments = self._moments(terms, samples, context)
+            weights = np.full(len(terms), weights[0])
+        weights = self.penalty.tune(moments, terms, weights, SWEEPS)
+        kept = np.flatnonzero(weights < np.inf)
+        return self._solve(moments.terms(kept), terms[kept], weights[kept])
 
     def frontier(self, search: Search, samples: Samples) -> Frontier:
+        """The candidates around the old set, which is the downward closure of the terms."""
         sizes = self.hierarchies.sizes
         fitted, energies = indices_of(search.terms, sizes), np.sum(search.coefficients**2, axis=1)
         importance: dict[Index, float] = defaultdict(float)
         for index, energy in zip(fitted, energies.tolist(), strict=True):
             importance[index] += energy
-        frontier = Frontier.around(list(inherit(importance)), fitted, self.limits, sizes, samples)
+        shape = len(samples), min(samples.y.shape[1], SKETCHED_OUTPUTS)
+        old = list(inherit(importance))
+        frontier = Frontier.around(old, fitted, self.limits, sizes, shape, self.rows)
         return frontier if self.look_ahead else frontier.active()
 
-    def advance(self, search: Search, samples: Samples, context: Context) -> Search:
-        """The search after one more round on these rows."""
-        count, old = len(search.terms), unpack(search.terms)
-        most = int(min(MOST_TERMS, np.sqrt(GRAM_WORK / self.rows)))
-        room = min(max(count, 8), most - count)
-        shortlist = self._shortlist(search, samples, int(SHORT * room) + 32, context)
-        terms = old + [term for block in shortlist.blocks for term in block]
-        packed = pack(terms)
-        moments = Moments.of(Design.of(self.hierarchies, packed), samples, context)
-        weights = np.append(search.weights, np.zeros(len(terms) - count))
-        system = self.penalty.system(moments, packed, weights)
-        weights[count:] = select(system, moments, shortlist, room, self.penalty.whole_grids)
+    def _probes(self, search: Search, samples: Samples, context: Context) -> Samples | None:
+        """What the terms leave of white noise; None unless dependent inputs make them cancel."""
+        variance = np.average(np.sum(samples.y**2, axis=1), weights=samples.weights)
+        if self.rows <= PROBING_ROWS or np.sum(search.coefficients**2) <= CANCELLATION * variance:
+            return None
+        rows = samples.head(max(4 * len(search.terms), 1024))
+        rows = rows.replace(y=context.rng().standard_normal((len(rows), SKETCHED_OUTPUTS)))
+        weights = search.weights * len(rows) / len(samples)
+        fitted = self._solve(self._moments(search.terms, rows, context), search.terms, weights)
+        return rows.replace(y=fitted.residuals(self.hierarchies, rows))
 
-        if self.penalty.whole_grids:  # the winners bring their missing ancestors
-            sizes = self.hierarchies.sizes
-            packed = pack(all_terms(closure(indices_of(packed[weights < np.inf], sizes)), sizes))
-            if len(packed) > MOST_TERMS:
-                return search
-            moments = Moments.of(Design.of(self.hierarchies, packed), samples, context)
-            weights = np.full(len(packed), weights[0])
-        weights = self.penalty.tune(moments, packed, weights, SWEEPS)
-        kept = np.flatnonzero(weights < np.inf)
-        moments, packed, weights = moments.terms(kept), packed[kept], weights[kept]
-        coefficients = solve(self.penalty.system(moments, packed, weights), moments.right)
-        return Search(packed, weights, coefficients)
+    def _moments(self, terms: Indices, samples: Samples, context: Context) -> Moments:
+        return Moments.of(Design.of(self.hierarchies, terms), samples, context)
 
-    def _shortlist(
-        self, search: Search, samples: Samples, budget: int, context: Context
-    ) -> Shortlist:
-        """The most promising candidates, up to a budget of terms."""
-        frontier = self.frontier(search, samples)
-        residuals = search.residuals(self.hierarchies, samples)
-        if len(search.terms) == 1:
-            residuals -= np.average(residuals, axis=0, weights=samples.weights)
-        if not (frontier.open.any() and residuals.any()):
-            return Shortlist([], np.zeros(0), 1.0)
-        residuals /= np.abs(residuals).max()
-        freedom = sketched = _freedom(residuals)
-        if residuals.shape[1] > SKETCHED_OUTPUTS:
-            sketch = context.rng().standard_normal((residuals.shape[1], SKETCHED_OUTPUTS))
-            residuals = residuals @ sketch
-            sketched = _freedom(residuals)
-        gains, counts = frontier.gains(self.hierarchies, samples.replace(y=residuals), context)
-        chances, kinds = frontier.chances(len(search.terms), self.rows)
-        distinct, which = np.unique(counts, return_inverse=True)
-        promise = gains / luck(chances[:, None], sketched * distinct)[kinds, which]
-
-        cells = np.flatnonzero(frontier.open & (counts <= budget))
-        ranked = cells[np.argsort(-promise.flat[cells])]
-        present, blocks, listed = set(unpack(search.terms)), {}, []
-        for cell in ranked[: 8 * budget].tolist():
-            if budget > 0 and (index := frontier.index(cell)) not in blocks:
-                terms = terms_of(index, self.hierarchies.sizes)
-                blocks[index] = [term for term in terms if term not in present]
-                budget -= len(blocks[index])
-                listed.append(cell)
-        return Shortlist(list(blocks.values()), chances[kinds.flat[listed]], freedom)
+    def _solve(self, moments: Moments, terms: Indices, weights: Array) -> Search:
+        system = self.penalty.system(moments, terms, weights)
+        return Search(terms, weights, solve(system, moments.right))
 
 
-def _freedom(residuals: Array) -> float:
-    """How many independent outputs the residuals amount to (Satterthwaite's approximation)."""
-    covariance = residuals[:2048].T @ residuals[:2048]
-    return max(float(np.trace(covariance) ** 2 / (np.sum(covariance**2) + 1e-300)), 1.0)
+def map_folds(
+    function: Callable[[int], Result], folds: int, values: int, context: Context
+) -> list[Result]:
+    """In threads only where the rows times the terms, `values`, outweigh the interpreter's work."""
+    return context.map(function, range(folds)) if values > 3e4 else [*map(function, range(folds))]

@@ -31,7 +31,8 @@ def luck(chance: Array, freedom: Array) -> Array:
     """The gain per unknown, over the noise, that a useless index passes with this chance."""
     from scipy.special import chdtri
 
-    return np.maximum(chdtri(freedom, chance) / freedom, 1 + 0.5 / np.sqrt(freedom))
+    gain: Array = np.maximum(chdtri(freedom, chance) / freedom, 1 + 0.5 / np.sqrt(freedom))
+    return gain
 
 
 def select(

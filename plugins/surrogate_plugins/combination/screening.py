@@ -1,0 +1,101 @@
+"""Ranking all candidates by their correlation with the residuals, without forming their terms.
+
+A candidate is a parent times an extension, so all the correlations are one matrix product.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from surrogate import Array, Context, Samples
+from surrogate_plugins.combination.candidates import Frontier
+from surrogate_plugins.combination.design import Design
+from surrogate_plugins.combination.hierarchies import Hierarchies
+from surrogate_plugins.combination.indices import Index, Term, all_terms, pack, terms_of
+from surrogate_plugins.combination.selection import Shortlist, luck
+
+SKETCHED_OUTPUTS = 8  # more are screened by this many random combinations of them
+SPARE_TERMS = 32
+CHEAP = 1e8  # rows times the square of the shortlist's terms
+PROBE_MARGIN = 4  # covers the scatter of an estimate from few probes
+
+
+def screen(
+    frontier: Frontier,
+    hierarchies: Hierarchies,
+    present: Sequence[Term],
+    residuals: Samples,
+    probes: Samples | None,
+    room: int,
+    context: Context,
+) -> Shortlist:
+    """The most promising candidates for about `room` new terms.
+
+    `probes` are residuals of white noise. A candidate's gain on them is the share of it that the
+    present terms do not span, and only that share counts as its norm.
+    """
+    errors = residuals.y - np.average(residuals.y, axis=0, weights=residuals.weights)
+    if not (frontier.open.any() and errors.any()):
+        return Shortlist([], np.zeros(0), 1.0)
+    errors /= np.abs(errors).max()
+    freedom = _freedom(errors)
+    if errors.shape[1] > SKETCHED_OUTPUTS:
+        errors = errors @ context.rng().standard_normal((errors.shape[1], SKETCHED_OUTPUTS))
+    design = Design.of(hierarchies, pack(all_terms(frontier.factors(), hierarchies.sizes)))
+    gains = _gains(frontier, design, residuals.replace(y=errors), context)
+    if probes is not None:
+        gains /= np.clip(PROBE_MARGIN * _gains(frontier, design, probes, context), 1e-7, 1)
+
+    counts = np.outer(*frontier.unknowns)
+    distinct, which = np.unique(counts, return_inverse=True)
+    promise = (
+        gains / luck(frontier.chances[:, None], _freedom(errors) * distinct)[frontier.kinds, which]
+    )
+    budget = 3 * room // 2 + SPARE_TERMS
+    cells = np.flatnonzero(frontier.open & (counts <= budget))
+    if len(residuals) * budget**2 > CHEAP:  # then list few beyond those that clearly pass
+        budget = min(budget, SPARE_TERMS + int(counts.flat[cells] @ (promise.flat[cells] > 2)))
+
+    blocks: dict[Index, list[Term]] = {}
+    known, listed = set(present), []
+    for cell in cells[np.argsort(-promise.flat[cells])[: 8 * budget]].tolist():
+        if budget > 0 and (index := frontier.index(cell)) not in blocks:
+            blocks[index] = [t for t in terms_of(index, hierarchies.sizes) if t not in known]
+            budget -= len(blocks[index])
+            listed.append(cell)
+    return Shortlist(list(blocks.values()), frontier.chances[frontier.kinds.flat[listed]], freedom)
+
+
+def _gains(frontier: Frontier, design: Design, residuals: Samples, context: Context) -> Array:
+    """What each candidate alone would take from the squares, per unknown and over their mean."""
+    down, across = frontier.unknowns
+    rows, weights = max(-(-len(residuals) // 4), 2048), residuals.weights
+    sums = residuals.reduce(partial(_correlate, design, int(down.sum())), context, rows)
+    gains = np.sum(sums[1:] ** 2, axis=0) / (sums[0] + 1e-6 * weights.sum())
+    gains = np.add.reduceat(gains, np.cumsum(down) - down, axis=0)
+    gains = np.add.reduceat(gains, np.cumsum(across) - across, axis=1)
+    noise = weights @ np.sum(residuals.y**2, axis=1) / weights.sum() + 1e-30
+    per_unknown: Array = gains / (noise * np.outer(down, across))
+    return per_unknown
+
+
+def _correlate(design: Design, parents: int, residuals: Samples) -> Array:
+    """(1 + m, parents, extensions): the products' squared norms, then their scalar products."""
+    sums = np.zeros((1 + residuals.y.shape[1], parents, len(design) - parents), dtype=np.float32)
+    step = max(design.chunk, 512)
+    for start in range(0, len(residuals), step):
+        rows = slice(start, start + step)
+        values = design(residuals.x[rows]).astype(np.float32)  # enough for a ranking
+        down, across = values[:parents], values[parents:]
+        weighted = across * residuals.weights[rows].astype(np.float32)
+        sums[0] += (down * down) @ (across * weighted).T
+        for total, errors in zip(sums[1:], residuals.y[rows].T, strict=True):
+            total += down @ (weighted * errors.astype(np.float32)).T
+    return sums
+
+
+def _freedom(residuals: Array) -> float:
+    """How many independent outputs the residuals amount to (Satterthwaite's approximation)."""
+    covariance = residuals[:2048].T @ residuals[:2048]
+    return max(float(np.trace(covariance) ** 2 / (np.sum(covariance**2) + 1e-300)), 1.0)
