@@ -21,8 +21,8 @@ SCREENING_WORK = 2e10  # multiplications in one round
 SCOUTING_ROWS = 8192  # what needs more rows than this to be found is too weak to scout for
 MOST_MISSING = 3  # backward neighbours that are not old
 LENIENCY = 0.5  # the chance that a useless active index is let in, where they are few
-STEP_AHEAD = 0.03  # what each missing backward neighbour multiplies that chance by
-NOVELTY_ROWS = 200
+STEP_AHEAD = 0.03, 0.2  # the range of what each missing backward neighbour multiplies it by
+CAREFREE_ROWS = 200  # with more, caution grows in proportion
 NOT_OLD, NO_NEIGHBOUR = -2, -1  # the last rows of the tables by old index
 
 
@@ -108,7 +108,8 @@ class Frontier:
 def _chances(crowds: Array | Indices, terms: int, rows: int) -> Array:
     """Lower for a crowded kind and for a leap ahead; with many rows, novelty must be certain."""
     missing, novel = np.divmod(np.arange(len(crowds)), 2)
-    caution = STEP_AHEAD**missing * min(NOVELTY_ROWS / rows, 1) ** novel
+    daring = min(CAREFREE_ROWS / rows, 1)
+    caution = np.clip(daring, *STEP_AHEAD) ** missing * daring**novel
     chances: Array = LENIENCY * caution * (terms + 4) / (terms + 4 + crowds)
     return chances
 

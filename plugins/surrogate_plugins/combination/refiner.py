@@ -20,7 +20,6 @@ GROWTH = 4  # of the subsample
 ROWS_PER_TERM = 8  # with fewer, the subsample grows
 COSTLY = 2e9  # rows times the square of the terms: such a round must pay, with no second chance
 COSTLY_TOLERANCE, LEAST_TOLERANCE = 0.015, 0.001
-PAT=2
 LARGEST_GRID = 4000  # unknowns: the folds' Gram matrices then take about 1 GB
 EVIDENCE = 2  # the rows' worth of squared error by which a model must beat the mean
 
@@ -109,7 +108,7 @@ class CombinationRefiner(Refiner[Progress]):
         if self.level is not None or np.ptp(samples.folds) == 0:
             return None
         all_rows = state.rows == len(samples)
-        stalled = state.stalls >= (PAT if all_rows and state.cost < 1 else 1)
+        stalled = state.stalls >= (2 if all_rows and state.cost < 1 else 1)
         if all_rows and stalled:
             return None
         if not all_rows and (stalled or len(state.best[0].terms) * ROWS_PER_TERM > state.rows):

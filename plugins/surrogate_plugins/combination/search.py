@@ -28,7 +28,7 @@ from surrogate_plugins.combination.indices import (
     unpack,
 )
 from surrogate_plugins.combination.model import evaluate
-from surrogate_plugins.combination.moments import Moments, solve
+from surrogate_plugins.combination.moments import Moments, solve, whitener
 from surrogate_plugins.combination.penalties import Penalty
 from surrogate_plugins.combination.screening import SKETCHED_OUTPUTS, screen
 from surrogate_plugins.combination.selection import select
@@ -38,6 +38,7 @@ Result = TypeVar("Result")
 MOST_TERMS = 2400
 GRAM_WORK = 1e11  # rows times the square of the terms
 SWEEPS = 2
+CERTAINTY = 25  # the square of a t statistic
 PROBING_ROWS = 2500  # with fewer, what near copies of the model's terms add is not worth its risk
 CANCELLATION = 10  # of the coefficients' squares over the variance: they are equal without it
 
@@ -74,6 +75,8 @@ class Rules:
 
     def advance(self, search: Search, samples: Samples, context: Context) -> Search:
         """The search after one more round on these rows. Its terms at most double."""
+        if len(search.terms) == 1 and len(samples) > 2 * samples.x.shape[1] + 8:
+            search = self._plain_trends(samples, context)
         count, sizes = len(search.terms), self.hierarchies.sizes
         most = int(min(MOST_TERMS, np.sqrt(GRAM_WORK / self.rows), max(self.rows / 3, 600)))
         room = min(max(count, 8), most - count)
@@ -110,6 +113,22 @@ class Rules:
         old = list(inherit(importance))
         frontier = Frontier.around(old, fitted, self.limits, sizes, shape, self.rows)
         return frontier if self.look_ahead else frontier.active()
+
+    def _plain_trends(self, samples: Samples, context: Context) -> Search:
+        """The lines that are beyond doubt in a linear regression on all inputs.
+
+        One at a time, no line would get in where only a difference of like inputs matters.
+        """
+        lines = [((column, 0),) for column in np.flatnonzero(self.limits.finest >= 0).tolist()]
+        terms = pack(all_terms([(), *lines], self.hierarchies.sizes))
+        moments = self._moments(terms, samples, context)
+        inverse = whitener(moments.gram)
+        whitened = inverse @ moments.right
+        left = max(float(moments.squares.sum() - np.vdot(whitened, whitened)), moments.floor)
+        gains = np.sum((inverse.T @ whitened) ** 2, axis=1) / np.sum(inverse**2, axis=0)
+        certain = gains * (moments.rows - len(terms)) > CERTAINTY * left
+        kept = np.append(0, 1 + np.flatnonzero(certain[1:]))
+        return self._solve(moments.terms(kept), terms[kept], np.full(len(kept), 1e-8))
 
     def _probes(self, search: Search, samples: Samples, context: Context) -> Samples | None:
         """What the terms leave of white noise; None unless dependent inputs make them cancel."""
