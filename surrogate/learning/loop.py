@@ -41,7 +41,7 @@ def learn(
 
     Args:
         solver: Takes one run's inputs, (d,), in the order of `bounds`. Returns a number, an
-            array of any shape, or a dict of named numbers.
+            array of any shape, or a dict of those.
         bounds: For each input `(low, high)`, `(low, high, "log")` or a `scipy.stats`
             distribution: as a list, an array (d, 2), or a dict by name.
         budget: The most runs to make. Failed ones count, and so do those in the checkpoint.

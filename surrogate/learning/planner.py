@@ -55,8 +55,9 @@ class Planner:
         return len(runs.succeeded) >= sampling.start_size(len(self.bounds))
 
     def fit(self, runs: Runs) -> Surrogate:
-        X, Y = _named(runs.X, self.bounds.names), _named(runs.Y, runs.output_names)
-        model: Surrogate = clone(self.template).fit(X, Y)
+        X, Y = _named(runs.X, self.bounds.names), _named(runs.Y, _column_names(runs))
+        model: Surrogate = clone(self.template).set_params(groups=self._groups(runs))
+        model.fit(X, Y)
         model.runs_ = runs
         return model
 
@@ -73,15 +74,27 @@ class Planner:
 
     def _encode(self, runs: Runs) -> Array:
         """The outputs as a few coordinates whose distances are those that the model is judged by."""
-        Y, settings = runs.Y, self.template
-        snapshots = Snapshots(Y, np.arange(len(Y)), Executor())
+        count, product = len(runs.succeeded), self.template.inner_product
+        snapshots = Snapshots(runs.Y, np.arange(count), Executor())
         _, z = OutputCodec.fit(
-            snapshots, np.ones(len(Y)), runs.output_names, settings.inner_product, settings.groups
+            snapshots, np.ones(count), _column_names(runs), product, self._groups(runs)
         )
         if z.shape[1] <= GUIDE_OUTPUTS:
             return z
         return z @ np.random.default_rng(self.seed).normal(size=(z.shape[1], GUIDE_OUTPUTS))
 
+    def _groups(self, runs: Runs) -> Any:
+        """Unless the user says otherwise, each named array is scaled on its own."""
+        if self.template.groups is not None or not any(runs.fields.values()):
+            return self.template.groups
+        return np.repeat(np.arange(len(runs.fields)), list(map(math.prod, runs.fields.values())))
+
+
+def _column_names(runs: Runs) -> tuple[str, ...] | None:
+    return None if any(runs.fields.values()) else tuple(runs.fields) or None
+
 
 def _named(table: Any, names: tuple[str, ...] | None) -> Any:
-    return table if names is None else dict(zip(names, table.T, strict=True))
+    return (
+        table if names is None else dict(zip(names, table.reshape(len(table), -1).T, strict=True))
+    )

@@ -1,11 +1,12 @@
 """An external program as the solver: a folder for each run, filled from templates."""
 
 import json
+import os
 import re
 import shlex
 import shutil
 import subprocess
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -14,12 +15,14 @@ from typing import Any, final
 import attrs
 
 from surrogate.arrays import Array
+from surrogate.files.table import warn
 from surrogate.learning.processes import Supervisor, how_it_ended, timed_out
 from surrogate.learning.runs import Run, RunFailedError
 from surrogate.learning.solvers import Solver
 
 INPUTS, STDOUT, STDERR = "inputs.json", "stdout.txt", "stderr.txt"
 BUILT_IN = ("run", "here")
+SHELL_OPERATORS = frozenset(["|", "||", "&&", ";", "<", ">", ">>", "2>&1"])
 TAIL_BYTES = 1 << 12
 _PLACEHOLDER = re.compile(rb"(?<!\$)\{([^{}\s]+)\}")  # ${name} belongs to scripts and decks
 
@@ -31,6 +34,7 @@ class Program(Solver):
 
     In its words and in the templates, `{name}` stands for an input, with every digit; `{run}`
     for the run's number, and `{here}` for the starting folder. Other braces stay as they are.
+    Paths are absolute, since Dask's workers start elsewhere.
     """
 
     words: tuple[str, ...]
@@ -45,8 +49,11 @@ class Program(Solver):
     def __attrs_post_init__(self) -> None:
         if taken := [name for name in self.names if name in BUILT_IN]:
             raise ValueError(f"{{{taken[0]}}} has a meaning already. Rename that input.")
+        for template in self.templates:
+            if self.folder.resolve().is_relative_to(template.resolve()):
+                raise ValueError(f"The runs would land in the template {template}. Move either.")
         texts = [_encoded(word) for word in self.words]
-        texts += [source.read_bytes() for source, _ in self._files()]
+        texts += [source.read_bytes() for source, _ in template_files(self.templates)]
         used = {name for text in texts for name in _PLACEHOLDER.findall(text)}
         unused = [name for name in self.names if _encoded(name) not in used]
         if unused and not any(INPUTS.encode() in text for text in texts):
@@ -66,19 +73,10 @@ class Program(Solver):
         return Run.attempt(number, x, lambda _: self._execute(words, folder))
 
     def run_folder(self, number: int) -> Path:
-        return self.here / self.folder / f"run_{number:04d}"
+        return self.folder / f"run_{number:04d}"
 
     def close(self) -> None:
         self._supervisor.close()
-
-    def _files(self) -> Iterator[tuple[Path, Path]]:
-        """Each file of the templates, and its place in a run's folder."""
-        for template in self.templates:
-            root = self.here / template
-            if not root.is_dir():
-                yield root, Path(copied_name(root))
-            for path in filter(Path.is_file, root.rglob("*") if root.is_dir() else ()):
-                yield path, path.relative_to(root).with_name(copied_name(path))
 
     def _prepare(self, folder: Path, inputs: object, fill: Callable[[bytes], bytes]) -> None:
         if folder.exists():  # from a run that was cut off: its results must not be read as new
@@ -86,7 +84,7 @@ class Program(Solver):
             folder.rename(next(path for path in spare if not path.exists()))
         folder.mkdir(parents=True)
         (folder / INPUTS).write_text(json.dumps(inputs, indent=1) + "\n")
-        for source, place in self._files():
+        for source, place in template_files(self.templates):
             (folder / place).parent.mkdir(parents=True, exist_ok=True)
             content = source.read_bytes()
             (folder / place).write_bytes(content if b"\0" in content else fill(content))
@@ -112,8 +110,43 @@ class Program(Solver):
             raise RunFailedError(f"its result could not be read: {error}") from error
 
 
-def copied_name(template: Path) -> str:
-    """What a template file is called in a run's folder."""
+def split_command(words: Sequence[str], local: Collection[str]) -> tuple[str, ...]:
+    """The words of a command, made to work from a run's folder. A single word is split first.
+
+    The program, the word after it (a script, as a rule) and words that start with ./ or ../ are
+    taken from the starting folder if they exist there and are not `local` to a run.
+    """
+    try:
+        words = shlex.split(words[0]) if len(words) == 1 else words
+    except ValueError as error:
+        raise ValueError(f"Cannot split the command {words[0]}: {error}.") from error
+    if not words:
+        raise ValueError("The command is empty. Give a program and its arguments.")
+    if operators := SHELL_OPERATORS.intersection(words):
+        warn(f"There is no shell, so the program gets '{min(operators)}' as an argument.")
+
+    def anchored(place: int, word: str) -> str:
+        if os.path.normpath(word) in local or (
+            place == 0 and "/" not in word and shutil.which(word)
+        ):
+            return word
+        outside = (place < 2 or word.startswith(("./", "../"))) and os.path.isfile(word)  # noqa: PTH113
+        return str(Path(word).absolute()) if outside else word
+
+    return tuple(anchored(place, word) for place, word in enumerate(words))
+
+
+def template_files(templates: Sequence[Path]) -> Iterator[tuple[Path, Path]]:
+    """Each file of the templates, and its place in a run's folder."""
+    for root in templates:
+        if not root.is_dir():
+            yield root, Path(_copied_name(root))
+            continue
+        for path in filter(Path.is_file, root.rglob("*")):
+            yield path, path.relative_to(root).with_name(_copied_name(path))
+
+
+def _copied_name(template: Path) -> str:
     return template.stem if template.suffix == ".template" else template.name
 
 

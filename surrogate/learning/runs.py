@@ -5,7 +5,7 @@ import time
 import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Self, final
+from typing import Any, Self, TypeAlias, final
 
 import attrs
 import numpy as np
@@ -14,6 +14,9 @@ from numpy.typing import NDArray
 from surrogate.arrays import Array
 from surrogate.encoding.columns import as_array, column_names
 from surrogate.storage.flatten import stored_as
+
+Fields: TypeAlias = dict[str, tuple[int, ...]]
+"""The shape of each named output. If there are several, y holds them flat, side by side."""
 
 
 class SolverError(RuntimeError):
@@ -36,29 +39,33 @@ class Run:
     reason: str | None = None
     seconds: float = 0.0
     traceback: str = attrs.field(default="", repr=False)
-    names: tuple[str, ...] | None = attrs.field(default=None, repr=False)  # of the outputs
+    fields: Fields = attrs.field(factory=dict, repr=False)
 
     @classmethod
     def attempt(cls, number: int | None, x: Array, solver: Callable[[Array], Any]) -> Self:
         """Call the solver. Only Ctrl-C gets through."""
         began = time.perf_counter()
         try:
-            y, names = _outputs(solver(x.copy()))
+            y, fields = _outputs(solver(x.copy()))
         except RunFailedError as error:
             return cls(number, x, None, str(error), time.perf_counter() - began)
         except (Exception, SystemExit) as error:
             reason, seconds = f"{type(error).__name__}: {error}", time.perf_counter() - began
             return cls(number, x, None, reason, seconds, traceback.format_exc())
-        return cls(number, x, y, None, time.perf_counter() - began, names=names)
+        return cls(number, x, y, None, time.perf_counter() - began, fields=fields)
 
 
-def _outputs(result: Any) -> tuple[NDArray[Any], tuple[str, ...] | None]:
+def _outputs(result: Any) -> tuple[NDArray[Any], Fields]:
     """A copy of what the solver returned, since it may use the same array again."""
-    names = None
-    if isinstance(result, Mapping):
-        if any(np.ndim(value) for value in result.values()):
-            raise RunFailedError("it returned a dict of arrays; give one array, or single numbers")
-        names, result = tuple(map(str, result)), list(result.values())
+    if isinstance(result, Mapping) and result:
+        parts = {str(name): _values(value) for name, value in result.items()}
+        arrays = list(parts.values())
+        y = arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis=None)
+        return y, {name: part.shape for name, part in parts.items()}
+    return _values(result), {}
+
+
+def _values(result: Any) -> NDArray[Any]:
     if result is None:
         raise RunFailedError("it returned None")
     y = np.array(as_array(result, "The solver's result"))
@@ -66,7 +73,7 @@ def _outputs(result: Any) -> tuple[NDArray[Any], tuple[str, ...] | None]:
         raise RunFailedError("it returned no values")
     if not np.isfinite(y).all():
         raise RunFailedError(f"it returned {'NaN' if np.isnan(y).any() else 'infinity'}")
-    return y, names
+    return y
 
 
 @final
@@ -85,9 +92,9 @@ class Runs:
         """
         solved = [run for run in runs if run.y is not None]
         voters = [run for run in solved if run.number is None] or solved
-        forms = [(r.y.shape, frozenset(r.names or ())) for r in voters if r.y is not None]
+        forms = [(r.y.shape, frozenset(r.fields.items())) for r in voters if r.y is not None]
         for form, _ in Counter(forms).most_common(1):
-            runs = [_conformed(run, form[0], voters[forms.index(form)].names) for run in runs]
+            runs = [_conformed(run, form[0], voters[forms.index(form)].fields) for run in runs]
         return cls(tuple(runs), input_names)
 
     def __len__(self) -> int:
@@ -121,18 +128,22 @@ class Runs:
         return np.array([run.y for run in self.succeeded])
 
     @property
-    def output_names(self) -> tuple[str, ...] | None:
-        return next((run.names for run in self.succeeded if run.names), None)
+    def fields(self) -> Fields:
+        """The outputs' names and shapes, if the solver gave names."""
+        return next((run.fields for run in self.succeeded if run.fields), {})
 
 
-def _conformed(run: Run, shape: tuple[int, ...], names: tuple[str, ...] | None) -> Run:
-    if run.y is None or (run.y.shape, run.names) == (shape, names):
+def _conformed(run: Run, shape: tuple[int, ...], fields: Fields) -> Run:
+    if run.y is None or (run.y.shape == shape and [*run.fields.items()] == [*fields.items()]):
         return run
-    if names and run.names:
-        if set(names) != set(run.names):
-            reason = f"it returned {', '.join(run.names)}, but other runs {', '.join(names)}"
+    if fields and run.fields:
+        if fields != run.fields:
+            reason = f"its outputs have the shapes {run.fields}, but other runs have {fields}"
             return attrs.evolve(run, y=None, reason=reason)
-        return attrs.evolve(run, y=run.y[[run.names.index(name) for name in names]], names=names)
+        ends = np.cumsum([math.prod(part) for part in run.fields.values()])
+        parts = dict(zip(run.fields, np.split(run.y.ravel(), ends), strict=False))
+        y = np.concatenate([parts[name] for name in fields]).reshape(shape)
+        return attrs.evolve(run, y=y, fields=fields)
     if run.y.shape == shape or run.y.size == math.prod(shape) == 1:
         return attrs.evolve(run, y=run.y.reshape(shape))
     reason = f"it returned the shape {run.y.shape}, but other runs have {shape}"
@@ -158,9 +169,9 @@ def given_runs(runs: Any, width: int, names: tuple[str, ...] | None) -> list[Run
     _check_inputs(X, width)
     if outputs.shape[:1] != X.shape[:1]:
         raise ValueError(f"The given X has {len(X)} rows, but Y has shape {outputs.shape}.")
-    labels = column_names(Y) if outputs.ndim == 2 else None
+    fields: Fields = dict.fromkeys(column_names(Y) or (), ())
     return [
-        Run(None, x, np.asarray(y), names=labels)
+        Run(None, x, np.asarray(y), fields=fields)
         if np.isfinite(y).all()
         else Run(None, x, reason="it was given with NaN or infinity")
         for x, y in zip(X, outputs, strict=True)

@@ -101,8 +101,9 @@ def test_names_reach_the_model(quick_learn):
         return outputs if x[1] < 5.5 else dict(reversed(outputs.items()))
 
     model = quick_learn(solver, {"a": (0, 1), "b": (5, 6)}, 20)
-    assert model.emulator.outputs.names == ("sum", "twice")
-    np.testing.assert_allclose(model.predict({"b": [5.9], "a": [0.3]}), [[6.2, 0.6]], 1e-4)
+    predicted = model.predict({"b": [5.9], "a": [0.3]})[0]
+    named = dict(zip(model.emulator.outputs.names, predicted, strict=True))
+    assert named == pytest.approx({"sum": 6.2, "twice": 0.6}, 1e-4)
 
 
 @pytest.mark.parametrize(("budget", "calls"), [(100, 8), (3, 3)])
@@ -193,3 +194,10 @@ def test_mistakes_are_refused_before_any_run(options, message):
     with pytest.raises((ValueError, OSError), match=message):
         learn(solver, SQUARE, **{"budget": 10} | options)
     assert not solver.calls
+
+
+def test_named_arrays_are_scaled_each_on_its_own(quick_learn):
+    model = quick_learn(lambda x: {"u": np.full((5, 2), x[0]), "p": 30 * x[1]}, SQUARE, 18)
+    assert model.runs_.fields == {"u": (5, 2), "p": ()}
+    assert model.groups.tolist() == [0] * 10 + [1]
+    np.testing.assert_allclose(model.predict([[0.4, 0.5]]), [[0.4] * 10 + [15]], 1e-4)
