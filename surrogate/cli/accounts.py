@@ -1,6 +1,6 @@
 """What the commands say about a model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,14 +9,15 @@ from surrogate.emulator import Emulator
 from surrogate.encoding.inputs import InputCodec
 from surrogate.files.fields import Field, output_fields
 from surrogate.files.table import listing
+from surrogate.files.training import Training
 
 
-def source_lines(
-    inputs: Mapping[str, Sequence[str] | None], fields: Sequence[Field], unused: Mapping[str, str]
-) -> list[str]:
+def source_lines(training: Training) -> list[str]:
     """The inputs with their categories, the outputs with their shapes, and the other columns."""
-    named = [f"{n} ({listing(labels, 6)})" if labels else n for n, labels in inputs.items()]
-    lines = [f"Inputs: {listing(named)}", output_line(fields)]
+    X, fields, unused = training.X, training.fields, training.unused
+    inputs = zip(X.columns or training.table.inputs, X.categories or (), strict=True)
+    named = [f"{name} ({listing(labels, 6)})" if labels else name for name, labels in inputs]
+    lines = [f"Inputs: {listing(named, 60)}", output_line(fields)]
     reasons = [f"{name} ({reason})" for name, reason in unused.items()]
     return lines + [f"Not used: {listing(reasons)}"] * bool(unused)
 

@@ -65,6 +65,7 @@ def fit(
 
     from surrogate.cli.accounts import error_lines, source_lines
     from surrogate.files.formats import read_matrix, read_table
+    from surrogate.files.meshes import companion
     from surrogate.files.pairing import pair_files, read_paired
     from surrogate.files.training import Choice, Training
 
@@ -76,7 +77,7 @@ def fit(
     component = read_refiner(refiner)
     table, choice = read_table(data, sheet=sheet, decimal=decimal), Choice(**columns)
     files, file_column = pair_files(table, snapshots) if snapshots else ([], None)
-    sources = [data, inner_product, Path(refiner), *files]
+    sources = [data, inner_product, Path(refiner), *files, *filter(None, map(companion, files))]
     shared.check_output(output, checkpoint, *sources)
     if checkpoint:
         shared.check_output(checkpoint, *sources)
@@ -87,7 +88,7 @@ def fit(
     training = Training.of(
         table, choice, read_paired(table, files, names, moving_mesh) if files else None
     )
-    shared.say(*source_lines(training.inputs, training.fields, training.unused))
+    shared.say(*source_lines(training))
 
     from surrogate.regression import Surrogate  # after the checks, since it is slow to import
 

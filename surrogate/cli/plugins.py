@@ -20,8 +20,8 @@ def plugins() -> None:
         for name, offer in offers:
             if offer.kind == kind:
                 options = [_option(field) for field in attrs.fields(offer.cls) if field.init]
-                purpose = (offer.cls.__doc__ or "").strip().partition("\n")[0]
-                shared.say(f"  {name}({', '.join(options)})", f"      {purpose}")
+                purpose = (offer.cls.__doc__ or "").strip().partition("\n\n")[0]
+                shared.say(f"  {name}({', '.join(options)})", f"      {' '.join(purpose.split())}")
                 shared.say(f"      From the plugin {offer.plugin}.")
 
 

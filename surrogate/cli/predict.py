@@ -41,7 +41,7 @@ def predict(
     from surrogate.emulator import Emulator
     from surrogate.files import predictions
     from surrogate.files.formats import read_table
-    from surrogate.files.meshes import MESH_SUFFIXES
+    from surrogate.files.meshes import MESH_SUFFIXES, companion
     from surrogate.files.output import ARRAY_WRITERS, WRITERS, write_csv, write_table
 
     suffix = output.suffix.lower() if output else ".csv"
@@ -56,7 +56,10 @@ def predict(
     elif suffix in MESH_SUFFIXES:
         paths = predictions.numbered(output, len(table))
         for path in paths:
-            shared.check_output(path.with_suffix(".h5") if suffix == ".xdmf" else path, model, data)
+            shared.check_output(path, model, data)
+            if (arrays := companion(path)) and arrays.exists() and not path.exists():
+                raise ValueError(f"Writing {path} would overwrite {arrays}. Choose another name.")
+            shared.check_output(arrays or path, model, data)
         predictions.write_meshes(paths, emulator, table, coverage, jobs)
     else:
         matrix = suffix in ARRAY_WRITERS and bool(table.inputs)

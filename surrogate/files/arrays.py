@@ -14,6 +14,7 @@ from surrogate.errors import FileFormatError
 from surrogate.files.cells import label
 from surrogate.files.table import Column, Table, is_text, listing, warn, width
 from surrogate.files.views import Mapped, Part
+from surrogate.storage.hdf5 import FORMAT
 
 
 def read_npz(path: Path) -> dict[str, Any]:
@@ -35,6 +36,8 @@ def read_npz(path: Path) -> dict[str, Any]:
 def read_hdf5(path: Path) -> dict[str, Any]:
     """The datasets by their paths, still on disk. MATLAB's files of version 7.3 are HDF5 too."""
     file, arrays = h5py.File(path, "r"), {}
+    if label(file.attrs.get("format")) == FORMAT and label(file.attrs.get("content")) == "model":
+        raise FileFormatError(f"{path} is a model. Give a file of runs here.")
 
     def visit(name: str, item: Any) -> None:
         if isinstance(item, h5py.Dataset) and item.shape and not name.startswith("#"):

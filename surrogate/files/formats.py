@@ -1,6 +1,7 @@
 """Choosing the reader for a file."""
 
 import os
+import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -52,7 +53,7 @@ def read_table(
             raise FileFormatError(f"{path} {cause}.")
     with _reading(path):
         if suffix in (".xlsx", ".xlsm"):
-            return read_workbook(path, sheet, decimal or ".")
+            return read_workbook(path, sheet, decimal)
         if suffix in (".parquet", ".pq"):
             return _held_if_small(read_parquet(path))
         if suffix in _ARRAY_READERS:
@@ -73,7 +74,8 @@ def read_matrix(path: Path) -> Any:
         if suffix == ".npz" and "format.npy" in _members(path):
             return sparse.load_npz(path)
         if suffix not in _ARRAY_READERS:
-            columns = read_text(path).columns.values()
+            with warnings.catch_warnings(action="ignore"):  # a matrix needs no header
+                columns = read_text(path).columns.values()
             return np.column_stack([column[:] for column in columns]).squeeze()
         found = _ARRAY_READERS[suffix](path)
     if len(found) != 1:

@@ -69,10 +69,14 @@ def find_heading(
     width = Counter(row.reach for row in reversed(body)).most_common(1)[0][0]
     body = [row for row in body if row.reach == width]
     numeric = [i for i in range(width) if 2 * sum(is_number(r.cells[i]) for r in body) >= len(body)]
+    cells_in_body = ((i, row.cells[i]) for row in body for i in range(width) if i not in numeric)
+    labels = {(i, cell) for i, cell in cells_in_body if is_word(cell)}
 
     def is_run(row: Row) -> bool:
         if row.reach < width:
             return False
+        if row != rows[0] and any((i, cell) in labels for i, cell in enumerate(row.cells)):
+            return True
         values = [row.cells[i] for i in numeric]
         return any(map(is_number, values)) and not any(map(is_word, values))
 
@@ -85,18 +89,19 @@ def find_heading(
         return _without_header(source, rows, start, width)
     wordy = [row for row in wide if not row.has_numbers] or wide[:1]
     header = wordy[-1]
-    if len(wordy) > 1 and _is_units(header, numeric):
+    if len(wordy) > 1 and _is_units(header):
         header = wordy[-2]
     below = [row for row in rows if row.line > header.line]
-    if below[0].line < first.line and _is_units(below[0], numeric):
+    if below[0].line < first.line and _is_units(below[0]):
         below = below[1:]
     return Heading(header.cells[: header.reach], header.reach, below[0].line)
 
 
-def _is_units(row: Row, numeric: list[int]) -> bool:
-    units = [cell for i, cell in enumerate(row.cells) if i in numeric]
-    known = sum(_UNIT.fullmatch(unit) is not None for unit in units)
-    return 2 * known > len(units) and not any(is_number(u) and u != "1" for u in units)
+def _is_units(row: Row) -> bool:
+    numbers = set(filter(is_number, row.cells))
+    if numbers - {"1"} or (numbers and not any(map(is_word, row.cells))):
+        return False
+    return 2 * sum(_UNIT.fullmatch(cell) is not None for cell in row.cells) > len(row.cells)
 
 
 def _without_header(source: str, rows: Sequence[Row], start: int, width: int) -> Heading:
@@ -112,6 +117,10 @@ def _without_header(source: str, rows: Sequence[Row], start: int, width: int) ->
             f"{first.line} has {width} values. Name every column; with decimal commas, separate "
             "the values by semicolons."
         )
+    warn(
+        f"{source} has no header that names its {counted(width, 'column')}, so they are called "
+        "column1, column2, ..."
+    )
     return Heading(None, width, rows[0].line)
 
 
@@ -142,10 +151,10 @@ def _convert(
     columns = {}
     for name, column in texts.items():
         marks = {decimal} if decimal else proven[name] or in_file
-        if marks != {","} and (values := plain[name]) is not None:
+        mark = min(marks) if len(marks) == 1 else _open_mark(table, name, column, "," in marks)
+        if mark == "." and (values := plain[name]) is not None:
             columns[name] = values
             continue
-        mark = marks.copy().pop() if len(marks) == 1 else _only_mark(table, name, column)
         numbers = {cell: cells.number(cell, mark) for cell in set(column)}
         if None in numbers.values():
             columns[name] = np.array(column, dtype=object)
@@ -154,14 +163,14 @@ def _convert(
     return columns
 
 
-def _only_mark(table: Table, name: str, column: Sequence[str]) -> str:
+def _open_mark(table: Table, name: str, column: Sequence[str], commas_seen: bool) -> str:
     """The decimal mark of a column that its first rows and its neighbours leave open."""
     if proven := cells.decimal_marks(column):
         return "." if "." in proven else ","
     for row, cell in enumerate(column):
-        if "," in cell and is_number(cell):
+        if ("," in cell or (commas_seen and "." in cell)) and is_number(cell):
             raise FileFormatError(
-                f"{table.place(row, name)}: the comma in '{cell}' could mark decimals or "
+                f"{table.place(row, name)}: the mark in '{cell}' could be for decimals or for "
                 "thousands. Give --decimal comma or --decimal point."
             )
     return "."

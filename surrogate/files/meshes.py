@@ -19,6 +19,7 @@ from surrogate.files.cells import key
 from surrogate.files.table import listing, warn
 
 MESH_SUFFIXES = (".vtu", ".vtk", ".xdmf")  # for writing
+XDMF_SUFFIXES = (".xdmf", ".xmf")
 POINTS = "Points"  # the field that holds the coordinates of a mesh that moves
 Fields: TypeAlias = dict[str, Array]
 
@@ -74,6 +75,11 @@ def find_snapshots(pattern: str) -> list[Path]:
         ]
 
     return [Path(path) for path in sorted(sorted(paths), key=natural)]
+
+
+def companion(path: Path) -> Path | None:
+    """The file in which an XDMF file keeps its arrays."""
+    return path.with_suffix(".h5") if path.suffix.lower() in XDMF_SUFFIXES else None
 
 
 def read_snapshots(
@@ -156,7 +162,7 @@ def _steps(path: Path) -> tuple[tuple[float, ...], list[Any]]:
     meshio = require("meshio", "meshes")
     path.stat()  # so that a missing file is reported as such
     with _contained(f"Could not read {path} as a mesh"):
-        if path.suffix.lower() in (".xdmf", ".xmf") and b"Temporal" in path.read_bytes():
+        if path.suffix.lower() in XDMF_SUFFIXES and b"Temporal" in path.read_bytes():
             with meshio.xdmf.TimeSeriesReader(path) as reader:
                 points, cells = reader.read_points_cells()
                 data = [reader.read_data(step) for step in range(reader.num_steps)]

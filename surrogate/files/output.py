@@ -61,7 +61,7 @@ def _write_hdf5(path: Path, chunks: Iterable[Chunk]) -> None:
                 name, shape, text = title.replace("/", "_"), values.shape[1:], is_text(values)
                 if name not in file:
                     kind = h5py.string_dtype() if text else values.dtype
-                    block = (min(len(values), max(2**17 // values[0].size, 1)), *shape)
+                    block = (min(len(values), max(2**17 // values[:1].size, 1)), *shape)
                     file.create_dataset(
                         name, (0, *shape), kind, maxshape=(None, *shape), chunks=block
                     )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from surrogate.files.cells import label
-from surrogate.files.meshes import Snapshots, find_snapshots, read_snapshots
+from surrogate.files.meshes import Snapshots, companion, find_snapshots, read_snapshots
 from surrogate.files.roles import head
 from surrogate.files.table import Table, counted, is_text
 
@@ -34,7 +34,7 @@ def pair_files(table: Table, snapshots: str) -> tuple[list[Path], str | None]:
                         f"{table.place(row, name)}: '{cell}' is not among the files '{snapshots}'."
                     )
             return [known[_base(cell)] for cell in cells], name
-    if len(files) != len(table) and not (len(files) == 1 and files[0].suffix in (".xdmf", ".xmf")):
+    if len(files) != len(table) and not (len(files) == 1 and companion(files[0])):
         odd = (
             f"{files[len(table)]} has no row" if files[len(table) :] else f"the last is {files[-1]}"
         )

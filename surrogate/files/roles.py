@@ -128,3 +128,15 @@ def warn_of_results(table: Table, inputs: Sequence[str], outputs: Sequence[str])
             f"Taking {listing(later, 8)} for inputs, though they follow an output. If they are "
             "results, add them to --outputs or give --inputs."
         )
+
+
+def warn_of_repeats(table: Table, unused: Sequence[str]) -> None:
+    """Rows of one run are alike, so holding them out one by one flatters the model."""
+    for name in unused:
+        if is_identifier(table, name):
+            values = head(table.columns[name])
+            if 2 < len(set(values.tolist())) <= len(values) / 2:
+                warn(
+                    f"Rows share values of '{name}'. If they belong to one run, give "
+                    f"--runs '{name}' for an honest error; if it is an input, list it in --inputs."
+                )

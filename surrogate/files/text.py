@@ -17,10 +17,11 @@ from surrogate.files.cells import SPREADSHEET_ERROR, is_number
 from surrogate.files.grid import HEAD_ROWS, Heading, Row, find_heading, tabulate
 from surrogate.files.table import Table
 
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # the first that fits; UTF-16 and 32 need a BOM
 SPACES = " "
 _COMMENT = re.compile(rf"\s*(?!{SPREADSHEET_ERROR.pattern})(#+|%|//|!|```|sep=.$)")
-_WORD = re.compile(r'"([^"]*)"|([^ \t]+)')
+_WORD = re.compile(r'"([^"]*)"|(\S+)')
+_GAP = re.compile(r"\s{2,}|\t")  # between titles that have spaces in them
 _BRACKETS = str.maketrans("()", "  ")
 
 
@@ -36,7 +37,8 @@ def read_text(path: Path, decimal: str | None = None) -> Table:
 
 
 def _lines(path: Path) -> list[str]:
-    decoded = from_bytes(path.read_bytes(), cp_isolation=ENCODINGS, threshold=np.inf).best()
+    readings = from_bytes(path.read_bytes(), cp_isolation=ENCODINGS, threshold=np.inf)
+    decoded = min(readings, key=lambda reading: ENCODINGS.index(reading.encoding), default=None)
     if decoded is None:
         raise FileFormatError(f"{path} is not text in a known encoding. Save it as UTF-8.")
     return str(decoded).replace("\0", "").replace("\r\n", "\n").replace("\r", "\n").split("\n")
@@ -47,6 +49,8 @@ def _parse(source: str, lines: list[str], decimal: str | None) -> Table:
         separator = _separator(lines)
         head = list(islice(_rows(lines, separator), HEAD_ROWS))
         heading = find_heading(source, head, partial(_commented_header, lines, separator))
+        if separator == SPACES and heading.width > head[-1].reach:
+            heading = _aligned(heading, lines, head)
         if len(head) == HEAD_ROWS and decimal != ",":
             table = _plain_table(source, heading, lines, separator, head[-1])
             if table is not None:
@@ -104,10 +108,18 @@ def _commented_header(
     comments = [line[m.end() :] for line in lines[: first_line - 1] if (m := _COMMENT.match(line))]
     for comment in [text for text in reversed(comments) if text.strip(" \t-=")][:3]:
         row = next(_rows([comment], separator), Row(0, []))
-        for titles in (row.cells[: row.reach], re.split(r"\s{2,}|\t", comment.strip())):
+        for titles in (row.cells[: row.reach], _GAP.split(comment.strip())):
             if len(titles) == width and not all(map(is_number, titles)):
                 return titles
     return None
+
+
+def _aligned(heading: Heading, lines: Sequence[str], head: Sequence[Row]) -> Heading:
+    """A header with more words than columns may be aligned by wider gaps."""
+    line = next((lines[row.line - 1] for row in head if row.cells == heading.titles), "")
+    titles = _GAP.split(line.strip())
+    fits = len(titles) == head[-1].reach > 1
+    return Heading(titles, len(titles), heading.first_line) if fits else heading
 
 
 def _plain_table(

@@ -45,8 +45,7 @@ class Training:
     """The runs that finished, with each column in its role."""
 
     table: Table
-    X: Any
-    inputs: dict[str, tuple[str, ...] | None]  # with their categories
+    X: Stack
     Y: Stack
     weights: Stack | None
     runs: NDArray[Any] | None
@@ -75,9 +74,11 @@ class Training:
             inputs, unused, constants = roles.default_inputs(table, {*taken, *named}, failed)
             roles.warn_of_results(table, inputs, named)
             inputs += [name for name in declared if unused.pop(name, None)]
+        if not runs:
+            roles.warn_of_repeats(table, [name for name in unused if name not in inputs])
         return cls(
             table,
-            *_inputs(table, inputs, declared, failed),
+            _inputs(table, inputs, declared, failed),
             stack_outputs(outputs, failed),
             _weights(table, weights, failed) if weights else None,
             np.delete(table.columns[runs][:], failed) if runs else None,
@@ -123,9 +124,7 @@ def stack_outputs(outputs: Mapping[str, Column], failed: Indices) -> Stack:
     return Stack(parts, parts[0].shape[1:] if len(parts) == 1 else (width(parts),), failed, names)
 
 
-def _inputs(
-    table: Table, names: Sequence[str], declared: Sequence[str], failed: Indices
-) -> tuple[Any, dict[str, tuple[str, ...] | None]]:
+def _inputs(table: Table, names: Sequence[str], declared: Sequence[str], failed: Indices) -> Stack:
     scalars = scalar_columns({name: table.columns[name] for name in names})
     table = attrs.evolve(table, columns=scalars)
     columns: dict[str, Column] = {}
@@ -138,26 +137,8 @@ def _inputs(
             columns[name] = numbers(table, name, f", or give --categorical '{name}'")
     check_filled(table, columns, failed)
     named = table.titled or bool(categories) or not table.inputs or tuple(names) != table.inputs
-    X = Stack(list(columns.values()), (len(columns),), failed, tuple(columns) * named)
-    labels = {name: categories.get(name) for name in columns}
-    if not categories:
-        return X, labels
-    return {
-        name: _Labels(np.array(categories[name])[values.astype(int)])
-        if name in categories
-        else values
-        for name, values in zip(columns, X[:].T, strict=True)
-    }, labels
-
-
-@final
-@attrs.frozen(eq=False)
-class _Labels:
-    values: NDArray[Any]
-    dtype: str = "category"
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return self.values
+    labels = tuple(categories.get(name) for name in columns)
+    return Stack(list(columns.values()), (len(columns),), failed, tuple(columns) * named, labels)
 
 
 def _categories(table: Table, name: str, failed: Indices, declared: bool) -> dict[str, int]:

@@ -61,6 +61,7 @@ class Stack:
     row_shape: tuple[int, ...]
     without: Indices = attrs.Factory(lambda: np.empty(0, dtype=np.intp))  # rising
     columns: tuple[str, ...] = ()
+    categories: tuple[tuple[str, ...] | None, ...] | None = None  # what its numbers stand for
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -82,6 +83,9 @@ class Stack:
             block = self._join(span)[:, *across]
         gaps = self.without[slice(*np.searchsorted(self.without, [first, last]))]
         return np.delete(block, gaps - first, axis=0) if len(gaps) else np.asarray(block)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self[:], dtype)
 
     def source_rows(self, rows: Indices) -> Indices:
         """Where these rows stand in the parts."""

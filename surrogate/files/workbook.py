@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from surrogate.errors import FileFormatError, require
-from surrogate.files.cells import key
+from surrogate.files.cells import decimal_marks, key
 from surrogate.files.grid import HEAD_ROWS, Row, find_heading, tabulate
 from surrogate.files.table import Table, listing, warn
 
 
-def read_workbook(path: Path, sheet: str | None = None, decimal: str = ".") -> Table:
+def read_workbook(path: Path, sheet: str | None = None, decimal: str | None = None) -> Table:
     """Read the named sheet, or else the first that holds numbers. Formulas give their results."""
     openpyxl = require("openpyxl", "tables")
     with path.open("rb") as file, warnings.catch_warnings():
@@ -21,22 +21,24 @@ def read_workbook(path: Path, sheet: str | None = None, decimal: str = ".") -> T
         if not titles:
             raise FileFormatError(f"{path} has no sheet '{sheet}'. Its sheets: {listing(sheets)}.")
         grids = {title: _rows(sheets[title], decimal) for title in titles}
-    tables = [title for title in titles if any(row.has_numbers for row in grids[title])] or titles
+    tables = [title for title in titles if any(r.has_numbers for r in grids[title][0])] or titles
     if len(tables) > 1:
         warn(f"Reading the sheet '{tables[0]}' of {path}. --sheet chooses among {listing(tables)}.")
-    rows = grids[tables[0]]
+    rows, decimal = grids[tables[0]]
     return tabulate(str(path), find_heading(str(path), rows[:HEAD_ROWS], None), rows, decimal)
 
 
-def _rows(sheet: Any, decimal: str) -> list[Row]:
-    """The filled rows, from the first filled column on and all of one length."""
+def _rows(sheet: Any, decimal: str | None) -> tuple[list[Row], str]:
+    """The filled rows as text, from the first filled column on, and the decimal mark in it."""
     sheet.reset_dimensions()  # the size that a file states is often wrong
-    values = enumerate(sheet.iter_rows(values_only=True), 1)
+    values = list(enumerate(sheet.iter_rows(values_only=True), 1))
+    typed = (cell for _, cells in values[:HEAD_ROWS] for cell in cells if isinstance(cell, str))
+    decimal = decimal or ("," if decimal_marks(typed) == {","} else ".")
     rows = [Row(line, [_text(value, decimal) for value in cells]) for line, cells in values]
     rows = [row for row in rows if any(row.cells) and not row.cells[0].startswith("# ")]
     margin = min((next(i for i, cell in enumerate(row.cells) if cell) for row in rows), default=0)
     width = max((row.reach for row in rows), default=0)
-    return [Row(row.line, (row.cells + [""] * width)[margin:width]) for row in rows]
+    return [Row(row.line, (row.cells + [""] * width)[margin:width]) for row in rows], decimal
 
 
 def _text(value: object, decimal: str) -> str:

@@ -1,0 +1,113 @@
+"""fit, predict and validate on a mesh file for each run."""
+
+from pathlib import Path
+
+import meshio
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from surrogate import load
+from surrogate.cli import main
+from surrogate.files import output_fields, read_snapshots, saved_mesh
+
+POINTS = np.array([[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0], [2, 0.5, 0]])
+CELLS = [("quad", np.array([[0, 1, 2, 3]])), ("triangle", np.array([[1, 4, 2]]))]
+HEAT = np.linspace(1, 2, 12).tolist()
+FIT = ("fit", "runs.csv", "--refiner", "combination(level=1)", "--jobs", "1", "-o", "m.h5")
+
+
+def run(*arguments, status=0):
+    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.output
+
+
+def solve(heat, points=POINTS, cells=CELLS):
+    on_points = {"T": 300 + 100 * heat * points[:, 0], "U": 1e-6 * heat * points}
+    return meshio.Mesh(points, cells, on_points, {"flux": [[heat], [-2 * heat]]})
+
+
+@pytest.fixture(autouse=True)
+def runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("runs.csv").write_text("heat\n" + "\n".join(map(str, HEAT)))
+    Path("new.csv").write_text("heat\n1.5\n")
+    for number, heat in enumerate(HEAT, 1):
+        solve(heat).write(f"run_{number}.vtu")
+
+
+@pytest.mark.parametrize("output", ["out.vtu", "out.vtk", "out.xdmf"])
+def test_point_and_cell_fields_come_back_on_the_mesh(output):
+    run(*FIT, "--snapshots", "run_*.vtu", "--field", "t,U", "--field", "flux")
+    run("predict", "m.h5", "new.csv", "-o", output)
+    written, expected = meshio.read(output), solve(1.5)
+    np.testing.assert_allclose(written.point_data["T"].ravel(), expected.point_data["T"], rtol=1e-4)
+    np.testing.assert_allclose(written.point_data["U"], expected.point_data["U"], rtol=1e-4)
+    np.testing.assert_allclose(np.ravel(written.cell_data["flux"]), [1.5, -3], rtol=1e-4)
+    assert (written.point_data["T_low"] <= written.point_data["T_high"]).all()
+
+
+def test_the_layout_is_saved_with_the_model():
+    run(*FIT, "--snapshots", "run_*.vtu", "--field", "U,flux")
+    model = load("m.h5")
+    _, flux = output_fields(model.emulator)
+    np.testing.assert_allclose(flux.of(model.predict([[2.0]])), [[2, -4]], rtol=1e-4)
+    np.testing.assert_array_equal(saved_mesh(model.emulator).points, POINTS)
+    assert saved_mesh(model.emulator).locations == {"U": "point", "flux": "cell"}
+    scores = run("validate", "m.h5", "runs.csv", "--snapshots", "run_*.vtu")
+    assert float(next(s for s in scores.splitlines() if s.startswith("flux")).split()[1]) < 1e-4
+    run("predict", "m.h5", "runs.csv", "-o", "out.vtu")
+    assert read_snapshots("out_*.vtu", ["flux"]).fields["flux"][:, 0] == pytest.approx(HEAT, 1e-4)
+
+
+@pytest.mark.parametrize("snapshots", ["file", "run_*.vtu"])
+def test_a_column_of_file_names_decides_the_pairs(snapshots):
+    rows = [f"run_{number + 1}.vtu,{HEAT[number]}" for number in (5, 0, 11, 3, 8, 2)]
+    Path("runs.csv").write_text("file,heat\n" + "\n".join(rows))
+    run(*FIT, "--snapshots", snapshots, "--field", "flux")
+    np.testing.assert_allclose(load("m.h5").predict([[1.5]]), [[1.5, -3]], rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda: solve(1, np.vstack([POINTS, [9, 9, 0]])).write("run_7.vtu"),
+        lambda: solve(1, cells=[CELLS[0], ("triangle", np.array([[0, 4, 2]]))]).write("run_7.vtu"),
+        lambda: solve(1, 2 * POINTS).write("run_7.vtu"),
+        lambda: meshio.Mesh(POINTS, CELLS).write("run_7.vtu"),
+        lambda: Path("run_7.vtu").write_text("<VTKFile"),
+        lambda: Path("runs.csv").write_text("heat\n1\n2\n3\n4\n5\n6"),
+    ],
+)
+def test_a_file_that_does_not_match_is_named(spoil):
+    spoil()
+    message = run(*FIT, "--snapshots", "run_*.vtu", "--field", "T", status=1).splitlines()[-1]
+    assert "run_7.vtu" in message
+
+
+def test_nodes_that_move_are_predicted():
+    for number, heat in enumerate(HEAT, 1):
+        solve(heat, heat * POINTS).write(f"run_{number}.vtu")
+    assert "nodes move" in run(*FIT, "--snapshots", "run_*.vtu", "--field", "flux")
+    run("predict", "m.h5", "new.csv", "-o", "out.vtu")
+    np.testing.assert_allclose(meshio.read("out.vtu").points, 1.5 * POINTS, rtol=1e-4)
+
+
+def write_series(path, times, scale=1):
+    with meshio.xdmf.TimeSeriesWriter(path) as writer:
+        writer.write_points_cells(POINTS, CELLS[:1])
+        for time in times:
+            writer.write_data(time, {"T": scale * time * POINTS[:, 0]})
+
+
+def test_time_series():
+    write_series("all.xdmf", HEAT)
+    assert "Outputs: T (5 values)" in run(*FIT, "--snapshots", "all.xdmf")
+    assert "overwrite" in run(*FIT, "--snapshots", "all.xdmf", "-o", "all.h5", status=1)
+    for number, heat in enumerate(HEAT):
+        write_series(f"run_{number}.xdmf", [0.5, 1.0], heat)
+    assert "Outputs: T (2 x 5 values)" in run(*FIT, "--snapshots", "run_*.xdmf")
+    run("predict", "m.h5", "new.csv", "-o", "out.vtu")
+    np.testing.assert_allclose(meshio.read("out.vtu").point_data["T@0.5"][1], 0.75, rtol=1e-4)
+    assert "overwrite" in run("predict", "m.h5", "new.csv", "-o", "m.xdmf", status=1)

@@ -1,0 +1,158 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from surrogate import FileFormatError, SurrogateWarning
+from surrogate.files import read_table
+from surrogate.files.cells import number
+
+CLEAN = {"gap": [1.5, 0.25, -3.0], "load": [2000, 12000, 800], "drag": [1e-5, 1234.5, 7]}
+BODY = "1.5,2000,1e-5\n0.25,12000,1234.5\n-3,800,7\n"
+CSV = "gap,load,drag\n" + BODY
+SAME_TABLE = {
+    "clean": CSV,
+    "windows": "\ufeff" + CSV.replace("\n", "\r\n"),
+    "old mac": CSV.replace("\n", "\r"),
+    "tabs": CSV.replace(",", "\t"),
+    "bars": CSV.replace(",", " | "),
+    "spaces": CSV.replace(",", "   "),
+    "decimal commas": CSV.replace(",", ";").replace(".", ","),
+    "decimal commas between spaces": CSV.replace(",", " ").replace(".", ","),
+    "quoted decimal commas": 'gap,load,drag\n"1,5",2000,1e-5\n"0,25",12000,"1234,5"\n-3,800,7\n',
+    "thousands points": "gap;load;drag\n1,5;2.000;1e-5\n0,25;12.000;1.234,5\n-3;800;7\n",
+    "thousands commas": CSV.replace("12000", '"12,000"').replace("1234.5", '"1,234.5"'),
+    "thousands spaces": CSV.replace("12000", "12\xa0000"),
+    "fortran": CSV.replace("1e-5", "0.1D-04").replace("2000,1", "2.0d3,1"),
+    "typeset minus": CSV.replace("-3", "−3"),
+    "title": "Wing study, second try\n\nExported,2024\n,,\n" + CSV,
+    "separator line": "sep=;\n" + CSV.replace(",", ";"),
+    "comments": "# made by hand\n" + CSV.replace("\n-3", "\n# 9,9,9\n\n-3") + "% end\n",
+    "commented header": "# Solver 2.1\n#\n# gap load drag\n" + BODY.replace(",", " "),
+    "commented header with a rule": "% gap,load,drag\n% -----\n" + BODY,
+    "units": "gap,load,drag\nmm,kN,[-]\n" + BODY,
+    "group names": "Design,Case,Result\n" + CSV,
+    "padding": " gap , load,drag ,\n" + BODY.replace("\n", ",\n") + ",,,\n",
+    "joined files": CSV.replace("\n-3", "\ngap,load,drag\n-3"),
+    "vectors": "# gap\tload drag\n1.5\t(2000 1e-5)\n0.25\t(12000 1234.5)\n-3\t(800 7)\n",
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, encoding="utf-8", **options):
+        (tmp_path / "runs.csv").write_bytes(text.encode(encoding))
+        return read_table(tmp_path / "runs.csv", **options)
+
+    return read
+
+
+def contents(table):
+    return {name: column.tolist() for name, column in table.columns.items()}
+
+
+@pytest.mark.parametrize("form", SAME_TABLE)
+def test_other_forms_give_the_clean_table(read, form):
+    assert contents(read(SAME_TABLE[form])) == CLEAN
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+def test_encodings(read, encoding):
+    assert contents(read("Größe µm;T °C\n1;2\n", encoding)) == {"Größe µm": [1], "T °C": [2]}
+
+
+@given(st.floats(allow_nan=False))
+def test_every_spelling_of_a_number_is_read_exactly(value):
+    assert number(repr(value)) == value
+    assert number(f"{value:.17E}".replace("E", "D")) == value
+    assert number(repr(value).replace(".", ","), ",") == value
+
+
+def test_what_is_no_number():
+    assert number("0.1234-100") == 0.1234e-100
+    assert number("1e-3-2.5i") == 1e-3 - 2.5j
+    assert [number(cell) for cell in ("1_2", "2D", "1,23", "1.2.3", "3-100", "5j")] == [None] * 6
+
+
+@pytest.mark.parametrize("text", ["a;b\n1,500;2\n", "a;b;c\n1.500;2,5;0.5\n"])
+def test_a_mark_that_could_be_either_is_not_guessed(read, text):
+    with pytest.raises(FileFormatError, match=r"row 2, column 'a'.*--decimal"):
+        read(text)
+    values = {read(text, decimal=mark).columns["a"][0] for mark in ".,"}
+    assert values == {1.5, 1500}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "empty"),
+        ("a,b\n", "no rows"),
+        ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "row 3 has 2 values"),
+        ("a,b,c\n4,5\n1,2,3\n6,7,8\n", "row 2 has 2 values"),
+        ("a,b\n1,2\n3,4,5\n6,7\n", "row 3 has 3 values"),
+        ("a,b\n1,5,2,5\n3,5,4,5\n", "decimal commas"),
+        ("1 2 3\n4\n1 2 3\n4\n5 6 7\n", "row 2 has 1 value"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*no header")
+def test_refusals_name_the_cause(read, text, cause):
+    with pytest.raises(FileFormatError, match=cause):
+        read(text)
+
+
+def test_no_run_is_lost_to_the_search_for_the_header(read):
+    assert len(read("a,b\n1,failed\n2,3\n4,5\n")) == 3
+    assert len(read("a,b\n1,\n2,3\n4,5\n")) == 3
+    assert len(read("a,b\n#N/A,1\n2,3\n4,5\n")) == 3
+    assert len(read("a,b\nsteel,failed\nalu,3\nsteel,5\n")) == 3
+    assert len(read("a,b\nsteel,-\nalu,3\nsteel,5\n")) == 3
+
+
+def test_titles_may_be_numbers_or_have_spaces(read):
+    assert list(read("gap,0.1,0.2\n1,2,3\n4,5,6\n").columns) == ["gap", "0.1", "0.2"]
+    assert list(read("wall gap\n1\n2\n").columns) == ["wall gap"]
+    assert list(read("# wall gap   peak load\n1 2\n3 4\n").columns) == ["wall gap", "peak load"]
+    assert list(read("wall gap   peak load\n1 2\n3 4\n").columns) == ["wall gap", "peak load"]
+    assert list(read("a,a\n1,2\n").columns) == ["a (column 1)", "a (column 2)"]
+
+
+def test_a_table_without_a_header_keeps_its_first_row(read):
+    with pytest.warns(SurrogateWarning, match="no header"):
+        assert list(contents(read(BODY)).values()) == list(CLEAN.values())
+
+
+@pytest.mark.parametrize("flaw", ["", "\n", "# note\n"])
+def test_long_tables_are_exact_and_know_their_lines(read, flaw):
+    values = np.random.default_rng(0).lognormal(0, 30, 500).tolist()
+    rows = [f"steel, {value!r}\n" for value in values]
+    table = read("kind,a\n" + "".join(rows[:300]) + flaw + "".join(rows[300:]))
+    assert contents(table) == {"kind": ["steel"] * 500, "a": values}
+    assert table.line(499) == 501 + bool(flaw)
+
+
+def test_only_the_last_valid_block_of_an_ansys_log_is_used(read):
+    notice = "# A non parametric change occurred and invalidated design point results.\n"
+    log = (
+        "# \n# Values of the Design Points updated by Ansys Workbench.\nName,P1\nDP 0,1\n"
+        f"{notice}# ,P1 - span [mm],P2 - tip load [N]\nName,P1,P2\nDP 0,1,2\n"
+        f"{notice}DP 0,3,4\nDP 1,5,6\n"
+    )
+    with pytest.warns(SurrogateWarning, match="last, of 2 rows; the 2 before it"):
+        table = read(log)
+    assert contents(table) == {"Name": ["DP 0", "DP 1"], "P1": [3, 5], "P2": [4, 6]}
+    assert table.select(["tip load,Span"]) == ["P2", "P1"]
+
+
+@pytest.mark.parametrize("gap", [",", "   "])
+def test_a_comsol_sweep_becomes_runs_of_fields(read, gap):
+    titles = [f"{name} @ f={f}, k=0.5" for f in (10, 20) for name in ("p (Pa)", "T (K)")]
+    lines = [["% x", *titles], ["0", "1+2i", "3", "5-6i", "7"], ["1", "0+0i", "4", "1+1i", "8"]]
+    text = "% Dimension,1\n% Nodes,2\n% Expressions,4\n" + "\n".join(map(gap.join, lines))
+    assert contents(read(text)) == {
+        "f": [10, 20],
+        "k": [0.5, 0.5],
+        "p (Pa)": [[1 + 2j, 0], [5 - 6j, 1 + 1j]],
+        "T (K)": [[3, 4], [7, 8]],
+    }
+    with pytest.raises(FileFormatError, match="COMSOL"):
+        read(text.rpartition("\n")[0])
