@@ -4,14 +4,17 @@ import html
 from typing import Any, Self, final
 
 import attrs
+import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from surrogate import uncertainty
+from surrogate.arrays import Array
 from surrogate.components import Recipe, as_local_model
 from surrogate.emulator import Emulator
 from surrogate.encoding.columns import as_array, column_names
 from surrogate.encoding.outputs import OutputCodec
+from surrogate.encoding.rows import Rows
 from surrogate.encoding.snapshots import Snapshots, count_outputs
 from surrogate.estimator import Estimator
 from surrogate.executor import Executor, count_jobs, serial_blas
@@ -44,7 +47,9 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
     n_jobs: int | None = attrs.field(default=-1, kw_only=True)
     random_state: Any = attrs.field(default=0, kw_only=True)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, runs: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, runs: Any = None, importance: Any = None
+    ) -> Self:
         """Learn from runs of the simulation.
 
         Args:
@@ -54,11 +59,14 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
             sample_weight: (n,): a weight of 2 counts as two copies of the row.
             runs: (n,): rows of equal label, such as the time steps of one run, are held out
                 together in validation.
+            importance: (n,): where the rows are no fair sample, the share of future inputs that
+                each stands for. It weighs on the validated error and the intervals only.
         """
         component = as_local_model(self.refiner)
         Y = _outputs(y)
         with serial_blas():
             rows = self._select_rows(X, Y, sample_weight, runs)
+            shares = _importance(importance, rows)
             snapshots = Snapshots(Y, rows.numbers, Executor(count_jobs(self.n_jobs)))
             outputs, z = OutputCodec.fit(
                 snapshots, rows.weights, column_names(y), self.inner_product, self.groups
@@ -67,7 +75,7 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
             data = (samples.x, z, samples.weights, samples.runs, samples.layout.span, rows.digest)
             with self._context(self.checkpoint, (component, data)) as context:
                 fit = component.fit(samples, context)
-            validation = Validation.of(fit, samples, rows, outputs)
+            validation = Validation.of(fit, samples, rows, outputs, shares)
             self.fitted_ = Emulator.of(rows.source.inputs, fit.model, outputs, validation)
         return self
 
@@ -130,6 +138,15 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
         lines = text.splitlines()
         shown = lines if len(lines) <= 30 else [*lines[:16], "...", *lines[-13:]]
         return "<pre>" + html.escape("\n".join(shown)) + "</pre>"
+
+
+def _importance(given: Any, rows: Rows) -> Array:
+    if given is None:
+        return np.ones(len(rows.numbers))
+    values, count = np.asarray(given, dtype=float), rows.source.table.shape[0]
+    if values.shape != (count,) or not np.all((values > 0) & (values < np.inf)):
+        raise ValueError(f"importance must hold a positive number for each of the {count} rows.")
+    return values[rows.numbers]
 
 
 def _outputs(y: Any) -> Any:

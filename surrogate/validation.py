@@ -37,20 +37,22 @@ class Calibration:
     runs: int
 
     @classmethod
-    def fit(cls, residuals: Array, spread: Array, runs: int, outputs: OutputCodec) -> Self:
-        count = len(residuals)
+    def fit(
+        cls, residuals: Array, spread: Array, importance: Array, runs: int, outputs: OutputCodec
+    ) -> Self:
+        count, weights = len(residuals), (importance / importance.mean())[:, None]
         relative = residuals / spread[:, None]
-        squares = np.maximum(outputs.quadratic_form(relative.T @ relative), 0)
+        squares = np.maximum(outputs.quadratic_form(relative.T @ (weights * relative)), 0)
         scored = np.flatnonzero(squares > 0)
         scored = np.random.default_rng(0).permutation(scored)[: max(MOST_SCORES // count, 64)]
         own = (relative @ outputs.modes[:, scored]) ** 2
         # A new row has no part in its output's scale, so neither may a scored one.
-        others = np.maximum(squares[scored] - own, 1e-6 * squares[scored]) / max(count - 1, 1)
-        scores = np.sort(np.sqrt(own / others), axis=None) if own.size else np.zeros(1)
-        places = np.ceil(np.linspace(0, len(scores) - 1, min(len(scores), QUANTILES))).astype(int)
+        others = np.maximum(squares[scored] - weights * own, 1e-6 * squares[scored])
+        others /= np.maximum(count - weights, 1)
+        quantiles = _quantiles(np.sqrt(own / others), weights) if own.size else np.zeros(1)
         floor = ROUNDING * np.abs(outputs.mean) * (outputs.spread > 0)
         floor += (ROUNDING + np.sqrt(outputs.left_out)) * outputs.spread
-        return cls(np.sqrt(squares / count), floor, scores[places], runs)
+        return cls(np.sqrt(squares / count), floor, quantiles, runs)
 
     @property
     def highest_coverage(self) -> float:
@@ -102,8 +104,12 @@ class Validation:
     examples: Examples
 
     @classmethod
-    def of(cls, fit: Fit, samples: Samples, rows: Rows, outputs: OutputCodec) -> Self:
-        residuals, shares = fit.residuals, samples.weights / samples.weights.sum()
+    def of(
+        cls, fit: Fit, samples: Samples, rows: Rows, outputs: OutputCodec, importance: Array
+    ) -> Self:
+        """`importance`, (n,), is how much of the inputs' distribution each row stands for."""
+        residuals, weights = fit.residuals, samples.weights * importance
+        shares = weights / weights.sum()
         moments = residuals.T @ (residuals * shares[:, None])
         rmse = np.sqrt(np.maximum(outputs.quadratic_form(moments), 0))
 
@@ -115,13 +121,23 @@ class Validation:
         spread = np.maximum(spread, np.finfo(float).tiny ** 0.25)
 
         runs = np.count_nonzero(np.bincount(samples.runs[:scored]))
-        calibration = Calibration.fit(residuals[:scored], spread[:scored], int(runs), outputs)
+        calibration = Calibration.fit(
+            residuals[:scored], spread[:scored], importance[:scored], int(runs), outputs
+        )
         arrays = (rows.numbers, rows.table, samples.y, residuals)
         numbers, table, z, missed = (array[shown] for array in arrays)
         examples = Examples(numbers, table, z, missed, spread[scored:], random)  # type: ignore[arg-type]
         relative = float(np.sqrt(np.trace(moments)))
         correlation = _strongest_correlation(rows.table[:CORRELATED_ROWS, :1000])
         return cls(rows.source.table.shape[0], rmse, relative, correlation, calibration, examples)
+
+
+def _quantiles(scores: Array, weights: Array) -> Array:
+    """Of all the scores, (n, k), each with the weight of its row, (n, 1), at even steps."""
+    order = np.argsort(scores, axis=None)
+    totals = np.cumsum(weights[order // scores.shape[1], 0])
+    steps = np.linspace(totals[0], totals[-1], min(len(order), QUANTILES))
+    return scores.ravel()[order[np.searchsorted(totals, steps)]]
 
 
 def _strongest_correlation(table: Array) -> float:

@@ -57,7 +57,9 @@ class Planner:
     def fit(self, runs: Runs) -> Surrogate:
         X, Y = _named(runs.X, self.bounds.names), _named(runs.Y, _column_names(runs))
         model: Surrogate = clone(self.template).set_params(groups=self._groups(runs))
-        model.fit(X, Y)
+        points, solved = self._in_unit_cube(runs)
+        volumes = sampling.volumes(points, np.random.default_rng(self.seed))
+        model.fit(X, Y, importance=volumes[solved])
         model.runs_ = runs
         return model
 

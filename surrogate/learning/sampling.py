@@ -55,3 +55,10 @@ def propose(x: Array, solved: Mask, z: Array, count: int, rng: np.random.Generat
         chosen.append(best)
         gaps = np.minimum(gaps, np.linalg.norm(scaled - scaled[best], axis=1))
     return candidates[chosen]
+
+
+def volumes(x: Array, rng: np.random.Generator) -> Array:
+    """(n,): the share of the unit cube that lies nearest to each run, by quasi-Monte Carlo."""
+    numbers = nearest(x, sobol(max(16 * len(x), 4096), x.shape[1], rng), 3)[1]
+    counts = np.bincount(numbers.ravel(), minlength=len(x)) + 0.1
+    return counts / counts.sum()
