@@ -9,7 +9,9 @@ import numpy as np
 from surrogate import Array, Classifier, Context, Description, Gate, Samples
 
 Merit = Callable[[Array, Array, Array, Array], Array]
-"""Scores the cuts of one input, (n - 1,), from the weights and weighted sums on either side."""
+"""Scores cuts from the weight and the weighted sum on the low side, and those on the high."""
+
+COLUMNS_AT_ONCE = 64
 
 
 @final
@@ -41,31 +43,30 @@ class Cut(Classifier):
 
     def fit(self, samples: Samples, labels: Array, context: Context) -> Threshold:
         votes = 2 * labels - 1
-        cut = best_cut(samples, votes[:, None], lambda _, low, __, high: np.abs(high - low)[:, 0])
+        cut = best_cut(samples, votes, lambda _, low, __, high: np.abs(high - low))
         agreement = (samples.weights * votes) @ np.sign(cut.log_odds(samples.x))
         return cut if agreement >= 0 else attrs.evolve(cut, slope=-cut.slope)
 
 
 def best_cut(samples: Samples, values: Array, merit: Merit, min_rows: int = 1) -> Threshold:
-    """The cut of the highest merit for `values`, (n, k). Its slope is 0 if there is none.
+    """The cut of the highest merit for `values`, (n,). Its slope is 0 if there is none.
 
     The boundary may be anywhere in the gap between two rows, so the log-odds reach ±4 at its ends.
     """
     best, highest = Threshold(0, 0.0, 0.0), -np.inf
-    weighted = values * samples.weights[:, None]
-    allowed = np.arange(min_rows - 1, len(samples) - min_rows)
-    for column, unsorted in enumerate(samples.x.T):
-        order = np.argsort(unsorted, kind="stable")
-        x = unsorted[order]
-        places = allowed[x[allowed + 1] - x[allowed] > 1e-12]
-        if not len(places):
-            continue
-        weights, sums = samples.weights[order], weighted[order]
-        low = (np.cumsum(array, axis=0)[places] for array in (weights, sums))
-        high = (np.cumsum(array[::-1], axis=0)[-2 - places] for array in (weights, sums))
-        merits = merit(*low, *high)
-        if merits.max() > highest:
-            highest, place = merits.max(), places[merits.argmax()]
-            below, above = float(x[place]), float(x[place + 1])
-            best = Threshold(column, (below + above) / 2, 8 / (above - below))
+    if len(samples) < 2 * min_rows:
+        return best
+    places = slice(min_rows - 1, len(samples) - min_rows)
+    for first in range(0, samples.x.shape[1], COLUMNS_AT_ONCE):
+        columns = np.ascontiguousarray(samples.x.T[first : first + COLUMNS_AT_ONCE])
+        order, x = np.argsort(columns), np.sort(columns)
+        terms = samples.weights[order], (samples.weights * values)[order]
+        low = (np.cumsum(term, axis=1)[:, places] for term in terms)
+        high = (np.cumsum(term[:, ::-1], axis=1)[:, -2::-1][:, places] for term in terms)
+        starts, gaps = x[:, places], np.diff(x)[:, places]
+        merits = np.where(gaps > 1e-12, merit(*low, *high), -np.inf)
+        at = np.unravel_index(merits.argmax(), merits.shape)
+        if merits[at] > highest:
+            highest, gap = merits[at], float(gaps[at])
+            best = Threshold(first + int(at[0]), float(starts[at]) + gap / 2, 8 / gap)
     return best

@@ -14,6 +14,7 @@ import numpy as np
 from surrogate import Array, Classifier, Context, Gate, LocalModel, Mask, Samples
 from surrogate_plugins.tree.children import Child, Children, merit, routed_errors, share_of
 from surrogate_plugins.tree.cut import Cut
+from surrogate_plugins.tree.gating import second_opinion, trust
 from surrogate_plugins.tree.model import sigmoid
 from surrogate_plugins.tree.starts import Start
 
@@ -23,7 +24,7 @@ POLISHING_STEPS = 2
 LEAST_STAKE = 0.05  # of the mean
 CLEARLY = 10.0  # times the squared error
 CUT_BONUS = 0.8  # a cut that does nearly as well on the rows does better between them
-THREADED_SIZE = 1000  # rows
+THREADED_ROWS = 1000
 
 
 @final
@@ -57,39 +58,56 @@ class Mixture:
     def search(
         self, starts: Sequence[tuple[Start, Classifier]], steps: int, context: Context
     ) -> Trial | None:
-        """One step from each start, the rest from the best; returns the least routed error met."""
+        """Try each start, and go on from the best; returns the least routed error on its way.
+
+        After `steps` steps of EM come a few more in which the gate minds the stakes.
+        """
 
         def set_out(number: int) -> Trial | None:
             return self._set_out(*starts[number], context.child(number))
 
         numbers = range(len(starts))
-        threaded = len(self.samples) >= THREADED_SIZE
+        threaded = len(self.samples) >= THREADED_ROWS
         firsts = context.map(set_out, numbers) if threaded else map(set_out, numbers)
-        best = min(filter(None, firsts), key=lambda trial: trial.score, default=None)
-        if best is None:
+        first = min(filter(None, firsts), key=lambda trial: trial.score, default=None)
+        if first is None:
             return None
-        best = self._pursue(best, steps - 1, context.child("em"), by_stakes=False)
-        return self._pursue(best, POLISHING_STEPS, context.child("polish"), by_stakes=True)
+        opinion = second_opinion(
+            first.classifier, self.samples, first.labels, context.child("half")
+        )
+        # The first gate has heeded every label, which flatters it.
+        trials = [] if (trust(first.labels, opinion) < 0.5).any() else [first]
+        last = first
+        for number in range(steps + POLISHING_STEPS):
+            weights = trust(last.labels, opinion)
+            if number >= steps:
+                weights *= emphasis(last.stakes, self.samples)
+            place = context.child(f"step{number}")
+            if not (trial := self.step(last.start, last.classifier, last.labels, weights, place)):
+                break
+            trials.append(last := trial)
+        return min(trials, key=lambda trial: trial.error, default=first)
 
     def step(
         self,
         start: str,
         classifier: Classifier,
         labels: Array,
+        gate_weights: Array | float,
         context: Context,
-        stakes: Array | None = None,
     ) -> Trial | None:
         """An M step and an E step, and then a trial of the gate. None if a child is too small."""
         samples = self.samples
         if (children := self.fit_children(labels, context)) is None:
             return None
-        gate = classifier.fit(emphasise(samples, stakes), labels, context.child("gate"))
+        weighted = samples.replace(weights=samples.weights * gate_weights)
+        gate = classifier.fit(weighted, labels, context.child("gate"))
         z = gate.log_odds(samples.x)
         errors = np.array([child.squared_errors(samples) for child in children])
         sides = belonging(z > 0, errors, samples) if self.predicts else z > 0
         if (routed := self.fit_children(sides * 1.0, context.child("routed"))) is None:
             return None
-        labels, stakes = self.expect(children, z), np.abs(errors[1] - errors[0])
+        labels, stakes = self.expect(children, z), np.sqrt(np.abs(errors[1] - errors[0]))
         error = merit(routed_errors(routed, z > 0, samples), samples, routed[0].fit)
         return Trial(start, classifier, gate, labels, stakes, sides, error)
 
@@ -113,8 +131,10 @@ class Mixture:
     def _set_out(self, start: Start, classifier: Classifier, context: Context) -> Trial | None:
         labels = start.labels
         if start.stakes is not None:
-            trusted = emphasise(self.samples, start.stakes**2)
-            gate = classifier.fit(trusted, labels, context.child("start"))
+            weights = self.samples.weights * emphasis(start.stakes, self.samples)
+            gate = classifier.fit(
+                self.samples.replace(weights=weights), labels, context.child("start")
+            )
             labels = (gate.log_odds(self.samples.x) > 0) * 1.0
         # Gates cost the most, so the first steps make do with a constant one.
         for number in range(0 if isinstance(classifier, Cut) else GATELESS_STEPS):
@@ -122,33 +142,18 @@ class Mixture:
                 return None
             low, high = np.array([1 - labels, labels]) @ self.samples.weights
             labels = self.expect(children, float(np.log(high / low)))
-        return self.step(start.name, classifier, labels, context)
-
-    def _pursue(self, best: Trial, steps: int, context: Context, *, by_stakes: bool) -> Trial:
-        last: Trial | None = best
-        for number in range(steps):
-            if last is None:
-                break
-            stakes = last.stakes if by_stakes else None
-            last = self.step(
-                last.start, last.classifier, last.labels, context.child(number), stakes
-            )
-            if last is not None and last.error < best.error:
-                best = last
-        return best
+        return self.step(start.name, classifier, labels, 1.0, context)
 
 
-def emphasise(samples: Samples, stakes: Array | None) -> Samples:
-    """Weight the rows by the root of their `stakes`, so that a gate errs where it costs least."""
-    if stakes is None or not stakes.any():
-        return samples
-    sizes = np.sqrt(stakes)
-    factors = LEAST_STAKE + sizes / np.average(sizes, weights=samples.weights)
-    return samples.replace(weights=samples.weights * factors)
+def emphasis(stakes: Array, samples: Samples) -> Array:
+    """(n,): weights in step with the `stakes`, so that a gate errs where it costs least."""
+    if not stakes.any():
+        return np.ones(len(stakes))
+    return LEAST_STAKE + stakes / float(np.average(stakes, weights=samples.weights))
 
 
 def belonging(high: Mask, errors: Array, samples: Samples) -> Mask:
-    """The gate's sides, except where the children's squared `errors`, (2, n), clearly object.
+    """The sides `high`, except where the children's squared `errors`, (2, n), clearly object.
 
     One row from beyond a jump would spoil a whole leaf.
     """

@@ -25,13 +25,16 @@ class Split:
     doubt: Array  # (n,), held out
 
     def part(self, samples: Samples, side: int) -> Samples:
-        """The rows of one child."""
-        rows = share_of(samples, self.shares[side])
-        if samples.overflow is None:
-            return rows
-        gate = self.gate
-        routed = samples.transform(lambda chunk: chunk.take((gate.log_odds(chunk.x) > 0) == side))
-        return attrs.evolve(rows, overflow=routed.overflow)
+        return part(samples, self.shares, self.gate, side)
+
+
+def part(samples: Samples, shares: Array, gate: Gate, side: int) -> Samples:
+    """The rows of one child: by their `shares`, (2, n), and by the gate beyond those in memory."""
+    rows = share_of(samples, shares[side])
+    if samples.overflow is None:
+        return rows
+    routed = samples.transform(lambda chunk: chunk.take((gate.log_odds(chunk.x) > 0) == side))
+    return attrs.evolve(rows, overflow=routed.overflow)
 
 
 def sigma(fit: Fit, samples: Samples) -> float:

@@ -52,10 +52,11 @@ class TreeRefiner(Refiner[Node]):
         min_gain: The share of a leaf's held-out error that a split has to remove.
         min_rows: In a leaf. By default the rank plus 2 for projections, and otherwise 10.
         starts: Where EM sets out from: "kmeans", "responsibility", "inputs" or several.
-        em_steps: How many steps with a gate the best start gets.
+        em_steps: How many steps of EM follow the first, for the best start.
         scout: The model that EM runs on. By default a cheap stand-in is chosen where the leaves
             predict; where they project it is the local model itself.
-        cuts: Where the leaves predict, let a threshold on one input compete as the gate.
+        rivals: Where the leaves predict, let a threshold on one input and a polynomial RVM
+            compete with the classifier for each gate.
         blend: Whether to blend predictions across gates. By default validation decides for each.
     """
 
@@ -73,16 +74,16 @@ class TreeRefiner(Refiner[Node]):
         default=None, validator=at_least(1, whole=True, optional=True)
     )
     starts: tuple[str, ...] = attrs.field(default=STARTS, converter=_as_starts)
-    em_steps: int = attrs.field(default=2, validator=at_least(1, whole=True))
+    em_steps: int = attrs.field(default=1, validator=at_least(1, whole=True))
     scout: LocalModel | None = attrs.field(
         default=None, converter=attrs.converters.optional(as_local_model)
     )
-    cuts: bool = attrs.field(default=True, validator=one_of(False, True))
+    rivals: bool = attrs.field(default=True, validator=one_of(False, True))
     blend: bool | None = attrs.field(default=None, validator=one_of(None, False, True))
 
     def start(self, samples: Samples, context: Context) -> Node:
         fit = fit_leaf(self.local_model, samples, context, own_box=False)
-        return Splitter(self).bud(fit, samples, depth=1)
+        return Splitter(self).bud(fit, depth=1)
 
     def step(self, state: Node, samples: Samples, context: Context) -> Node | None:
         """Split the open leaves, the worst first. What is split never depends on the cores."""

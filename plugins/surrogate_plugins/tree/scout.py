@@ -9,11 +9,14 @@ from surrogate import Array, Context, Fit, LocalModel, Model, Samples, create
 from surrogate_plugins.tree.children import merit
 
 ROWS = 2000
+PROJECTED_ROWS = 20_000
 MODES = 16
+SPARE_MODES = 4
 CENTERS = 96
 RIDGE = 1e-7  # of a feature's mean square
 GRADIENT_ROWS = 64
 GRADIENT_ENTRIES = 2_000_000
+SKETCH_GAIN = 0.3  # two sketches have twice the functions of one, so a little gain is no news
 OUTCLASSED = 30.0  # no model beats the sketch by this factor where there is a jump
 HOT_ROWS = 0.1  # Gaussian noise has 44% of its energy in this share of the rows
 HOT_ENERGY = 0.5
@@ -42,7 +45,7 @@ class Sketch(LocalModel):
     def fit(self, samples: Samples, context: Context) -> Fit:
         shares = samples.weights / samples.weights.sum()
         mean = shares @ samples.x
-        radius = np.sqrt(shares @ ((samples.x - mean) * self.relevance) ** 2 @ np.ones(len(mean)))
+        radius = np.sqrt(shares @ (samples.x - mean) ** 2 @ self.relevance**2)
         scale = self.relevance / (radius or 1)
         u = (samples.x - mean) * scale
         count = min(self.centers, len(u) // 2)
@@ -69,8 +72,10 @@ class Scout:
     """A stand-in, the rows that it sees, and its fit of them all."""
 
     model: LocalModel
-    samples: Samples
+    samples: Samples  # the first of the leaf's, perhaps with fewer outputs
     fit: Fit
+    least_gain: float = 0.0  # that a split has to bring it, to be worth trying
+    clusters_only: bool = False  # whether any start but k-means is hopeless
 
     @classmethod
     def of(cls, model: LocalModel, samples: Samples, context: Context) -> "Scout":
@@ -81,37 +86,51 @@ class Scout:
         return merit(self.fit.squared_errors(), self.samples, self.fit)
 
 
-def choose_scout(samples: Samples, fit: Fit, context: Context) -> Scout | None:
-    """The stand-in that fails in the way that the leaf's `fit` does; None if no split can help.
+def choose_scout(model: LocalModel, samples: Samples, fit: Fit, context: Context) -> Scout | None:
+    """The stand-in that fails in the way that `model` does in its `fit`; None if no split can help.
 
-    A model short of modes is mimicked by a projection, a stiff one by a plane, and a flexible
-    one by a sketch. A flexible model gains from a split only at a jump or a singularity.
+    A projection stands in for itself, and for a model that is short of modes. A plane stands in
+    for a stiff model, and a sketch for a flexible one, which only a jump or a singularity defeats.
     """
+    rank = rank_of(fit.model)
+    if fit.losses is not None:
+        rows = _narrow(samples.head(PROJECTED_ROWS), 2 * rank + SPARE_MODES, context)
+        return Scout.of(model, rows, context.child("itself"))
+
     rows, errors = samples.head(ROWS), fit.squared_errors()[:ROWS]
     error = np.average(errors, weights=rows.weights)
-    if len(subspaces := fit.model.subspaces()) == 1:
-        rank = subspaces[0].modes.shape[1]
-        if 0 < rank < min(rows.y.shape[1], MODES):
-            projection = Scout.of(create("ppca", rank=rank, coordinates=None), rows, context)
-            if projection.error > error / 2:
-                return projection
+    narrowed = _narrow(rows, MODES, context)
+    if 0 < rank < narrowed.y.shape[1]:
+        projection = Scout.of(create("ppca", rank=rank, coordinates=None), narrowed, context)
+        if projection.error > error / 2:
+            return projection
 
-    rows, relevance = _narrow(rows, context), _relevance(fit.model, rows)
-    sketch, plane = (Scout.of(Sketch(relevance, count), rows, context) for count in (CENTERS, 0))
+    relevance = _relevance(fit.model, rows)
+    sketch, plane = (Scout.of(Sketch(relevance, k), narrowed, context) for k in (CENTERS, 0))
     sketch_error, plane_error = sketch.fit.error(rows), plane.fit.error(rows)
     if error > 2 * sketch_error and error**2 > sketch_error * plane_error:
         return plane
-    if error * OUTCLASSED < sketch_error or not _concentrated(errors * rows.weights):
+    if error * OUTCLASSED < sketch_error:
         return None
-    return sketch
+    # Errors that are everywhere alike come from noise, or from a jump that dwarfs all else.
+    diffuse = not _concentrated(errors * rows.weights)
+    return attrs.evolve(sketch, least_gain=SKETCH_GAIN, clusters_only=diffuse)
 
 
-def _narrow(samples: Samples, context: Context) -> Samples:
-    """Wide outputs in their leading principal axes."""
-    if samples.y.shape[1] <= MODES:
+def rank_of(model: Model) -> int:
+    return max((subspace.modes.shape[1] for subspace in model.subspaces()), default=0)
+
+
+def _narrow(samples: Samples, modes: int, context: Context) -> Samples:
+    """Wide outputs in their leading principal axes, as if they had been compressed that far."""
+    if samples.y.shape[1] <= modes:
         return samples
-    (axes,) = create("ppca", rank=MODES, coordinates=None).fit(samples, context).model.subspaces()
-    return samples.replace(y=(samples.y - axes.mean) @ axes.modes)
+    (axes,) = create("ppca", rank=modes, coordinates=None).fit(samples, context).model.subspaces()
+    centred = samples.y - axes.mean
+    y = centred @ axes.modes
+    lost = np.average(np.sum(centred**2, axis=1) - np.sum(y**2, axis=1), weights=samples.weights)
+    layout = attrs.evolve(samples.layout, left_out=samples.layout.left_out + max(float(lost), 0))
+    return samples.replace(y=y, layout=layout)
 
 
 def _relevance(model: Model, samples: Samples) -> Array:

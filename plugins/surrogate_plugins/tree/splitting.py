@@ -1,18 +1,19 @@
 """One attempt to split a leaf: search, fit the two real children, and see whether it pays."""
 
-from typing import TYPE_CHECKING, final
+from typing import TYPE_CHECKING, cast, final
 
 import attrs
 import numpy as np
 
-from surrogate import FOLDS, Array, Classifier, Context, Fit, Gate, Samples
-from surrogate_plugins.tree.children import Child, merit
+from surrogate import Array, Context, Fit
+from surrogate_plugins.tree.children import Child, Children, merit
 from surrogate_plugins.tree.cut import Cut
-from surrogate_plugins.tree.em import Mixture, Trial, belonging, emphasise
-from surrogate_plugins.tree.fits import Split, fit_leaf, join, sigma
-from surrogate_plugins.tree.model import doubt, sigmoid
+from surrogate_plugins.tree.em import Mixture, Trial, belonging
+from surrogate_plugins.tree.fits import Split, fit_leaf, join, part
+from surrogate_plugins.tree.gating import contest, rivals
+from surrogate_plugins.tree.model import Leaf, doubt, sigmoid
 from surrogate_plugins.tree.nodes import Branch, Bud, Node, Site
-from surrogate_plugins.tree.scout import Scout, Sketch, choose_scout
+from surrogate_plugins.tree.scout import Scout, choose_scout, rank_of
 from surrogate_plugins.tree.starts import propose
 from surrogate_plugins.tree.statistics import record_split
 
@@ -21,8 +22,6 @@ if TYPE_CHECKING:
 
 LEAST_WEIGHT = 0.03  # a row from the other side must weigh this much to be shared
 PREDICTING_ROWS = 10
-GATE_ROWS = 20_000
-SKETCH_GAIN = 0.3  # two sketches have twice the functions of one, so a little gain is no news
 
 
 @final
@@ -32,110 +31,85 @@ class Splitter:
 
     rules: "TreeRefiner"
 
-    def bud(self, fit: Fit, samples: Samples, depth: int) -> Bud:
-        rules = self.rules
-        has_room = depth < rules.max_depth and len(samples) >= 2 * self._min_rows(fit)
-        return Bud(fit, has_room and sigma(fit, samples) > rules.tolerance)
+    def bud(self, fit: Fit, depth: int) -> Bud:
+        leaf, rules = cast(Leaf, fit.model), self.rules
+        has_room = depth < rules.max_depth and leaf.rows >= 2 * self._min_rows(fit)
+        return Bud(fit, has_room and leaf.sigma > rules.tolerance)
 
     def split(self, site: Site, context: Context) -> Node:
         """A branch with two new buds, or the same bud closed."""
-        attempt = (
-            self._split_projection if site.bud.fit.losses is not None else self._split_prediction
-        )
-        return attempt(site, context) or Bud(site.bud.fit, is_open=False)
+        branch = None
+        if (trial := self._search(site, context)) is not None:
+            realise = self._predict if site.bud.fit.losses is None else self._project
+            branch = realise(site, trial, context)
+        return branch or Bud(site.bud.fit, is_open=False)
 
-    def _split_projection(self, site: Site, context: Context) -> Branch | None:
-        """Rows near the gate go to both children, so that a misrouted row still finds a patch."""
-        samples, rules = site.samples, self.rules
-        scout = Scout(rules.local_model, samples, site.bud.fit)
+    def _search(self, site: Site, context: Context) -> Trial | None:
+        """The best split that EM finds for the scout, if it pays for the scout."""
+        rules, fit, place = self.rules, site.bud.fit, context.child("scout")
         if rules.scout is not None:
-            scout = Scout.of(rules.scout, samples, context.child("scout"))
-        if (trial := self._search(scout, rules.min_gain, site, context.child("search"))) is None:
+            scout = Scout.of(rules.scout, site.samples.take(slice(None)), place)
+        elif chosen := choose_scout(rules.local_model, site.samples, fit, place):
+            scout = chosen
+        else:
             return None
-        z, chance = trial.gate.log_odds(samples.x), doubt(trial.gate.calibrated_log_odds(samples.x))
+        predicts, min_rows = scout.fit.losses is None, self._min_rows(fit)
+        names = ("kmeans",) if scout.clusters_only and "kmeans" in rules.starts else rules.starts
+        gates = {"inputs": Cut()} if predicts and rules.rivals else {}
+        starts = [
+            (start, gates.get(start.name, rules.classifier))
+            for start in propose(names, scout.samples, scout.fit, min_rows)
+        ]
+        mixture = Mixture(scout.samples, scout.model, predicts, min_rows)
+        trial = mixture.search(starts, rules.em_steps, context.child("search"))
+        limit = (1 - max(rules.min_gain, scout.least_gain)) * scout.error
+        return trial if trial is not None and trial.error < limit else None
+
+    def _project(self, site: Site, trial: Trial, context: Context) -> Branch:
+        """Rows near the gate go to both children, so that a misrouted row still finds a patch."""
+        samples, gate = site.samples, trial.gate
+        z, chance = gate.log_odds(samples.x), doubt(gate.calibrated_log_odds(samples.x))
         shares = sigmoid(np.array([-z, z]))
         shares[np.array([z > 0, z <= 0]) & (shares * samples.weights < LEAST_WEIGHT)] = 0
-        # Cross-validating thousands of gates would double the cost. They err as they say they do.
+        # Cross-validating hundreds of gates would double the cost: let them err as they expect to.
         errs = context.rng().random(len(z)) < chance
-        split = Split(trial.gate, shares, np.where(errs, -z, z), chance)
-        return self._branch(site, trial.start, split, context)[0]
+        split = Split(gate, shares, np.where(errs, -z, z), chance)
+        return self._branch(site, trial, split, self._children(site, trial, shares, context))
 
-    def _split_prediction(self, site: Site, context: Context) -> Branch | None:
-        """Each row goes to one child, and the local model is fitted just once on either side."""
+    def _predict(self, site: Site, trial: Trial, context: Context) -> Branch | None:
+        """Each row goes to one child. The local model is fitted once or twice on either side."""
         samples, rules, fit = site.samples, self.rules, site.bud.fit
-        if rules.scout is None:
-            scout = choose_scout(samples, fit, context.child("scout"))
-        else:
-            scout = Scout.of(rules.scout, samples.take(slice(None)), context.child("scout"))
-        if scout is None:
-            return None
-        flexible = isinstance(scout.model, Sketch) and scout.model.centers > 0
-        gain = max(rules.min_gain, SKETCH_GAIN if flexible else 0)
-        if (trial := self._search(scout, gain, site, context.child("search"))) is None:
-            return None
-        split = _validate(trial, scout, samples, context.child("gate"))
-        if np.count_nonzero(split.shares, axis=1).min() < self._min_rows(fit):
-            return None
-        branch, low, high = self._branch(site, trial.start, split, context)
-        joined = join(split, low, high, branch.record, samples, rules.blend)
+        sides = trial.gate.log_odds(samples.x) > 0
+        sides[: len(trial.sides)] = trial.sides
+        children = self._children(site, trial, np.array([~sides, sides]) * 1.0, context)
+        errors = np.array([child.squared_errors(samples) for child in children])
+        corrected = belonging(sides, errors, samples)
+        shares = np.array([~corrected, corrected]) * 1.0
+        if (corrected != sides).any() and shares.sum(axis=1).min() >= self._min_rows(fit):
+            sides, children = corrected, self._children(site, trial, shares, context.child("again"))
+
+        gates = (rules.classifier, *(rivals(samples.x.shape[1]) if rules.rivals else ()))
+        split = contest(gates, samples, sides, trial.gate, context.child("gates"))
+        branch = self._branch(site, trial, split, children)
+        joined = join(split, children[0].fit, children[1].fit, branch.record, samples, rules.blend)
         before, after = (merit(each.squared_errors(), samples, fit) for each in (fit, joined))
         return branch if after < (1 - rules.min_gain) * before else None
 
-    def _search(self, scout: Scout, gain: float, site: Site, context: Context) -> Trial | None:
-        """The best split of the scout's rows, if it lowers the scout's error by the share `gain`."""
-        rules, predicts = self.rules, scout.fit.losses is None
-        min_rows = self._min_rows(site.bud.fit)
-        starts = [
-            (
-                start,
-                Cut() if start.name == "inputs" and predicts and rules.cuts else rules.classifier,
-            )
-            for start in propose(rules.starts, scout.samples, scout.fit, min_rows)
-        ]
-        mixture = Mixture(scout.samples, scout.model, predicts, min_rows)
-        trial = mixture.search(starts, rules.em_steps, context)
-        return trial if trial is not None and trial.error < (1 - gain) * scout.error else None
+    def _children(self, site: Site, trial: Trial, shares: Array, context: Context) -> Children:
+        predicts = site.bud.fit.losses is None
 
-    def _branch(
-        self, site: Site, start: str, split: Split, context: Context
-    ) -> tuple[Branch, Fit, Fit]:
-        parent, parts = site.bud.fit, [split.part(site.samples, side) for side in (0, 1)]
-        predicts = parent.losses is None
+        def child(side: int) -> Child:
+            rows = part(site.samples, shares, trial.gate, side)
+            fit = fit_leaf(self.rules.local_model, rows, context.child(side), own_box=predicts)
+            return Child(fit, shares[side] > 0)
 
-        def fit_side(side: int) -> Fit:
-            model = self.rules.local_model
-            return fit_leaf(model, parts[side], context.child(side), own_box=predicts)
+        low, high = context.map(child, (0, 1)) if predicts else map(child, (0, 1))
+        return low, high
 
-        low, high = context.map(fit_side, (0, 1)) if predicts else map(fit_side, (0, 1))
-        children = Child(low, split.shares[0] > 0), Child(high, split.shares[1] > 0)
-        record = record_split(start, split, parent, children, site.samples)
-        buds = self.bud(low, parts[0], site.depth + 1), self.bud(high, parts[1], site.depth + 1)
-        return Branch(split, record, *buds), low, high
+    def _branch(self, site: Site, trial: Trial, split: Split, children: Children) -> Branch:
+        record = record_split(trial.start, split, site.bud.fit, children, site.samples)
+        return Branch(split, record, *(self.bud(child.fit, site.depth + 1) for child in children))
 
     def _min_rows(self, fit: Fit) -> int:
-        if self.rules.min_rows is not None:
-            return self.rules.min_rows
-        if fit.losses is None:
-            return PREDICTING_ROWS
-        return 2 + max((subspace.modes.shape[1] for subspace in fit.model.subspaces()), default=1)
-
-
-def _validate(trial: Trial, scout: Scout, samples: Samples, context: Context) -> Split:
-    """Extend a trial to all the rows, and cross-validate its gate."""
-    gate, sides = trial.gate, trial.gate.log_odds(samples.x) > 0
-    sides[: len(trial.sides)] = trial.sides
-    rows, labels = samples.head(GATE_ROWS), sides[:GATE_ROWS] * 1.0
-    z, chance = gate.log_odds(samples.x), doubt(gate.calibrated_log_odds(samples.x))
-
-    def without(fold: int) -> Gate:
-        kept = rows.folds != fold
-        return trial.classifier.fit(rows.take(kept), labels[kept], context.child(fold))
-
-    folds = [fold for fold in range(FOLDS) if 0 < np.sum(rows.folds == fold) < len(rows)]
-    for fold, other in zip(folds, context.map(without, folds), strict=True):
-        held = samples.folds == fold
-        z[held], chance[held] = (
-            other.log_odds(samples.x[held]),
-            doubt(other.calibrated_log_odds(samples.x[held])),
-        )
-    return Split(gate, np.array([~sides, sides]) * 1.0, z, chance)
+        usual = PREDICTING_ROWS if fit.losses is None else rank_of(fit.model) + 2
+        return self.rules.min_rows or usual

@@ -69,10 +69,10 @@ def _cuts(samples: Samples, fit: Fit, min_rows: int) -> Iterator[Array]:
     """The cuts that most reduce the impurity of the prediction error: its sign, and its size."""
     rows, residuals = samples.head(CUT_ROWS), fit.residuals[:CUT_ROWS]
     signed = _leading_coordinate(residuals, rows.weights)
-    yield (best_cut(rows, signed[:, None], _explained, min_rows).log_odds(samples.x) > 0) * 1.0
+    yield (best_cut(rows, signed, _explained, min_rows).log_odds(samples.x) > 0) * 1.0
     if fit.losses is not None:
         return
-    squares = np.sum(residuals**2, axis=1, keepdims=True)
+    squares = np.sum(residuals**2, axis=1)
     squares += FAINT * squares.mean() + np.finfo(float).tiny
     edge = best_cut(rows, squares, _likelihood, min_rows)
     yield (edge.log_odds(samples.x) > 0) * 1.0
@@ -84,15 +84,15 @@ def _cuts(samples: Samples, fit: Fit, min_rows: int) -> Iterator[Array]:
 
 def _explained(low_weight: Array, low: Array, high_weight: Array, high: Array) -> Array:
     """The sum of squares that a mean on either side accounts for."""
-    return low[:, 0] ** 2 / low_weight + high[:, 0] ** 2 / high_weight
+    return low**2 / low_weight + high**2 / high_weight
 
 
 def _likelihood(low_weight: Array, low: Array, high_weight: Array, high: Array) -> Array:
     """Of errors with a variance of their own on either side."""
-    logs: Array = low_weight * np.log(low[:, 0] / low_weight)
-    logs += high_weight * np.log(high[:, 0] / high_weight)
+    logs: Array = low_weight * np.log(low / low_weight)
+    logs += high_weight * np.log(high / high_weight)
     return -logs
 
 
 def _balance(low_weight: Array, low: Array, high_weight: Array, high: Array) -> Array:
-    return np.minimum(low, high)[:, 0]
+    return np.minimum(low, high)
