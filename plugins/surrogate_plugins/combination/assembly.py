@@ -66,7 +66,7 @@ class Assembly:
             coefficients = self._solve(without(fold), bands, tuned[fold % len(tuned)])
             return evaluate(design, coefficients, samples.x.take(members[fold], axis=0))
 
-        values = len(samples) * len(self.terms)
+        values = min(len(samples), 1000) * len(self.terms)
         tuned = map_folds(tune, len(self.searches), values, context)
         predictions = map_folds(predict, FOLDS, values, context)
         residuals = samples.y.copy()

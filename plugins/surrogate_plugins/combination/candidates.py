@@ -56,7 +56,7 @@ class Frontier:
         reached = np.full(len(limits.finest), -1)
         for column, level in (index[0] for index in old if len(index) == 1):
             reached[column] = max(reached[column], level)
-        counts = np.minimum(_reach(reached, sizes), limits.finest) + 1
+        counts = np.minimum(_reach(reached, sizes, shape[0]), limits.finest) + 1
         starts, columns = np.cumsum(counts) - counts, np.repeat(np.arange(len(counts)), counts)
         levels = np.arange(len(columns)) - starts[columns]
         affordable = SCREENING_WORK / (math.prod(shape) * len(columns) + 1)
@@ -125,9 +125,9 @@ def _cells(
     )
 
 
-def _reach(reached: Indices, sizes: Sequence[int]) -> Indices:
-    """The last level of each input that is looked at: further ahead when inputs are few."""
-    spare = min(max(32 // len(reached), 2), 8)
+def _reach(reached: Indices, sizes: Sequence[int], rows: int) -> Indices:
+    """The last level of each input that is looked at: further where inputs and rows are few."""
+    spare = min(max(32 // len(reached), 2), 8) if rows <= SCOUTING_ROWS else 1
     affordable = np.searchsorted(sizes, 1.3 * np.take(sizes, reached + 1) + spare, side="right")
     last: Indices = np.maximum(affordable - 2, reached + 1)
     return last

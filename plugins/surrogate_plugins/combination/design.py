@@ -14,7 +14,7 @@ from surrogate import Array, Indices
 from surrogate_plugins.combination.hierarchies import Functions, Hierarchies
 from surrogate_plugins.combination.indices import STRIDE
 
-CACHED_VALUES = 2**15  # of one temporary array
+CACHED_VALUES = 2**16  # of one temporary array
 SMALL_TABLE = 160  # functions; in a larger table, shallow inputs are not padded to the deep ones
 
 
@@ -56,7 +56,7 @@ class Design:
     @cached_property
     def chunk(self) -> int:
         """How many rows to evaluate at a time."""
-        return min(max(2**18 // (len(self) + len(self._owners)), 256), 4096)
+        return min(max(2**19 // (len(self) + len(self._owners)), 256), 4096)
 
     def __call__(self, x: Array) -> Array:
         """(n, d) -> (p, n)."""

@@ -52,7 +52,7 @@ class Functions:
         count = self.mixing.shape[1] - self.knots.shape[1]
         beyond = t[:, None] - self.knots
         powers = self.degree * (beyond > 0) * beyond ** max(self.degree - 1, 0)
-        polynomials = _chebyshev_derivative(count) @ _chebyshev(t, count)
+        polynomials = _chebyshev_derivative(count) @ _raw(t, count, self.knots[:, :0], 0)
         slopes: Array = self.mixing @ np.concatenate([polynomials, powers], axis=1)
         return slopes
 
@@ -133,24 +133,20 @@ def _orthonormalise(ordered: Array, count: int, knots: Array, degree: int) -> Ar
 
 
 def _raw(t: Array, count: int, knots: Array, degree: int) -> Array:
-    polynomials = _chebyshev(t, count - knots.shape[1])
-    if not knots.shape[1]:
-        return polynomials
-    beyond = np.maximum(t[:, None] - knots, 0)
-    powers = beyond if degree == 1 else beyond * beyond * beyond
-    return np.concatenate([polynomials, powers], axis=1)
-
-
-def _chebyshev(t: Array, count: int) -> Array:
-    """(d, n) -> (d, count, n)."""
-    if t.size < 128:  # the fewest calls; the recurrence below has the least arithmetic
-        cosines: Array = np.cos(np.arccos(t)[:, None] * np.arange(count)[:, None])
-        return cosines
-    values, twice = np.empty((count, *t.shape)), 2 * t
-    values[0], values[1:2] = 1, t
-    for k in range(2, count):
-        np.multiply(twice, values[k - 1], out=values[k])
-        values[k] -= values[k - 2]
+    """(d, n) -> (d, count, n): Chebyshev polynomials, then the truncated powers."""
+    values, polynomials = np.empty((count, *t.shape)), count - knots.shape[1]
+    if t.size < 128:  # the fewest calls; the recurrence has the least arithmetic
+        np.cos(np.arange(polynomials)[:, None, None] * np.arccos(t), out=values[:polynomials])
+    else:
+        values[0], values[1:2], twice = 1, t, 2 * t
+        for k in range(2, polynomials):
+            np.multiply(twice, values[k - 1], out=values[k])
+            values[k] -= values[k - 2]
+    if polynomials < count:
+        powers = np.subtract(t, knots.swapaxes(0, 1), out=values[polynomials:])
+        powers.clip(0, 2, out=powers)
+        if degree == 3:
+            powers *= powers * powers
     return values.swapaxes(0, 1)
 
 

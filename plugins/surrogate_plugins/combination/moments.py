@@ -9,7 +9,8 @@ import numpy as np
 from surrogate import Array, Context, Indices, Samples
 from surrogate_plugins.combination.design import Design
 
-PARTIAL_SUM_ENTRIES = 2**23  # in all the threads' partial sums together
+LIGHT_TERMS = 80  # with fewer, threads only queue for the interpreter
+HEAVY_TERMS = 1400  # with more, each thread's partial sum takes much memory
 RESOLUTION = 1e-15  # of a sum of squares: a residual below this is rounding
 
 
@@ -26,9 +27,7 @@ class Moments:
     def of(cls, design: Design, samples: Samples, context: Context) -> Self:
         """One pass over all rows, wherever they are."""
         count = len(design)
-        tasks = 4 if 4 * count**2 < PARTIAL_SUM_ENTRIES else 2
-        rows = max(-(-len(samples) // tasks), 2048)
-        sums = samples.reduce(partial(_sums, design), context, rows)
+        sums = samples.reduce(partial(_sums, design), context, task_rows(design, samples))
         return cls(sums[:count, :count], sums[:count, count:], sums[count, count:])
 
     @property
@@ -51,6 +50,12 @@ class Moments:
 
     def outputs(self, kept: Indices) -> Self:
         return type(self)(self.gram, self.right[:, kept], self.squares[kept])
+
+
+def task_rows(design: Design, samples: Samples) -> int:
+    """How many rows one thread takes of a pass. It must not depend on the number of jobs."""
+    tasks = 1 if len(design) < LIGHT_TERMS else 4 if len(design) < HEAVY_TERMS else 2
+    return max(-(-len(samples) // tasks), 2048)
 
 
 def _sums(design: Design, samples: Samples) -> Array:

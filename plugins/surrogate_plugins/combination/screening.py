@@ -13,11 +13,12 @@ from surrogate_plugins.combination.candidates import Frontier
 from surrogate_plugins.combination.design import Design
 from surrogate_plugins.combination.hierarchies import Hierarchies
 from surrogate_plugins.combination.indices import Index, Term, all_terms, pack, terms_of
+from surrogate_plugins.combination.moments import task_rows
 from surrogate_plugins.combination.selection import Shortlist, luck
 
 SKETCHED_OUTPUTS = 8  # more are screened by this many random combinations of them
 SPARE_TERMS = 32
-CHEAP = 1e8  # rows times the square of the shortlist's terms
+CHEAP = 5e7  # rows times the square of the shortlist's terms
 PROBE_MARGIN = 4  # covers the scatter of an estimate from few probes
 
 
@@ -47,19 +48,17 @@ def screen(
     if probes is not None:
         gains /= np.clip(PROBE_MARGIN * _gains(frontier, design, probes, context), 1e-7, 1)
 
-    counts = np.outer(*frontier.unknowns)
-    distinct, which = np.unique(counts, return_inverse=True)
-    promise = (
-        gains / luck(frontier.chances[:, None], _freedom(errors) * distinct)[frontier.kinds, which]
-    )
-    budget = 3 * room // 2 + SPARE_TERMS
+    promise = gains / _hurdles(frontier, _freedom(errors))
+    counts, budget = np.outer(*frontier.unknowns), 3 * room // 2 + SPARE_TERMS
     cells = np.flatnonzero(frontier.open & (counts <= budget))
     if len(residuals) * budget**2 > CHEAP:  # then list few beyond those that clearly pass
-        budget = min(budget, SPARE_TERMS + int(counts.flat[cells] @ (promise.flat[cells] > 2)))
+        budget = min(budget, SPARE_TERMS // 2 + int(counts.flat[cells] @ (promise.flat[cells] > 2)))
+    if len(cells) > 8 * budget:  # enough, although an index may fill several cells
+        cells = cells[np.argpartition(-promise.flat[cells], 8 * budget)[: 8 * budget]]
 
     blocks: dict[Index, list[Term]] = {}
     known, listed = set(present), []
-    for cell in cells[np.argsort(-promise.flat[cells])[: 8 * budget]].tolist():
+    for cell in cells[np.argsort(-promise.flat[cells])].tolist():
         if budget > 0 and (index := frontier.index(cell)) not in blocks:
             blocks[index] = [t for t in terms_of(index, hierarchies.sizes) if t not in known]
             budget -= len(blocks[index])
@@ -67,10 +66,17 @@ def screen(
     return Shortlist(list(blocks.values()), frontier.chances[frontier.kinds.flat[listed]], freedom)
 
 
+def _hurdles(frontier: Frontier, freedom: float) -> Array:
+    """The gain that each candidate needs; computed once for each kind and size."""
+    (down, rows), (across, columns) = (np.unique(n, return_inverse=True) for n in frontier.unknowns)
+    sizes, which = np.unique(np.outer(down, across), return_inverse=True)
+    return luck(frontier.chances[:, None], freedom * sizes)[frontier.kinds, which[rows][:, columns]]
+
+
 def _gains(frontier: Frontier, design: Design, residuals: Samples, context: Context) -> Array:
     """What each candidate alone would take from the squares, per unknown and over their mean."""
     down, across = frontier.unknowns
-    rows, weights = max(-(-len(residuals) // 4), 2048), residuals.weights
+    rows, weights = task_rows(design, residuals), residuals.weights
     sums = residuals.reduce(partial(_correlate, design, int(down.sum())), context, rows)
     gains = np.sum(sums[1:] ** 2, axis=0) / (sums[0] + 1e-6 * weights.sum())
     gains = np.add.reduceat(gains, np.cumsum(down) - down, axis=0)

@@ -105,7 +105,9 @@ def test_pure_noise_gives_the_mean(n, d):
 def test_residuals_are_not_optimistic(n, d):
     x, new = uniform(n, d), uniform(5000, d, seed=1)
     result = fit(x, friedman(x) + noise(n))
-    actual = 1 + np.mean((result.model.predict(new)[:, 0] - friedman(new)) ** 2)
+    actual = np.mean(noise(n) ** 2) + np.mean(
+        (result.model.predict(new)[:, 0] - friedman(new)) ** 2
+    )
     assert 0.9 < np.mean(result.residuals**2) / actual < 1.6
 
 
@@ -207,7 +209,7 @@ def test_rows_of_tiny_weight_count_for_nothing():
 def test_nearly_equal_inputs_are_told_apart():
     u = uniform(4000, 7)
     x = np.column_stack([u[:, 0], u[:, :1] + 1e-3 * u[:, 1:]])
-    y = u[:, 1] - u[:, 2]
+    y = (u[:, 1] - u[:, 2]) * (1 + u[:, 0]) + np.sin(4 * u[:, 0])
     assert np.std(fit(x, y).residuals) < 0.01 * y.std()
 
 
