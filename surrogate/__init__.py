@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from surrogate.arrays import Array, Indices, Mask
+    from surrogate.checks import check_basis, check_classifier, check_local_model, check_refiner
     from surrogate.classification import SurrogateClassifier
     from surrogate.components import (
         Recipe,
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "arrays": "Array Indices Mask",
+    "checks": "check_basis check_classifier check_local_model check_refiner",
     "classification": "SurrogateClassifier",
     "components": "Recipe as_basis as_classifier as_local_model at_least create one_of",
     "context": "Context Step",
@@ -52,7 +54,8 @@ __all__ = [
     "FileFormatError", "Fit", "Galerkin", "Gate", "Indices", "LocalModel", "Mask", "Model",
     "PluginError", "Recipe", "Refiner", "Samples", "Step", "Subspace", "Surrogate",
     "SurrogateClassifier", "SurrogateWarning", "as_basis", "as_classifier", "as_local_model",
-    "at_least", "create", "hookimpl", "learn", "load", "one_of", "register", "unregister",
+    "at_least", "check_basis", "check_classifier", "check_local_model", "check_refiner",
+    "create", "hookimpl", "learn", "load", "one_of", "register", "unregister",
 ]  # fmt: skip
 
 

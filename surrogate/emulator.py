@@ -104,8 +104,6 @@ class Emulator:
         return self.outputs.restore(lifted.mean).reshape(size), modes.T
 
     def project(self, X: Any, Y: Any) -> NDArray[Any]:
-        if self.outputs.names and set(column_names(Y) or ()) >= set(self.outputs.names):
-            Y = {name: Y[name] for name in self.outputs.names} if self.outputs.shape else Y
         located, flat = self.locate(X), self.outputs.flatten(Y)
         if len(flat) != len(located):
             raise ValueError(f"X has {len(located)} rows, but Y has {len(flat)}. Give as many.")

@@ -5,13 +5,14 @@ They all work in encoded units: `x` is (n, d), in the unit box where it was trai
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, TypeAlias, final
+from collections.abc import Callable, Sequence
+from typing import Any, Self, TypeAlias, final
 
 import attrs
 import numpy as np
 
 from surrogate.arrays import Array, Indices
+from surrogate.context import Context
 from surrogate.samples import Samples
 
 Description: TypeAlias = dict[str, Any]
@@ -55,7 +56,7 @@ class Model(ABC):
         return density
 
     def subspaces(self) -> Sequence[Subspace]:
-        """The reduced bases that predictions are made of. An empty list stands for the whole space."""
+        """The reduced bases that predictions are made of. None stands for the whole space."""
         return ()
 
     def locate(self, x: Array) -> Indices:
@@ -76,6 +77,23 @@ class Fit:
     residuals: Array  # (n, m): y minus the held-out prediction
     spread: Array | None = None  # (n,) held out; None where model.spread(x) serves as well
     losses: Array | None = None  # (n,), for a model that is not judged by its predictions
+
+    @classmethod
+    def by_folds(
+        cls, fit: Callable[[Samples, Context], Model], samples: Samples, context: Context
+    ) -> Self:
+        """Call `fit` on all rows for the model, and without each fold for that fold's residuals."""
+        model, folds = fit(samples, context.child("all")), np.unique(samples.folds).tolist()
+        residuals, spread = samples.y.copy(), np.ones(len(samples))
+
+        def hold_out(fold: int) -> None:
+            held = samples.folds == fold
+            without = fit(samples.take(~held), context.child(fold))
+            residuals[held] -= without.predict(samples.x[held])
+            spread[held] = without.spread(samples.x[held])
+
+        context.map(hold_out, folds if len(folds) > 1 else [])  # one fold has nothing to learn from
+        return cls(model, residuals, spread)
 
     def squared_errors(self) -> Array:
         """(n,): the held-out error of what the model is for, prediction or projection."""

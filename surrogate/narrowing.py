@@ -61,7 +61,7 @@ def narrow(
     turn, sizes, _ = np.linalg.svd(spanning, full_matrices=spanning.shape[1] < len(spanning))
     used, unused = np.hsplit(turn, [max(int(np.sum(sizes > ROUNDING)), 1)])
     strays = model.predict(inputs.encode(examples.table)) @ unused
-    if 8 * unused.shape[1] < len(turn) or np.abs(strays).max() > 100 * ROUNDING:
+    if 5 * unused.shape[1] < len(turn) or np.abs(strays).max() > 100 * ROUNDING:
         return model, outputs, validation
 
     remainder = examples.z @ unused

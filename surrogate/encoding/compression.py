@@ -102,8 +102,8 @@ def _centre(block: Array, shares: Array) -> tuple[Array, Array]:
         shift = shares @ block
         block -= shift
         mean, variances = first + shift, shares @ block**2
-    if not np.isfinite(variances).all():
-        raise ValueError("y varies by more than 1e150, whose square overflows. Change its units.")
+    if not variances.max() < 1e280:
+        raise ValueError("y varies by over 1e140, too much to be squared. Change its units.")
     return mean, np.where(np.sqrt(variances) > ROUNDING * np.abs(mean), variances, 0)
 
 

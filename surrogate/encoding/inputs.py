@@ -64,6 +64,8 @@ class InputCodec:
         low, high = blocks.fold(partial(_extent, given or range(width)), _widest, parts, executor)
         if np.isinf(low).any():
             raise ValueError("Every sample weight is zero. Give at least one row a positive one.")
+        if (high / 2 - low / 2).max() > 1e300:
+            raise ValueError("X spans more than 1e300. Change its units.")
         return cls(names, given is not None, categories or (None,) * width, low, high), table
 
     @cached_property

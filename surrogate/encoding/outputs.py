@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from surrogate.arrays import Array, Indices
 from surrogate.encoding import blocks, groups, inner_product
-from surrogate.encoding.columns import as_array
+from surrogate.encoding.columns import as_array, column_names, is_frame
 from surrogate.encoding.compression import compress, mix_rows
 from surrogate.encoding.snapshots import Snapshots, read_snapshots
 from surrogate.models import Subspace
@@ -59,6 +59,8 @@ class OutputCodec:
         pod = compress(snapshots, shares, partial(_gain, labels, names, is_complex))
 
         affine = pod.affine
+        if 0 < np.abs(affine[0]).max() < 1e-140 and pod.variances.max() < 1e-280:
+            raise ValueError("y is under 1e-140, too small to be squared. Change its units.")
         if len(affine) > 1:
             metric: Array = np.eye(len(affine) - 1)
             if matrix is not None:
@@ -103,7 +105,11 @@ class OutputCodec:
         return extended @ self.affine[: 1 + count]
 
     def flatten(self, Y: Any) -> Array:
-        """The user's (n, ...) -> (n, m)."""
+        """The user's (n, ...) -> (n, m). Named columns are matched by name."""
+        if self.names and is_frame(Y) and (given := column_names(Y)):
+            if missing := [name for name in self.names if name not in given]:
+                raise ValueError(f"Y lacks the output columns {', '.join(missing[:12])}.")
+            Y = {name: Y[name] for name in self.names}
         values = np.asarray(as_array(Y, "Y"))
         if values.ndim == 0 or math.prod(values.shape[1:]) != math.prod(self.shape):
             raise ValueError(

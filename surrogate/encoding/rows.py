@@ -52,7 +52,7 @@ class Rows:
             weights = (
                 np.ones(count) if source.weights is None else np.asarray(source.weights, float)
             )
-            numbers = np.flatnonzero(weights)
+            numbers: Indices = np.flatnonzero(weights)
             table, keys = _read(source, numbers)
             order = np.argsort(keys)
             if np.diff(keys[order]).all():  # no copies, so the outputs need not be read

@@ -80,7 +80,9 @@ class Selection:
 
 def select(source: Source, limit: int, executor: Executor) -> Selection:
     """At most `limit` rows, in one pass over all."""
-    return blocks.fold(partial(_pick, limit), partial(_merge, limit), source.parts(), executor)
+    pick, merge = partial(_pick, limit), partial(_merge, limit)
+    selection: Selection = blocks.fold(pick, merge, source.parts(), executor)
+    return selection
 
 
 def _pick(limit: int, *part: Any) -> Selection:

@@ -1,0 +1,56 @@
+import ast
+from pathlib import Path
+
+import pytest
+
+import surrogate
+import surrogate_plugins
+
+CORE = Path(surrogate.__file__).parent
+PLUGINS = Path(surrogate_plugins.__file__).parent
+EXAMPLE = Path(__file__).parents[2] / "docs" / "examples" / "plugin"
+
+
+def imports(file):
+    """Each imported name in full, such as surrogate.Model."""
+    for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{file} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_the_core_names_no_plugin():
+    files = list(CORE.rglob("*.py"))
+    assert len(files) > 20
+    assert [file for file in files if "surrogate_plugins" in file.read_text(encoding="utf-8")] == []
+
+
+@pytest.mark.parametrize("folder", [PLUGINS, EXAMPLE])
+def test_plugins_import_only_public_names_and_their_own_folder(folder):
+    public = {f"surrogate.{name}" for name in surrogate.__all__}
+    found = [(file, name) for file in folder.rglob("*.py") for name in imports(file)]
+    assert found
+    for file, name in found:
+        own = f"surrogate_plugins.{file.relative_to(folder).parts[0]}."
+        assert not name.startswith("surrogate") or name in public or name.startswith(own), file
+
+
+def test_every_public_name_exists_and_is_typed():
+    assert sorted(surrogate.__all__) == sorted(surrogate._HOMES)
+    typed = {name.rpartition(".")[2] for name in imports(CORE / "__init__.py")}
+    for name in surrogate.__all__:
+        assert getattr(surrogate, name) is not None
+        assert name in typed
+
+
+def test_loading_all_plugins_imports_nothing_heavy(python):
+    script = """
+        import sys, surrogate
+        assert "numpy" not in sys.modules
+        surrogate.create("auto")
+        print(*sys.modules)
+    """
+    heavy = {"sklearn", "pandas", "numba", "dask", "scipy.stats", "scipy.optimize", "matplotlib"}
+    assert not heavy & set(python(script).stdout.split())
