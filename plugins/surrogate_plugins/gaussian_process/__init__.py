@@ -1,1 +1,25 @@
-"""Gaussian processes and input warps."""
+"""Gaussian processes, and the input warps that their likelihood learns."""
+
+from surrogate import hookimpl
+from surrogate_plugins.gaussian_process.kernel import Kernel
+from surrogate_plugins.gaussian_process.posterior import Expansion, Posterior
+from surrogate_plugins.gaussian_process.process import GaussianProcess
+from surrogate_plugins.gaussian_process.spread import Neighbours
+from surrogate_plugins.gaussian_process.warp import Warp
+from surrogate_plugins.gaussian_process.warped import Warped, WarpedModel
+
+__all__ = ["GaussianProcess", "Warped"]
+
+
+@hookimpl
+def surrogate_local_models() -> dict[str, type]:
+    return {
+        "gaussian_process": GaussianProcess,
+        "gaussian_process.posterior": Posterior,
+        "gaussian_process.expansion": Expansion,
+        "gaussian_process.kernel": Kernel,
+        "gaussian_process.neighbours": Neighbours,
+        "warped": Warped,
+        "warped.model": WarpedModel,
+        "warped.warp": Warp,
+    }

@@ -1,0 +1,138 @@
+"""The covariance function and its hyperparameters."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Self, final
+
+import attrs
+import numpy as np
+
+from surrogate import Array
+from surrogate_plugins.gaussian_process import matern
+from surrogate_plugins.gaussian_process.warp import Warp
+
+CACHED_VALUES = 1 << 15
+
+
+@final
+@attrs.frozen(eq=False)
+class Kernel:
+    """k(u, u') = 1 + b u·u' + Σ_t a_t Matérn_t(|(u - u') E_t|), with u = warp(x) - 1/2.
+
+    Each metric E_t is diagonal, a rate for each input. The first may have more columns, for
+    oblique directions. The overall scale is left to the likelihood, so the first a_t is 1.
+    """
+
+    smoothness: tuple[float, ...]  # (t,)
+    log_rates: Array  # (t, d): inverse lengths
+    log_amplitudes: Array  # (t - 1,)
+    log_trend: Array  # (1,): b
+    log_noise: Array  # (1,): the variance at a row of weight 1
+    warp: Warp
+    frame: Array  # (d, f): the axes in which the directions are given
+    directions: Array  # (f, k)
+    log_reaches: Array  # (k,): the rate along each direction
+
+    @classmethod
+    def initial(cls, x: Array, smoothness: float, warp: Warp) -> Self:
+        """One term, about as long as the rows are spread."""
+        rates, none = initial_rates(warp(x), smoothness)[None], np.zeros(0)
+        trend, noise, frame = np.array([-2.0]), np.array([-5.0]), np.zeros((x.shape[1], 0))
+        return cls((smoothness,), rates, none, trend, noise, warp, frame, np.zeros((0, 0)), none)
+
+    @property
+    def bends(self) -> Array:
+        return self.warp.bends
+
+    def with_values(self, values: dict[str, Array]) -> Self:
+        """Other hyperparameters, by the names of the attributes."""
+        fields = {name: value for name, value in values.items() if name != "bends"}
+        warp = Warp(self.warp.columns, values["bends"]) if "bends" in values else self.warp
+        return attrs.evolve(self, warp=warp, **fields)  # type: ignore[arg-type]
+
+    @cached_property
+    def amplitudes(self) -> Array:
+        return np.exp(np.append(0, self.log_amplitudes))
+
+    @cached_property
+    def rates(self) -> Array:
+        return np.exp(self.log_rates)
+
+    @cached_property
+    def oblique(self) -> Array:
+        """(d, k): the further columns of the first metric."""
+        return self.frame @ self.directions * np.exp(self.log_reaches)
+
+    @property
+    def trend(self) -> float:
+        return float(np.exp(self.log_trend[0]))
+
+    def noise(self, weights: Array) -> Array:
+        """(n,): each row's variance, and the little more that keeps n rows positive definite."""
+        jitter = (1e-12 + 1e-14 * len(weights)) * (self.amplitudes.sum() + self.trend) / 2
+        variance: Array = np.exp(self.log_noise) / weights + jitter
+        return variance
+
+    def inputs(self, x: Array) -> Array:
+        """x -> u."""
+        return self.warp(x) - 0.5
+
+    def embed(self, u: Array, term: int) -> Array:
+        """u E_t."""
+        scaled: Array = u * self.rates[term]
+        if term or not self.log_reaches.size:
+            return scaled
+        return np.concatenate([scaled, u @ self.oblique], axis=-1)
+
+    def pull_back(self, vectors: Array, term: int) -> Array:
+        """Vectors in the embedding, in the last axis, times the transpose of E_t."""
+        width = self.rates.shape[1]
+        pulled: Array = vectors[..., :width] * self.rates[term]
+        if vectors.shape[-1] > width:
+            pulled += vectors[..., width:] @ self.oblique.T
+        return pulled
+
+    def columns(self, u: Array) -> list[Array]:
+        """Centres, prepared once for any number of calls to `squares`."""
+        return [matern.extend_columns(self.embed(u, t)) for t in range(len(self.smoothness))]
+
+    def squares(self, u: Array, columns: Array, term: int) -> Array:
+        """Squared distances in one term's metric."""
+        return matern.extend_rows(self.embed(u, term)) @ columns
+
+    def covariance(self, u: Array, centres: Array, columns: list[Array] | None = None) -> Array:
+        """(..., n, d), (..., c, d) -> (..., n, c), without the noise."""
+        total = self.trend * u @ centres.swapaxes(-1, -2)
+        total += 1
+        for term, prepared in enumerate(columns or self.columns(centres)):
+            part = matern.correlation(self.smoothness[term], self.squares(u, prepared, term))
+            part *= self.amplitudes[term]
+            total += part
+        return total
+
+    def variance(self, u: Array) -> Array:
+        """(..., n): k(u, u), exactly."""
+        variance: Array = 1 + self.trend * np.vecdot(u, u) + self.amplitudes.sum()
+        return variance
+
+    def lower_triangle(self, u: Array, noise: Array) -> Array:
+        """(n, n): the covariance of noisy rows, with zeros above the diagonal."""
+        matrix, columns = np.zeros((len(u), len(u))), self.columns(u)
+        for part in strips(len(u), len(u) // 2):
+            left = [prepared[:, : part.stop] for prepared in columns]
+            matrix[part, : part.stop] = self.covariance(u[part], u[: part.stop], left)
+            matrix[part, part] = np.tril(matrix[part, part])
+        np.fill_diagonal(matrix, self.variance(u) + noise)
+        return matrix
+
+
+def initial_rates(u: Array, smoothness: float) -> Array:
+    """(d,): equal log rates at which a typical pair of rows is one length apart."""
+    distance = np.sqrt(2 * u.var(axis=0).sum()) or 1.0
+    return np.full(u.shape[1], np.log(matern.UNIT_RATE[smoothness] / distance))
+
+
+def strips(rows: int, columns: int) -> Iterator[slice]:
+    """Ranges of rows whose part of a kernel matrix stays in the cache."""
+    step = max(CACHED_VALUES // max(columns, 1), 16)
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))

@@ -1,0 +1,161 @@
+"""The marginal likelihood of one block of rows, with its gradient and its curvature.
+
+With K the covariance, α = K⁻¹ y and q = Σ y·α over the outputs, which share K, the negative log
+likelihood with the overall scale maximised out is (n log q + log det K) / 2. Its derivative by
+a hyperparameter is the sum of W ∘ ∂K, for W = (K⁻¹ - n α αᵀ / q) / 2. Its curvature is the
+average information of Gilmour, Thompson and Cullis (1995), which needs only the vectors ∂K α.
+No array is larger than n × n.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Self, final
+
+import attrs
+import numpy as np
+
+from surrogate import Array, Indices
+from surrogate_plugins.gaussian_process import lapack, matern
+from surrogate_plugins.gaussian_process.kernel import Kernel
+
+
+@final
+@attrs.frozen(eq=False)
+class Block:
+    """Rows whose joint likelihood is exact. Different blocks count as independent."""
+
+    rows: Indices
+    x: Array
+    y: Array
+    weights: Array
+    slack: Array  # further noise of single rows, for outliers
+
+
+@final
+@attrs.frozen(eq=False)
+class Factored:
+    """A block under one kernel."""
+
+    block: Block
+    kernel: Kernel
+    u: Array
+    factor: Array  # L, with zeros above the diagonal
+    alpha: Array
+
+    @classmethod
+    def of(cls, block: Block, kernel: Kernel) -> Self:
+        u = kernel.inputs(block.x)
+        factor = lapack.factorize(kernel.lower_triangle(u, kernel.noise(block.weights) + block.slack))
+        return cls(block, kernel, u, factor, lapack.solve(factor, block.y))
+
+    @property
+    def misfits(self) -> Array:
+        """(m,): each output's part of q."""
+        misfits: Array = np.vecdot(self.alpha, self.block.y, axis=0)
+        return misfits
+
+    @property
+    def log_determinant(self) -> float:
+        return float(2 * np.log(self.factor.diagonal()).sum())
+
+    def leave_one_out(self) -> tuple[Array, Array]:
+        """Residuals (n, m), and their variances (n,) in units of the overall scale."""
+        root = lapack.invert_factor(self.factor.copy())
+        variances = 1 / np.einsum("ij,ij->j", root, root)
+        return self.alpha * variances[:, None], variances
+
+    def derivatives(self, free: Sequence[str], precision: float, mix: Array) -> tuple[Array, Array]:
+        """The gradient by the `free` fields, and the Gram matrix in K⁻¹ of [∂K α, y].
+
+        `precision` is n / q. The Gram matrix is of the few combinations `mix` of the outputs.
+        """
+        root = lapack.invert_factor(self.factor.copy())
+        lower = lapack.lower_gram(root.copy())
+        doubled = lower + lower.T
+        np.fill_diagonal(doubled, lower.diagonal())
+        doubled -= (precision * self.alpha) @ self.alpha.T  # 2 W
+        probes = (self.alpha @ mix).T[:, :, None]
+
+        sizes = {name: getattr(self.kernel, name).size for name in free}
+        ends = dict(zip(free, np.cumsum(list(sizes.values())), strict=True))
+        gradient = np.zeros(sum(sizes.values()))
+        actions = np.zeros((len(probes), len(root), len(gradient) + 1))
+        for (name, offset), part, action in self._contributions(free, doubled, probes):
+            start = ends[name] - sizes[name] + offset
+            gradient[start : start + part.size] += part / 2
+            actions[..., start : start + part.size] += action
+        actions[..., -1] = (self.block.y @ mix).T
+        whitened = (root @ actions).reshape(-1, actions.shape[-1])
+        return gradient, whitened.T @ whitened
+
+    def _contributions(
+        self, free: Sequence[str], w: Array, probes: Array
+    ) -> Iterator[tuple[tuple[str, int], Array, Array]]:
+        """Places among the hyperparameters, with Σ w ∘ ∂K and ∂K α for those from there on."""
+        kernel, u = self.kernel, self.u
+        noise = np.exp(kernel.log_noise) / self.block.weights
+        yield ("log_noise", 0), noise @ w.diagonal()[:, None], noise[:, None] * probes
+        pulled, loads = kernel.trend * w @ u, kernel.trend * u.T @ probes
+        yield ("log_trend", 0), np.array([np.vdot(pulled, u)]), u @ loads
+        bent, moves = np.tile(kernel.warp.columns, 3), u[:, :0]
+        if "bends" in free:
+            moves = kernel.warp.sensitivities(self.block.x)
+            action = moves * loads[:, None, bent, 0] + kernel.trend * u[:, bent] * (probes.mT @ moves)
+            yield ("bends", 0), 2 * np.vecdot(pulled[:, bent], moves, axis=0), action
+
+        width = u.shape[1]
+        for term, columns in enumerate(kernel.columns(u)):
+            squares = kernel.squares(u, columns, term)
+            np.fill_diagonal(squares, 0)
+            values, slopes = matern.correlation_and_slope(kernel.smoothness[term], squares)
+            amplitude, v = kernel.amplitudes[term], kernel.embed(u, term)
+            if term:
+                total = amplitude * np.array([np.vdot(w, values)])
+                yield ("log_amplitudes", term - 1), total, amplitude * (values @ probes)
+            metric = _Metric.of(amplitude, slopes, w, probes, v)
+            own = np.arange(width)
+            yield ("log_rates", term * width), *metric.stretch(own, v[:, :width], own)
+            if "bends" in free:
+                in_u = metric.pulled_back(kernel, term)
+                yield ("bends", 0), *in_u.stretch(bent, moves, np.arange(len(bent)))
+            oblique = np.arange(width, v.shape[1])
+            if term == 0 and "log_reaches" in free:
+                yield ("log_reaches", 0), *metric.stretch(oblique, v[:, width:], oblique - width)
+            if term == 0 and "directions" in free:
+                axis, direction = np.indices(kernel.directions.shape).reshape(2, -1)
+                part, action = metric.stretch(oblique[direction], u @ kernel.frame, axis)
+                reach = np.exp(kernel.log_reaches)[direction]
+                yield ("directions", 0), part * reach, action * reach
+
+
+@final
+@attrs.frozen(eq=False)
+class _Metric:
+    """Every change of a metric moves the squared distances by 2 Δp Δq, for columns p and q."""
+
+    amplitude: float
+    slopes: Array  # (n, n): dk/dr², with a zero diagonal
+    probes: Array
+    p: Array  # (n, k)
+    forces: Array  # (n, k): Σ_j w_ij slope_ij (p_i - p_j)
+    drifts: Array  # (probes, n, k): Σ_j slope_ij α_j (p_i - p_j)
+
+    @classmethod
+    def of(cls, amplitude: float, slopes: Array, w: Array, probes: Array, p: Array) -> Self:
+        np.fill_diagonal(slopes, 0)
+        weighted = w * slopes
+        forces = weighted.sum(axis=1)[:, None] * p - weighted @ p
+        return cls(amplitude, slopes, probes, p, forces, p * (slopes @ probes) - slopes @ (p * probes))
+
+    def pulled_back(self, kernel: Kernel, term: int) -> Self:
+        """The same for changes of u itself."""
+        p, forces, drifts = (kernel.pull_back(a, term) for a in (self.p, self.forces, self.drifts))
+        return attrs.evolve(self, p=p, forces=forces, drifts=drifts)
+
+    def stretch(self, in_p: Indices, q: Array, in_q: Indices) -> tuple[Array, Array]:
+        """Σ w ∘ ∂K and ∂K α for the pairs of columns p[:, in_p] and q[:, in_q]."""
+        p, paired, loaded = self.p[:, in_p], q[:, in_q], q * self.probes
+        action = self.slopes @ (p * loaded[..., in_q])
+        action -= p * (self.slopes @ loaded)[..., in_q]
+        action += paired * self.drifts[..., in_p]
+        action *= 2 * self.amplitude
+        return 4 * self.amplitude * np.vecdot(self.forces[:, in_p], paired, axis=0), action

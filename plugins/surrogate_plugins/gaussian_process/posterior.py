@@ -1,0 +1,136 @@
+"""The fitted process: sums of kernels, continued along their trend outside the box."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import final
+
+import attrs
+import numpy as np
+
+from surrogate import Array, Description, Indices, Model
+from surrogate_plugins.gaussian_process import matern
+from surrogate_plugins.gaussian_process.kernel import Kernel, strips
+from surrogate_plugins.gaussian_process.spread import Neighbours
+
+EDGE = 0.55  # of the padded box, in u
+SECANT = 0.1  # the trend at a distance t outside is the slope over SECANT × t inside
+LISTED = 8
+
+
+@final
+@attrs.frozen(eq=False)
+class Expansion:
+    """f(u) = Σ_j k(u, c_j) weights_j.
+
+    Far from its centres that would fall back to a plane. So beyond the nearest point p of the
+    padded box it goes on as f(p) + (f(p) - f(p - h (u - p))) / h, which has no kink at p.
+    """
+
+    kernel: Kernel
+    centres: Array  # (c, d), in u
+    weights: Array  # (c, m)
+
+    @cached_property
+    def _terms(self) -> list[tuple[float, Array, Array]]:
+        kernel = self.kernel
+        scaled = [amplitude * self.weights for amplitude in kernel.amplitudes]
+        return list(zip(kernel.smoothness, kernel.columns(self.centres), scaled, strict=True))
+
+    @cached_property
+    def _plane(self) -> tuple[Array, Array]:
+        return self.weights.sum(axis=0), self.kernel.trend * self.centres.T @ self.weights
+
+    def predict(self, x: Array) -> Array:
+        u = self.kernel.inputs(x)
+        if not u.size or np.abs(u).max() <= EDGE:
+            return self.values(u)
+        edge, outside, behind = _reflect(u)
+        values = self.values(edge)
+        values[outside] += (values[outside] - self.values(behind)) / SECANT
+        return values
+
+    def gradient(self, x: Array) -> Array:
+        u = self.kernel.inputs(x)
+        edge, outside, behind = _reflect(u)
+        slopes = self.slopes(edge)
+        at_edge, further_in = slopes[outside], self.slopes(behind)
+        along = at_edge + (at_edge - further_in) / SECANT
+        slopes[outside] = np.where((u != edge)[outside, None, :], further_in, along)
+        return slopes * self.kernel.warp.slopes(x)[:, None, :]
+
+    def inside(self, x: Array) -> Array:
+        return self.values(self.kernel.inputs(x))
+
+    def values(self, u: Array) -> Array:
+        """(n, d) -> (n, m)."""
+        offset, tilt = self._plane
+        values = u @ tilt + offset
+        for term, (smoothness, columns, weights) in enumerate(self._terms):
+            rows = matern.extend_rows(self.kernel.embed(u, term))
+            for part in strips(len(u), len(weights)):
+                values[part] += matern.correlation(smoothness, rows[part] @ columns) @ weights
+        return values
+
+    def slopes(self, u: Array) -> Array:
+        """(n, d) -> (n, m, d): the derivatives of `values`."""
+        kernel, outputs = self.kernel, self.weights.shape[1]
+        slopes = np.tile(self._plane[1].T, (len(u), 1, 1))
+        for term, (smoothness, columns, weights) in enumerate(self._terms):
+            here, there = (kernel.pull_back(kernel.embed(a, term), term) for a in (u, self.centres))
+            for part in strips(len(u), len(weights) * min(outputs, u.shape[1])):
+                squares = kernel.squares(u[part], columns, term)
+                falls = 2 * matern.correlation_and_slope(smoothness, squares)[1]
+                slopes[part] += (falls @ weights)[:, :, None] * here[part, None, :]
+                if outputs <= u.shape[1]:
+                    slopes[part] -= (falls[:, None, :] * weights.T) @ there
+                else:
+                    slopes[part] -= ((falls[:, None, :] * there.T) @ weights).mT
+        return slopes
+
+
+def _reflect(u: Array) -> tuple[Array, Indices, Array]:
+    """The nearest points of the box, the rows outside it, and for those a point further in."""
+    edge = u.clip(-EDGE, EDGE)
+    outside = np.flatnonzero((u != edge).any(axis=1))
+    return edge, outside, edge[outside] - SECANT * (u - edge)[outside]
+
+
+@final
+@attrs.frozen(eq=False)
+class Posterior(Model):
+    """The posterior mean. The outputs of one band share a kernel."""
+
+    bands: tuple[Expansion, ...]
+    order: Indices  # (m,): where each output stands among the bands' columns
+    offset: Array  # (m,)
+    neighbours: Neighbours
+
+    def predict(self, x: Array) -> Array:
+        if len(self.bands) == 1:
+            return self.bands[0].predict(x) + self.offset
+        return np.hstack([band.predict(x) for band in self.bands])[:, self.order] + self.offset
+
+    def gradient(self, x: Array) -> Array:
+        return np.hstack([band.gradient(x) for band in self.bands])[:, self.order]
+
+    def spread(self, x: Array) -> Array:
+        return self.neighbours.spread(x)
+
+    def describe(self, names: Sequence[str]) -> Description:
+        lines = [f"Gaussian process on {len(self.bands[0].centres)} rows"]
+        for band in self.bands:
+            count = band.weights.shape[1]
+            prefix = f"{count} of {len(self.order)} coordinates: " if len(self.bands) > 1 else ""
+            lines.append(f"  {prefix}{_account(band.kernel, names)}")
+        return {"kind": "gaussian_process", "lines": lines, "parts": []}
+
+
+def _account(kernel: Kernel, names: Sequence[str]) -> str:
+    kinds = ["Gaussian" if nu == np.inf else f"Matérn {2 * nu:.0f}/2" for nu in kernel.smoothness]
+    features = [" + ".join(kinds)]
+    if warped := [names[column] for column in sorted(kernel.warp.columns)]:
+        more = f" and {len(warped) - LISTED} more" if len(warped) > LISTED else ""
+        features.append(f"warps {', '.join(warped[:LISTED])}{more}")
+    if kernel.log_reaches.size:
+        features.append(f"{kernel.log_reaches.size} oblique directions")
+    return "; ".join(features)

@@ -1,0 +1,72 @@
+"""What is believed of the hyperparameters before the data, and how far a step may move them."""
+
+from collections.abc import Sequence
+from typing import Self, final
+
+import attrs
+import numpy as np
+
+from surrogate import Array
+from surrogate_plugins.gaussian_process.kernel import Kernel
+
+VAGUE = 0.01
+MILD_BEND = np.array([[-2.0], [0.5], [-1.0]])
+BEND_PRECISION = np.array([[0.3], [0.5], [0.2]])
+LOWEST, HIGHEST, LOWEST_NOISE = -16.0, 12.0, -29.0
+
+
+@final
+@attrs.frozen(eq=False)
+class Prior:
+    """A Gaussian on the `free` fields of a kernel, flattened into one vector."""
+
+    free: Sequence[str]
+    mean: Array
+    precision: Array  # (p, p)
+    lowest: Array
+
+    @classmethod
+    def around(cls, kernel: Kernel, free: Sequence[str]) -> Self:
+        """Rates stay near their common mean, warps mild, and directions of about unit length."""
+        terms, width = kernel.log_rates.shape
+        rates = 0.25 * max(1, width / 20)  # among many inputs, each rate is known less well
+        means = {name: getattr(kernel, name) for name in free}
+        means |= {"bends": MILD_BEND, "directions": 0.0}
+        means["log_rates"] = kernel.log_rates.mean(axis=1, keepdims=True)
+        tight = {"bends": BEND_PRECISION, "directions": len(kernel.directions), "log_rates": rates}
+        precision = np.diag(_spread(kernel, free, tight, VAGUE))
+        for term in range(terms):  # the rates come first
+            own = slice(term * width, (term + 1) * width)
+            precision[own, own] -= (rates - VAGUE / width) / width
+        lowest = _spread(kernel, free, {"log_noise": LOWEST_NOISE}, LOWEST)
+        return cls(free, _spread(kernel, free, means, 0), precision, lowest)
+
+    def penalty(self, vector: Array) -> float:
+        return float((vector - self.mean) @ self.precision @ (vector - self.mean) / 2)
+
+    def pack(self, kernel: Kernel) -> Array:
+        return np.concatenate([getattr(kernel, name).ravel() for name in self.free])
+
+    def unpack(self, vector: Array, like: Kernel) -> Kernel:
+        values, start = {}, 0
+        for name in self.free:
+            old = getattr(like, name)
+            values[name] = vector[start : start + old.size].reshape(old.shape).copy()
+            start += old.size
+        return like.with_values(values)
+
+    def reach(self, kernel: Kernel) -> Array:
+        """The longest step of each hyperparameter for which a quadratic model is plausible."""
+        short = {"bends": kernel.warp.reach(), "directions": 0.3, "log_rates": 1, "log_reaches": 1}
+        return _spread(kernel, self.free, short, 2.5)
+
+
+def _spread(kernel: Kernel, free: Sequence[str], values: dict[str, object], other: float) -> Array:
+    """A value for each field, broadcast over its entries."""
+    return np.concatenate(
+        [
+            np.broadcast_to(np.asarray(values.get(name, other), float), getattr(kernel, name).shape)
+            for name in free
+        ],
+        axis=None,
+    )

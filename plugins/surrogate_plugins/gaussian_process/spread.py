@@ -1,0 +1,80 @@
+"""How unsure the process is, from the rows nearest to a point.
+
+The exact posterior variance needs an n × n factor, too large to keep, and it is blind to where
+the model has been seen to be wrong. So the variance is that given the nearest rows alone, and it
+is scaled by the held-out errors of those rows.
+"""
+
+from functools import cached_property
+from typing import Self, final
+
+import attrs
+import numpy as np
+
+from surrogate import Array, Context, Indices, Samples
+from surrogate_plugins.gaussian_process.kernel import Kernel, strips
+
+NEAREST = 20
+MOST_ROWS = 4096
+TRUST = 0.8  # in the errors of a few neighbours: the power with which they scale the spread
+CHUNK_ROWS = 2048
+
+
+@final
+@attrs.frozen(eq=False)
+class Neighbours:
+    kernel: Kernel
+    centres: Array  # (c, d), in u
+    errors: Array  # (c,): held-out, over the standard deviation expected there; 1 on average
+
+    @classmethod
+    def fit(
+        cls, kernel: Kernel, samples: Samples, residuals: Array, context: Context
+    ) -> tuple[Self, Array]:
+        """The model of the spread, and each row's spread with its own run held out."""
+        u, runs = kernel.inputs(samples.x), samples.runs
+        blank = cls(kernel, u[:MOST_ROWS], np.ones(0))
+
+        def survey(start: int) -> tuple[Indices, Array]:
+            rows = slice(start, start + CHUNK_ROWS)
+            return blank._survey(u[rows], runs[rows], runs[:MOST_ROWS])
+
+        surveys = context.map(survey, range(0, len(u), CHUNK_ROWS))
+        nearest, deviations = map(np.concatenate, zip(*surveys, strict=True))
+        errors = (np.linalg.norm(residuals, axis=1) / deviations)[:MOST_ROWS] + 1e-150
+        fitted = cls(kernel, blank.centres, errors / errors.mean())
+        return fitted, deviations * fitted._local_error(nearest)
+
+    def spread(self, x: Array) -> Array:
+        nearest, deviations = self._survey(self.kernel.inputs(x))
+        return deviations * self._local_error(nearest)
+
+    @cached_property
+    def _columns(self) -> Array:
+        return self.kernel.columns(self.centres)[0]
+
+    def _local_error(self, nearest: Indices) -> Array:
+        local: Array = self.errors[nearest].mean(axis=1) ** TRUST
+        return local
+
+    def _survey(
+        self, u: Array, runs: Indices | None = None, own_runs: Indices | None = None
+    ) -> tuple[Indices, Array]:
+        """The nearest centres (n, k) from other runs, and the standard deviation given them."""
+        kernel, count = self.kernel, max(min(NEAREST, len(self.centres) - 1), 1)
+        nearest, deviations = np.empty((len(u), count), np.intp), np.empty(len(u))
+        noise = kernel.noise(np.ones(1))[0]
+        for part in strips(len(u), max(len(self.centres) // 4, count**2)):
+            squares = kernel.squares(u[part], self._columns, 0)
+            if runs is not None:
+                squares[runs[part, None] == own_runs] = np.inf
+            nearest[part] = np.argpartition(squares, count - 1, axis=1)[:, :count]
+            points = np.concatenate([self.centres[nearest[part]], u[part, None]], axis=1)
+            joint = kernel.covariance(points, points)
+            diagonal = np.einsum("nii->ni", joint)
+            diagonal[...] = kernel.variance(points) * (1 + 1e-11) + noise
+            diagonal[:, :-1] += 1e9 * np.isinf(np.take_along_axis(squares, nearest[part], axis=1))
+            weights = np.linalg.solve(joint[:, :-1, :-1], joint[:, :-1, -1:])[..., 0]
+            variances = diagonal[:, -1] - np.vecdot(weights, joint[:, -1, :-1])
+            deviations[part] = np.sqrt(np.maximum(variances, noise))
+        return nearest, deviations
