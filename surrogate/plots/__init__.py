@@ -1,0 +1,24 @@
+"""The report's plots. Each draws on `ax`, or on a new figure, and returns the axes.
+
+`model` is a fitted `Surrogate`, or a `Study` of one, which adds test runs or a mesh and shares
+work between plots. `output` is the name or number of a scalar or a whole field, by default
+the first.
+"""
+
+from surrogate.plots.accuracy import (
+    calibration,
+    coverage,
+    errors,
+    predicted_vs_true,
+    run_errors,
+    worst_runs,
+)
+from surrogate.plots.fields import error_map, mode, worst_field
+from surrogate.plots.influence import main_effect, sobol
+from surrogate.plots.structure import index_set, tree
+from surrogate.plots.study import Study
+
+__all__ = [
+    "Study", "calibration", "coverage", "error_map", "errors", "index_set", "main_effect", "mode",
+    "predicted_vs_true", "run_errors", "sobol", "tree", "worst_field", "worst_runs",
+]  # fmt: skip
