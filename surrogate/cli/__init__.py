@@ -6,7 +6,6 @@ A subcommand reports a user's mistake by raising ValueError or OSError, and a ca
 """
 
 import importlib
-import importlib.util
 import warnings
 from typing import Any, final
 
@@ -22,10 +21,10 @@ MISTAKES = (ValueError, OSError, MemoryError, MissingExtraError)
 @final
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for name in COMMANDS if importlib.util.find_spec(f"{__name__}.{name}")]
+        return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
+        if cmd_name not in COMMANDS:
             return None
         module = importlib.import_module(f"{__name__}.{cmd_name}")
         command: click.Command = getattr(module, cmd_name)

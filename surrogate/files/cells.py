@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-SPREADSHEET_ERROR = re.compile(r"#(N/A|DIV/0!|VALUE!|NUM!|REF!|NAME\?|NULL!)")
-_MISSING = {"", "-", "--", "na", "n/a", "null", "none", "<na>", "-nan(ind)"}
+SPREADSHEET_ERROR = re.compile(r"#(N/A|NV|[A-Z/0]{3,}[!?])")  # such as #DIV/0! and #NAME?
+_MISSING = {"", "-", "--", "nan", "na", "n/a", "null", "none", "<na>", "-nan(ind)"}
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _SYMBOLS = str.maketrans({"−": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'", "d": "e", "D": "e"})
 _THOUSANDS = {

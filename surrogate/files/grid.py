@@ -68,7 +68,7 @@ def find_heading(
         raise FileFormatError(f"{source} has a header and no rows under it.")
     width = Counter(row.reach for row in reversed(body)).most_common(1)[0][0]
     body = [row for row in body if row.reach == width]
-    numeric = [i for i in range(width) if 2 * sum(is_number(r.cells[i]) for r in body) >= len(body)]
+    numeric = {i for i in range(width) if 2 * sum(is_number(r.cells[i]) for r in body) >= len(body)}
     cells_in_body = ((i, row.cells[i]) for row in body for i in range(width) if i not in numeric)
     labels = {(i, cell) for i, cell in cells_in_body if is_word(cell)}
 

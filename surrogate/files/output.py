@@ -1,11 +1,10 @@
 """Writing tables, a chunk of rows at a time, so that a file is either whole or not there."""
 
-import csv
 import re
 import zipfile
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO, TypeAlias
@@ -31,22 +30,34 @@ def write_table(path: Path, chunks: Iterable[Chunk]) -> None:
 
 def write_csv(file: TextIO, chunks: Iterable[Chunk], separator: str = ",") -> None:
     """A header, then every digit of every number."""
-    writer = csv.writer(file, delimiter=separator, lineterminator="\n")
     for number, chunk in enumerate(chunks):
         if number == 0:
             names = (scalar_names(name, values.shape[1:]) for name, values in chunk.items())
-            writer.writerow(map(as_text, chain.from_iterable(names)))
-        parts = [_cells(values) for values in chunk.values()]
-        writer.writerows(chain.from_iterable(row) for row in zip(*parts, strict=True))
+            titles = (_quoted(title, separator) for title in chain.from_iterable(names))
+            file.write(separator.join(titles) + "\n")
+        columns = [_cells(values, separator) for values in chunk.values()]
+        file.writelines(separator.join(row) + "\n" for row in zip(*columns, strict=True))
 
 
-def _cells(values: NDArray[Any]) -> list[list[Any]]:
-    rows: list[list[Any]] = values.reshape(len(values), -1).tolist()
+def _cells(values: NDArray[Any], separator: str) -> Iterable[str]:
+    """The text of each row. Joining it here takes half the time of the csv module."""
     if is_text(values):
-        return [[as_text(str(text)) for text in row] for row in rows]
-    if values.dtype.kind == "c":
-        return [[f"{z.real!r}{z.imag:+}j" for z in row] for row in rows]
-    return rows
+        return map(cache(partial(_quoted, separator=separator)), values.tolist())
+    spell = _complex if values.dtype.kind == "c" else repr
+    if values.ndim == 1:
+        return map(spell, values.tolist())
+    return (separator.join(map(spell, row.ravel().tolist())) for row in values)
+
+
+def _complex(value: Any) -> str:
+    return f"{value.real!r}{value.imag:+}j"
+
+
+def _quoted(text: str, separator: str) -> str:
+    """A cell as RFC 4180 has it, which no spreadsheet splits and no reader takes for a comment."""
+    text = as_text(text)
+    plain = text and not set(text) & {separator, *',;\t"\r\n'} and text[0] not in "#%!/"
+    return text if plain else '"' + text.replace('"', '""') + '"'
 
 
 def _write_text(path: Path, chunks: Iterable[Chunk], separator: str) -> None:

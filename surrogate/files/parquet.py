@@ -82,4 +82,6 @@ def _values(array: Any, where: str, shape: tuple[int, ...] | None = None) -> NDA
         return np.asarray(array.to_numpy(zero_copy_only=False))
     if types.is_boolean(array.type) or types.is_decimal(array.type) or types.is_null(array.type):
         return np.asarray(array.cast("float64").to_numpy(zero_copy_only=False))
+    if types.is_string(array.type) or types.is_large_string(array.type):
+        return np.asarray(array.fill_null("").to_numpy(zero_copy_only=False))
     return np.array(["" if v is None else str(v) for v in array.to_pylist()], dtype=object)

@@ -52,7 +52,7 @@ def _parse(source: str, lines: list[str], decimal: str | None) -> Table:
         if separator == SPACES and heading.width > head[-1].reach:
             heading = _aligned(heading, lines, head)
         if len(head) == HEAD_ROWS and decimal != ",":
-            table = _plain_table(source, heading, lines, separator, head[-1])
+            table = _plain_table(source, heading, lines, separator, head[-20:])
             if table is not None:
                 return table
         return tabulate(source, heading, list(_rows(lines, separator)), decimal)
@@ -86,7 +86,10 @@ def _separator(lines: Sequence[str]) -> str:
     """The first that splits most rows, and leaves no cell with several numbers in it."""
     sample = list(islice((s for s in lines if s.strip() and not _COMMENT.match(s)), HEAD_ROWS))
     for separator in (";", "\t", "|", ",", SPACES):
-        rows = list(_rows(sample[-20:], separator))
+        try:
+            rows = list(_rows(sample[-20:], separator))
+        except csv.Error:  # it left a long line in one piece
+            continue
         rows = [row for row in rows if row.has_numbers] or rows
         clean = [row for row in rows if len(row.cells) > 1 and not any(map(_crowded, row.cells))]
         if 2 * len(clean) > len(rows) and (
@@ -123,15 +126,18 @@ def _aligned(heading: Heading, lines: Sequence[str], head: Sequence[Row]) -> Hea
 
 
 def _plain_table(
-    source: str, heading: Heading, lines: list[str], separator: str, example: Row
+    source: str, heading: Heading, lines: list[str], separator: str, examples: Sequence[Row]
 ) -> Table | None:
     """A long table of plain numbers and labels, read five times as fast; None for any other."""
-    kinds = [float if is_number(cell) else object for cell in example.cells]
+    by_column = zip(*(row.cells for row in examples), strict=False)
+    kinds = [float if any(map(is_number, cells)) else object for cells in by_column]
     if len(kinds) != heading.width or float not in kinds:
         return None
     body = lines[heading.first_line - 1 :]
     while not body[-1].strip():
         body.pop()
+    if separator != SPACES:
+        body = [_fill_gaps(line, separator) for line in body]
     try:
         records = np.loadtxt(
             body,
@@ -146,9 +152,20 @@ def _plain_table(
     for name, column in columns.items():
         if column.dtype == object:
             column = columns[name] = np.array([cell.strip() for cell in column], dtype=object)
-            if any(not cell or is_number(cell) or _COMMENT.match(cell) for cell in set(column)):
+            if any(
+                cell in ("", "nan") or is_number(cell) or _COMMENT.match(cell)
+                for cell in set(column)
+            ):
                 return None
     if len(records) != len(body):
         return None
     numbers = range(heading.first_line, heading.first_line + len(body))
     return Table(source, columns, numbers, titled=heading.titles is not None)
+
+
+def _fill_gaps(line: str, separator: str) -> str:
+    """Failed runs leave empty cells, which NumPy refuses."""
+    if not (line.endswith(separator) or 2 * separator in line):
+        return line
+    gap = rf'"[^"]*"|(?<=[{separator}])(?=[{separator}]|$)'
+    return re.sub(gap, lambda match: match[0] or "nan", line)

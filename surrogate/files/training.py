@@ -113,7 +113,7 @@ def failed_rows(table: Table, outputs: Mapping[str, Column]) -> Indices:
         lines = listing(table.line(row) for row in failed[:10].tolist())
         warn(
             f"Left out {counted(len(failed), 'row')} of {len(table):,} with missing outputs, as "
-            f"failed runs: row {lines}{', ...' * (len(failed) > 10)}."
+            f"failed runs: row {lines}{' and more' * (len(failed) > 10)}."
         )
     return failed
 
@@ -144,7 +144,9 @@ def _inputs(table: Table, names: Sequence[str], declared: Sequence[str], failed:
 def _categories(table: Table, name: str, failed: Indices, declared: bool) -> dict[str, int]:
     """The labels of the runs that finished, numbered in order. A gap is not a label."""
     used = Stack([table.columns[name]], (), failed)
-    labels = {text: row for text, row in find_labels(used).items() if text not in ("", "nan")}
+    labels = {
+        text: row for text, row in find_labels(used).items() if text.lower() not in ("", "nan")
+    }
     spellings: dict[str, str] = {}
     for text, row in sorted(labels.items(), key=lambda item: item[1]):
         if (first := spellings.setdefault(key(text), text)) != text and not declared:

@@ -8,7 +8,7 @@ import numpy as np
 from surrogate.arrays import Indices
 from surrogate.files.cells import is_number, is_word, key, label, number
 from surrogate.files.table import Column, Table, chunks, is_text, listing, width
-from surrogate.files.views import Mapped, read_rows
+from surrogate.files.views import read_rows
 
 _QUANTITY = re.compile(r"[~<>≈$€£]?\s*[-+]?[\d.,]*\d(e[-+]?\d+)?\s*[^\d\s_:/-][^_]{0,9}")
 
@@ -67,14 +67,13 @@ def label_numbers(table: Table, name: str, labels: Sequence[str]) -> Column:
 
 
 def coded(column: Column, codes: Mapping[str, int | None]) -> Column:
-    """A column of categories as their numbers."""
-
-    def encode(values: Indices) -> Indices:
-        cells = values.tolist()
+    """A column of categories as their numbers, with NaN for any other label."""
+    places = np.empty(column.shape, dtype=np.float32)
+    for rows in chunks(len(places)):
+        cells = column[rows].tolist()
         known = {cell: codes.get(label(cell)) for cell in set(cells)}
-        return np.array([known[cell] for cell in cells], dtype=float)
-
-    return Mapped(column, encode, np.dtype(float))
+        places[rows] = list(map(known.get, cells))
+    return places
 
 
 def unfinished_rows(columns: Sequence[Column]) -> Indices:

@@ -13,6 +13,7 @@ from click.testing import CliRunner
 from surrogate import Surrogate, create, load
 from surrogate.cli import main
 from surrogate.cli.recipes import read_refiner
+from surrogate.executor import dask_client
 from surrogate.files import formats, table
 
 QUICK = ("--refiner", "combination(level=2)", "--jobs", "1")
@@ -229,3 +230,20 @@ def test_commands_start_without_heavy_imports(fitted, arguments, library):
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "click" in imports
     assert f" {library}\n" not in imports
+
+
+def test_the_fit_runs_with_a_client_of_the_scheduler(monkeypatch):
+    from distributed import LocalCluster
+
+    schedulers, fit = [], Surrogate.fit
+
+    def watched_fit(*arguments):
+        schedulers.append(dask_client().scheduler.address)
+        return fit(*arguments)
+
+    monkeypatch.setattr(Surrogate, "fit", watched_fit)
+    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=1, processes=False, **options) as cluster:
+        run(*FIT, *QUICK, "--scheduler", cluster.scheduler_address)
+        assert schedulers == [cluster.scheduler_address]
+    assert dask_client() is None

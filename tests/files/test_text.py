@@ -130,6 +130,13 @@ def test_long_tables_are_exact_and_know_their_lines(read, flaw):
     assert table.line(499) == 501 + bool(flaw)
 
 
+def test_gaps_in_long_and_wide_tables(read):
+    table = read("a,b,c\n" + "1,2,3\n" * 300 + "1,,\n")
+    np.testing.assert_equal([column[-1] for column in table.columns.values()], [1, np.nan, np.nan])
+    rows = [[f"p{i}" for i in range(7000)], ["0.12345678901234567890"] * 7000]
+    assert len(read("\n".join(map(",".join, rows))).columns) == 7000
+
+
 def test_only_the_last_valid_block_of_an_ansys_log_is_used(read):
     notice = "# A non parametric change occurred and invalidated design point results.\n"
     log = (
