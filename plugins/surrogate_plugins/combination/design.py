@@ -58,11 +58,11 @@ class Design:
         """How many rows to evaluate at a time."""
         return min(max(2**19 // (len(self) + len(self._owners)), 256), 4096)
 
-    def __call__(self, x: Array) -> Array:
-        """(n, d) -> (p, n)."""
+    def __call__(self, x: Array, precision: type = np.float64) -> Array:
+        """(n, d) -> (p, n). Only the products are formed in the given precision."""
         nearest, excess = self._locate(x)
         table = self._table(nearest)
-        values = _products(table, self.factors)
+        values = _products(table.astype(precision, copy=False), self.factors)
         if np.count_nonzero(excess):
             rows = np.flatnonzero(excess.any(axis=0))
             rises = self._table(nearest[:, rows], slopes=True) * excess[:, rows][self._owners]
@@ -111,7 +111,7 @@ def _products(table: Array, factors: Indices) -> Array:
     if factors.size * rows <= CACHED_VALUES:
         at_once: Array = np.multiply.reduce(table.take(factors, axis=0))
         return at_once
-    values, step = np.empty((count, rows)), max(CACHED_VALUES // rows, 1)
+    values, step = np.empty((count, rows), table.dtype), max(CACHED_VALUES // rows, 1)
     for start in range(0, count, step):
         block, (first, *others) = values[start : start + step], factors[:, start : start + step]
         table.take(first, axis=0, out=block, mode="clip")  # the default mode copies twice

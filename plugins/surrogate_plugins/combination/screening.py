@@ -18,7 +18,7 @@ from surrogate_plugins.combination.selection import Shortlist, luck
 
 SKETCHED_OUTPUTS = 8  # more are screened by this many random combinations of them
 SPARE_TERMS = 32
-CHEAP = 5e7  # rows times the square of the shortlist's terms
+CHEAP, DEAR = 5e7, 8e9  # rows times the square of the terms
 PROBE_MARGIN = 4  # covers the scatter of an estimate from few probes
 
 
@@ -53,6 +53,7 @@ def screen(
     cells = np.flatnonzero(frontier.open & (counts <= budget))
     if len(residuals) * budget**2 > CHEAP:  # then list few beyond those that clearly pass
         budget = min(budget, SPARE_TERMS // 2 + int(counts.flat[cells] @ (promise.flat[cells] > 2)))
+        budget = min(budget, max(int(np.sqrt(DEAR / len(residuals))) - len(present), 2 * room // 3))
     if len(cells) > 8 * budget:  # enough, although an index may fill several cells
         cells = cells[np.argpartition(-promise.flat[cells], 8 * budget)[: 8 * budget]]
 
@@ -92,7 +93,7 @@ def _correlate(design: Design, parents: int, residuals: Samples) -> Array:
     step = max(design.chunk, 512)
     for start in range(0, len(residuals), step):
         rows = slice(start, start + step)
-        values = design(residuals.x[rows]).astype(np.float32)  # enough for a ranking
+        values = design(residuals.x[rows], np.float32)  # enough for a ranking
         down, across = values[:parents], values[parents:]
         weighted = across * residuals.weights[rows].astype(np.float32)
         sums[0] += (down * down) @ (across * weighted).T

@@ -101,14 +101,15 @@ def test_pure_noise_gives_the_mean(n, d):
     assert means >= 4
 
 
-@pytest.mark.parametrize(("n", "d"), [(300, 40), (4000, 40)])
-def test_residuals_are_not_optimistic(n, d):
-    x, new = uniform(n, d), uniform(5000, d, seed=1)
-    result = fit(x, friedman(x) + noise(n))
-    actual = np.mean(noise(n) ** 2) + np.mean(
-        (result.model.predict(new)[:, 0] - friedman(new)) ** 2
-    )
-    assert 0.9 < np.mean(result.residuals**2) / actual < 1.6
+@pytest.mark.parametrize("n", [300, 4000])
+def test_residuals_are_as_large_as_the_errors_on_new_rows(n):
+    new, ratios = uniform(5000, 40, seed=99), []
+    for seed in range(5):  # one draw scatters by a tenth
+        x, errors = uniform(n, 40, seed), noise(n, seed)
+        result = fit(x, friedman(x) + errors)
+        excess = np.mean((result.model.predict(new)[:, 0] - friedman(new)) ** 2)
+        ratios.append(np.mean(result.residuals**2) / (np.mean(errors**2) + excess))
+    assert 0.93 < np.mean(ratios) < 1.25
 
 
 @pytest.mark.parametrize("steps", [10, 150])
