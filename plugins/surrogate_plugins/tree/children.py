@@ -94,3 +94,12 @@ def merit(squared_errors: Array, samples: Samples, kind: Fit) -> float:
     if kind.losses is not None:
         return mean_square
     return float(np.sqrt(mean_square) * (shares @ np.sqrt(squared_errors)))
+
+
+def surely_lower(squared_errors: Array, others: Array, samples: Samples) -> bool:
+    """Whether the mean error is lower by two standard errors, and so not by a few lucky rows.
+
+    It is the mean error, not the squared one, so that an average across a jump does not win.
+    """
+    gains = samples.weights * (np.sqrt(others) - np.sqrt(squared_errors))
+    return bool(gains.sum() > 2 * np.linalg.norm(gains - gains.mean()))

@@ -6,7 +6,7 @@ and the gate to the labels c with the weights R.
 """
 
 from collections.abc import Sequence
-from typing import final
+from typing import TypeAlias, final
 
 import attrs
 import numpy as np
@@ -16,7 +16,6 @@ from surrogate_plugins.tree.children import Child, Children, merit, routed_error
 from surrogate_plugins.tree.cut import Cut
 from surrogate_plugins.tree.gating import second_opinion, trust
 from surrogate_plugins.tree.model import sigmoid
-from surrogate_plugins.tree.starts import Start
 
 NEGLIGIBLE = 1e-4  # a child does without the rows of which it has a smaller share
 GATELESS_STEPS = 3
@@ -25,6 +24,9 @@ LEAST_STAKE = 0.05  # of the mean
 CLEARLY = 10.0  # times the squared error
 CUT_BONUS = 0.8  # a cut that does nearly as well on the rows does better between them
 THREADED_ROWS = 1000
+
+Start: TypeAlias = tuple[str, Classifier, Array]
+"""Its name, the classifier for its gates, and its labels."""
 
 
 @final
@@ -55,16 +57,14 @@ class Mixture:
     predicts: bool
     min_rows: int
 
-    def search(
-        self, starts: Sequence[tuple[Start, Classifier]], steps: int, context: Context
-    ) -> Trial | None:
+    def search(self, starts: Sequence[Start], steps: int, context: Context) -> Trial | None:
         """Try each start, and go on from the best; returns the least routed error on its way.
 
         After `steps` steps of EM come a few more in which the gate minds the stakes.
         """
 
         def set_out(number: int) -> Trial | None:
-            return self._set_out(*starts[number], context.child(number))
+            return self._set_out(starts[number], context.child(number))
 
         numbers = range(len(starts))
         threaded = len(self.samples) >= THREADED_ROWS
@@ -128,21 +128,15 @@ class Mixture:
         posterior = log_odds + high - low
         return (posterior > 0) * 1.0 if self.predicts else sigmoid(posterior)
 
-    def _set_out(self, start: Start, classifier: Classifier, context: Context) -> Trial | None:
-        labels = start.labels
-        if start.stakes is not None:
-            weights = self.samples.weights * emphasis(start.stakes, self.samples)
-            gate = classifier.fit(
-                self.samples.replace(weights=weights), labels, context.child("start")
-            )
-            labels = (gate.log_odds(self.samples.x) > 0) * 1.0
+    def _set_out(self, start: Start, context: Context) -> Trial | None:
+        name, classifier, labels = start
         # Gates cost the most, so the first steps make do with a constant one.
         for number in range(0 if isinstance(classifier, Cut) else GATELESS_STEPS):
             if (children := self.fit_children(labels, context.child(f"free{number}"))) is None:
                 return None
             low, high = np.array([1 - labels, labels]) @ self.samples.weights
             labels = self.expect(children, float(np.log(high / low)))
-        return self.step(start.name, classifier, labels, 1.0, context)
+        return self.step(name, classifier, labels, 1.0, context)
 
 
 def emphasis(stakes: Array, samples: Samples) -> Array:

@@ -1,17 +1,16 @@
 """Fits of leaves and of forks, with residuals and spreads that are held out."""
 
-from typing import final
+from typing import cast, final
 
 import attrs
 import numpy as np
 
 from surrogate import Array, Context, Fit, Gate, LocalModel, Samples
-from surrogate_plugins.tree.children import Child, merit, routed_errors, share_of
-from surrogate_plugins.tree.model import Fork, Leaf, SplitRecord, ramp
+from surrogate_plugins.tree.children import Child, routed_errors, share_of, surely_lower
+from surrogate_plugins.tree.model import Fork, Leaf, SplitRecord, Tree, ramp
 
 LEAST_LEVEL = 1e-10
 BLENDED_ROWS = (0.003, 0.01, 0.03, 0.1, 0.3)  # the shares of rows that a blend may reach
-BLEND_GAIN = 0.01  # a blend costs a second prediction, so it has to gain this much
 
 
 @final
@@ -73,8 +72,8 @@ def join(
     """The fit of a fork, from those of its sides. Rows go where the held-out gate sends them."""
     children = Child(low, split.shares[0] > 0), Child(high, split.shares[1] > 0)
     z, is_high = split.log_odds, split.log_odds > 0
-    blends = low.losses is None if blend is None else blend
-    reaches = [float(r) for r in np.quantile(np.abs(z), BLENDED_ROWS)] if blends else [0.0]
+    may_blend = low.losses is None if blend is None else blend
+    reaches = np.quantile(np.abs(z), BLENDED_ROWS).tolist() if may_blend else [0.0]
     near = (np.abs(z) < max(reaches)) | (split.doubt > 0)
     below = children[0].residuals(samples, near | ~is_high)
     gap = children[1].residuals(samples, near | is_high) - below
@@ -82,18 +81,18 @@ def join(
     def residuals(reach: float) -> Array:
         return below + ramp(z, reach)[:, None] * gap
 
-    def error(reach: float) -> float:
-        squares = np.sum(residuals(reach) ** 2, axis=1)
-        if blend:
-            return float(samples.weights @ squares)
-        return merit(squares, samples, low) * (1 + BLEND_GAIN * (reach > 0))
+    def squares(reach: float) -> Array:
+        return np.sum(residuals(reach) ** 2, axis=1)
 
-    reach = min(reaches if blend else [0.0, *reaches], key=error) if blends else 0.0
-    own = np.where(
-        is_high, children[1].spread(samples, is_high), children[0].spread(samples, ~is_high)
-    )
+    reach = 0.0
+    if may_blend:
+        reach = min(reaches, key=lambda each: float(samples.weights @ squares(each)))
+        if not (blend or surely_lower(squares(reach), squares(0.0), samples)):
+            reach = 0.0
+
+    spreads = children[0].spread(samples, ~is_high), children[1].spread(samples, is_high)
+    own = np.where(is_high, spreads[1], spreads[0])
     spread = np.sqrt(own**2 + split.doubt * np.einsum("nm,nm->n", gap, gap))
     losses = None if low.losses is None else routed_errors(children, is_high, samples)
-    assert isinstance(low.model, Leaf | Fork) and isinstance(high.model, Leaf | Fork)
-    fork = Fork(split.gate, low.model, high.model, reach, record)
+    fork = Fork(split.gate, cast(Tree, low.model), cast(Tree, high.model), reach, record)
     return Fit(fork, residuals(reach), spread, losses)

@@ -18,8 +18,8 @@ LEAST_TRUST = 0.01
 
 def rivals(inputs: int) -> tuple[Classifier, ...]:
     """Stiff gates. A smooth boundary takes them far fewer rows to find than it takes kernels."""
-    degree = 3 if inputs <= CUBIC_INPUTS else 1
-    return Cut(), create("rvm", basis=create("polynomial", degree=degree))
+    degrees = (1, 3) if inputs <= CUBIC_INPUTS else (1,)
+    return Cut(), *(create("rvm", basis=create("polynomial", degree=k)) for k in degrees)
 
 
 def contest(

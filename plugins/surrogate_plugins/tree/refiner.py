@@ -55,7 +55,7 @@ class TreeRefiner(Refiner[Node]):
         em_steps: How many steps of EM follow the first, for the best start.
         scout: The model that EM runs on. By default a cheap stand-in is chosen where the leaves
             predict; where they project it is the local model itself.
-        rivals: Where the leaves predict, let a threshold on one input and a polynomial RVM
+        rivals: Where the leaves predict, let a threshold on one input and polynomial RVMs
             compete with the classifier for each gate.
         blend: Whether to blend predictions across gates. By default validation decides for each.
     """

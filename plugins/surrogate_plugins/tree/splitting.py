@@ -6,14 +6,14 @@ import attrs
 import numpy as np
 
 from surrogate import Array, Context, Fit
-from surrogate_plugins.tree.children import Child, Children, merit
+from surrogate_plugins.tree.children import Child, Children, merit, surely_lower
 from surrogate_plugins.tree.cut import Cut
 from surrogate_plugins.tree.em import Mixture, Trial, belonging
 from surrogate_plugins.tree.fits import Split, fit_leaf, join, part
 from surrogate_plugins.tree.gating import contest, rivals
 from surrogate_plugins.tree.model import Leaf, doubt, sigmoid
 from surrogate_plugins.tree.nodes import Branch, Bud, Node, Site
-from surrogate_plugins.tree.scout import Scout, choose_scout, rank_of
+from surrogate_plugins.tree.scout import Scout, rank_of, scouts
 from surrogate_plugins.tree.starts import propose
 from surrogate_plugins.tree.statistics import record_split
 
@@ -38,30 +38,30 @@ class Splitter:
 
     def split(self, site: Site, context: Context) -> Node:
         """A branch with two new buds, or the same bud closed."""
-        branch = None
-        if (trial := self._search(site, context)) is not None:
-            realise = self._predict if site.bud.fit.losses is None else self._project
-            branch = realise(site, trial, context)
-        return branch or Bud(site.bud.fit, is_open=False)
-
-    def _search(self, site: Site, context: Context) -> Trial | None:
-        """The best split that EM finds for the scout, if it pays for the scout."""
         rules, fit, place = self.rules, site.bud.fit, context.child("scout")
-        if rules.scout is not None:
-            scout = Scout.of(rules.scout, site.samples.take(slice(None)), place)
-        elif chosen := choose_scout(rules.local_model, site.samples, fit, place):
-            scout = chosen
+        if rules.scout is None:
+            candidates = scouts(rules.local_model, site.samples, fit, place)
         else:
-            return None
-        predicts, min_rows = scout.fit.losses is None, self._min_rows(fit)
-        names = ("kmeans",) if scout.clusters_only and "kmeans" in rules.starts else rules.starts
+            candidates = iter([Scout.of(rules.scout, site.samples.take(slice(None)), place)])
+        realise = self._predict if fit.losses is None else self._project
+        for number, scout in enumerate(candidates):
+            attempt = context.child(number)
+            trial = self._search(scout, self._min_rows(fit), attempt.child("search"))
+            if trial and (branch := realise(site, trial, attempt)):
+                return branch
+        return Bud(fit, is_open=False)
+
+    def _search(self, scout: Scout, min_rows: int, context: Context) -> Trial | None:
+        """The best split that EM finds for the scout, if it pays for the scout."""
+        rules, predicts = self.rules, scout.fit.losses is None
         gates = {"inputs": Cut()} if predicts and rules.rivals else {}
         starts = [
-            (start, gates.get(start.name, rules.classifier))
-            for start in propose(names, scout.samples, scout.fit, min_rows)
+            (name, gates.get(name, rules.classifier), labels)
+            for name in rules.starts
+            for labels in propose(name, scout.samples, scout.fit, scout.missed, min_rows)
         ]
         mixture = Mixture(scout.samples, scout.model, predicts, min_rows)
-        trial = mixture.search(starts, rules.em_steps, context.child("search"))
+        trial = mixture.search(starts, rules.em_steps, context)
         limit = (1 - max(rules.min_gain, scout.least_gain)) * scout.error
         return trial if trial is not None and trial.error < limit else None
 
@@ -92,8 +92,9 @@ class Splitter:
         split = contest(gates, samples, sides, trial.gate, context.child("gates"))
         branch = self._branch(site, trial, split, children)
         joined = join(split, children[0].fit, children[1].fit, branch.record, samples, rules.blend)
-        before, after = (merit(each.squared_errors(), samples, fit) for each in (fit, joined))
-        return branch if after < (1 - rules.min_gain) * before else None
+        before, after = fit.squared_errors(), joined.squared_errors()
+        pays = merit(after, samples, fit) < (1 - rules.min_gain) * merit(before, samples, fit)
+        return branch if pays and surely_lower(after, before, samples) else None
 
     def _children(self, site: Site, trial: Trial, shares: Array, context: Context) -> Children:
         predicts = site.bud.fit.losses is None

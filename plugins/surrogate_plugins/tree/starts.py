@@ -1,13 +1,11 @@
 """First guesses at which rows belong together, from which EM sets out."""
 
 from collections.abc import Iterator
-from typing import final
 
 import attrs
 import numpy as np
 
 from surrogate import Array, Fit, Samples
-from surrogate_plugins.tree.children import misses
 from surrogate_plugins.tree.cut import best_cut
 
 STARTS = ("kmeans", "responsibility", "inputs")
@@ -17,27 +15,23 @@ CUT_ROWS = 2000
 FAINT = 1e-6  # of the mean squared error: smaller ones all count as none
 
 
-@final
-@attrs.frozen(eq=False)
-class Start:
-    name: str
-    labels: Array  # (n,), 0 or 1
-    stakes: Array | None = None  # (n,), where only some labels are to be trusted: how far
+def propose(name: str, samples: Samples, fit: Fit, missed: Array, min_rows: int) -> Iterator[Array]:
+    """Labels (n,) of 0 and 1 by the start `name`, for a leaf whose `fit` has `missed` (n, m)."""
+    if name == "kmeans":
+        yield _two_means(samples.y, samples.weights)
+    elif name == "responsibility":
+        yield _two_means(_leading_coordinate(missed, samples.weights)[:, None], samples.weights)
+    else:
+        yield from _cuts(samples, fit, min_rows)
 
 
-def propose(names: tuple[str, ...], samples: Samples, fit: Fit, min_rows: int) -> Iterator[Start]:
-    """The starts of these names, for a leaf of this `fit`."""
-    if "kmeans" in names:
-        yield Start("kmeans", _two_means(samples))
-    if "responsibility" in names:
-        predicts = fit.losses is None
-        missed = fit.residuals if predicts else misses(fit, samples)
-        along = _leading_coordinate(missed, samples.weights)
-        # A smooth model misses upwards on one side of a jump, and downwards on the other.
-        yield Start("responsibility", (along > 0) * 1.0, along**2 if predicts else None)
-    if "inputs" in names:
-        for labels in _cuts(samples, fit, min_rows):
-            yield Start("inputs", labels)
+def separation(values: Array, weights: Array) -> float:
+    """The share of the variance along the principal axis that two clusters explain."""
+    shares = weights / weights.sum()
+    along = _leading_coordinate(values - shares @ values, shares)
+    high = shares * _two_means(along[:, None], shares)
+    total = high.sum() * (1 - high.sum()) * (shares @ along**2)
+    return float((high @ along) ** 2 / total) if total > 0 else 0.0
 
 
 def _leading_coordinate(values: Array, weights: Array) -> Array:
@@ -49,10 +43,9 @@ def _leading_coordinate(values: Array, weights: Array) -> Array:
     return values @ direction
 
 
-def _two_means(samples: Samples) -> Array:
-    """Lloyd's algorithm on the outputs, from the halves along their principal axis."""
-    weights = samples.weights
-    y = samples.y - weights @ samples.y / weights.sum()
+def _two_means(values: Array, weights: Array) -> Array:
+    """(n, m) -> (n,): Lloyd's algorithm, from the halves along the principal axis."""
+    y = values - weights @ values / weights.sum()
     labels = _leading_coordinate(y, weights) > 0
     for _ in range(LLOYD_STEPS):
         if labels.all() or not labels.any():

@@ -1,0 +1,93 @@
+"""A quick and flexible regression: least squares on the inputs and on cubic radial functions."""
+
+from typing import final
+
+import attrs
+import numpy as np
+
+from surrogate import Array, Context, Features, Fit, LocalModel, Model, Samples
+
+RIDGE = 1e-7  # of a function's mean square
+TREND_CENTERS = 40
+TREND_RIDGE = 1e-5
+NEIGHBOURS = 4
+REWEIGHTINGS = 8
+
+
+@final
+@attrs.frozen(eq=False)
+class Cubics(Features):
+    """1, u and |u - center|³, with u = (x - mean) scale."""
+
+    mean: Array  # (d,)
+    scale: Array  # (d,)
+    centers: Array  # (k, d), in units of u
+
+    @classmethod
+    def over(cls, x: Array, relevance: Array, count: int) -> "Cubics":
+        mean = x.mean(axis=0)
+        scale = relevance / (np.linalg.norm(x.std(axis=0) * relevance) or 1)
+        return cls(mean, scale, (x[np.linspace(0, len(x) - 1, count).astype(int)] - mean) * scale)
+
+    def __call__(self, x: Array) -> Array:
+        u, centers = (x - self.mean) * self.scale, self.centers
+        squares = np.sum(u**2, axis=1)[:, None] + np.sum(centers**2, axis=1) - 2 * u @ centers.T
+        np.maximum(squares, 0, out=squares)
+        return np.column_stack([np.ones(len(u)), u, squares * np.sqrt(squares)])
+
+
+@final
+@attrs.frozen(eq=False)
+class Sketched(Model):
+    features: Cubics
+    coefficients: Array  # (1 + d + k, m)
+
+    def predict(self, x: Array) -> Array:
+        return self.features(x) @ self.coefficients
+
+
+@final
+@attrs.frozen(eq=False)
+class Sketch(LocalModel):
+    """With no `centers` it is a plane. Its residuals are leave-one-out."""
+
+    relevance: Array  # (d,): each input's factor in the distance
+    centers: int
+
+    def fit(self, samples: Samples, context: Context) -> Fit:
+        features = Cubics.over(samples.x, self.relevance, min(self.centers, len(samples) // 2))
+        design, shares = features(samples.x), samples.weights / samples.weights.sum()
+        influence = _influence(design, shares, RIDGE)
+        coefficients = influence @ samples.y
+        free = np.maximum(1 - np.einsum("nk,kn->n", design, influence), 1e-6)
+        residuals = (samples.y - design @ coefficients) / free[:, None]
+        return Fit(Sketched(features, coefficients), residuals)
+
+    def steps(self, samples: Samples) -> Array:
+        """(n, m): y less a trend that does not follow jumps, so that it has a level either side.
+
+        The trend is fitted to the differences between neighbours. The few pairs that straddle a
+        jump are outliers there, and Cauchy's weights set them aside.
+        """
+        from scipy.spatial import KDTree
+
+        features = Cubics.over(samples.x, self.relevance, min(TREND_CENTERS, len(samples) // 4))
+        u, design = samples.x * features.scale, features(samples.x)
+        count = min(NEIGHBOURS, len(u) - 1)
+        others = KDTree(u).query(u, range(2, count + 2))[1]
+        runs = (design[others] - design[:, None]).reshape(len(u) * count, -1)
+        rises = (samples.y[others] - samples.y[:, None]).reshape(len(u) * count, -1)
+        trend = np.zeros((design.shape[1], rises.shape[1]))
+        for _ in range(REWEIGHTINGS):
+            squares = np.sum((rises - runs @ trend) ** 2, axis=1)
+            weights = 1 / (squares + np.median(squares) + 1e-20)
+            trend = _influence(runs, weights / weights.sum(), TREND_RIDGE) @ rises
+        return samples.y - design @ trend
+
+
+def _influence(design: Array, shares: Array, ridge: float) -> Array:
+    """(k, n): the map from targets to their ridge regression's coefficients."""
+    weighted = design.T * shares
+    gram = weighted @ design
+    gram[np.diag_indices_from(gram)] += ridge * (gram.diagonal() + gram.diagonal().mean()) + 1e-100
+    return np.linalg.inv(gram) @ weighted
