@@ -29,25 +29,34 @@ class Narrowed(Model):
     """A model in turned coordinates, of which it uses the first few."""
 
     model: Model
-    axes: Array  # (r, k): orthonormal columns, then zero ones
+    axes: Array  # (r, k), orthonormal columns
+    spare: int  # further coordinates, which it leaves at zero
 
     def predict(self, x: Array) -> Array:
-        return self.model.predict(x) @ self.axes
+        return self._turn(self.model.predict(x))
 
     def gradient(self, x: Array) -> Array:
-        return self.axes.T @ self.model.gradient(x)
+        return self._turn(self.model.gradient(x).swapaxes(1, 2)).swapaxes(1, 2)
 
     def spread(self, x: Array) -> Array:
         return self.model.spread(x)
 
     def subspaces(self) -> Sequence[Subspace]:
-        return [Subspace(s.mean @ self.axes, self.axes.T @ s.modes) for s in self.model.subspaces()]
+        return [
+            Subspace(self._turn(s.mean), self._turn(s.modes.T).T) for s in self.model.subspaces()
+        ]
 
     def locate(self, x: Array) -> Indices:
         return self.model.locate(x)
 
     def describe(self, names: Sequence[str]) -> Description:
         return self.model.describe(names)
+
+    def _turn(self, z: Array) -> Array:
+        used = self.axes.shape[1]
+        turned = np.zeros((*z.shape[:-1], used + self.spare))
+        turned[..., :used] = z @ self.axes
+        return turned
 
 
 def narrow(
@@ -75,7 +84,7 @@ def narrow(
     left_out = outputs.left_out + max(float(energies[:dropped].sum()), 0)
     examples = attrs.evolve(examples, z=examples.z @ kept, residuals=examples.residuals @ kept)
     return (
-        Narrowed(model, np.hstack([used, np.zeros_like(spare)])),
+        Narrowed(model, np.ascontiguousarray(used), spare.shape[1]),
         attrs.evolve(outputs, affine=affine, left_out=left_out),
         attrs.evolve(validation, examples=examples),
     )

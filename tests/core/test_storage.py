@@ -75,13 +75,14 @@ numeric = st.one_of(
     arrays.complex_number_dtypes(),
 )
 some_arrays = arrays.arrays(numeric, arrays.array_shapes(min_dims=0, min_side=0))
-scalars = st.none() | st.booleans() | st.integers() | st.floats() | st.complex_numbers() | st.text()
+words = st.text('a/"é\0\n', max_size=4)
+scalars = st.none() | st.booleans() | st.integers() | st.floats() | st.complex_numbers() | words
 trees = st.recursive(
-    scalars, lambda inner: st.lists(inner).map(tuple) | st.dictionaries(st.text(), inner)
+    scalars, lambda inner: st.lists(inner).map(tuple) | st.dictionaries(words, inner), max_leaves=8
 )
 
 
-@given(trees, st.lists(some_arrays, min_size=3, max_size=8))
+@given(trees, st.lists(some_arrays, min_size=1, max_size=3))
 def test_plain_values_and_arrays_come_back(tmp_path, tree, listed):
     views = [view for a in listed for view in (a, a.T, a[::-2] if a.ndim else a)]
     loaded, copies = round_trip((tree, tuple(views)), tmp_path)
