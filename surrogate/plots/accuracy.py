@@ -42,14 +42,16 @@ def predicted_vs_true(
 ) -> Axes:
     """Each run's prediction, or its `error`, against the truth. Orange is outside its interval.
 
-    A field is drawn at a sample of its values.
+    A field is drawn at a sample of its values, less their means, which any model gets right.
     """
     study, ax = Study.of(model), axes(ax)
     quantity, runs = study.quantity(output), study.runs
     ax.set_title(plain(quantity.name))
     if not quantity.spread:
         return say(ax, TOO_FEW)
-    true, predicted = runs.values(quantity.sampled)
+    is_field = quantity.size > 1
+    offset = study.emulator.outputs.mean[quantity.sampled] * is_field
+    true, predicted = (values - offset for values in runs.values(quantity.sampled))
     misses = np.abs(true - predicted)
     outside = misses > (runs.half_widths(quantity.sampled, study.level) if study.level else np.inf)
     chosen = np.zeros(true.shape, bool)
@@ -66,7 +68,8 @@ def predicted_vs_true(
         rmse, share = quantity.rms(runs.rmse), percent(quantity.relative(runs.rmse))
         ax.text(0.04, 0.97, f"RMSE {rmse:.3g}\n{share} of spread", va="top", transform=ax.transAxes)
     ax.locator_params(nbins=5)
-    ax.set(xlabel="true", ylabel=f"predicted{' − true' * error} ({runs.kind})")
+    less = " − mean" * is_field
+    ax.set(xlabel=f"true{less}", ylabel=f"predicted{' − true' if error else less} ({runs.kind})")
     return ax
 
 

@@ -71,6 +71,8 @@ def _errors(study: Study) -> list[Markup]:
         text += f" In the inner product of the fit, the validated error is {share} of it."
     if len(listed) < len(study.quantities):
         text += f" The table has the hardest {len(listed)} of {len(study.quantities)} outputs."
+    if len(study.hardest(SHOWN + 1)) > SHOWN:
+        text += f" Plots and coverage are of the hardest {SHOWN}."
     outputs, validation = study.emulator.outputs, study.emulator.validation
     if not study.tested and outputs.left_out > max(0.1 * validation.relative**2, 1e-10):
         text += (
