@@ -52,7 +52,12 @@ class Assembly:
         """Solve on all rows, of y less its `mean`. The searches saw the first `searched_rows`."""
         design = Design.of(self.rules.hierarchies, self.terms)
         members = [np.flatnonzero(samples.folds == fold) for fold in range(FOLDS)]
-        parts = [Moments.of(design, samples.take(rows), context) for rows in members]
+        values = min(len(samples), 1000) * len(self.terms)
+
+        def sum_up(fold: int) -> Moments:
+            return Moments.of(design, samples.take(members[fold]), context)
+
+        parts = map_folds(sum_up, FOLDS, values, context)
         bands = self._bands(np.sum([part.squares for part in parts], axis=0))
 
         def without(fold: int) -> Moments:
@@ -66,7 +71,6 @@ class Assembly:
             coefficients = self._solve(without(fold), bands, tuned[fold % len(tuned)])
             return evaluate(design, coefficients, samples.x.take(members[fold], axis=0))
 
-        values = min(len(samples), 1000) * len(self.terms)
         tuned = map_folds(tune, len(self.searches), values, context)
         predictions = map_folds(predict, FOLDS, values, context)
         residuals = samples.y.copy()

@@ -71,17 +71,21 @@ class Frontier:
         ]
         is_full[_cells(full, place, starts)] = True
 
+        def not_old(bases: Sequence[Sequence[Index]]) -> Indices:
+            """For each parent and extension: how many of the parent's bases, extended, are new."""
+            places = [[place.get(index, NOT_OLD) for index in indices] for indices in bases]
+            count = np.zeros((len(bases), len(columns)), dtype=np.intp)
+            for slot in itertools.zip_longest(*places, fillvalue=NO_NEIGHBOUR):
+                count += ~is_old[list(slot)]
+            return count
+
         own = np.array([place.get(parent, NOT_OLD) for parent in parents])
-        coarser = np.where(levels > 0, np.roll(is_old[own], 1, axis=1), (own >= 0)[:, None])
-        neighbours = [[place.get(index, NOT_OLD) for index in backward(p)] for p in parents]
-        missing = (~coarser).astype(np.intp)
-        for slot in itertools.zip_longest(*neighbours, fillvalue=NO_NEIGHBOUR):
-            missing += ~is_old[list(slot)]
-        lines = [
-            NO_NEIGHBOUR if len(p) > 1 else place.get(tuple((c, 0) for c, _ in p), NOT_OLD)
-            for p in parents
-        ]
-        novel = ~is_old[lines][:, starts[columns]] | (reached[columns] < np.minimum(levels, 1))
+        scout = (own == NOT_OLD)[:, None]
+        coarser = np.where(levels > 0, np.roll(is_old[own], 1, axis=1), ~scout)
+        missing = not_old([backward(parent) for parent in parents]) + ~coarser
+        new_pairs = not_old([[((column, 0),) for column, _ in parent] for parent in parents])
+        novel = (new_pairs[:, starts[columns]] > 0) | scout
+        novel |= reached[columns] < np.minimum(levels, 1)
 
         allowed = limits.partners(parents)[:, columns] & ~is_full[own] & (missing <= MOST_MISSING)
         kinds = 2 * np.minimum(missing, MOST_MISSING) + novel

@@ -52,8 +52,9 @@ def screen(
     counts, budget = np.outer(*frontier.unknowns), 3 * room // 2 + SPARE_TERMS
     cells = np.flatnonzero(frontier.open & (counts <= budget))
     if len(residuals) * budget**2 > CHEAP:  # then list few beyond those that clearly pass
-        budget = min(budget, SPARE_TERMS // 2 + int(counts.flat[cells] @ (promise.flat[cells] > 2)))
-        budget = min(budget, max(int(np.sqrt(DEAR / len(residuals))) - len(present), 2 * room // 3))
+        passing = int(counts.flat[cells] @ (promise.flat[cells] > 2))
+        affordable = max(int(np.sqrt(DEAR / len(residuals))) - len(present), 2 * room // 3)
+        budget = min(budget, passing + SPARE_TERMS // 2, affordable)
     if len(cells) > 8 * budget:  # enough, although an index may fill several cells
         cells = cells[np.argpartition(-promise.flat[cells], 8 * budget)[: 8 * budget]]
 
