@@ -166,12 +166,10 @@ class Emulator:
             predict = delayed(
                 partial(self._predict_block, declared), pure=False
             )  # is sent only once
-            return array.concatenate(
-                [
-                    array.from_delayed(task(predict, part, block), (len(block), *shape), kind)
-                    for part, block in parts
-                ]
-            )
+            results = [
+                (task(predict, part, block), part.stop - part.start) for part, block in parts
+            ]
+            return array.concatenate([array.from_delayed(r, (n, *shape), kind) for r, n in results])
         predicted = np.empty((X.shape[0], *shape), kind)
         for part, block in parts:
             predicted[part] = self._predict_block(declared, part, block, n_jobs)

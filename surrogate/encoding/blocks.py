@@ -1,8 +1,9 @@
 """Reading an array block by block, whether it is in memory, in a file or on Dask's workers."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any, TypeVar, final
 
 import attrs
@@ -47,7 +48,32 @@ def row_parts(arrays: Sequence[Any], values_per_row: int) -> list[tuple[Any, ...
             for start, stop in pairwise(edges)
             for part in ranges(stop - start, READ_VALUES // max(values_per_row, 1))
         ]
-    return [(part, *(window(array, part) for array in arrays)) for part in parts]
+    windows = [
+        _tiles(array, [parts]) if is_dask(array) and parts else [window(array, p) for p in parts]
+        for array in arrays
+    ]
+    return list(zip(parts, *windows, strict=True))
+
+
+def column_parts(array: Any, rows: Indices) -> list[tuple[int, Any]]:
+    """Cut rising `rows` into boxes of consecutive columns: the first flat column, and a window."""
+    shape = array.shape[1:]
+    depths = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    cuts = [ranges(n, READ_VALUES // len(rows) // d) for n, d in zip(shape, depths, strict=True)]
+    boxes = list(product(*cuts))
+    firsts = [sum(cut.start * d for cut, d in zip(box, depths, strict=True)) for box in boxes]
+    if is_dask(array):
+        windows = _tiles(window(array, rows), [[slice(0, len(rows))], *cuts])
+    else:
+        windows = [window(array, rows, box) for box in boxes]
+    return list(zip(firsts, windows, strict=True))
+
+
+def _tiles(array: Any, cuts: Sequence[Sequence[slice]]) -> list[Any]:
+    """A Dask array cut along its first axes. A slice for each tile would copy the whole graph."""
+    sizes = [tuple(cut.stop - cut.start for cut in axis) for axis in cuts]
+    chunks = (*sizes, *[-1] * (array.ndim - len(sizes)))
+    return list(array.rechunk(chunks, method="tasks").to_delayed().ravel())
 
 
 def window(array: Any, rows: slice | Indices, rest: tuple[slice, ...] = ()) -> Any:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property, partial, reduce
 from typing import Any, TypeVar, final
 
@@ -74,12 +74,8 @@ class Snapshots:
     ) -> Result:
         """Combine `function(columns, block)` over blocks of columns. It may overwrite the block."""
         rising, places = self._order
-        depth = self.width // math.prod(self.outputs.shape[1:])
-        parts = [
-            (first * depth, blocks.window(self.outputs, rising, box))
-            for first, box in _boxes(self.outputs.shape[1:], blocks.READ_VALUES // len(rising))
-        ]
         apply = partial(_apply, function, combine, self.rows, places)
+        parts = blocks.column_parts(self.outputs, rising)
         return blocks.fold(apply, combine, parts, self.executor)
 
     @cached_property
@@ -98,21 +94,6 @@ def _is_prime(number: int) -> bool:
     return all(number % factor for factor in range(2, math.isqrt(number) + 1))
 
 
-def _boxes(shape: tuple[int, ...], size: int) -> Iterator[tuple[int, tuple[slice, ...]]]:
-    """Cut a shape into boxes of at most `size` entries that follow each other in C order."""
-    depth = math.prod(shape[1:])
-    if not shape:
-        yield 0, ()
-    elif depth <= size:
-        yield from (
-            (part.start * depth, (part,)) for part in blocks.ranges(shape[0], size // depth)
-        )
-    else:
-        for index in range(shape[0]):
-            for first, box in _boxes(shape[1:], size):
-                yield index * depth + first, (slice(index, index + 1), *box)
-
-
 def _apply(
     function: Callable[[slice, Array], Result],
     combine: Callable[[Result, Result], Result],
@@ -126,7 +107,7 @@ def _apply(
     depth = 2 if values.dtype.kind == "c" else 1
 
     def on(part: slice) -> Result:
-        columns = slice(first + depth * part.start, first + depth * part.stop)
+        columns = slice(depth * (first + part.start), depth * (first + part.stop))
         return function(columns, read_snapshots(values[places, part], rows, columns.start))
 
     step = max(4 * blocks.CACHED_VALUES // len(rows), len(rows) // 2)
