@@ -1,18 +1,25 @@
 """Where the outputs are hard to predict, judged from each run's neighbours alone.
 
 The variance of a stationary Gaussian process depends on the inputs only, so it cannot find a
-jump. A run's leave-one-out residual can, and among neighbours it costs O(n log n) for all runs.
+jump. A run's leave-one-out residual can, and among neighbours it is cheap for any number of runs.
 """
 
+from collections.abc import Iterator
+from typing import Self, final
+
+import attrs
 import numpy as np
 from scipy.spatial import KDTree
 
 from surrogate.arrays import Array, Indices
 
-NEIGHBOURS = 16, 64  # the fewest and the most
+NEIGHBOURS = 16, 64  # the fewest and the most; in between, 6 for each input
 CHUNK_RUNS = 256
-LEAST_STRETCH = 0.2
-POWER = 0.5
+METRIC_ROUNDS = 3
+LEAST_STRETCH = 0.03
+RIDGE = 0.3  # runs line up along a jump, where a free fit would invent slopes
+PARTNERS = 12
+ROUGHNESS_BONUS = 16.0  # a midpoint across a jump also moves the jump for its neighbours
 
 
 def nearest(runs: Array, points: Array, count: int) -> tuple[Array, Indices]:
@@ -21,47 +28,98 @@ def nearest(runs: Array, points: Array, count: int) -> tuple[Array, Indices]:
     return distances, numbers
 
 
-def survey(x: Array, z: Array) -> tuple[Array, Array]:
-    """Each run's squared held-out error, (n,), and a stretch for each input, (d,), at most 1.
-
-    Distances are measured in x × stretch, so that inputs which matter little count little.
-    """
-    stretch = np.ones(x.shape[1])
-    for _ in range(2):
-        _, slopes = _leave_one_out(x * stretch, z)
-        sizes = (slopes * stretch) ** POWER
-        if sizes.max() > 0:
-            stretch = np.maximum(sizes / sizes.max(), LEAST_STRETCH)
-    return _leave_one_out(x * stretch, z)[0], stretch
+def closeness(distances: Array) -> Array:
+    """Shepard's weights, (p, k), which sum to 1 in each row."""
+    weights = 1 / (distances + 1e-12) ** 2
+    shares: Array = weights / weights.sum(axis=1, keepdims=True)
+    return shares
 
 
-def _leave_one_out(x: Array, z: Array) -> tuple[Array, Array]:
-    """Kriging from the neighbours: squared errors, (n,), and the RMS slope by input, (d,)."""
-    count = int(np.clip(6 * x.shape[1], *NEIGHBOURS))
-    neighbours = nearest(x, x, count + 1)[1][:, 1:]
-    errors, slopes = [], []
+@final
+@attrs.frozen(eq=False)
+class Guide:
+    """The runs that succeeded, and how well the others predict each."""
+
+    x: Array  # (n, d), in the unit cube
+    z: Array  # (n, r)
+    metric: Array  # (d, d): x @ metric shrinks the directions in which little changes
+    errors: Array  # (n,), squared
+
+    @classmethod
+    def fit(cls, x: Array, z: Array) -> Self:
+        """The metric is the root of the mean JᵀJ, with neighbours chosen anew in it each round."""
+        metric: Array = np.eye(x.shape[1])
+        for _ in range(METRIC_ROUNDS):
+            moments = sum(_slope_moments(*part) for part in _neighbourhoods(x @ metric, z))
+            values, vectors = np.linalg.eigh(metric @ moments @ metric.T)
+            if values[-1] > 0:
+                metric = vectors * np.sqrt(np.maximum(values / values[-1], LEAST_STRETCH**2))
+        errors = [_kriging_errors(*part) for part in _neighbourhoods(x @ metric, z)]
+        return cls(x, z, metric, np.concatenate(errors))
+
+    def errors_around(self, points: Array, count: int) -> Array:
+        """(p,): the mean error of the `count` nearest runs."""
+        numbers = nearest(self.x @ self.metric, points @ self.metric, count)[1]
+        errors: Array = self.errors[numbers].mean(axis=1)
+        return errors
+
+    def expected_errors(self, points: Array) -> Array:
+        """(p,): that of the nearest runs, but no more than they disagree among themselves.
+
+        The cap clears the points beside a jump, whose neighbours err only when they are held out.
+        """
+        distances, numbers = nearest(self.x @ self.metric, points @ self.metric, 3)
+        shares, z = closeness(distances), self.z[numbers]
+        variances = np.sum((z - shares[:, None] @ z) ** 2, axis=2)
+        return np.minimum(np.vecdot(shares, self.errors[numbers]), np.vecdot(shares, variances))
+
+    def midpoints(self) -> tuple[Array, Array]:
+        """The middles of the Gabriel graph's edges, (p, d), and the errors expected there, (p,).
+
+        Running them bisects a jump, so they close in on it far faster than scattered points.
+        """
+        placed = self.x @ self.metric
+        partners = nearest(placed, placed, PARTNERS + 1)[1]
+        pairs = np.column_stack([np.indices(partners.shape)[0].ravel(), partners.ravel()])
+        i, j = np.unique(np.sort(pairs), axis=0).T
+        radii = np.linalg.norm(placed[i] - placed[j], axis=1) / 2
+        is_edge = nearest(placed, (placed[i] + placed[j]) / 2, 1)[0][:, 0] > 0.999 * radii
+        i, j = i[is_edge], j[is_edge]
+        steps = np.sum((self.z[i] - self.z[j]) ** 2, axis=1)
+        errors = np.minimum(self.errors[i] + self.errors[j], steps) / 2
+        roughness = errors / (errors + steps / 4 + 1e-300)  # near 0 where a step is only slope
+        return (self.x[i] + self.x[j]) / 2, ROUGHNESS_BONUS * roughness * errors
+
+
+def _neighbourhoods(x: Array, z: Array) -> Iterator[tuple[Array, Array]]:
+    """From each run to its k neighbours: in x, scaled to length 1, (n, k, d); in z, (n, k, r)."""
+    distances, numbers = nearest(x, x, int(np.clip(6 * x.shape[1], *NEIGHBOURS)) + 1)
     for start in range(0, len(x), CHUNK_RUNS):
         part = slice(start, start + CHUNK_RUNS)
-        offsets = x[neighbours[part]] - x[part, None]
-        reach = np.maximum(np.linalg.norm(offsets[:, -1], axis=1), 1e-12)[:, None, None]
-        rises = z[neighbours[part]] - z[part, None]
-        fitted = _kriging_weights(offsets / reach) @ rises
-        errors.append(np.sum(fitted[:, 0] ** 2, axis=1))
-        slopes.append(
-            np.sum((fitted[:, 1:] / reach) ** 2, axis=2) * reach[:, 0] ** min(x.shape[1], 3)
-        )
-    return np.concatenate(errors), np.sqrt(np.concatenate(slopes).mean(axis=0))
+        others, reach = numbers[part, 1:], distances[part, -1, None, None] + 1e-12
+        yield (x[others] - x[part, None]) / reach, z[others] - z[part, None]
 
 
-def _kriging_weights(offsets: Array) -> Array:
-    """(n, k, d) -> (n, 1 + d, k): for the value and the gradient at the origin.
+def _slope_moments(offsets: Array, rises: Array) -> Array:
+    """(d, d): the sum of JᵀJ, with each J from ridge regression on one neighbourhood."""
+    centred = offsets - offsets.mean(axis=1, keepdims=True)
+    products = centred @ centred.swapaxes(1, 2)
+    ridge = RIDGE * np.trace(products, axis1=1, axis2=2) / offsets.shape[2] + 1e-12
+    products += ridge[:, None, None] * np.eye(offsets.shape[1])
+    slopes = centred.swapaxes(1, 2) @ np.linalg.solve(products, rises)
+    return np.tensordot(slopes, slopes, ((0, 2), (0, 2)))
 
-    The kernel is Matérn 3/2, (1 + r) exp(-r), plus a nearly free affine trend.
-    """
+
+def _kriging_errors(offsets: Array, rises: Array) -> Array:
+    """(n,), squared. The kernel is Matérn 3/2 plus a linear trend and a nearly free constant."""
+
+    def radial(squares: Array) -> Array:
+        r = np.sqrt(np.maximum(squares, 0))
+        return (1 + r) * np.exp(-r) + 100
+
     products = offsets @ offsets.swapaxes(1, 2)
-    squares = np.einsum("nkk->nk", products)
-    r = np.sqrt(np.maximum(squares[:, :, None] + squares[:, None] - 2 * products, 0))
-    kernel = (1 + r) * np.exp(-r) + 100 + products + 1e-5 * np.eye(r.shape[1])
-    r = np.sqrt(squares)[..., None]
-    at_origin = np.concatenate([(1 + r) * np.exp(-r) + 100, (1 + np.exp(-r)) * offsets], axis=2)
-    return np.linalg.solve(kernel, at_origin).swapaxes(1, 2)
+    squares = np.einsum("nkk->nk", products)[..., None]
+    kernel = radial(squares + squares.swapaxes(1, 2) - 2 * products) + products
+    weights = np.linalg.solve(kernel + 1e-5 * np.eye(offsets.shape[1]), radial(squares))
+    errors: Array = np.sum((weights.swapaxes(1, 2) @ rises) ** 2, axis=(1, 2))
+    return errors

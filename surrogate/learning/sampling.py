@@ -1,64 +1,131 @@
-"""Choosing the next runs."""
+"""Choosing runs in the unit cube: refine where the error stands out, and otherwise fill space.
+
+On a smooth function, chasing residuals does worse than an even design, because most of their
+differences are chance. So a run refines only if it promises far more than a typical one.
+"""
+
+from typing import final
 
 import numpy as np
 from scipy.stats import qmc
 
 from surrogate.arrays import Array, Mask
-from surrogate.learning.guide import nearest, survey
+from surrogate.learning.guide import Guide, closeness, nearest
 
-EXPLORE = 4
-Q = 4
-K = 3
-WALL = 0.0
-GROWTH = 0.12
-START = 4
+GROWTH = 0.12  # a batch, as a share of the runs before it
+CANDIDATES = 1024  # and 8 more for each run of the batch
+FILL_EVERY = 4  # at least every fourth run looks for what no run has seen yet
+STANDS_OUT = 30.0  # times the gain of a typical run
+MOST_DIMENSIONS = 4  # in which a gap counts as a volume; with more, errors would have no say
+LEAST_GAP = 1e-7
+SOFTENING = 0.05
+LEAN = 0.5  # the power with which filling leans toward larger errors
+CAUTION = 6  # the power of the chance that a run succeeds
 
 
 def start_size(width: int) -> int:
-    return max(16, START * width)
+    """How many runs fill the space before any is chosen by the outputs."""
+    return max(16, 4 * width)
 
 
 def sobol(count: int, width: int, rng: np.random.Generator) -> Array:
-    points: Array = qmc.Sobol(width, rng=rng).random_base2(int(np.ceil(np.log2(count))))[:count]
+    """The start of a scrambled Sobol sequence, (count, width)."""
+    points: Array = qmc.Sobol(width, rng=rng).random_base2((count - 1).bit_length())[:count]
     return points
 
 
 def propose(x: Array, solved: Mask, z: Array, count: int, rng: np.random.Generator) -> Array:
-    width = x.shape[1]
-    good = x[solved]
-    errors, stretch = survey(good, z)
-    errors += 1e-20
-    q = min(width, Q)
-    spacing = nearest(good * stretch, good * stretch, 4)[0][:, -1]
-    mass = errors * spacing**q
-    size = 1024 + 16 * count
-    parents = rng.choice(len(good), size, p=mass / mass.sum())
-    local = good[parents] + rng.normal(size=(size, width)) * spacing[
-        parents, None
-    ] / stretch / np.sqrt(width)
-    local = np.abs((local + 1) % 2 - 1)
-    candidates = np.vstack([sobol(size, width, rng), local])
-    scaled = candidates * stretch
-    distances, numbers = nearest(good * stretch, scaled, K)
-    expected = np.average(errors[numbers], weights=1 / (distances + 1e-12) ** 2, axis=1)
-    distances, numbers = nearest(x * stretch, scaled, 4)
-    safety = np.average(solved[numbers], weights=1 / (distances + 1e-12) ** 2, axis=1) ** 6 + 1e-30
-    gaps = distances[:, 0]
-    if WALL:
-        gaps = np.minimum(
-            gaps, WALL * np.min(np.minimum(candidates, 1 - candidates) * stretch, axis=1)
-        )
-    appeal = [safety ** (1 / q), (safety * expected) ** (1 / q)]
-    chosen = []
+    """The next `count` runs, the most useful first.
+
+    Args:
+        x: (n, d): every run so far.
+        solved: (n,): which of them succeeded.
+        z: The outputs of those, one row each.
+    """
+    guide = Guide.fit(x[solved], z)
+    scattered = sobol(CANDIDATES + 8 * count, x.shape[1], rng)
+    refining, filling = (
+        _Refining(guide, x, solved, scattered),
+        _Filling(guide, x, solved, scattered),
+    )
+    batch = []
     for turn in range(len(x), len(x) + count):
-        best = np.argmax(gaps * appeal[turn % EXPLORE > 0])
-        chosen.append(best)
-        gaps = np.minimum(gaps, np.linalg.norm(scaled - scaled[best], axis=1))
-    return candidates[chosen]
+        point = refining.best() if turn % FILL_EVERY else None
+        batch.append(filling.best() if point is None else point)
+        refining.add(batch[-1])
+        filling.add(batch[-1])
+    return np.array(batch)
 
 
 def volumes(x: Array, rng: np.random.Generator) -> Array:
-    """(n,): the share of the unit cube that lies nearest to each run, by quasi-Monte Carlo."""
-    numbers = nearest(x, sobol(max(16 * len(x), 4096), x.shape[1], rng), 3)[1]
+    """(n,): the share of the cube that each run stands for, by quasi-Monte Carlo.
+
+    A point counts for its three nearest runs, which varies less by chance than a Voronoi cell.
+    """
+    numbers = nearest(x, sobol(max(8 * len(x), 4096), x.shape[1], rng), 3)[1]
     counts = np.bincount(numbers.ravel(), minlength=len(x)) + 0.1
-    return counts / counts.sum()
+    shares: Array = counts / counts.sum()
+    return shares
+
+
+@final
+class _Refining:
+    """A point gains its expected squared error, times the volume of the gap that it stands in."""
+
+    def __init__(self, guide: Guide, x: Array, solved: Mask, scattered: Array) -> None:
+        middles, errors = guide.midpoints()
+        self._points = np.vstack([scattered, middles])
+        self._metric, self._placed = guide.metric, self._points @ guide.metric
+        self._gaps = nearest(x @ guide.metric, self._placed, 1)[0][:, 0]
+        self._power = min(x.shape[1], MOST_DIMENSIONS)
+        self._errors = np.append(guide.expected_errors(scattered), errors)
+        self._errors *= _safety(x, solved, self._points)
+        wide_gap = np.quantile(self._gaps[: len(scattered)], 0.95)
+        typical = np.median(guide.errors_around(scattered, 1)) * wide_gap**self._power
+        self._least_gain = STANDS_OUT * typical
+
+    def best(self) -> Array | None:
+        gains = self._errors * self._gaps**self._power * (self._gaps > LEAST_GAP)
+        best = np.argmax(gains)
+        return self._points[best] if gains[best] > self._least_gain else None
+
+    def add(self, point: Array) -> None:
+        distances = np.linalg.norm(self._placed - point @ self._metric, axis=1)
+        self._gaps = np.minimum(self._gaps, distances)
+
+
+@final
+class _Filling:
+    """The least crowded point by Σ Π 1 / (δ² + ε²), over runs and inputs, with δ the offset.
+
+    That is the maximum projection criterion of Joseph, Gul and Ba (2015), softened by ε. It keeps
+    runs apart in every subset of the inputs, so none is wasted if some inputs do not matter.
+    """
+
+    def __init__(self, guide: Guide, x: Array, solved: Mask, scattered: Array) -> None:
+        errors = guide.errors_around(scattered, 8) + 1e-300
+        self._points = scattered
+        self._appeal = LEAN * np.log(errors / errors.mean() + 0.1)
+        self._appeal += np.log(_safety(x, solved, scattered) + 1e-300)
+        self._crowding = np.full(len(scattered), -np.inf)  # its logarithm
+        for point in x:
+            self.add(point)
+
+    def best(self) -> Array:
+        best = np.argmax(self._appeal - self._crowding)
+        self._appeal[best] = -np.inf
+        point: Array = self._points[best]
+        return point
+
+    def add(self, point: Array) -> None:
+        term = -np.log((self._points - point) ** 2 + SOFTENING**2).sum(axis=1)
+        self._crowding = np.logaddexp(self._crowding, term)
+
+
+def _safety(x: Array, solved: Mask, points: Array) -> Array | float:
+    """(p,): near 1 among runs that succeeded, and near 0 from halfway to one that failed."""
+    if solved.all():
+        return 1.0
+    distances, numbers = nearest(x, points, 4)
+    safety: Array = np.vecdot(closeness(distances), solved[numbers]) ** CAUTION
+    return safety
