@@ -3,7 +3,8 @@
 from surrogate import hookimpl
 from surrogate_plugins.gaussian_process.kernel import Kernel
 from surrogate_plugins.gaussian_process.posterior import Expansion, Posterior
-from surrogate_plugins.gaussian_process.process import GaussianProcess
+from surrogate_plugins.gaussian_process.problem import Problem
+from surrogate_plugins.gaussian_process.process import Draft, GaussianProcess
 from surrogate_plugins.gaussian_process.spread import Neighbours
 from surrogate_plugins.gaussian_process.warp import Warp
 from surrogate_plugins.gaussian_process.warped import Warped, WarpedModel
@@ -15,6 +16,8 @@ __all__ = ["GaussianProcess", "Warped"]
 def surrogate_local_models() -> dict[str, type]:
     return {
         "gaussian_process": GaussianProcess,
+        "gaussian_process.draft": Draft,
+        "gaussian_process.problem": Problem,
         "gaussian_process.posterior": Posterior,
         "gaussian_process.expansion": Expansion,
         "gaussian_process.kernel": Kernel,

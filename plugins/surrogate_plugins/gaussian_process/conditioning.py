@@ -106,7 +106,7 @@ def _features(kernel: Kernel, centres: Array, whiten: Array, x: Array) -> Array:
 def _pivots(kernel: Kernel, u: Array, samples: Samples) -> Array:
     """Centres by pivoted Cholesky, until what they leave out is nothing beside the noise."""
     left, columns = kernel.variance(u), kernel.columns(u)
-    enough = np.exp(kernel.log_noise[0]) * len(u) / len(samples) / 10 + 1e-8 * left.max()
+    enough = np.exp(kernel.log_noise[0]) * len(u) / len(samples) / 100 + 1e-8 * left.max()
     factor, chosen = np.empty((INDUCING_ROWS, len(u))), list[int]()
     while len(chosen) < min(INDUCING_ROWS, len(u)) and (not chosen or left.max() > enough):
         pivot, done = int(left.argmax()), factor[: len(chosen)]

@@ -12,6 +12,7 @@ from surrogate_plugins.gaussian_process import matern
 from surrogate_plugins.gaussian_process.warp import Warp
 
 CACHED_VALUES = 1 << 15
+TURNING_INPUTS = 32
 
 
 @final
@@ -43,6 +44,11 @@ class Kernel:
     @property
     def bends(self) -> Array:
         return self.warp.bends
+
+    @property
+    def can_turn(self) -> bool:
+        """Are there few enough inputs to tune every entry of the directions?"""
+        return len(self.frame) <= TURNING_INPUTS
 
     def with_values(self, values: dict[str, Array]) -> Self:
         """Other hyperparameters, by the names of the attributes."""

@@ -16,18 +16,7 @@ import numpy as np
 from surrogate import Array, Indices
 from surrogate_plugins.gaussian_process import lapack, matern
 from surrogate_plugins.gaussian_process.kernel import Kernel
-
-
-@final
-@attrs.frozen(eq=False)
-class Block:
-    """Rows whose joint likelihood is exact. Different blocks count as independent."""
-
-    rows: Indices
-    x: Array
-    y: Array
-    weights: Array
-    slack: Array  # further noise of single rows, for outliers
+from surrogate_plugins.gaussian_process.problem import Block
 
 
 @final
@@ -44,7 +33,9 @@ class Factored:
     @classmethod
     def of(cls, block: Block, kernel: Kernel) -> Self:
         u = kernel.inputs(block.x)
-        factor = lapack.factorize(kernel.lower_triangle(u, kernel.noise(block.weights) + block.slack))
+        factor = lapack.factorize(
+            kernel.lower_triangle(u, kernel.noise(block.weights) + block.slack)
+        )
         return cls(block, kernel, u, factor, lapack.solve(factor, block.y))
 
     @property
@@ -99,7 +90,9 @@ class Factored:
         bent, moves = np.tile(kernel.warp.columns, 3), u[:, :0]
         if "bends" in free:
             moves = kernel.warp.sensitivities(self.block.x)
-            action = moves * loads[:, None, bent, 0] + kernel.trend * u[:, bent] * (probes.mT @ moves)
+            action = moves * loads[:, None, bent, 0] + kernel.trend * u[:, bent] * (
+                probes.mT @ moves
+            )
             yield ("bends", 0), 2 * np.vecdot(pulled[:, bent], moves, axis=0), action
 
         width = u.shape[1]
@@ -144,7 +137,9 @@ class _Metric:
         np.fill_diagonal(slopes, 0)
         weighted = w * slopes
         forces = weighted.sum(axis=1)[:, None] * p - weighted @ p
-        return cls(amplitude, slopes, probes, p, forces, p * (slopes @ probes) - slopes @ (p * probes))
+        return cls(
+            amplitude, slopes, probes, p, forces, p * (slopes @ probes) - slopes @ (p * probes)
+        )
 
     def pulled_back(self, kernel: Kernel, term: int) -> Self:
         """The same for changes of u itself."""

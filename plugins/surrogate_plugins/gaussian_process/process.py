@@ -1,33 +1,46 @@
 """The `gaussian_process` component."""
 
-from typing import final
+from typing import Self, final
 
 import attrs
 import numpy as np
 
-from surrogate import Array, Context, Fit, Indices, LocalModel, Samples, at_least, one_of
-from surrogate_plugins.gaussian_process import conditioning
+from surrogate import Array, Context, Fit, Indices, Refiner, Samples, at_least, one_of
+from surrogate_plugins.gaussian_process import bands, conditioning, stages
+from surrogate_plugins.gaussian_process.kernel import Kernel
 from surrogate_plugins.gaussian_process.matern import SMOOTHNESSES
 from surrogate_plugins.gaussian_process.posterior import Expansion, Posterior
-from surrogate_plugins.gaussian_process.search import (
-    LEAST_ROWS,
-    Search,
-    problem_of,
-    sketch,
-    typical_error,
-)
+from surrogate_plugins.gaussian_process.problem import Problem
 from surrogate_plugins.gaussian_process.spread import Neighbours
-from surrogate_plugins.gaussian_process.tuning import Tuned, evaluate, tune
+from surrogate_plugins.gaussian_process.tuning import Tuned, evaluate
 
-FEW_OUTPUTS = 12
-BANDS = 3
-BAND_GAIN = 0.9
-MOST_ROWS = 20_000  # 3.2 GB
+MOST_ROWS = 20_000
+MOST_INPUTS = 2000
+SMALL_MATRIX = 5000  # rows: of larger ones, only one is in memory at a time
+_SWITCH = one_of(True, False)
+
+
+@final
+@attrs.frozen(eq=False)
+class Draft:
+    """The kernel after some of the stages."""
+
+    kernel: Kernel
+    problem: Problem
+    freedom: float
+    stages_done: int
+
+    @classmethod
+    def of(cls, tuned: Tuned, stages_done: int) -> Self:
+        return cls(tuned.kernel, tuned.problem, tuned.freedom, stages_done)
+
+    def tuned(self, context: Context) -> Tuned:
+        return evaluate(self.kernel, self.problem, context, self.freedom)
 
 
 @final
 @attrs.frozen
-class GaussianProcess(LocalModel):
+class GaussianProcess(Refiner[Draft]):
     """Kriging with a length for each input and learned noise.
 
     Each switch allows a feature, which is then used only where it pays.
@@ -45,73 +58,67 @@ class GaussianProcess(LocalModel):
     """
 
     smoothness: float | None = attrs.field(default=None, validator=one_of(None, *SMOOTHNESSES))
-    warp: bool = attrs.field(default=True, validator=one_of(True, False))
-    rotate: bool = attrs.field(default=True, validator=one_of(True, False))
-    detail: bool = attrs.field(default=True, validator=one_of(True, False))
-    outliers: bool = attrs.field(default=True, validator=one_of(True, False))
-    bands: bool = attrs.field(default=True, validator=one_of(True, False))
-    max_rows: int = attrs.field(default=8000, validator=at_least(2, whole=True))
+    warp: bool = attrs.field(default=True, validator=_SWITCH)
+    rotate: bool = attrs.field(default=True, validator=_SWITCH)
+    detail: bool = attrs.field(default=True, validator=_SWITCH)
+    outliers: bool = attrs.field(default=True, validator=_SWITCH)
+    bands: bool = attrs.field(default=True, validator=_SWITCH)
+    max_rows: int = attrs.field(
+        default=8000, validator=[at_least(2, whole=True), attrs.validators.le(MOST_ROWS)]
+    )
 
-    def fit(self, samples: Samples, context: Context) -> Fit:
-        offset = np.average(samples.y, axis=0, weights=samples.weights)
-        centred = samples.transform(lambda rows: rows.replace(y=rows.y - offset))
-        search = Search(context, self.smoothness, self.warp, self.rotate, self.detail, self.outliers)
-        shared = search.run(problem_of(centred))
-        bands = self._split(shared, centred, search)
+    def start(self, samples: Samples, context: Context) -> Draft:
+        if (width := samples.x.shape[1]) > MOST_INPUTS:
+            raise ValueError(
+                f"Got {width} inputs, and a Gaussian process takes {MOST_INPUTS} at most. "
+                "Use the refiner 'combination'."
+            )
+        problem = Problem.of(samples).sketched()
+        return Draft.of(stages.lengths(problem, self.smoothness or 2.5, self.warp, context), 0)
+
+    def step(self, state: Draft, samples: Samples, context: Context) -> Draft | None:
+        left = self._stages()[state.stages_done :]
+        if not left or len(state.problem) < stages.LEAST_ROWS or not state.problem.y.any():
+            return None
+        return Draft.of(left[0](state.tuned(context), context), state.stages_done + 1)
+
+    def finish(self, state: Draft, samples: Samples, context: Context) -> Fit:
+        shared, offset = state.tuned(context), np.average(samples.y, 0, samples.weights)
+        chosen = [(np.arange(len(offset)), shared)]
+        if self.bands:
+            separate = samples.layout.outputs <= bands.FEW_OUTPUTS
+            chosen = bands.split(shared, Problem.of(samples).y, separate, self._stages(), context)
 
         def condition(band: tuple[Indices, Tuned]) -> tuple[Expansion, Array]:
             columns, tuned = band
-            own = centred.transform(lambda rows: rows.replace(y=rows.y[:, columns]))
+            own = samples.transform(lambda rows: rows.replace(y=(rows.y - offset)[:, columns]))
             return self._condition(tuned, own, context)
 
-        if len(samples) > 2000:  # one large matrix at a time
-            expansions, parts = zip(*map(condition, bands), strict=True)
-        else:
-            expansions, parts = zip(*context.map(condition, bands), strict=True)
-        order = np.argsort(np.concatenate([columns for columns, _ in bands]))
+        apply = context.map if len(samples) <= SMALL_MATRIX else map
+        expansions, parts = zip(*apply(condition, chosen), strict=True)
+        order = np.argsort(np.concatenate([columns for columns, _ in chosen]))
         residuals = np.hstack(parts)[:, order]
-        neighbours, spread = Neighbours.fit(shared.kernel, centred, residuals, context)
+        neighbours, spread = Neighbours.fit(shared.kernel, samples, residuals, context)
         return Fit(Posterior(expansions, order, offset, neighbours), residuals, spread)
 
-    def _split(self, shared: Tuned, samples: Samples, search: Search) -> list[tuple[Indices, Tuned]]:
-        """The columns of each band and its kernel. Those that gain little keep the shared one."""
-        width, context = samples.y.shape[1], search.context
-        if not self.bands or width == 1 or len(shared.problem.x) < LEAST_ROWS:
-            return [(np.arange(width), shared)]
-        y = problem_of(samples, sketched=False).y
+    def _stages(self) -> list[stages.Stage]:
+        allowed = [
+            (stages.outliers, self.outliers),
+            (stages.warps, self.warp),
+            (stages.directions, self.rotate),
+            (stages.smoothness, self.smoothness is None),
+            (stages.detail, self.detail),
+            (stages.outliers, self.outliers),
+        ]
+        return [stage for stage, is_allowed in allowed if is_allowed]
 
-        def restricted(columns: Indices) -> Tuned:
-            problem = attrs.evolve(shared.problem, y=sketch(y[:, columns]))
-            return attrs.evolve(evaluate(shared.kernel, problem, context), freedom=shared.freedom)
-
-        def specialise(columns: Indices) -> Tuned | None:
-            before = restricted(columns)
-            after = search._tune(before.kernel, before.problem, 5)
-            if typical_error(after) > BAND_GAIN * typical_error(before):
-                return None
-            return search.resume(after) if width <= FEW_OUTPUTS else after
-
-        if width <= FEW_OUTPUTS:
-            labels = np.arange(width)
+    def _condition(self, tuned: Tuned, rows: Samples, context: Context) -> tuple[Expansion, Array]:
+        kernel, loosen = tuned.kernel, bool(tuned.problem.slack.any())
+        too_many = len(rows) > self.max_rows
+        if too_many and np.exp(kernel.log_noise[0]) > 0.5 * np.median(tuned.held_out[1]):
+            expansion, residuals = conditioning.sparse(kernel, rows, context)
         else:
-            everything = evaluate(shared.kernel, attrs.evolve(shared.problem, y=y), context)
-            errors = np.sum(everything.held_out[0] ** 2, axis=0) + 1e-300
-            labels = (BANDS * (np.cumsum(errors) - errors / 2) / errors.sum()).astype(int)
-        groups = [np.flatnonzero(labels == label) for label in np.unique(labels)]
-        pairs = list(zip(groups, context.map(specialise, groups), strict=True))
-        bands = [(columns, tuned) for columns, tuned in pairs if tuned]
-        if rest := [columns for columns, tuned in pairs if not tuned]:
-            bands.append((np.concatenate(rest), shared))
-        return bands
-
-    def _condition(self, tuned: Tuned, samples: Samples, context: Context) -> tuple[Expansion, Array]:
-        kernel = tuned.kernel
-        noisy = np.exp(kernel.log_noise[0]) > 0.5 * np.median(tuned.held_out[1])
-        if len(samples) > self.max_rows and noisy:
-            expansion, residuals = conditioning.sparse(kernel, samples, context)
-        else:
-            loosen = bool(tuned.problem.slack.any())
-            expansion, residuals = conditioning.exact(kernel, samples, self.max_rows, loosen, context)
+            expansion, residuals = conditioning.exact(kernel, rows, self.max_rows, loosen, context)
         # The hyperparameters have seen the held-out rows. Akaike's argument says by how much.
-        optimism = min(tuned.freedom / len(samples), 0.5)
+        optimism = min(tuned.freedom / len(rows), 0.5)
         return expansion, residuals * np.exp(optimism)

@@ -14,7 +14,6 @@ MOST_WARPS = 24
 SKEWED = 0.1  # the median's distance from an end of the range
 SIGNIFICANT = 4.0  # squared standard errors
 TURNING_DIRECTIONS = 8
-TURNING_INPUTS = 32
 FIXED_DIRECTIONS = 48
 GRADIENT_ROWS = 256
 OUTLYING = 4.0  # times the mean squared, standardised residual
@@ -40,7 +39,9 @@ def with_warps(tuned: Tuned) -> Kernel:
     kernel, x = tuned.kernel, tuned.problem.x
     columns = np.setdiff1d(_continuous(x), kernel.warp.columns)
     relevance = kernel.rates[0, columns] * x[:, columns].std(axis=0)
-    columns = columns[np.argsort(-relevance, kind="stable")][: MOST_WARPS - len(kernel.warp.columns)]
+    columns = columns[np.argsort(-relevance, kind="stable")][
+        : MOST_WARPS - len(kernel.warp.columns)
+    ]
     errors = np.sum(tuned.held_out[0] ** 2, axis=1)
     window = np.bartlett(2 * max(len(x) // 30, 1) + 1)
     bends = np.tile([[-1.5], [0.0], [-2.0]], len(columns))
@@ -72,11 +73,6 @@ def with_smoothness(kernel: Kernel, smoothness: float) -> Kernel:
     )
 
 
-def can_turn(kernel: Kernel) -> bool:
-    """Are there few enough inputs to tune every entry of the directions?"""
-    return len(kernel.frame) <= TURNING_INPUTS
-
-
 def with_directions(tuned: Tuned) -> Kernel:
     """The directions in which the prediction changes most (Constantine's active subspace).
 
@@ -95,7 +91,7 @@ def with_directions(tuned: Tuned) -> Kernel:
         moments += slopes.T @ slopes
     inverse = axes[:, present] * lengths
     strengths, directions = np.linalg.eigh(inverse.T @ moments @ inverse)
-    count = TURNING_DIRECTIONS if can_turn(kernel) else FIXED_DIRECTIONS
+    count = TURNING_DIRECTIONS if kernel.can_turn else FIXED_DIRECTIONS
     strengths, directions = strengths[::-1][:count], directions[:, ::-1][:, :count]
     reaches = np.maximum(strengths / max(strengths[0], 1e-300), 1e-6) ** 0.25
     extent = (u @ frame @ directions * reaches).var(axis=0).sum()

@@ -12,34 +12,15 @@ from typing import Self, final
 import attrs
 import numpy as np
 
-from surrogate import Array, Context, Indices
+from surrogate import Array, Context
 from surrogate_plugins.gaussian_process.kernel import Kernel
-from surrogate_plugins.gaussian_process.likelihood import Block, Factored
+from surrogate_plugins.gaussian_process.likelihood import Factored
 from surrogate_plugins.gaussian_process.priors import HIGHEST, Prior
+from surrogate_plugins.gaussian_process.problem import Problem
 
 PROBES = 2
 MOST_EVIDENCE = 4.0  # outputs of one solver are never independent: they count as this many at most
 TOLERANCE = 1e-3  # of the log likelihood, per row
-
-
-@final
-@attrs.frozen(eq=False)
-class Problem:
-    """Rows to tune a kernel on, in blocks."""
-
-    x: Array
-    y: Array
-    weights: Array
-    slack: Array
-    groups: Sequence[Indices]
-
-    def cut(self, kernel: Kernel, size: int) -> Self:
-        """With new blocks of at most `size` rows, close together in the kernel's metric."""
-        return attrs.evolve(self, groups=_bisect(kernel.embed(kernel.inputs(self.x), 0), size))
-
-    @cached_property
-    def blocks(self) -> list[Block]:
-        return [Block(r, self.x[r], self.y[r], self.weights[r], self.slack[r]) for r in self.groups]
 
 
 @final
@@ -72,12 +53,12 @@ class Tuned:
     def loss(self) -> float:
         """The negative log likelihood of one output, less a constant."""
         volume = sum(part.log_determinant for part in self.factored)
-        return (len(self.problem.x) * math.log(self.misfits.sum()) + volume) / 2
+        return (len(self.problem) * math.log(self.misfits.sum()) + volume) / 2
 
     @property
     def score(self) -> float:
         """The loss to expect on new rows, as in Akaike's criterion with its small-sample term."""
-        rows = len(self.problem.x)
+        rows = len(self.problem)
         return self.loss + self.freedom * rows / max(rows - self.freedom - 1, 1)
 
     @cached_property
@@ -87,12 +68,18 @@ class Tuned:
         residuals, variances = zip(*(part.leave_one_out() for part in self.factored), strict=True)
         return np.concatenate(residuals)[order], np.concatenate(variances)[order]
 
+    @property
+    def typical_error(self) -> float:
+        """The mean length of the held-out residuals. Squares would rest on the few worst rows."""
+        lengths = np.linalg.norm(self.held_out[0], axis=1)
+        return float(lengths.mean() * np.exp(self.freedom / len(lengths)))
 
-def evaluate(kernel: Kernel, problem: Problem, context: Context) -> Tuned:
+
+def evaluate(kernel: Kernel, problem: Problem, context: Context, freedom: float = 0.0) -> Tuned:
     """The kernel as it is, or with as much more noise as these rows need."""
     while True:
         try:
-            return Tuned.of(kernel, problem, context)
+            return attrs.evolve(Tuned.of(kernel, problem, context), freedom=freedom)
         except np.linalg.LinAlgError:
             if not kernel.log_noise[0] < HIGHEST:
                 raise
@@ -102,11 +89,11 @@ def evaluate(kernel: Kernel, problem: Problem, context: Context) -> Tuned:
 def tune(
     kernel: Kernel, problem: Problem, context: Context, steps: int, *, turn: bool = True
 ) -> Tuned:
-    """Improve the kernel. Oblique directions `turn`, or else change only their rates."""
+    """Improve the kernel. Oblique directions `turn` if they can, or else change only their rates."""
     fields = ["log_rates", "log_noise", "log_trend", "log_amplitudes", "bends"]
-    fields.append("directions" if turn else "log_reaches")
+    fields.append("directions" if turn and kernel.can_turn else "log_reaches")
     best = evaluate(kernel, problem, context)
-    evidence, rows = best.evidence, len(problem.x)
+    evidence, rows = best.evidence, len(problem)
     prior = Prior.around(best.kernel, [name for name in fields if getattr(kernel, name).size])
     prior = attrs.evolve(prior, precision=prior.precision / evidence)
     damping = 1.0
@@ -137,12 +124,19 @@ def _derivatives(tuned: Tuned, free: Sequence[str], context: Context) -> tuple[A
 
 
 def _step(
-    current: Tuned, prior: Prior, gradient: Array, information: Array, damping: float, context: Context
+    current: Tuned,
+    prior: Prior,
+    gradient: Array,
+    information: Array,
+    damping: float,
+    context: Context,
 ) -> tuple[Tuned, float, float]:
     """The better kernel (or the same), its gain, and the damping for the next step."""
     vector, reach = prior.pack(current.kernel), prior.reach(current.kernel)
     gradient = gradient + prior.precision @ (vector - prior.mean)
-    gradient[((vector <= prior.lowest) & (gradient > 0)) | ((vector >= HIGHEST) & (gradient < 0))] = 0
+    gradient[
+        ((vector <= prior.lowest) & (gradient > 0)) | ((vector >= HIGHEST) & (gradient < 0))
+    ] = 0
     gradient, curvature = gradient * reach, (information + prior.precision) * np.outer(reach, reach)
     for _ in range(5):
         step = _bounded_newton(gradient, curvature, damping)
@@ -170,16 +164,3 @@ def _bounded_newton(gradient: Array, curvature: Array, damping: float) -> Array:
             break
         brakes = np.where(size > 1, brakes * size + 0.1 * (size - 1) * curvature.diagonal(), brakes)
     return np.clip(step, -1.2, 1.2)
-
-
-def _bisect(points: Array, size: int) -> list[Indices]:
-    """Halve along the principal axis until no part has more than `size` rows."""
-    count = -(-len(points) // size)
-    if count <= 1:
-        return [np.arange(len(points))]
-    centred = points - points.mean(axis=0)
-    axis = centred[np.vecdot(centred, centred).argmax()]
-    for _ in range(8):  # power iteration
-        axis = centred.T @ (centred @ axis) / max(np.linalg.norm(axis), 1e-300)
-    halves = np.split(np.argsort(centred @ axis, kind="stable"), [len(points) * (count // 2) // count])
-    return [half[part] for half in halves for part in _bisect(points[half], size)]

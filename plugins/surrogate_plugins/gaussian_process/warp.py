@@ -30,7 +30,11 @@ class Warp:
 
     @cached_property
     def _constants(self) -> tuple[Array, Array, Array, Array, Array]:
-        share, centre, gain = 1 / (1 + np.exp(-self.bends[0])), self.bends[1], np.exp(-self.bends[2])
+        share, centre, gain = (
+            1 / (1 + np.exp(-self.bends[0])),
+            self.bends[1],
+            np.exp(-self.bends[2]),
+        )
         start = np.arcsinh(-centre * gain)
         return 1 - share, centre, gain, start, share / (np.arcsinh((1 - centre) * gain) - start)
 

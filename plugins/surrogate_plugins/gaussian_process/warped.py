@@ -18,7 +18,8 @@ from surrogate import (
     as_local_model,
     at_least,
 )
-from surrogate_plugins.gaussian_process.search import Search, problem_of
+from surrogate_plugins.gaussian_process import stages
+from surrogate_plugins.gaussian_process.problem import Problem
 from surrogate_plugins.gaussian_process.warp import Warp
 
 
@@ -66,9 +67,8 @@ class Warped(LocalModel):
     rows: int = attrs.field(default=600, validator=at_least(1, whole=True))
 
     def fit(self, samples: Samples, context: Context) -> Fit:
-        pilot = samples.head(self.rows)
-        search = Search(context, smoothness=2.5, rotate=False, detail=False, outliers=False)
-        warp = search.run(problem_of(pilot.replace(y=pilot.y - pilot.y.mean(axis=0)))).kernel.warp
+        problem = Problem.of(samples.head(self.rows)).sketched()
+        warp = stages.warps(stages.lengths(problem, 2.5, True, context), context).kernel.warp
         warped = samples.transform(lambda rows: rows.replace(x=warp(rows.x)))
         fit = self.local_model.fit(warped, context.child("local_model"))
         return attrs.evolve(fit, model=WarpedModel(warp, fit.model))

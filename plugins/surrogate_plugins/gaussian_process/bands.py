@@ -1,0 +1,49 @@
+"""Kernels of their own for the outputs that the shared one serves badly."""
+
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+
+from surrogate import Array, Context, Indices
+from surrogate_plugins.gaussian_process.stages import LEAST_ROWS, Stage
+from surrogate_plugins.gaussian_process.tuning import Tuned, evaluate, tune
+
+FEW_OUTPUTS = 12
+BANDS = 3
+GAIN = 0.85
+
+
+def split(
+    shared: Tuned, y: Array, separate: bool, stages: Sequence[Stage], context: Context
+) -> list[tuple[Indices, Tuned]]:
+    """The columns of each band, and its kernel. `y` holds all outputs of the problem's rows.
+
+    Outputs that are `separate` quantities are tried one by one. Modes are tried in runs that
+    have equal shares of the error.
+    """
+    width = y.shape[1]
+    if width == 1 or len(y) < LEAST_ROWS:
+        return [(np.arange(width), shared)]
+
+    def specialise(columns: Indices) -> Tuned | None:
+        problem = attrs.evolve(shared.problem, y=y[:, columns]).sketched()
+        before = evaluate(shared.kernel, problem, context, shared.freedom)
+        after = tune(before.kernel, problem, context, 5)
+        if after.typical_error > GAIN * before.typical_error:
+            return None
+        for stage in stages if separate else ():
+            after = stage(after, context)
+        return after
+
+    labels = np.arange(width)
+    if not separate:
+        everything = evaluate(shared.kernel, attrs.evolve(shared.problem, y=y), context)
+        errors = np.sum(everything.held_out[0] ** 2, axis=0) + 1e-300
+        labels = (BANDS * (np.cumsum(errors) - errors / 2) / errors.sum()).astype(int)
+    groups = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+    pairs = list(zip(groups, context.map(specialise, groups), strict=True))
+    bands = [(columns, tuned) for columns, tuned in pairs if tuned is not None]
+    if rest := [columns for columns, tuned in pairs if tuned is None]:
+        bands.append((np.concatenate(rest), shared))
+    return bands
