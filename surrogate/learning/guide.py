@@ -71,7 +71,8 @@ class Guide:
         distances, numbers = nearest(self.x @ self.metric, points @ self.metric, 3)
         shares, z = closeness(distances), self.z[numbers]
         variances = np.sum((z - shares[:, None] @ z) ** 2, axis=2)
-        return np.minimum(np.vecdot(shares, self.errors[numbers]), np.vecdot(shares, variances))
+        errors: Array = np.vecdot(shares, [self.errors[numbers], variances]).min(axis=0)
+        return errors
 
     def midpoints(self) -> tuple[Array, Array]:
         """The middles of the Gabriel graph's edges, (p, d), and the errors expected there, (p,).
@@ -115,7 +116,8 @@ def _kriging_errors(offsets: Array, rises: Array) -> Array:
 
     def radial(squares: Array) -> Array:
         r = np.sqrt(np.maximum(squares, 0))
-        return (1 + r) * np.exp(-r) + 100
+        values: Array = (1 + r) * np.exp(-r) + 100
+        return values
 
     products = offsets @ offsets.swapaxes(1, 2)
     squares = np.einsum("nkk->nk", products)[..., None]

@@ -75,7 +75,7 @@ class Planner:
         return points, np.array([run.y is not None for run in runs])
 
     def _encode(self, runs: Runs) -> Array:
-        """The outputs as a few coordinates whose distances are those that the model is judged by."""
+        """The outputs as a few coordinates, in the distance by which the model is judged."""
         count, product = len(runs.succeeded), self.template.inner_product
         snapshots = Snapshots(runs.Y, np.arange(count), Executor())
         _, z = OutputCodec.fit(

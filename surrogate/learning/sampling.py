@@ -18,8 +18,7 @@ FILL_EVERY = 4  # at least every fourth run looks for what no run has seen yet
 STANDS_OUT = 30.0  # times the gain of a typical run
 MOST_DIMENSIONS = 4  # in which a gap counts as a volume; with more, errors would have no say
 LEAST_GAP = 1e-7
-SOFTENING = 0.05
-LEAN = 0.5  # the power with which filling leans toward larger errors
+LEAN = 0.35  # the power with which filling leans toward larger errors
 CAUTION = 6  # the power of the chance that a run succeeds
 
 
@@ -98,13 +97,13 @@ class _Refining:
 class _Filling:
     """The least crowded point by Σ Π 1 / (δ² + ε²), over runs and inputs, with δ the offset.
 
-    That is the maximum projection criterion of Joseph, Gul and Ba (2015), softened by ε. It keeps
+    That is the maximum projection criterion of Joseph, Gul and Ba (2015), with ε = 1/n. It keeps
     runs apart in every subset of the inputs, so none is wasted if some inputs do not matter.
     """
 
     def __init__(self, guide: Guide, x: Array, solved: Mask, scattered: Array) -> None:
         errors = guide.errors_around(scattered, 8) + 1e-300
-        self._points = scattered
+        self._points, self._softening = scattered, 1 / len(x)
         self._appeal = LEAN * np.log(errors / errors.mean() + 0.1)
         self._appeal += np.log(_safety(x, solved, scattered) + 1e-300)
         self._crowding = np.full(len(scattered), -np.inf)  # its logarithm
@@ -112,13 +111,13 @@ class _Filling:
             self.add(point)
 
     def best(self) -> Array:
-        best = np.argmax(self._appeal - self._crowding)
-        self._appeal[best] = -np.inf
-        point: Array = self._points[best]
+        point: Array = self._points[np.argmax(self._appeal - self._crowding)]
         return point
 
     def add(self, point: Array) -> None:
-        term = -np.log((self._points - point) ** 2 + SOFTENING**2).sum(axis=1)
+        squares = (self._points - point) ** 2
+        term = -np.log(squares + self._softening**2).sum(axis=1)
+        term[~squares.any(axis=1)] = np.inf  # no run is made twice
         self._crowding = np.logaddexp(self._crowding, term)
 
 
