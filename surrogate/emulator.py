@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from functools import partial
 from typing import Any, Self, final
 
 import attrs
@@ -10,20 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surrogate.arrays import Array, Indices
+from surrogate.batching import in_batches, on_dask
 from surrogate.encoding import blocks
 from surrogate.encoding.columns import as_array, column_names, declared_categories, labelled
 from surrogate.encoding.inputs import InputCodec
 from surrogate.encoding.outputs import OutputCodec
 from surrogate.errors import FileFormatError
-from surrogate.executor import Executor, call_serially, count_jobs
 from surrogate.models import Description, Model, Subspace
 from surrogate.narrowing import narrow
 from surrogate.storage import hdf5
 from surrogate.storage.flatten import stored_as
 from surrogate.validation import Validation
 
-FEW_ROWS = 512  # are not worth a thread
-BATCH_ROWS = 16_384
 OUTSIDE_GROWTH = 4.0  # of an interval, per width of the box
 
 
@@ -60,7 +57,7 @@ class Emulator:
 
     def predict(self, X: Any, n_jobs: int | None = -1) -> Any:
         if type(X) is not np.ndarray and blocks.is_lazy(X):
-            return self._predict_lazily(X, n_jobs)
+            return self._predict_lazily(as_array(X, "X"), n_jobs)
         return self._predict_table(self.inputs.table(X), n_jobs)
 
     def predict_interval(
@@ -121,15 +118,10 @@ class Emulator:
         """Raise if the parts do not fit together, as in a file that was tampered with."""
         inputs, outputs, calibration = self.inputs, self.outputs, self.validation.calibration
         inputs.check()
-        size = len(outputs.restore(outputs.mean).ravel().view(float))
-        flat = (outputs.spread, outputs.gain, self.validation.rmse)
-        shapes = {array.shape for array in (*flat, calibration.scale, calibration.floor)}
-        if shapes != {(size,)} or not (
-            outputs.matrix is None or outputs.matrix.shape == (size,) * 2
-        ):
-            raise ValueError("its arrays disagree on the number of outputs")
-        if outputs.names is not None and len(outputs.names) != np.prod(outputs.shape):
-            raise ValueError("its outputs disagree with their names")
+        outputs.check()
+        flat = (self.validation.rmse, calibration.scale, calibration.floor)
+        if {array.shape for array in flat} != {outputs.mean.shape}:
+            raise ValueError("its errors do not fit its outputs")
         z = self.evaluate(inputs.low[None])
         if z.shape != (1, len(outputs.modes)) or not np.isfinite(outputs.decode(z)).all():
             raise ValueError("its model does not fit its outputs")
@@ -139,41 +131,27 @@ class Emulator:
 
     def _batched(self, function: Callable[[Array], Array], table: Array, jobs: int | None) -> Array:
         encode = self.inputs.encode
-        if 0 < len(table) < FEW_ROWS:
-            return function(encode(table))
         if len(table) == 0:
             return function(encode(self.inputs.low[None]))[:0]
-        # The batches do not depend on the cores, so neither does the rounding.
-        parts = blocks.ranges(len(table), min(max(-(-len(table) // 4), FEW_ROWS // 2), BATCH_ROWS))
-        executor = Executor(count_jobs(jobs))
-        batches = call_serially(executor.map, lambda part: function(encode(table[part])), parts)
-        return np.concatenate(batches)
-
-    def _predict_block(self, declared: Any, part: slice, block: Any, jobs: int | None = 1) -> Any:
-        return self._predict_table(self.inputs.table(labelled(block, *declared), part.start), jobs)
+        return in_batches(lambda rows: function(encode(rows)), table, jobs)
 
     def _predict_lazily(self, X: Any, n_jobs: int | None) -> Any:
         """A Dask array for a Dask array; else one array, with the inputs read block by block."""
-        X = as_array(X, "X")
-        declared = column_names(X), declared_categories(X)
-        self.inputs.table(labelled(np.empty((0, *X.shape[1:])), *declared))  # refuse at once
-        shape, kind = self.outputs.shape, complex if self.outputs.is_complex else float
-        parts = blocks.row_parts([X], X.shape[1] + len(self.outputs.mean))
-        if blocks.is_dask(X) and parts:
-            from dask import array, delayed
+        inputs, outputs = self.inputs, self.outputs
+        names, categories = column_names(X), declared_categories(X)
 
-            task = delayed(call_serially, pure=False)
-            predict = delayed(
-                partial(self._predict_block, declared), pure=False
-            )  # is sent only once
-            results = [
-                (task(predict, part, block), part.stop - part.start) for part, block in parts
-            ]
-            return array.concatenate([array.from_delayed(r, (n, *shape), kind) for r, n in results])
-        predicted = np.empty((X.shape[0], *shape), kind)
-        for part, block in parts:
-            predicted[part] = self._predict_block(declared, part, block, n_jobs)
-        return predicted
+        def read(rows: slice, block: Any) -> Array:
+            return inputs.table(labelled(block, names, categories), rows.start)
+
+        read(slice(0, 0), np.empty((0, *X.shape[1:])))  # wrong columns are refused at once
+        if blocks.is_dask(X) and X.shape[0]:
+            parts = blocks.row_parts([X], X.shape[1] + len(outputs.mean))
+            kind = complex if outputs.is_complex else float
+            return on_dask(lambda *p: self._predict_table(read(*p), 1), parts, outputs.shape, kind)
+        flat = np.empty((X.shape[0], len(outputs.mean)))
+        for rows, block in blocks.row_parts([X], X.shape[1] + len(outputs.modes)):
+            outputs.decode(self.evaluate(read(rows, block), n_jobs), out=flat[rows])
+        return outputs.restore(flat)
 
 
 def read_model(path: str | os.PathLike[str]) -> dict[str, Any]:

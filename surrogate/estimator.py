@@ -91,9 +91,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         weights = None if weights is None else as_array(weights, "sample_weight")
         if runs is not None:
             runs = np.asarray(runs)
-            runs = np.unique(
-                runs.astype(str) if runs.dtype == object else runs, return_inverse=True
-            )[1]
+            labels = runs.astype(str) if runs.dtype == object else runs
+            runs = np.unique(labels, return_inverse=True)[1]
         inputs, table = InputCodec.fit(X, weights, executor)
         return Rows.select(Source(inputs, table, outputs, weights, runs), executor)
 

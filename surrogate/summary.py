@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from surrogate.emulator import Emulator
+from surrogate.encoding.columns import listed
 from surrogate.models import Description
 
-LISTED = 12
+LISTED = 12  # outputs, each with an error of its own
 LEARNED_NOTHING = 0.97  # of the outputs' spread
 
 
@@ -31,8 +32,8 @@ def data_lines(emulator: Emulator) -> list[str]:
     kind = "complex " if outputs.is_complex else ""
     return [
         f"Fitted on {emulator.validation.rows} rows",
-        f"Inputs ({len(inputs.names)}): {_listed(inputs.names)}",
-        f"Outputs ({size}): {_listed(outputs.names) if outputs.names else f'{kind}numbers'}",
+        f"Inputs ({len(inputs.names)}): {listed(inputs.names)}",
+        f"Outputs ({size}): {listed(outputs.names) if outputs.names else f'{kind}numbers'}",
     ]
 
 
@@ -65,8 +66,3 @@ def _against(error: float, spread: float) -> str:
 
 def _percent(share: float) -> str:
     return f"{100 * share:.3g}% of the spread"
-
-
-def _listed(names: tuple[str, ...]) -> str:
-    more = f" and {len(names) - LISTED} more" if len(names) > LISTED else ""
-    return ", ".join(names[:LISTED]) + more

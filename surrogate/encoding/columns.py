@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from surrogate.arrays import Array, Indices
 from surrogate.encoding.blocks import is_lazy
 
+LISTED = 12
 Categories: TypeAlias = tuple[tuple[str, ...] | None, ...]
 
 
@@ -26,6 +27,12 @@ def column_names(data: Any) -> tuple[str, ...] | None:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"Two columns are called {repeated[0]!r}. Rename or drop one.")
     return tuple(map(str, names))
+
+
+def listed(names: Sequence[str]) -> str:
+    """Names for a message, cut short."""
+    more = f" and {len(names) - LISTED} more" if len(names) > LISTED else ""
+    return ", ".join(names[:LISTED]) + more
 
 
 def is_frame(data: Any) -> bool:
@@ -84,7 +91,9 @@ def labels_of(column: Any, name: str) -> NDArray[np.str_] | None:
     if not declared:
         if values.dtype.kind not in "OSUT":
             return None
-        numeric = np.array([_is_number(value) for value in values])
+        if _is_text(entries := values.tolist()) and not any(map(_is_number, set(entries))):
+            return as_text(values, name)
+        numeric = np.array([_is_number(value) for value in entries])
         if numeric.all():
             return None
         if not all(isinstance(value, str | bytes) for value in values[~numeric]):
@@ -93,7 +102,7 @@ def labels_of(column: Any, name: str) -> NDArray[np.str_] | None:
         if numeric.mean() > 0.5:
             row = int(np.argmin(numeric))
             raise ValueError(
-                f"Input {name!r} holds numbers, but row {row} has {values[row]!r}. Correct it, "
+                f"Input {name!r} holds numbers, but row {row} has {entries[row]!r}. Correct it, "
                 "or make the column categorical with .astype('category')."
             )
     return as_text(values, name)
@@ -104,7 +113,8 @@ def as_text(column: Any, name: str) -> NDArray[np.str_]:
     array = np.atleast_1d(np.asarray(column))
     if array.dtype.kind == "U":
         return array
-    values = array.tolist()
+    if _is_text(values := array.tolist()):
+        return np.array(values, dtype=np.str_)
     for row, value in enumerate(values):
         if not isinstance(value, str) and str(value) in ("None", "nan", "<NA>", "NaT"):
             raise ValueError(
@@ -112,6 +122,10 @@ def as_text(column: Any, name: str) -> NDArray[np.str_]:
             )
     whole = (int(v) if isinstance(v, float) and v.is_integer() else v for v in values)
     return np.array([str(value) for value in whole], dtype=np.str_)
+
+
+def _is_text(values: list[Any]) -> bool:
+    return set(map(type, values)) == {str}
 
 
 def _is_number(value: Any) -> bool:

@@ -78,7 +78,7 @@ def _compress_wide(snapshots: Snapshots, shares: Array, scaling: Scaling) -> Com
     if left_out > 2 * LEFT_OUT_OF_LARGE:
         warnings.warn(
             f"The outputs need more than the {rank} modes that fit in memory. The rest, "
-            f"{100 * left_out**0.5:.2g}% of the spread, is left out and adds to the stated errors.",
+            f"{100 * left_out**0.5:.2g}% of the spread, is left out and adds to the error.",
             SurrogateWarning,
             stacklevel=5,
         )

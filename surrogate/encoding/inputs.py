@@ -1,6 +1,6 @@
 """The input codec: names, categories and units on one side, the unit box on the other."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any, Self, final
 
@@ -12,19 +12,23 @@ from surrogate.arrays import Array, Indices
 from surrogate.encoding import blocks
 from surrogate.encoding.columns import (
     Categories,
-    as_array,
-    as_text,
     check_finite,
     column_names,
     declared_categories,
     is_frame,
-    labels_of,
+    listed,
+)
+from surrogate.encoding.tables import (
+    array_table,
+    as_matrix,
+    find_categories,
+    frame_table,
+    keys_of,
 )
 from surrogate.executor import Executor
 from surrogate.storage.flatten import stored_as
 
 MOST_INPUTS = 10_000
-MOST_CATEGORIES = 200
 ROUNDING = 1e-14  # a column that varies by less, relative to its size, is constant
 
 
@@ -49,10 +53,10 @@ class InputCodec:
         """The codec and the table of the training inputs. Rows of zero weight set no range."""
         given = column_names(X)
         if is_frame(X):
-            categories: Categories | None = _find_categories(X)
-            table = _frame_table(X, _keys(X), categories) if categories else _array_table(X)
+            categories: Categories | None = find_categories(X)
+            table = frame_table(X, keys_of(X), categories) if categories else array_table(X)
         else:
-            categories, table = declared_categories(X), _array_table(X)
+            categories, table = declared_categories(X), array_table(X)
         rows, width = table.shape
         _check_size(rows, width)
         names = given or tuple(f"x{number}" for number in range(1, width + 1))
@@ -109,7 +113,7 @@ class InputCodec:
         if X.shape[1] != width:
             raise ValueError(
                 f"X has {X.shape[1]} features, but Surrogate is expecting {width} features as "
-                f"input: {_listed(self.names)}."
+                f"input: {listed(self.names)}."
             )
         columns = self.names if self.named else range(width)
         check_finite(X, "X", range(first_row, first_row + len(X)), columns)
@@ -118,7 +122,7 @@ class InputCodec:
 
     def encode(self, table: Array) -> Array:
         """(n, d) -> x."""
-        x = table - self.low
+        x = np.subtract(table, self.low, order="C")  # BLAS rounds by layout
         x *= self.gain
         if not self.has_categories:
             return x
@@ -148,81 +152,22 @@ class InputCodec:
         names = column_names(X) if self.named else None
         if names and (missing := [name for name in self.names if name not in names]):
             raise ValueError(
-                f"X lacks the input columns {_listed(missing)}. It has {_listed(names)}."
+                f"X lacks the input columns {listed(missing)}. It has {listed(names)}."
             )
         if self.has_categories and not is_frame(X):
-            X = dict(enumerate(_as_matrix(np.asarray(X, dtype=object)).T))
+            X = dict(enumerate(as_matrix(np.asarray(X, dtype=object)).T))
+        if names == self.names and hasattr(X, "to_numpy") and not self.has_categories:
+            values = X.to_numpy()  # far quicker than column by column
+            if values.dtype.kind in "biuf":
+                X = values
         if is_frame(X):
-            keys = self.names if names else _keys(X)
+            keys = self.names if names else keys_of(X)
             fitting = len(keys) == len(self.names)
-            return _frame_table(X, keys, self.categories if fitting else (None,) * len(keys))
-        table = np.asarray(_array_table(X), dtype=float)
-        return table[:, [names.index(name) for name in self.names]] if names else table
-
-
-def _keys(frame: Any) -> list[Any]:
-    return list(frame if isinstance(frame, Mapping) else frame.columns)
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:12]) + (", ..." if len(names) > 12 else "")
-
-
-def _find_categories(frame: Any) -> Categories:
-    found: list[tuple[str, ...] | None] = []
-    for key in _keys(frame):
-        text = labels_of(frame[key], key)
-        labels = None if text is None else tuple(np.unique(text).tolist())
-        if labels and len(labels) > MOST_CATEGORIES:
-            raise ValueError(
-                f"Input {key!r} has {len(labels)} different labels, and the limit is "
-                f"{MOST_CATEGORIES}. If it names the runs, drop the column."
-            )
-        found.append(labels)
-    return tuple(found)
-
-
-def _frame_table(frame: Any, keys: Sequence[Any], categories: Categories) -> Array:
-    columns = [
-        _label_numbers(frame[key], key, labels) if labels else _numbers(frame[key], key)
-        for key, labels in zip(keys, categories, strict=True)
-    ]
-    if len(lengths := {len(column) for column in columns}) > 1:
-        raise ValueError(f"The columns of X have {sorted(lengths)} rows. Give them all as many.")
-    return np.asarray(_array_table(np.column_stack(columns)), dtype=float)
-
-
-def _numbers(column: Any, key: Any) -> Any:
-    column = np.atleast_1d(column)
-    labels_of(column, key)  # names a stray word or a gap
-    return as_array(column, f"Input {key!r}")
-
-
-def _label_numbers(column: Any, key: Any, labels: tuple[str, ...]) -> Indices:
-    text = as_text(column, key)
-    if len(unknown := np.flatnonzero(~np.isin(text, labels))):
-        raise ValueError(
-            f"Input {key!r} has the unknown category {str(text[unknown[0]])!r} in row "
-            f"{unknown[0]}. The model was fitted on {_listed(labels)}."
-        )
-    return np.searchsorted(labels, text)
-
-
-def _array_table(X: Any) -> Any:
-    table = _as_matrix(as_array(X, "X"))
-    if table.dtype.kind == "c":
-        raise ValueError("Complex data not supported in X. Give each part a column of its own.")
-    return table
-
-
-def _as_matrix(array: Any) -> Any:
-    if len(array.shape) != 2:
-        raise ValueError(
-            f"X has shape {array.shape}, but needs a row for each run and a column for each "
-            "input. Reshape your data: X.reshape(-1, 1) for one input, X.reshape(1, -1) for "
-            "one run."
-        )
-    return array
+            return frame_table(X, keys, self.categories if fitting else (None,) * len(keys))
+        table = np.asarray(array_table(X), dtype=float)
+        if not names or names == self.names:
+            return table
+        return table[:, [names.index(name) for name in self.names]]
 
 
 def _check_size(rows: int, width: int) -> None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from surrogate.arrays import Array, Indices
 from surrogate.encoding import blocks, groups, inner_product
-from surrogate.encoding.columns import as_array, column_names, is_frame
+from surrogate.encoding.columns import as_array, column_names, is_frame, listed
 from surrogate.encoding.compression import compress, mix_rows
 from surrogate.encoding.snapshots import Snapshots, read_snapshots
 from surrogate.models import Subspace
@@ -93,22 +93,21 @@ class OutputCodec:
         """(n, m) -> z."""
         return (flat - self.mean) @ self._encoder
 
-    def decode(self, z: Array) -> Array:
+    def decode(self, z: Array, out: Array | None = None) -> Array:
         """z -> (n, m)."""
         count = z.shape[1]
-        if (
-            self.affine.size >= WIDE
-        ):  # modes that the model does not use come last, and cost nothing
+        if self.affine.size >= WIDE:  # unused modes come last, and then cost nothing
             count = int(np.flatnonzero(z.any(axis=0)).max(initial=-1)) + 1
         extended = np.ones((len(z), 1 + count))
         extended[:, 1:] = z[:, :count]
-        return extended @ self.affine[: 1 + count]
+        flat: Array = np.matmul(extended, self.affine[: 1 + count], out=out)
+        return flat
 
     def flatten(self, Y: Any) -> Array:
         """The user's (n, ...) -> (n, m). Named columns are matched by name."""
         if self.names and is_frame(Y) and (given := column_names(Y)):
             if missing := [name for name in self.names if name not in given]:
-                raise ValueError(f"Y lacks the output columns {', '.join(missing[:12])}.")
+                raise ValueError(f"Y lacks the output columns {listed(missing)}.")
             Y = {name: Y[name] for name in self.names}
         values = np.asarray(as_array(Y, "Y"))
         if values.ndim == 0 or math.prod(values.shape[1:]) != math.prod(self.shape):
@@ -137,6 +136,15 @@ class OutputCodec:
         """(m,): for second moments of z, (r, r), the same moment of each output."""
         pieces = [self.modes[:, part] for part in self.column_blocks(len(matrix))]
         return np.concatenate([np.einsum("km,km->m", matrix @ piece, piece) for piece in pieces])
+
+    def check(self) -> None:
+        """Raise if the parts do not fit together."""
+        count = math.prod(self.shape)
+        size = 2 * count if self.is_complex else count
+        sound = {self.mean.shape, self.spread.shape, self.gain.shape} == {(size,)}
+        sound &= self.matrix is None or self.matrix.shape == (size, size)
+        if not sound or (self.names is not None and len(self.names) != count):
+            raise ValueError("its arrays disagree on the number of outputs")
 
     def lift(self, subspace: Subspace | None) -> Subspace:
         """A patch of z, or all of it, as flat outputs: orthonormal in the user's inner product."""

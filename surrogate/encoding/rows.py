@@ -17,7 +17,7 @@ from surrogate.encoding import blocks
 from surrogate.encoding.hashing import Keys, hash_rows
 from surrogate.encoding.inputs import InputCodec
 from surrogate.encoding.repeats import label_runs
-from surrogate.encoding.selection import Block, Source, select
+from surrogate.encoding.selection import Block, Source, read_weights, select
 from surrogate.encoding.snapshots import count_outputs
 from surrogate.executor import Executor
 from surrogate.samples import FOLDS, Layout, Samples
@@ -49,9 +49,7 @@ class Rows:
         width = len(source.inputs.origin) + count_outputs(source.outputs)
         limit = min(max(MOST_VALUES // width, LEAST_ROWS), MOST_ROWS)
         if count <= limit:
-            weights = (
-                np.ones(count) if source.weights is None else np.asarray(source.weights, float)
-            )
+            weights = read_weights(source.weights, count)
             numbers: Indices = np.flatnonzero(weights)
             table, keys = _read(source, numbers)
             order = np.argsort(keys)

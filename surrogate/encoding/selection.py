@@ -14,6 +14,10 @@ from surrogate.encoding.snapshots import count_outputs, read_snapshots
 from surrogate.executor import Executor
 
 
+def read_weights(given: Any, count: int) -> Array:
+    return np.ones(count) if given is None else np.asarray(given, dtype=float)
+
+
 @final
 @attrs.frozen(eq=False)
 class Block:
@@ -28,7 +32,7 @@ class Block:
     @classmethod
     def read(cls, part: slice, table: Any, outputs: Any, weights: Any, runs: Any) -> "Block":
         numbers = np.arange(part.start, part.stop)
-        weights = np.ones(len(numbers)) if weights is None else np.asarray(weights, dtype=float)
+        weights = read_weights(weights, len(numbers))
         kept: Any = slice(None) if weights.all() else weights > 0
         table, numbers = np.asarray(table, dtype=float)[kept], numbers[kept]
         outputs = read_snapshots(np.asarray(outputs)[kept], numbers)
