@@ -94,7 +94,7 @@ class PPCA(LocalModel):
     """
 
     rank: int | None = attrs.field(default=None, validator=at_least(1, whole=True, optional=True))
-    coordinates: LocalModel | None = attrs.field(default="combination", converter=_optional_model)
+    coordinates: LocalModel | None = attrs.field(default="combination", converter=_optional_model)  # type: ignore[assignment]
 
     def fit(self, samples: Samples, context: Context) -> Fit:
         shares = samples.weights / samples.weights.sum()
@@ -155,7 +155,8 @@ def _projection_losses(centred: Array, shares: Array, patch: Patch) -> Array:
     # A row that alone holds up a mode is fitted exactly, and would be missed by all of its offset.
     offset = np.sum(centred**2, axis=1) / np.maximum(1 - shares, 0.5) ** 2
     held_out = np.minimum(across / np.maximum(free, 1e-6) ** 2, offset)
-    return np.where(free > 1e-6, held_out, offset)
+    losses: Array = np.where(free > 1e-6, held_out, offset)
+    return losses
 
 
 def _rank_by_validation(spectrum: Array, errors: Array) -> int:

@@ -82,7 +82,7 @@ def join(
         return below + ramp(z, reach)[:, None] * gap
 
     def squares(reach: float) -> Array:
-        return np.sum(residuals(reach) ** 2, axis=1)
+        return np.square(residuals(reach)).sum(axis=1)
 
     reach = 0.0
     if may_blend:

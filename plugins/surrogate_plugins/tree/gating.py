@@ -16,10 +16,16 @@ OBJECTION = 3.0  # in log-odds
 LEAST_TRUST = 0.01
 
 
-def rivals(inputs: int) -> tuple[Classifier, ...]:
-    """Stiff gates. A smooth boundary takes them far fewer rows to find than it takes kernels."""
-    degrees = (1, 3) if inputs <= CUBIC_INPUTS else (1,)
-    return Cut(), *(create("rvm", basis=create("polynomial", degree=k)) for k in degrees)
+def entrants(
+    classifier: Classifier, samples: Samples, sides: Mask, context: Context
+) -> tuple[Classifier, ...]:
+    """The classifier and its stiff rivals, which need far fewer rows to find a smooth boundary."""
+    cut = Cut().fit(samples, sides * 1.0, context)
+    if np.array_equal(cut.log_odds(samples.x) > 0, sides):
+        return (Cut(),)
+    degrees = (1, 3) if samples.x.shape[1] <= CUBIC_INPUTS else (1,)
+    polynomials = (create("rvm", basis=create("polynomial", degree=k)) for k in degrees)
+    return classifier, Cut(), *polynomials
 
 
 def contest(
@@ -38,19 +44,23 @@ def contest(
         return classifiers[number].fit(samples.take(rows), sides[rows] * 1.0, place)
 
     def held_out(number: int) -> Array:
-        """(2, n): the log-odds, as they are and calibrated."""
+        """(2, n): the log-odds in units of their usual size, and the calibrated ones."""
         odds = np.zeros((2, len(samples)))
         for fold in range(FOLDS):
             held = samples.folds == fold
             if held.any() and (seen & ~held).any():
                 gate, x = fit(number, seen & ~held, fold), samples.x[held]
-                odds[:, held] = gate.log_odds(x), gate.calibrated_log_odds(x)
+                odds[:, held] = gate.log_odds(x) / size(gate), gate.calibrated_log_odds(x)
         return odds
+
+    def size(gate: Gate) -> float:
+        """Separable labels leave it almost to chance, and a blend's reach is measured by it."""
+        return float(np.median(np.abs(gate.log_odds(samples.x[:GATE_ROWS])))) or 1.0
 
     odds = context.map(held_out, range(len(classifiers)))
     best = int(np.argmin([samples.weights @ (sigmoid(z) - sides) ** 2 for _, z in odds]))
-    z, calibrated = odds[best]
-    return Split(fit(best, seen, "all"), np.array([~sides, sides]) * 1.0, z, doubt(calibrated))
+    gate, (z, calibrated) = fit(best, seen, "all"), odds[best]
+    return Split(gate, np.array([~sides, sides]) * 1.0, z * size(gate), doubt(calibrated))
 
 
 def second_opinion(

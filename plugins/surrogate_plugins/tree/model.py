@@ -33,7 +33,7 @@ def ramp(z: Array, reach: float) -> Array:
 
 def doubt(calibrated_log_odds: Array) -> Array:
     """The chance that the less probable side is the right one."""
-    return np.maximum(sigmoid(-np.abs(calibrated_log_odds)) - LEAST_DOUBT, 0)
+    return (sigmoid(-np.abs(calibrated_log_odds)) - LEAST_DOUBT).clip(0)
 
 
 @final

@@ -60,8 +60,8 @@ class TreeRefiner(Refiner[Node]):
         blend: Whether to blend predictions across gates. By default validation decides for each.
     """
 
-    local_model: LocalModel = attrs.field(default="ppca", converter=as_local_model)
-    classifier: Classifier = attrs.field(default="rvm", converter=as_classifier)
+    local_model: LocalModel = attrs.field(default="ppca", converter=as_local_model)  # type: ignore[assignment]
+    classifier: Classifier = attrs.field(default="rvm", converter=as_classifier)  # type: ignore[assignment]
     max_depth: int = attrs.field(
         default=8, validator=[at_least(1, whole=True), attrs.validators.le(DEEPEST)]
     )

@@ -1,4 +1,4 @@
-"""Cheap stand-ins for a local model, with which a split is sought before the real one confirms it."""
+"""Cheap stand-ins for a local model: they seek a split, and the real model confirms it."""
 
 from collections.abc import Iterator
 from typing import final

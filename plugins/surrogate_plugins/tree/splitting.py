@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, cast, final
 import attrs
 import numpy as np
 
-from surrogate import Array, Context, Fit
+from surrogate import Array, Classifier, Context, Fit
 from surrogate_plugins.tree.children import Child, Children, merit, surely_lower
 from surrogate_plugins.tree.cut import Cut
 from surrogate_plugins.tree.em import Mixture, Trial, belonging
 from surrogate_plugins.tree.fits import Split, fit_leaf, join, part
-from surrogate_plugins.tree.gating import contest, rivals
+from surrogate_plugins.tree.gating import contest, entrants
 from surrogate_plugins.tree.model import Leaf, doubt, sigmoid
 from surrogate_plugins.tree.nodes import Branch, Bud, Node, Site
 from surrogate_plugins.tree.scout import Scout, rank_of, scouts
@@ -88,7 +88,9 @@ class Splitter:
         if (corrected != sides).any() and shares.sum(axis=1).min() >= self._min_rows(fit):
             sides, children = corrected, self._children(site, trial, shares, context.child("again"))
 
-        gates = (rules.classifier, *(rivals(samples.x.shape[1]) if rules.rivals else ()))
+        gates: tuple[Classifier, ...] = (rules.classifier,)
+        if rules.rivals:
+            gates = entrants(rules.classifier, samples, sides, context)
         split = contest(gates, samples, sides, trial.gate, context.child("gates"))
         branch = self._branch(site, trial, split, children)
         joined = join(split, children[0].fit, children[1].fit, branch.record, samples, rules.blend)

@@ -40,7 +40,8 @@ def _leading_coordinate(values: Array, weights: Array) -> Array:
     for _ in range(POWER_STEPS):
         direction = (weights * (values @ direction)) @ values
         direction /= np.linalg.norm(direction) or 1
-    return values @ direction
+    along: Array = values @ direction
+    return along
 
 
 def _two_means(values: Array, weights: Array) -> Array:
