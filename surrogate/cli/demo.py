@@ -9,6 +9,7 @@ import click
 
 from surrogate.cli.shared import NEW_FILE, check_output, seed_option
 
+INPUTS = ("T_lower", "T_right", "T_upper", "T_left", *(f"k_{n}" for n in range(100)))
 MOST_TEST_RUNS = 1000
 COVERAGE = 0.9
 Result = TypeVar("Result")
@@ -29,6 +30,8 @@ def demo(runs: int, output: Path | None, seed: int) -> None:
     import numpy as np
 
     from surrogate import Surrogate
+    from surrogate.files.fields import Field, attachments
+    from surrogate.files.meshes import Mesh
     from surrogate.problems import HeatPlate
 
     if output:
@@ -42,7 +45,8 @@ def demo(runs: int, output: Path | None, seed: int) -> None:
     click.echo(f"{solving:.1f} s")
 
     click.echo(f"Fitting the default model to {runs:,} of the runs ...")
-    model, fitting = _timed(lambda: Surrogate(random_state=seed).fit(X[:runs], Y[:runs]))
+    named = dict(zip(INPUTS, X[:runs].T, strict=True))
+    model, fitting = _timed(lambda: Surrogate(random_state=seed).fit(named, Y[:runs]))
     click.echo(f"Fitted in {fitting:.1f} s. On the other {tests:,} runs:")
 
     new, true = X[runs:], Y[runs:]
@@ -58,6 +62,8 @@ def demo(runs: int, output: Path | None, seed: int) -> None:
         each = seconds / tests
         click.echo(f"  Speed-up:   {solve / each:,.1f} times {how} ({1e6 * each:,.1f} us a run)")
     if output:
+        mesh = Mesh(plate.mesh.p.T, (("quad", plate.mesh.t.T),), {"T": "cell"})
+        model.emulator.attachments.update(attachments([Field("T", Y.shape[1:], 0)], mesh))
         model.save(output)
         click.echo(f"Saved {output}. The commands show, report and serve take it.")
 

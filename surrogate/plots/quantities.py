@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from surrogate.arrays import Array, Indices
 from surrogate.emulator import Emulator
 from surrogate.files.fields import Field, output_fields
-from surrogate.summary import LISTED
 
+FEW = 12  # unnamed outputs, or groups of them, are each shown on their own
 SAMPLED_COLUMNS = 1000
 MOST_SEPARATE = 30  # named columns; more are joined where they are scaled alike
 MODES = 3
@@ -113,10 +113,10 @@ def quantities(emulator: Emulator) -> list[Quantity]:
     size = fields[-1].part.stop
     if len(fields) == 1 and len(fields[0].shape) == 1 and "mesh" not in emulator.attachments:
         name = fields[0].name
-        if size <= LISTED:
+        if size <= FEW:
             stem = "y" if name == "Y" else f"{name}_"
             fields = [Field(f"{stem}{i + 1}", (), i, is_complex) for i in range(size)]
-        elif 1 < len(runs := _alike(emulator)) <= LISTED:
+        elif 1 < len(runs := _alike(emulator)) <= FEW:
             fields = [Field(f"{name}[{a}:{b}]", (b - a,), a, is_complex) for a, b in runs]
     elif len(fields) == size > MOST_SEPARATE:
         fields = [
