@@ -3,6 +3,7 @@
 python tests/benchmarks/tree.py [slides] [gates] [jumps] [jobs]
 """
 
+import multiprocessing
 import sys
 import time
 from functools import cache
@@ -164,24 +165,27 @@ def jumps():
     table(("Case", "Tree", "Gaussian process", "Extra trees"), (row(*each) for each in problems))
 
 
+def fit_time(case, count):
+    X, Y, *_ = data(case, 0)
+    model = projecting_tree(case, create("rvm", basis=CASES[case][4]), count)
+    return timed(model.fit, X, Y, clock=time.perf_counter)[1]
+
+
 def jobs():
-    def row(case):
-        X, Y, *_ = data(case, 0)
-        classifier = create("rvm", basis=CASES[case][4])
-        one, cold, warm = (
-            timed(projecting_tree(case, classifier, count).fit, X, Y, clock=time.perf_counter)[1]
-            for count in (1, 2, 2)
-        )
-        stop_workers()
-        return case, f"{one:.1f} s", *(f"{each:.1f} s ({one / each:.2f})" for each in (cold, warm))
-
-    table(("Case", "One job", "Two jobs", "Two jobs, again"), map(row, list(CASES)[1:]))
-
-
-def stop_workers():
+    """Two whole fits side by side show the most that the machine's second core can add."""
     from joblib.externals.loky import get_reusable_executor
 
-    get_reusable_executor().shutdown()
+    def row(case):
+        one = fit_time(case, 1)
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            ceiling = 2 * one / max(pool.starmap(fit_time, [(case, 1)] * 2))
+        cold, warm = fit_time(case, 2), fit_time(case, 2)
+        get_reusable_executor().shutdown()
+        gains = (f"{seconds:.1f} s ({one / seconds:.2f})" for seconds in (cold, warm))
+        return case, f"{one:.1f} s", *gains, f"{ceiling:.2f}"
+
+    header = ("Case", "One job", "Two jobs", "Two jobs, workers running", "Machine's ceiling")
+    table(header, map(row, list(CASES)[1:]))
 
 
 if __name__ == "__main__":

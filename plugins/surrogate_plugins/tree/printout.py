@@ -15,6 +15,7 @@ PRINTED_INPUTS = 4
 LEGEND = (
     "σ: held-out RMS error, over the outputs' standard deviation. MCR: the share of rows that a",
     "gate sends to the worse side. Bound: the MCR at which errors on typical rows undo the gain.",
+    "Where the leaves project, rows near a gate count on both sides.",
 )
 
 

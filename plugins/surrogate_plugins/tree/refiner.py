@@ -87,20 +87,21 @@ class TreeRefiner(Refiner[Node]):
 
     def step(self, state: Node, samples: Samples, context: Context) -> Node | None:
         """Split the open leaves, the worst first. What is split never depends on the cores."""
-        if next(buds(state)).fit.losses is not None:
+        if projects := next(buds(state)).fit.losses is not None:
             samples = samples.take(slice(None))  # a projection has enough in the rows in memory
         sites = sorted(open_sites(state, samples), key=lambda site: -site.total_error)
         if self.max_leaves is not None:
             sites = sites[:1] if len(list(buds(state))) < self.max_leaves else []
         if not sites:
             return None
-        if len(sites) < SUBTREES:
-            grown = context.map(partial(self._grow, 1, context), sites)
-        elif samples.overflow is None and self._splits_ahead(sites) >= SPLITS_FOR_PROCESSES:
+        grow = partial(self._grow, 1 if len(sites) < SUBTREES else SUBTREE_LEVELS, context)
+        if samples.overflow is None and self._splits_ahead(sites) >= SPLITS_FOR_PROCESSES:
             sites.sort(key=lambda site: -len(site.samples))  # so that the workers end together
-            grown = context.distribute(partial(self._grow, SUBTREE_LEVELS, context), sites)
+            grown = context.distribute(grow, sites)
+        elif projects:  # small fits hold the interpreter's lock, so threads would only wait
+            grown = list(map(grow, sites))
         else:
-            grown = [self._grow(SUBTREE_LEVELS, context, site) for site in sites]
+            grown = context.map(grow, sites)
         return graft(state, {site.address: node for site, node in zip(sites, grown, strict=True)})
 
     def finish(self, state: Node, samples: Samples, context: Context) -> Fit:
