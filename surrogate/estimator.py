@@ -92,7 +92,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if runs is not None:
             runs = np.asarray(runs)
             labels = runs.astype(str) if runs.dtype == object else runs
-            runs = np.unique(labels, return_inverse=True)[1]
+            distinct, runs = np.unique(labels, return_inverse=True)
+            if len(distinct) == 1 < runs.size:
+                raise ValueError(
+                    "Every row has the same label in runs, so none can be held out to choose a "
+                    "model. Add another run, or leave runs out."
+                )
         inputs, table = InputCodec.fit(X, weights, executor)
         return Rows.select(Source(inputs, table, outputs, weights, runs), executor)
 

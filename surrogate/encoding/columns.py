@@ -74,14 +74,37 @@ def as_array(data: Any, what: str) -> Any:
             )
         return data
     if isinstance(data, Mapping):
-        data = np.column_stack(list(data.values()))
+        data = stack_columns({key: as_array(data[key], f"{what}[{key!r}]") for key in data}, what)
     if isinstance(data, np.ma.MaskedArray):
         data = (data * 1.0).filled(np.nan)
     try:
         array = np.asarray(data)
-        return array if array.dtype.kind in "biufc" else array.astype(float)
+        if array.dtype == object and hasattr(data, "iloc"):  # pandas has a NaN of its own
+            array = data.to_numpy(dtype=object, na_value=np.nan)
+        if array.dtype.kind not in "biufcmMV":
+            array = array.astype(float)
     except ValueError as error:
         raise ValueError(f"{what} must be a rectangular array of numbers: {error}.") from error
+    if array.dtype.kind in "mM":  # as numbers they would depend on how they are stored
+        raise ValueError(f"{what} holds dates or durations. Give numbers, such as elapsed seconds.")
+    if array.dtype.kind == "V":
+        raise ValueError(f"{what} is a record array. Give a DataFrame or a dict of its columns.")
+    return array
+
+
+def stack_columns(columns: Mapping[Any, Any], what: str) -> NDArray[Any]:
+    """(n, columns)."""
+    if not columns:
+        raise ValueError(f"{what} has no columns. Give at least one.")
+    for key, column in columns.items():
+        if np.shape(column)[1:] not in ((), (1,)):
+            raise ValueError(
+                f"Column {key!r} of {what} has shape {np.shape(column)}. Give one number for each "
+                "row, or give the whole as one array."
+            )
+    if len(lengths := {np.size(column) for column in columns.values()}) > 1:
+        raise ValueError(f"The columns of {what} have {sorted(lengths)} rows. Give all as many.")
+    return np.column_stack(list(columns.values()))
 
 
 def labels_of(column: Any, name: str) -> NDArray[np.str_] | None:

@@ -24,6 +24,7 @@ def given_groups(groups: Any, shape: tuple[int, ...]) -> Indices:
             f"groups has shape {labels.shape}, but a row of y has shape {shape}. "
             "Give a label for each output, or labels that broadcast to that shape."
         ) from None
+    labels = labels.astype(str) if labels.dtype == object else labels
     return np.unique(labels.ravel(), return_inverse=True)[1]
 
 

@@ -20,8 +20,9 @@ def as_matrix(given: Any, shape: tuple[int, ...], is_complex: bool) -> Any:
     matrix = given if sparse.issparse(given) else np.asarray(given)
     if matrix.dtype.kind not in "biuf":
         raise ValueError(f"inner_product holds {matrix.dtype}. Give a real matrix or real weights.")
-    if matrix.ndim == 1:
-        matrix = sparse.diags_array(matrix, dtype=float)
+    is_square = matrix.shape == matrix.shape[:1] * 2
+    if matrix.ndim == 1 or (matrix.shape == shape and not is_square):
+        matrix = sparse.diags_array(matrix.reshape(-1), dtype=float)
     size, outputs = matrix.shape[0] if matrix.ndim else 0, math.prod(shape)
     if matrix.shape != (size, size) or size not in (outputs, *shape):
         raise ValueError(

@@ -60,6 +60,8 @@ class InputCodec:
         rows, width = table.shape
         _check_size(rows, width)
         names = given or tuple(f"x{number}" for number in range(1, width + 1))
+        if weights is not None and weights.dtype.kind == "c":
+            raise ValueError("sample_weight is complex. Give real weights.")
         if weights is not None and weights.shape != (rows,):
             raise ValueError(
                 f"sample_weight has shape {weights.shape}, but X has {rows} rows. Give one each."
@@ -194,6 +196,8 @@ def _extent(columns: Sequence[str] | range, part: slice, block: Any, weights: An
                 f"sample_weight is {weights.min()} in row {rows[weights.argmin()]}. "
                 "Weights cannot be negative: use 0 to leave a row out."
             )
+        if weights.max() > 1e280:
+            raise ValueError("sample_weight is over 1e280, too much to be summed. Scale it down.")
         table = table[weights > 0]
     extent = np.outer([np.inf, -np.inf], np.ones(table.shape[1]))
     for piece in blocks.ranges(len(table), max(blocks.CACHED_VALUES // table.shape[1], 256)):

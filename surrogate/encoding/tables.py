@@ -6,7 +6,14 @@ from typing import Any
 import numpy as np
 
 from surrogate.arrays import Array, Indices
-from surrogate.encoding.columns import Categories, as_array, as_text, labels_of, listed
+from surrogate.encoding.columns import (
+    Categories,
+    as_array,
+    as_text,
+    labels_of,
+    listed,
+    stack_columns,
+)
 
 MOST_CATEGORIES = 200
 
@@ -30,13 +37,11 @@ def find_categories(frame: Any) -> Categories:
 
 
 def frame_table(frame: Any, keys: Sequence[Any], categories: Categories) -> Array:
-    columns = [
-        _label_numbers(frame[key], key, labels) if labels else _numbers(frame[key], key)
+    columns = {
+        key: _label_numbers(frame[key], key, labels) if labels else _numbers(frame[key], key)
         for key, labels in zip(keys, categories, strict=True)
-    ]
-    if len(lengths := {len(column) for column in columns}) > 1:
-        raise ValueError(f"The columns of X have {sorted(lengths)} rows. Give them all as many.")
-    return np.asarray(array_table(np.column_stack(columns)), dtype=float)
+    }
+    return np.asarray(array_table(stack_columns(columns, "X")), dtype=float)
 
 
 def _numbers(column: Any, key: Any) -> Any:

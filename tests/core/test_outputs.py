@@ -75,6 +75,12 @@ def test_a_matrix_for_one_axis_is_repeated_on_the_others():
         np.testing.assert_allclose(projected, expected, atol=1e-6)
 
 
+def test_weights_may_have_the_shape_of_a_row():
+    flat = encode(field(X), product=LUMPED)[1]
+    shaped = encode(field(X).reshape(-1, 10, 3), product=LUMPED.reshape(10, 3))[1]
+    np.testing.assert_array_equal(shaped, flat)
+
+
 def test_coordinates_are_euclidean_for_the_inner_product_of_scaled_groups():
     y = np.stack([field(X), 1e6 * field(X[:, ::-1])], axis=1)
     codec, z = encode(y, product=MASS, groups=[["u"], ["p"]])
