@@ -20,13 +20,14 @@ EXAMPLES = 300
 WORST_EXAMPLES = 10
 CORRELATED_ROWS = 2000
 ROUNDING = 1e-14
+POWERS = np.array([0.7, 0.85, 1, 1.2, 1.5, 2])
 
 
 @stored_as("calibration")
 @final
 @attrs.frozen(eq=False)
 class Calibration:
-    """Cross-conformal intervals, of half-width quantile × spread(x) × scale of the output.
+    """Cross-conformal intervals, of half-width quantile × spread(x)^power × scale of the output.
 
     A score is a held-out residual over its spread and its output's scale. All outputs pool theirs.
     """
@@ -34,6 +35,7 @@ class Calibration:
     scale: Array  # (m,)
     floor: Array  # (m,): rounding and compression, which no residual shows
     quantiles: Array  # of the scores, at even steps from 0 to 1
+    power: float
     runs: int
 
     @classmethod
@@ -41,7 +43,8 @@ class Calibration:
         cls, residuals: Array, spread: Array, importance: Array, runs: int, outputs: OutputCodec
     ) -> Self:
         count, weights = len(residuals), (importance / importance.mean())[:, None]
-        relative = residuals / spread[:, None]
+        power = _likeliest_power(np.linalg.norm(residuals, axis=1), spread, weights[:, 0])
+        relative = residuals / (spread**power)[:, None]
         squares = np.maximum(outputs.quadratic_form(relative.T @ (weights * relative)), 0)
         scored = np.flatnonzero(squares > 0)
         scored = np.random.default_rng(0).permutation(scored)[: max(MOST_SCORES // count, 64)]
@@ -51,8 +54,10 @@ class Calibration:
         others /= np.maximum(count - weights, 1)
         quantiles = _quantiles(np.sqrt(own / others), weights) if own.size else np.zeros(1)
         floor = ROUNDING * np.abs(outputs.mean) * (outputs.spread > 0)
-        floor += (ROUNDING + np.sqrt(outputs.left_out)) * outputs.spread
-        return cls(np.sqrt(squares / count), floor, quantiles, runs)
+        # Compression drops about as much from every output of a group, loud or quiet.
+        unit = np.divide(1, outputs.gain, out=np.zeros_like(floor), where=outputs.gain > 0)
+        floor += (ROUNDING + 1.5 * np.sqrt(outputs.left_out)) * unit
+        return cls(np.sqrt(squares / count), floor, quantiles, power, runs)
 
     @property
     def highest_coverage(self) -> float:
@@ -71,7 +76,7 @@ class Calibration:
             )
         level = coverage * (self.runs + 1) / self.runs
         quantile = np.interp(level, np.linspace(0, 1, len(self.quantiles)), self.quantiles)
-        half_width = np.outer(quantile * spread, self.scale)
+        half_width = np.outer(quantile * spread**self.power, self.scale)
         half_width += self.floor
         return half_width
 
@@ -118,7 +123,7 @@ class Validation:
         shown = np.append(np.arange(random), EXAMPLES + worst[: -WORST_EXAMPLES - 1 : -1])
         needed = np.append(np.arange(scored), shown)
         spread = fit.model.spread(samples.x[needed]) if fit.spread is None else fit.spread[needed]
-        spread = np.maximum(spread, np.finfo(float).tiny ** 0.25)
+        spread = np.maximum(spread, 1e-60)
 
         runs = np.count_nonzero(np.bincount(samples.runs[:scored]))
         calibration = Calibration.fit(
@@ -130,6 +135,13 @@ class Validation:
         relative = float(np.sqrt(np.trace(moments)))
         correlation = _strongest_correlation(rows.table[:CORRELATED_ROWS, :1000])
         return cls(rows.source.table.shape[0], rmse, relative, correlation, calibration, examples)
+
+
+def _likeliest_power(errors: Array, spread: Array, weights: Array) -> float:
+    """The power of the spread that errors follow, if it clearly is not 1, for exponential errors."""
+    logs = np.log(spread) - np.average(np.log(spread), weights=weights)
+    losses = len(errors) * np.log(np.exp(-np.outer(POWERS, logs)) @ (weights * errors) + 1e-300)
+    return float(POWERS[np.argmin(losses + 8 * np.log(POWERS) ** 2)])
 
 
 def _quantiles(scores: Array, weights: Array) -> Array:

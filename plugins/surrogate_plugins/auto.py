@@ -7,16 +7,21 @@ import attrs
 from surrogate import Context, Fit, Refiner, Samples, create, hookimpl
 
 FEW_OUTPUTS = 12
+MANY_ROWS = 4000
 PROCESS_INPUTS = 1000
 
 
 def recipe(samples: Samples) -> Refiner[Any]:
-    """A shallow tree, usually of one leaf, over a blend of sparse grid and Gaussian process."""
-    models = [create("warped", local_model="combination"), create("gaussian_process")]
-    local = (
-        create("blend", models=models) if samples.x.shape[1] <= PROCESS_INPUTS else "combination"
-    )
-    if samples.layout.outputs > FEW_OUTPUTS:
+    """A shallow tree, usually of one leaf, over a blend of sparse grids and a Gaussian process."""
+    is_field = samples.layout.outputs > FEW_OUTPUTS
+    pilot = {"rows": 300 if len(samples) <= MANY_ROWS else 900, "outputs": True}
+    models = [create("combination")]
+    if samples.x.shape[1] <= PROCESS_INPUTS:
+        models.append(create("warped", local_model="gaussian_process", inputs=False, **pilot))
+        if len(samples) > MANY_ROWS or not is_field:
+            models.append(create("warped", local_model="combination", **pilot))
+    local = create("blend", models=models)
+    if is_field:
         local = create("ppca", coordinates=local)
     tree: Refiner[Any] = create("tree", local_model=local, max_depth=3, min_gain=0.3, min_rows=15)
     return tree

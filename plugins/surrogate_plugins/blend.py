@@ -1,5 +1,6 @@
 """Stacking (Wolpert, 1992): a convex combination of models, weighted by held-out residuals."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import final
 
@@ -12,6 +13,7 @@ from surrogate import (
     Description,
     Fit,
     LocalModel,
+    Mask,
     Model,
     Recipe,
     Samples,
@@ -21,7 +23,7 @@ from surrogate import (
 )
 
 OWN_WEIGHTS = 12  # outputs, at most, that each get weights of their own
-LEAST_GAIN = 0.005  # of the squared error: a model that brings less is not worth evaluating
+LEAST_WEIGHT, LEAST_GAIN = 0.2, 0.04  # a model below both is not worth the time to evaluate
 AUDITION_ROWS = 1000
 AUDITION_FROM = 4000
 
@@ -132,28 +134,39 @@ def stack(residuals: Array, row_weights: Array) -> Array:
     Rows far worse than the usual count by their size, not by its square. Otherwise two or three
     of them would decide.
     """
+    sizes = np.sqrt(np.einsum("knm,knm->kn", residuals, residuals).min(axis=0))
+    tempered = row_weights / np.hypot(1, sizes / (3 * sizes.mean() + 1e-300))
+    gram = np.einsum("knm,lnm->kl", residuals * tempered[:, None], residuals) + 1e-250
+    weights = _least_on_simplex(gram, np.ones(len(gram), dtype=bool))
+    while (used := weights > 0).sum() > 1:
+        least = np.flatnonzero(used)[weights[used].argmin()]
+        used[least] = False
+        fewer = _least_on_simplex(gram, used)
+        gain = 1 - (weights @ gram @ weights) / (fewer @ gram @ fewer)
+        # On noisy rows only a small gain is possible, and many rows make it certain.
+        if gain > LEAST_GAIN or (weights[least] > LEAST_WEIGHT and gain * len(sizes) > 2):
+            break
+        weights = fewer
+    return weights
+
+
+def _least_on_simplex(gram: Array, used: Mask) -> Array:
+    """|A w|² + (Σ w - 1)², with Aᵀ A the Gram matrix, is least at a multiple of the answer."""
     from scipy.optimize import nnls
 
-    sizes = np.einsum("knm,knm->kn", residuals, residuals).min(axis=0)
-    tempered = row_weights / np.sqrt(1 + sizes / (4 * sizes.mean() + 1e-300))
-    gram = np.einsum("knm,lnm->kl", residuals * tempered[:, None], residuals)
-    best = int(gram.diagonal().argmin())
-    alone = np.eye(len(gram))[best]
-    if gram[best, best] < 1e-200:
-        return alone
-    # On the simplex, |A w|² + (Σ w - 1)² is least at a multiple of the wanted weights.
-    norms = np.sqrt(gram.diagonal())
-    values, vectors = np.linalg.eigh(gram / np.outer(norms, norms))
-    matrix = np.vstack([(vectors * np.sqrt(np.maximum(values, 0))).T, norms[best] / norms])
-    weights: Array = nnls(matrix, np.append(np.zeros(len(gram)), 1))[0] / norms
-    weights /= weights.sum()
-    # Many rows make a small gain certain, and on noisy rows only a small gain is possible.
-    least = min(LEAST_GAIN, 4 / len(sizes))
-    return weights if weights @ gram @ weights < (1 - least) * gram[best, best] else alone
+    norms = np.sqrt(gram.diagonal()[used])
+    values, vectors = np.linalg.eigh(gram[np.ix_(used, used)] / np.outer(norms, norms))
+    matrix = np.vstack([(vectors * np.sqrt(np.maximum(values, 0))).T, norms.min() / norms])
+    weights = np.zeros(len(gram))
+    weights[used] = nnls(matrix, np.append(np.zeros(len(norms)), 1))[0] * norms.min() / norms
+    return weights / weights.sum()
 
 
 def _kind(model: LocalModel) -> str:
-    return type(model).__name__
+    """Its class in words, then the model that it wraps."""
+    words = re.sub(r"(?<=.)(?=[A-Z][a-z])", " ", type(model).__name__.removesuffix("Refiner"))
+    inner = getattr(model, "local_model", None)
+    return words.lower() + (f" {_kind(inner)}" if inner else "")
 
 
 @hookimpl

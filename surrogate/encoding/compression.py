@@ -20,6 +20,7 @@ LEFT_OUT_OF_LARGE = 1e-10  # a little above the rounding of single precision or 
 LARGE = 1 << 24  # values in all the modes together
 LARGEST = 1 << 28
 ROUNDING = 1e-15  # an output whose spread is less, relative to its size, is constant
+SEPARATE_OUTPUTS = 12
 PILOT_COLUMNS = 2048
 SPARE_AXES = 8
 
@@ -49,6 +50,8 @@ def compress(snapshots: Snapshots, shares: Array, scaling: Scaling) -> Compresse
     y *= gain
     values, axes = _spectrum(y.T @ (y * shares[:, None]))
     rank, left_out = _truncate(values, values.sum(), len(mean))
+    if len(mean) <= SEPARATE_OUTPUTS and rank == np.count_nonzero(variances):
+        axes = np.eye(len(mean))[:, variances > 0]  # mixed, a noisy one would spoil the others
     return Compressed(
         np.vstack([mean, axes.T[:rank]]), variances, gain, y @ axes[:, :rank], left_out
     )

@@ -84,6 +84,8 @@ class Hierarchies:
         polynomials, degree, sizes = FAMILIES[family]
         low, high = x.min(axis=0), x.max(axis=0)
         centre, span = (low + high) / 2, np.where(high - low > 1e-12, high - low, np.inf)
+        if family != "hat":  # new rows fall a few spacings outside, and deserve the full order
+            span = span * (1 + min(8 / len(x), 0.04))
         scale = (2 - 1e-13) / span  # so that rounding leaves the extreme rows inside
         sampled = np.vstack([x[:SAMPLED_ROWS], low, high])
         t = np.sort((sampled - centre) * scale, axis=0).T.clip(-1, 1)

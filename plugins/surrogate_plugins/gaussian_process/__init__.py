@@ -2,12 +2,13 @@
 
 from surrogate import hookimpl
 from surrogate_plugins.gaussian_process.kernel import Kernel
+from surrogate_plugins.gaussian_process.output_warp import OutputWarp
 from surrogate_plugins.gaussian_process.posterior import Expansion, Posterior
 from surrogate_plugins.gaussian_process.problem import Problem
 from surrogate_plugins.gaussian_process.process import Draft, GaussianProcess
 from surrogate_plugins.gaussian_process.spread import Neighbours
 from surrogate_plugins.gaussian_process.warp import Warp
-from surrogate_plugins.gaussian_process.warped import Warped, WarpedModel
+from surrogate_plugins.gaussian_process.warped import Warped, WarpedInputs, WarpedOutputs
 
 __all__ = ["GaussianProcess", "Warped"]
 
@@ -23,6 +24,8 @@ def surrogate_local_models() -> dict[str, type]:
         "gaussian_process.kernel": Kernel,
         "gaussian_process.neighbours": Neighbours,
         "warped": Warped,
-        "warped.model": WarpedModel,
+        "warped.inputs": WarpedInputs,
+        "warped.outputs": WarpedOutputs,
+        "warped.output_warp": OutputWarp,
         "warped.warp": Warp,
     }

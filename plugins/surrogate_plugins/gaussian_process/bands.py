@@ -11,7 +11,7 @@ from surrogate_plugins.gaussian_process.tuning import Tuned, evaluate, tune
 
 FEW_OUTPUTS = 12
 BANDS = 3
-GAIN = 0.85
+OUTPUT_GAIN, MODE_GAIN = 0.85, 0.7  # modes are parts of one quantity, so they must show more
 
 
 def split(
@@ -29,9 +29,10 @@ def split(
     def specialise(columns: Indices) -> Tuned | None:
         problem = attrs.evolve(shared.problem, y=y[:, columns]).sketched()
         before = evaluate(shared.kernel, problem, context, shared.freedom)
-        after = tune(before.kernel, problem, context, 5)
-        if after.typical_error > GAIN * before.typical_error:
+        after = tune(before.kernel, problem, context, 4)
+        if after.typical_error > (OUTPUT_GAIN if separate else MODE_GAIN) * before.typical_error:
             return None
+        after = tune(after.kernel, problem, context, 6)
         for stage in stages if separate else ():
             after = stage(after, context)
         return after

@@ -9,14 +9,13 @@ from surrogate import Array, Context, Indices, Samples
 from surrogate_plugins.gaussian_process import lapack
 from surrogate_plugins.gaussian_process.kernel import Kernel, strips
 from surrogate_plugins.gaussian_process.posterior import Expansion
-from surrogate_plugins.gaussian_process.proposals import outlier_slack
 
 INDUCING_ROWS = 1024
 SPARSE_CHUNK = 1024
 
 
 def exact(
-    kernel: Kernel, samples: Samples, count: int, loosen: bool, context: Context
+    kernel: Kernel, samples: Samples, slack: Array, count: int, context: Context
 ) -> tuple[Expansion, Array]:
     """Condition on the first `count` rows, in one n × n array. The others are a test set.
 
@@ -28,30 +27,18 @@ def exact(
     else:
         rows, rest = np.arange(len(samples)), np.arange(0)
     used = samples.take(rows)
-    u, noise = kernel.inputs(used.x), kernel.noise(used.weights)
-    alpha, root = _solve(kernel, u, noise, used.y)
-    precisions = np.einsum("ij,ij->j", root, root)
-    if loosen:
-        del root
-        slack = outlier_slack(alpha / precisions[:, None], 1 / precisions)
-        alpha, root = _solve(kernel, u, noise + slack, used.y)
-        precisions = np.einsum("ij,ij->j", root, root)
-    held_out = alpha / precisions[:, None]
+    u, noise = kernel.inputs(used.x), kernel.noise(used.weights) + slack[rows]
+    factor = _factor(kernel, u, noise)
+    alpha, root = lapack.solve(factor, used.y), lapack.invert_factor(factor)
+    held_out = alpha / np.einsum("ij,ij->j", root, root)[:, None]
     for run in _shared_runs(used.runs):
         held_out[run] = np.linalg.solve(root[:, run].T @ root[:, run], alpha[run])
-    del root
     expansion, residuals = Expansion(kernel, u, alpha), np.empty_like(samples.y)
     residuals[rows] = held_out
     parts = np.array_split(rest, len(rest) // SPARSE_CHUNK + 1)
     predicted = context.map(lambda part: expansion.predict(samples.x[part]), parts)
     residuals[rest] = samples.y[rest] - np.concatenate(predicted)
     return expansion, residuals
-
-
-def _solve(kernel: Kernel, u: Array, noise: Array, y: Array) -> tuple[Array, Array]:
-    """K⁻¹ y and L⁻¹."""
-    factor = _factor(kernel, u, noise)
-    return lapack.solve(factor, y), lapack.invert_factor(factor)
 
 
 def _factor(kernel: Kernel, u: Array, noise: Array) -> Array:

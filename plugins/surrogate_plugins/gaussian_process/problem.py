@@ -12,6 +12,7 @@ from surrogate_plugins.gaussian_process.kernel import Kernel
 MOST_ROWS = 5000
 MOST_OUTPUTS = 32
 COPY = 1e-4
+BLOCK, SMALL_BLOCK = 500, 300
 
 
 @final
@@ -28,6 +29,7 @@ class Block:
 @final
 @attrs.frozen(eq=False)
 class Problem:
+    rows: Indices  # among the samples
     x: Array
     y: Array  # centred
     weights: Array
@@ -44,7 +46,9 @@ class Problem:
         distinct[firsts] = True
         rows, count = rows.take(distinct), int(distinct.sum())
         y = rows.y - np.average(rows.y, axis=0, weights=rows.weights)
-        return cls(rows.x, y, rows.weights, np.zeros(count), (np.arange(count),))
+        return cls(
+            np.flatnonzero(distinct), rows.x, y, rows.weights, np.zeros(count), (np.arange(count),)
+        )
 
     def __len__(self) -> int:
         return len(self.x)
@@ -52,7 +56,7 @@ class Problem:
     def head(self, count: int) -> Self:
         """The first rows, as one block."""
         x, y, weights, slack = (a[:count] for a in (self.x, self.y, self.weights, self.slack))
-        return type(self)(x, y, weights, slack, (np.arange(len(x)),))
+        return type(self)(self.rows[:count], x, y, weights, slack, (np.arange(len(x)),))
 
     def sketched(self) -> Self:
         """With few outputs of about the same y yᵀ: the leading ones, and random sums of the rest."""
@@ -72,9 +76,6 @@ class Problem:
     @cached_property
     def blocks(self) -> list[Block]:
         return [Block(self.x[r], self.y[r], self.weights[r], self.slack[r]) for r in self.groups]
-
-
-BLOCK, SMALL_BLOCK = 500, 300
 
 
 def _bisect(points: Array, size: int) -> tuple[Indices, ...]:

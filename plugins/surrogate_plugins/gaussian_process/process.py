@@ -14,6 +14,7 @@ from surrogate_plugins.gaussian_process.problem import Problem
 from surrogate_plugins.gaussian_process.spread import Neighbours
 from surrogate_plugins.gaussian_process.tuning import Tuned, evaluate
 
+OPTIMISM = 1.5
 MOST_ROWS = 20_000
 MOST_INPUTS = 2000
 SMALL_MATRIX = 5000  # rows: of larger ones, only one is in memory at a time
@@ -103,22 +104,26 @@ class GaussianProcess(Refiner[Draft]):
 
     def _stages(self) -> list[stages.Stage]:
         allowed = [
-            (stages.outliers, self.outliers),
             (stages.warps, self.warp),
+            (stages.outliers, self.outliers),
             (stages.directions, self.rotate),
             (stages.smoothness, self.smoothness is None),
             (stages.detail, self.detail),
-            (stages.outliers, self.outliers),
         ]
         return [stage for stage, is_allowed in allowed if is_allowed]
 
     def _condition(self, tuned: Tuned, rows: Samples, context: Context) -> tuple[Expansion, Array]:
-        kernel, loosen = tuned.kernel, bool(tuned.problem.slack.any())
+        kernel, slack = tuned.kernel, np.zeros(len(rows))
+        slack[tuned.problem.rows] = tuned.problem.slack
+        if len(rows) >= stages.LEAST_ROWS and not tuned.beats_noise:
+            flat = Expansion(kernel, rows.x[:0], rows.y[:0])
+            return flat, rows.y / np.maximum(1 - rows.weights / rows.weights.sum(), 0.5)[:, None]
         too_many = len(rows) > self.max_rows
         if too_many and np.exp(kernel.log_noise[0]) > 0.5 * np.median(tuned.held_out[1]):
             expansion, residuals = conditioning.sparse(kernel, rows, context)
         else:
-            expansion, residuals = conditioning.exact(kernel, rows, self.max_rows, loosen, context)
-        # The hyperparameters have seen the held-out rows. Akaike's argument says by how much.
-        optimism = min(tuned.freedom / len(rows), 0.5)
+            expansion, residuals = conditioning.exact(kernel, rows, slack, self.max_rows, context)
+        # The hyperparameters have seen the held-out rows. Akaike's argument says by how much;
+        # it is raised for the choices between kernels, which `freedom` does not count.
+        optimism = min(OPTIMISM * tuned.freedom / len(rows), 0.6)
         return expansion, residuals * np.exp(optimism)

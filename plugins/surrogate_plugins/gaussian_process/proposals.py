@@ -7,16 +7,16 @@ from surrogate import Array, Indices
 from surrogate_plugins.gaussian_process import matern
 from surrogate_plugins.gaussian_process.kernel import Kernel, initial_rates
 from surrogate_plugins.gaussian_process.posterior import Expansion
+from surrogate_plugins.gaussian_process.problem import Problem
 from surrogate_plugins.gaussian_process.tuning import Tuned
 from surrogate_plugins.gaussian_process.warp import Warp
 
 MOST_WARPS = 24
 SKEWED = 0.1  # the median's distance from an end of the range
-SIGNIFICANT = 4.0  # squared standard errors
 TURNING_DIRECTIONS = 8
 FIXED_DIRECTIONS = 48
 GRADIENT_ROWS = 256
-OUTLYING = 4.0  # times the mean squared, standardised residual
+PAIRED = 0.02  # of all rows
 
 
 def _continuous(x: Array) -> Indices:
@@ -52,24 +52,24 @@ def with_warps(tuned: Tuned) -> Kernel:
     return attrs.evolve(kernel, warp=warp)
 
 
-def without_idle_warps(tuned: Tuned) -> Kernel:
-    """Only the warps whose share p differs from 0 by more than chance would."""
+def without_idle_warps(tuned: Tuned, least: float) -> Kernel:
+    """Only the warps whose share p differs from 0 by `least` squared standard errors."""
     kernel = tuned.kernel
     if tuned.information is None:
         return kernel
-    kept = tuned.information[0] * (1 + np.exp(kernel.bends[0])) ** 2 > SIGNIFICANT
+    kept = tuned.information[0] * (1 + np.exp(kernel.bends[0])) ** 2 > least
     return attrs.evolve(kernel, warp=Warp(kernel.warp.columns[kept], kernel.bends[:, kept]))
 
 
-def with_smoothness(kernel: Kernel, smoothness: float) -> Kernel:
-    """The first term rougher or smoother, at about the same lengths."""
-    shift = np.log(matern.UNIT_RATE[smoothness] / matern.UNIT_RATE[kernel.smoothness[0]])
-    rates = kernel.log_rates + shift * (np.arange(len(kernel.smoothness)) == 0)[:, None]
+def with_smoothness(kernel: Kernel, term: int, smoothness: float) -> Kernel:
+    """One term rougher or smoother, at about the same lengths."""
+    shift = np.log(matern.UNIT_RATE[smoothness] / matern.UNIT_RATE[kernel.smoothness[term]])
+    shifts = shift * (np.arange(len(kernel.smoothness)) == term)
     return attrs.evolve(
         kernel,
-        smoothness=(smoothness, *kernel.smoothness[1:]),
-        log_rates=rates,
-        log_reaches=kernel.log_reaches + shift,
+        smoothness=(*kernel.smoothness[:term], smoothness, *kernel.smoothness[term + 1 :]),
+        log_rates=kernel.log_rates + shifts[:, None],
+        log_reaches=kernel.log_reaches + shifts[0],
     )
 
 
@@ -82,7 +82,7 @@ def with_directions(tuned: Tuned) -> Kernel:
     kernel, u = tuned.kernel, tuned.kernel.inputs(tuned.problem.x)
     variances, axes = np.linalg.eigh(np.cov(u.T))
     present = variances > 1e-12 * variances[-1]
-    lengths = (np.maximum(variances[present], 1e-8 * variances[-1]) / variances[-1]) ** WHITEN
+    lengths = np.sqrt(np.maximum(variances[present] / variances[-1], 1e-8))
     frame = axes[:, present] / lengths
     moments = np.zeros((len(frame), len(frame)))
     for part in tuned.factored:
@@ -104,7 +104,8 @@ def with_directions(tuned: Tuned) -> Kernel:
 
 def with_detail(tuned: Tuned) -> Kernel:
     """A second, short and rough term, for structure in what the first one takes for noise."""
-    kernel, smoothness = tuned.kernel, 1.5
+    kernel = tuned.kernel
+    smoothness = 1.5 if kernel.smoothness[0] <= 2.5 else 2.5
     rates = initial_rates(kernel.inputs(tuned.problem.x), smoothness) + 1
     return attrs.evolve(
         kernel,
@@ -115,11 +116,18 @@ def with_detail(tuned: Tuned) -> Kernel:
     )
 
 
-def outlier_slack(residuals: Array, variances: Array) -> Array:
-    """(n,): the further noise that would make each row's held-out residual an ordinary one."""
-    surprise = np.sum(residuals**2, axis=1) / variances
-    slack: Array = np.maximum(surprise / max(surprise.mean(), 1e-300) - OUTLYING, 0) * variances
-    return slack
+def with_outliers(tuned: Tuned, limit: float) -> Problem:
+    """Further noise for each row whose squared held-out residual is `limit` times the expected."""
+    (residuals, variances), problem = tuned.held_out, tuned.problem
+    squares = np.sum(residuals**2, axis=1)
+    squares /= max(np.mean(squares / variances), 1e-300)
+    return attrs.evolve(problem, slack=squares * (squares > limit * (variances - problem.slack)))
 
 
-WHITEN = 0.5
+def are_stray(problem: Problem, kernel: Kernel) -> bool:
+    """Bad runs are few or scattered. Many loosened rows side by side mark a jump."""
+    u, loosened = kernel.inputs(problem.x), np.flatnonzero(problem.slack)
+    squares = kernel.squares(u[loosened], kernel.columns(u)[0], 0)
+    squares[np.arange(len(loosened)), loosened] = np.inf
+    paired = np.count_nonzero(problem.slack[squares.argmin(axis=1)])
+    return len(loosened) > 0 and paired < PAIRED * len(u)

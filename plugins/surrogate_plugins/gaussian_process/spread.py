@@ -64,15 +64,17 @@ class Neighbours:
         kernel, count = self.kernel, max(min(NEAREST, len(self.centres) - 1), 1)
         nearest, deviations = np.empty((len(u), count), np.intp), np.empty(len(u))
         noise = kernel.noise(np.ones(1))[0]
+        tie_breaks = np.linspace(1, 1 + 1e-3, len(self.centres))  # or rounding decides, on a grid
         for part in strips(len(u), max(len(self.centres) // 4, count**2)):
             squares = kernel.squares(u[part], self._columns, 0)
+            squares *= tie_breaks
             if runs is not None:
                 squares[runs[part, None] == own_runs] = np.inf
             nearest[part] = np.argpartition(squares, count - 1, axis=1)[:, :count]
             points = np.concatenate([self.centres[nearest[part]], u[part, None]], axis=1)
             joint = kernel.covariance(points, points)
             diagonal = np.einsum("nii->ni", joint)
-            diagonal[...] = kernel.variance(points) * (1 + 1e-11) + noise
+            diagonal[...] = kernel.variance(points) * (1 + 1e-10) + noise
             diagonal[:, :-1] += 1e9 * np.isinf(np.take_along_axis(squares, nearest[part], axis=1))
             weights = np.linalg.solve(joint[:, :-1, :-1], joint[:, :-1, -1:])[..., 0]
             variances = diagonal[:, -1] - np.vecdot(weights, joint[:, -1, :-1])

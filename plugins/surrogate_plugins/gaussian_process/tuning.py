@@ -19,6 +19,7 @@ from surrogate_plugins.gaussian_process.priors import HIGHEST, Prior
 from surrogate_plugins.gaussian_process.problem import Problem
 
 PROBES = 2
+LUCK = 2.0
 MOST_EVIDENCE = 4.0  # outputs of one solver are never independent: they count as this many at most
 TOLERANCE = 1e-3  # of the log likelihood, per row
 
@@ -60,6 +61,15 @@ class Tuned:
         """The loss to expect on new rows, as in Akaike's criterion with its small-sample term."""
         rows = len(self.problem)
         return self.loss + self.freedom * rows / max(rows - self.freedom - 1, 1)
+
+    @property
+    def beats_noise(self) -> bool:
+        """Is it clearly likelier than a constant with independent errors?"""
+        y, weights = self.problem.y, self.problem.weights
+        squares = max(float(weights @ np.vecdot(y, y)), 1e-300)
+        white = (len(y) * math.log(squares) - np.log(weights).sum()) / 2
+        # Only the likeliest of many kernels gets here, and some fit noise by luck.
+        return bool(self.score + (LUCK + self.freedom / 2) * min(len(y) / 30, 1) < white)
 
     @cached_property
     def held_out(self) -> tuple[Array, Array]:
@@ -106,6 +116,9 @@ def tune(
     scale = prior.reach(best.kernel)
     data, belief = (m * np.outer(scale, scale) for m in (information, prior.precision))
     freedom = np.trace(np.linalg.solve(data + belief + 1e-6 * np.eye(len(data)), data))
+    if not kernel.can_turn and kernel.directions.size:  # these were fitted too, if not here
+        shares = np.exp(2 * (best.kernel.log_reaches - best.kernel.log_reaches.max()))
+        freedom += len(kernel.directions) * shares.sum() ** 2 / (shares @ shares)
     along_bends = prior.unpack(information.diagonal() * evidence, best.kernel).bends
     return attrs.evolve(best, freedom=max(float(freedom), 0) / evidence, information=along_bends)
 
