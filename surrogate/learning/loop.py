@@ -46,7 +46,7 @@ def learn(
             distribution: as a list, an array (d, 2), or a dict by name.
         budget: The most runs to make. Failed ones count, and so do those in the checkpoint.
         checkpoint: A file that keeps each run as soon as it ends. The same call resumes from it.
-        tolerance: Stop once the validated RMS error is this share of the outputs' spread.
+        tolerance: Stop once the RMS error on random inputs is this share of the outputs' spread.
         runs: Those that you have already, as `(X, Y)` or another model's `runs_`. They do not
             count toward the budget.
         timeout: Seconds after which a run is killed, and counts as failed.
@@ -76,12 +76,12 @@ def learn(
         study = _Study(store, given, dispatcher, planner)
         try:
             with reporting(callback, len(store.ended), budget) as report:
-                model = study.pursue(budget, tolerance, report)
+                model, met = study.pursue(budget, tolerance, report)
         except BaseException as error:
             dispatcher.close()
             vars(error).setdefault("runs", study.runs())
             raise
-    _warn_of_shortfalls(model, tolerance)
+    _warn_of_shortfalls(model, None if met else tolerance)
     return model
 
 
@@ -102,7 +102,9 @@ class _Study:
 
     def pursue(
         self, budget: int, tolerance: float | None, report: Callable[[Run], object]
-    ) -> "Surrogate":
+    ) -> tuple["Surrogate", bool]:
+        """The model, and whether it meets the tolerance."""
+
         def record(run: Run) -> None:
             self.store.add(run)
             self.new.append(run)
@@ -110,19 +112,20 @@ class _Study:
 
         while (left := budget - len(self.store.ended)) > 0:
             if tolerance is not None and (model := self._good_enough(tolerance)):
-                return model
+                return model, True
             self.dispatcher.run(self._next_batch(left), record)
             self._stop_if_broken(budget)
         if not (runs := self.runs()).succeeded:
             raise ValueError(f"No run has succeeded within budget={budget}. Raise the budget.")
-        return self.planner.fit(runs)
+        model = self.planner.fit(runs)
+        return model, tolerance is not None and self.planner.meets(model, tolerance)
 
     def _good_enough(self, tolerance: float) -> "Surrogate | None":
         runs = self.runs()
         if not self.planner.can_judge(runs):
             return None
         model = self.planner.fit(runs)
-        return model if model.emulator.validation.relative <= tolerance else None
+        return model if self.planner.meets(model, tolerance) else None
 
     def _next_batch(self, most: int) -> Batch:
         capacity = self.dispatcher.capacity()
@@ -166,7 +169,7 @@ def _check_limits(budget: Any, tolerance: Any, timeout: Any) -> None:
             raise ValueError(f"Got {name}={value!r}. Give a positive number, or None.")
 
 
-def _warn_of_shortfalls(model: "Surrogate", tolerance: float | None) -> None:
+def _warn_of_shortfalls(model: "Surrogate", missed: float | None) -> None:
     runs: Runs = model.runs_
     if failed := [run for run in runs.failed if run.number is not None]:
         message = (
@@ -174,9 +177,9 @@ def _warn_of_shortfalls(model: "Surrogate", tolerance: float | None) -> None:
             f"did. The first was run {failed[0].number}: {failed[0].reason}"
         )
         warnings.warn(message, SurrogateWarning, stacklevel=3)
-    if tolerance is not None and (error := model.emulator.validation.relative) > tolerance:
+    if missed is not None:
         message = (
-            f"The budget ran out at a validated error of {error:.3g}, above the tolerance of "
-            f"{tolerance:g}. Raise the budget to go on."
+            f"The budget ran out before the tolerance of {missed:g} was confirmed. The validated "
+            f"error is {model.emulator.validation.relative:.3g}. Raise the budget to go on."
         )
         warnings.warn(message, SurrogateWarning, stacklevel=3)

@@ -17,6 +17,7 @@ from surrogate.learning.bounds import Bounds
 from surrogate.learning.runs import Runs
 from surrogate.regression import Surrogate
 
+LEAST_HELD_BACK = 16
 GUIDE_OUTPUTS = 32
 GUIDE_RUNS = 4  # the fewest that can tell anything about each other
 
@@ -51,17 +52,41 @@ class Planner:
         return self.bounds.from_unit(points)
 
     def can_judge(self, runs: Runs) -> bool:
-        """Whether there are enough runs to believe their validated error."""
-        return len(runs.succeeded) >= sampling.start_size(len(self.bounds))
+        """Whether there are enough runs to believe `meets`."""
+        return len(runs.succeeded) >= sampling.start_size(len(self.bounds)) + LEAST_HELD_BACK
+
+    def meets(self, model: Surrogate, tolerance: float) -> bool:
+        """Whether the RMS error on random inputs is within this share of the outputs' spread.
+
+        The validated error flatters a model that was tuned on few runs, and a test after every
+        batch would stop at its luckiest value. So a model that has never seen the latest runs
+        must also predict those well enough.
+        """
+        runs, emulator = model.runs_, model.emulator
+        count = len(runs.succeeded)
+        z, shares = emulator.outputs.encode(emulator.outputs.flatten(runs.Y)), self._shares(runs)
+        variance = np.average(np.sum((z - shares @ z) ** 2, axis=1), weights=shares)
+        if emulator.validation.relative**2 > tolerance**2 * variance or count < 2:
+            return False
+        kept = count - min(max(LEAST_HELD_BACK, count // 5), count // 2)
+        earlier = self.fit(Runs.of(runs.succeeded[:kept], runs.input_names))
+        predicted = emulator.outputs.flatten(earlier.predict(runs.X[kept:]))
+        squares = np.sum((z[kept:] - emulator.outputs.encode(predicted)) ** 2, axis=1)
+        return bool(np.average(squares, weights=shares[kept:]) <= tolerance**2 * variance)
 
     def fit(self, runs: Runs) -> Surrogate:
         X, Y = _named(runs.X, self.bounds.names), _named(runs.Y, _column_names(runs))
         model: Surrogate = clone(self.template).set_params(groups=self._groups(runs))
-        points, solved = self._in_unit_cube(runs)
-        volumes = sampling.volumes(points, np.random.default_rng(self.seed))
-        model.fit(X, Y, importance=volumes[solved])
+        model.fit(X, Y, importance=self._shares(runs))
         model.runs_ = runs
         return model
+
+    def _shares(self, runs: Runs) -> Array:
+        """For each run that succeeded, its share of the inputs for which the solver does."""
+        points, solved = self._in_unit_cube(runs)
+        volumes = sampling.volumes(points, np.random.default_rng(self.seed))[solved]
+        shares: Array = volumes / volumes.sum()
+        return shares
 
     def _fill_space(self, runs: Runs, count: int) -> Array:
         """The first points of one fixed Sobol sequence that have not been run."""

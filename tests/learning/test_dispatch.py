@@ -72,6 +72,17 @@ def test_a_solver_that_cannot_travel_is_refused(quick_learn):
         quick_learn(lambda x: lock.locked(), SQUARE, 5, n_jobs=2)
 
 
+def test_a_run_that_crashes_dask_workers_fails_alone(quick_learn):
+    distributed, dask = pytest.importorskip("distributed"), pytest.importorskip("dask")
+    options = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": None}
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 1}),
+        distributed.Client(host="127.0.0.1", silence_logs=50, **options),
+    ):
+        runs = quick_learn(lambda x: x[0] if x[0] < 0.75 else os._exit(1), SQUARE, 4).runs_
+    assert [run.x[0] >= 0.75 and "crashed" in run.reason for run in runs.failed] == [True]
+
+
 def test_runs_go_to_the_workers_of_a_dask_client(quick_learn, tmp_path):
     distributed = pytest.importorskip("distributed")
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}

@@ -88,3 +88,10 @@ def test_the_metric_finds_the_direction_that_matters():
 def test_volumes_undo_a_biased_sample():
     x = qmc.Sobol(2, rng=0).random(512) ** 2
     np.testing.assert_allclose(volumes(x, np.random.default_rng(0)) @ x, 0.5, atol=0.02)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_tolerance_holds_on_random_inputs_at_a_jump(seed):
+    model = learn(jump, SQUARE, 400, tolerance=0.2, surrogate="tree", random_state=seed)
+    assert len(model.runs_) < 400
+    assert rmse(model, jump) < 1.1 * 0.2 * jump(RANDOM).std()
