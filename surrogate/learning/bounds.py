@@ -49,7 +49,7 @@ class Bounds:
         return np.column_stack([a.value(u) for a, u in zip(self.axes, points.T, strict=True)])
 
     def to_unit(self, X: Array) -> Array:
-        """The inverse. Rows that are out of bounds end up on the cube's faces or beyond."""
+        """The inverse. Rows that are out of bounds end up outside the cube."""
         return np.column_stack([a.level(x) for a, x in zip(self.axes, X.T, strict=True)])
 
     def quantiles(self) -> Array:
@@ -63,8 +63,9 @@ def _sized(entries: Any) -> Any:
 
 def _axis(what: str, entry: Any) -> Axis:
     if inverse := getattr(entry, "ppf", getattr(entry, "icdf", None)):
-        axis = Axis(lambda u: inverse(np.clip(u, TAIL, 1 - TAIL)), entry.cdf)
-        if not np.allclose(axis.level(axis.value(LEVELS)), LEVELS, atol=2 * TAIL):
+        core = 1 - 2 * TAIL
+        axis = Axis(lambda u: inverse(TAIL + core * u), lambda x: (entry.cdf(x) - TAIL) / core)
+        if not np.allclose(axis.level(axis.value(LEVELS)), LEVELS, atol=TAIL):
             raise ValueError(f"The distribution of {what} is discrete or invalid. Give {FORMS}.")
         return axis
     try:

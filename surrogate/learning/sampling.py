@@ -79,6 +79,7 @@ class _Refining:
         self._power = min(x.shape[1], MOST_DIMENSIONS)
         self._errors = np.append(guide.expected_errors(scattered), errors)
         self._errors *= _safety(x, solved, self._points)
+        self._errors *= np.all(np.abs(self._points - 0.5) <= 0.5, axis=1)  # given runs may stray
         wide_gap = np.quantile(self._gaps[: len(scattered)], 0.95)
         typical = np.median(guide.errors_around(scattered, 1)) * wide_gap**self._power
         self._least_gain = STANDS_OUT * typical

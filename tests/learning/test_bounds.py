@@ -19,7 +19,7 @@ LEVELS = np.linspace(0.01, 0.99, 7)
 def test_the_unit_cube_holds_quantiles(entry, oracle):
     bounds = Bounds.of([entry])
     values = bounds.from_unit(LEVELS[:, None])
-    np.testing.assert_allclose(values[:, 0], oracle.ppf(LEVELS))
+    np.testing.assert_allclose(values[:, 0], oracle.ppf(LEVELS), rtol=5e-3)
     np.testing.assert_allclose(bounds.to_unit(values)[:, 0], LEVELS)
 
 

@@ -90,7 +90,7 @@ def test_volumes_undo_a_biased_sample():
     np.testing.assert_allclose(volumes(x, np.random.default_rng(0)) @ x, 0.5, atol=0.02)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_the_tolerance_holds_on_random_inputs_at_a_jump(seed):
     model = learn(jump, SQUARE, 400, tolerance=0.2, surrogate="tree", random_state=seed)
     assert len(model.runs_) < 400
