@@ -21,6 +21,7 @@ from surrogate.storage import hdf5
 from surrogate.storage.flatten import stored_as
 from surrogate.validation import Validation
 
+FEW_OUTPUTS = 32  # are decoded batch by batch, and more in one product on BLAS's own threads
 OUTSIDE_GROWTH = 4.0  # of an interval, per width of the box
 
 
@@ -127,7 +128,10 @@ class Emulator:
             raise ValueError("its model does not fit its outputs")
 
     def _predict_table(self, table: Array, n_jobs: int | None) -> NDArray[Any]:
-        return self.outputs.restore(self.outputs.decode(self.evaluate(table, n_jobs)))
+        predict, decode = self.model.predict, self.outputs.decode
+        if self.outputs.affine.shape[1] <= FEW_OUTPUTS:
+            return self.outputs.restore(self._batched(lambda x: decode(predict(x)), table, n_jobs))
+        return self.outputs.restore(decode(self._batched(predict, table, n_jobs)))
 
     def _batched(self, function: Callable[[Array], Array], table: Array, jobs: int | None) -> Array:
         encode = self.inputs.encode

@@ -7,12 +7,13 @@ results the same to the last bit for any number of jobs.
 import os
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from numbers import Integral
-from typing import Any, TypeVar, final
+from typing import Any, Generic, TypeVar, final
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -88,6 +89,34 @@ def call_serially(function: Callable[..., Result], *arguments: Any) -> Result:
 
 
 @final
+class _Tasks(Generic[Item, Result]):
+    """The items of one map, for any thread to take. An error drops those that still wait."""
+
+    def __init__(self, function: Callable[[Item], Result], items: list[Item]) -> None:
+        self.waiting = deque(enumerate(items))
+        self._function = function
+        self._results: dict[int, Result] = {}
+        self._errors: dict[int, Exception] = {}
+
+    def run_next(self) -> None:
+        try:
+            number, item = self.waiting.popleft()
+        except IndexError:  # another thread was quicker
+            return
+        try:
+            self._results[number] = self._function(item)
+        except Exception as error:
+            self._errors[number] = error
+            self.waiting.clear()
+
+    def results(self) -> list[Result]:
+        """In order; or the error that one thread alone would have met."""
+        if self._errors:
+            raise self._errors[min(self._errors)]
+        return [self._results[number] for number in range(len(self._results))]
+
+
+@final
 class Executor:
     """Shares `jobs` cores between all the maps of one fit, however they are nested."""
 
@@ -95,28 +124,43 @@ class Executor:
         self.jobs = jobs
         self._idle_cores = threading.Semaphore(jobs - 1)
         self._interrupted = False
+        self._threads = ThreadPoolExecutor(sys.maxsize)  # starts one only if none is idle
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """Apply in threads, and keep the order."""
-        items = list(items)
+        """Apply in this thread, with help from each core that is or falls idle. Keep the order."""
         if self._interrupted:
             raise KeyboardInterrupt
-        if self.jobs == 1 or len(items) < 2:
+        if len(items := list(items)) < 2 or self.jobs == 1:
             return [function(item) for item in items]
+        tasks = _Tasks(function, items)
+        helpers: list[Future[None]] = []
+        with serial_blas():
+            try:
+                while tasks.waiting:
+                    while len(tasks.waiting) > 1 and self._idle_cores.acquire(blocking=False):
+                        helpers.append(self._threads.submit(self._help, tasks))
+                    tasks.run_next()
+                self._lend_core_until(helpers)
+            except BaseException:
+                self._interrupted = True  # the other threads stop at their next map
+                tasks.waiting.clear()
+                wait(helpers)
+                raise
+        for helper in helpers:
+            helper.result()
+        return tasks.results()
 
-        def run(item: Item) -> Result:
-            with self._idle_cores:
-                return function(item)
-
-        self._idle_cores.release()  # the caller only waits
+    def _help(self, tasks: _Tasks[Any, Any]) -> None:
         try:
-            with serial_blas(), ThreadPoolExecutor(min(self.jobs, len(items))) as pool:
-                try:
-                    return list(pool.map(run, items))
-                except KeyboardInterrupt:
-                    self._interrupted = True  # the other threads stop at their next map
-                    raise
+            while tasks.waiting:
+                tasks.run_next()
         finally:
+            self._idle_cores.release()
+
+    def _lend_core_until(self, helpers: list[Future[None]]) -> None:
+        if not all(helper.done() for helper in helpers):
+            self._idle_cores.release()
+            wait(helpers)
             self._idle_cores.acquire()
 
     def distribute(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

@@ -107,6 +107,38 @@ def test_an_error_in_a_thread_reaches_the_caller_and_frees_its_core():
     assert sorted(executor.map(lambda _: pair.wait(), range(2))) == [0, 1]
 
 
+def test_a_core_that_falls_idle_joins_a_nested_map():
+    executor, threads, begun = Executor(2), set(), threading.Barrier(2, timeout=60)
+
+    def leaf(_):
+        threads.add(threading.get_ident())
+        time.sleep(0.01 if len(threads) < 2 else 0)
+
+    def branch(count):
+        begun.wait()
+        executor.map(leaf, range(count))
+
+    executor.map(branch, [0, 3000])
+    assert len(threads) > 1
+
+
+def test_an_interrupt_stops_the_other_threads():
+    executor, begun = Executor(2), threading.Barrier(2, timeout=60)
+    ended, caller = [], threading.current_thread()
+
+    def work(_):
+        begun.wait()
+        if threading.current_thread() is caller:
+            raise KeyboardInterrupt
+        for _ in range(30_000):
+            executor.map(time.sleep, [0.001])
+        ended.append(True)
+
+    with pytest.raises(KeyboardInterrupt):
+        executor.map(work, range(2))
+    assert not ended
+
+
 def test_blas_gets_its_threads_back():
     def threads():
         return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
