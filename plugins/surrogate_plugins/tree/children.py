@@ -7,6 +7,8 @@ import numpy as np
 
 from surrogate import Array, Fit, Mask, Samples
 
+SURELY = 2.0  # standard errors: an advantage that is not that of a few lucky rows
+
 
 @final
 @attrs.frozen(eq=False)
@@ -96,10 +98,10 @@ def merit(squared_errors: Array, samples: Samples, kind: Fit) -> float:
     return float(np.sqrt(mean_square) * (shares @ np.sqrt(squared_errors)))
 
 
-def surely_lower(squared_errors: Array, others: Array, samples: Samples) -> bool:
-    """Whether the mean error is lower by two standard errors, and so not by a few lucky rows.
+def advantage(squared_errors: Array, others: Array, samples: Samples) -> float:
+    """By how many standard errors the mean error is lower than the others'.
 
     It is the mean error, not the squared one, so that an average across a jump does not win.
     """
     gains = samples.weights * (np.sqrt(others) - np.sqrt(squared_errors))
-    return bool(gains.sum() > 2 * np.linalg.norm(gains - gains.mean()))
+    return float(gains.sum()) / (float(np.linalg.norm(gains - gains.mean())) + 1e-100)

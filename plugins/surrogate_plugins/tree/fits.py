@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from surrogate import Array, Context, Fit, Gate, LocalModel, Samples
-from surrogate_plugins.tree.children import Child, routed_errors, share_of, surely_lower
+from surrogate_plugins.tree.children import SURELY, Child, advantage, routed_errors, share_of
 from surrogate_plugins.tree.model import Fork, Leaf, SplitRecord, Tree, ramp
 
 LEAST_LEVEL = 1e-10
@@ -82,12 +82,13 @@ def join(
         return below + ramp(z, reach)[:, None] * gap
 
     def squares(reach: float) -> Array:
-        return np.square(residuals(reach)).sum(axis=1)
+        total: Array = np.square(residuals(reach)).sum(axis=1)
+        return total
 
     reach = 0.0
     if may_blend:
         reach = min(reaches, key=lambda each: float(samples.weights @ squares(each)))
-        if not (blend or surely_lower(squares(reach), squares(0.0), samples)):
+        if not blend and advantage(squares(reach), squares(0.0), samples) <= SURELY:
             reach = 0.0
 
     spreads = children[0].spread(samples, ~is_high), children[1].spread(samples, is_high)

@@ -16,6 +16,7 @@ from surrogate import (
     as_classifier,
     as_local_model,
     at_least,
+    create,
     one_of,
 )
 from surrogate_plugins.tree.fits import fit_leaf
@@ -44,7 +45,7 @@ class TreeRefiner(Refiner[Node]):
 
     Attributes:
         local_model: What each leaf holds: any local model or refiner.
-        classifier: What each gate is fitted by.
+        classifier: What each gate is fitted by. By default an RVM on linear and Gaussian bases.
         max_depth: The root is at depth 1.
         max_leaves: With a limit, leaves are split strictly one by one, the worst first.
         tolerance: A leaf stays whole once its held-out RMS error is this share of the outputs'
@@ -61,7 +62,9 @@ class TreeRefiner(Refiner[Node]):
     """
 
     local_model: LocalModel = attrs.field(default="ppca", converter=as_local_model)  # type: ignore[assignment]
-    classifier: Classifier = attrs.field(default="rvm", converter=as_classifier)  # type: ignore[assignment]
+    classifier: Classifier = attrs.field(
+        factory=lambda: create("rvm", basis=("linear", "gaussian")), converter=as_classifier
+    )
     max_depth: int = attrs.field(
         default=8, validator=[at_least(1, whole=True), attrs.validators.le(DEEPEST)]
     )
@@ -86,7 +89,7 @@ class TreeRefiner(Refiner[Node]):
         return Splitter(self).bud(fit, depth=1)
 
     def step(self, state: Node, samples: Samples, context: Context) -> Node | None:
-        """Split the open leaves, the worst first. What is split never depends on the cores."""
+        """Split the open leaves, or just the worst. What is split never depends on the cores."""
         if projects := next(buds(state)).fit.losses is not None:
             samples = samples.take(slice(None))  # a projection has enough in the rows in memory
         sites = sorted(open_sites(state, samples), key=lambda site: -site.total_error)

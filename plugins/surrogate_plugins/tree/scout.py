@@ -18,7 +18,9 @@ SPARE_MODES = 4
 CENTERS = 96
 GRADIENT_ROWS = 64
 GRADIENT_ENTRIES = 2_000_000
-SKETCH_GAIN = 0.3  # two sketches have twice the functions of one, so a little gain is no news
+# Two sketches have twice the functions of one, so a little gain is no news. If they still trail
+# the local model, only a large one is.
+SKETCH_GAINS = (0.3, 0.65)
 OUTCLASSED = 30.0  # no model beats the sketch by this factor where there is a jump
 HOT_ROWS = 0.1  # Gaussian noise has 44% of its energy in this share of the rows
 HOT_ENERGY = 0.5
@@ -74,7 +76,9 @@ def scouts(model: LocalModel, samples: Samples, fit: Fit, context: Context) -> I
     # Errors that are everywhere alike are noise, unless a jump is smeared over all the rows.
     steps = flexible.steps(narrowed)
     if _concentrated(errors * rows.weights) or separation(steps, rows.weights) > TWO_LEVELS:
-        yield attrs.evolve(sketch, missed=steps, least_gain=SKETCH_GAIN)
+        to_draw_level = 1 - merit(errors, rows, fit) / (sketch.error or 1)
+        gain = float(np.clip(to_draw_level, *SKETCH_GAINS))
+        yield attrs.evolve(sketch, missed=steps, least_gain=gain)
     if error > 2 * sketch_error:
         yield Scout.of(attrs.evolve(flexible, centers=0), narrowed, context)
 

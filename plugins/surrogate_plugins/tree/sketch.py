@@ -5,9 +5,10 @@ from typing import final
 import attrs
 import numpy as np
 
-from surrogate import Array, Context, Features, Fit, LocalModel, Model, Samples
+from surrogate import Array, Context, Features, Fit, Indices, LocalModel, Model, Samples
 
 RIDGE = 1e-7  # of a function's mean square
+MOST_INPUTS = 32
 TREND_CENTERS = 40
 TREND_RIDGE = 1e-5
 NEIGHBOURS = 4
@@ -17,20 +18,26 @@ REWEIGHTINGS = 8
 @final
 @attrs.frozen(eq=False)
 class Cubics(Features):
-    """1, u and |u - center|³, with u = (x - mean) scale."""
+    """1, u and |u - center|³, with u = (x[columns] - mean) scale."""
 
+    columns: Indices  # (d,): the most relevant inputs
     mean: Array  # (d,)
     scale: Array  # (d,)
     centers: Array  # (k, d), in units of u
 
     @classmethod
     def over(cls, x: Array, relevance: Array, count: int) -> "Cubics":
-        mean = x.mean(axis=0)
-        scale = relevance / (np.linalg.norm(x.std(axis=0) * relevance) or 1)
-        return cls(mean, scale, (x[np.linspace(0, len(x) - 1, count).astype(int)] - mean) * scale)
+        columns = np.argsort(-relevance, kind="stable")[:MOST_INPUTS]
+        x, relevance = x[:, columns], relevance[columns]
+        mean, scale = x.mean(axis=0), relevance / (np.linalg.norm(x.std(axis=0) * relevance) or 1)
+        centers = x[np.linspace(0, len(x) - 1, count).astype(int)]
+        return cls(columns, mean, scale, (centers - mean) * scale)
+
+    def scaled(self, x: Array) -> Array:
+        return (x[:, self.columns] - self.mean) * self.scale
 
     def __call__(self, x: Array) -> Array:
-        u, centers = (x - self.mean) * self.scale, self.centers
+        u, centers = self.scaled(x), self.centers
         squares = np.sum(u**2, axis=1)[:, None] + np.sum(centers**2, axis=1) - 2 * u @ centers.T
         np.maximum(squares, 0, out=squares)
         return np.column_stack([np.ones(len(u)), u, squares * np.sqrt(squares)])
@@ -72,7 +79,7 @@ class Sketch(LocalModel):
         from scipy.spatial import KDTree
 
         features = Cubics.over(samples.x, self.relevance, min(TREND_CENTERS, len(samples) // 4))
-        u, design = samples.x * features.scale, features(samples.x)
+        u, design = features.scaled(samples.x), features(samples.x)
         count = min(NEIGHBOURS, len(u) - 1)
         others = KDTree(u).query(u, range(2, count + 2))[1]
         runs = (design[others] - design[:, None]).reshape(len(u) * count, -1)

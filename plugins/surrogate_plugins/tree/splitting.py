@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from surrogate import Array, Classifier, Context, Fit
-from surrogate_plugins.tree.children import Child, Children, merit, surely_lower
+from surrogate_plugins.tree.children import SURELY, Child, Children, advantage, merit, routed_errors
 from surrogate_plugins.tree.cut import Cut
 from surrogate_plugins.tree.em import Mixture, Trial, belonging
 from surrogate_plugins.tree.fits import Split, fit_leaf, join, part
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 LEAST_WEIGHT = 0.03  # a row from the other side must weigh this much to be shared
 PREDICTING_ROWS = 10
+EVIDENT_GAIN = 0.99  # with a perfect gate. That proves a jump, whatever the real gate's luck
 
 
 @final
@@ -84,6 +85,8 @@ class Splitter:
         children = self._children(site, trial, np.array([~sides, sides]) * 1.0, context)
         errors = np.array([child.squared_errors(samples) for child in children])
         corrected = belonging(sides, errors, samples)
+        if _gain(np.where(corrected, errors[1], errors[0]), site) <= rules.min_gain:
+            return None  # not even with a perfect gate
         shares = np.array([~corrected, corrected]) * 1.0
         if (corrected != sides).any() and shares.sum(axis=1).min() >= self._min_rows(fit):
             sides, children = corrected, self._children(site, trial, shares, context.child("again"))
@@ -94,9 +97,11 @@ class Splitter:
         split = contest(gates, samples, sides, trial.gate, context.child("gates"))
         branch = self._branch(site, trial, split, children)
         joined = join(split, children[0].fit, children[1].fit, branch.record, samples, rules.blend)
-        before, after = fit.squared_errors(), joined.squared_errors()
-        pays = merit(after, samples, fit) < (1 - rules.min_gain) * merit(before, samples, fit)
-        return branch if pays and surely_lower(after, before, samples) else None
+        routed = joined.squared_errors()
+        lead = advantage(routed, fit.squared_errors(), samples)
+        if _gain(routed_errors(children, sides, samples), site) > EVIDENT_GAIN:
+            return branch if lead > 0 else None
+        return branch if lead > SURELY and _gain(routed, site) > rules.min_gain else None
 
     def _children(self, site: Site, trial: Trial, shares: Array, context: Context) -> Children:
         predicts = site.bud.fit.losses is None
@@ -116,3 +121,11 @@ class Splitter:
     def _min_rows(self, fit: Fit) -> int:
         usual = PREDICTING_ROWS if fit.losses is None else rank_of(fit.model) + 2
         return self.rules.min_rows or usual
+
+
+def _gain(squared_errors: Array, site: Site) -> float:
+    """The share of the bud's error that is gone."""
+    samples, fit = site.samples, site.bud.fit
+    return 1 - merit(squared_errors, samples, fit) / (
+        merit(fit.squared_errors(), samples, fit) or 1e-300
+    )

@@ -142,13 +142,35 @@ def test_a_leaf_without_a_basis_stands_for_the_whole_space(arc, lines, planes):
     np.testing.assert_array_equal(mixed.locate(rows.x), fork.gate.log_odds(rows.x) > 0)
 
 
-def test_intervals_cover_beside_a_jump():
+def test_intervals_cover_and_each_leaf_has_its_own_level():
     rng = np.random.default_rng(0)
     x = rng.random((4600, 2))
     y = jump(x) + np.where(in_disc(x), 0.002, 0.03) * rng.normal(size=len(x))
     model = Surrogate(create("tree", max_depth=2), n_jobs=1).fit(x[:600], y[:600])
     low, high = model.predict_interval(x[600:])
-    covered, quiet = (low <= y[600:]) & (y[600:] <= high), in_disc(x[600:])
-    assert covered[quiet].mean() > 0.85
-    assert covered[~quiet].mean() > 0.85
-    assert np.median((high - low)[quiet]) < np.median((high - low)[~quiet]) / 5
+    assert 0.86 < np.mean((low <= y[600:]) & (y[600:] <= high)) < 0.94
+    spread, quiet = model.fitted_.spread(x[600:]), in_disc(x[600:])
+    assert np.median(spread[~quiet]) / np.median(spread[quiet]) == pytest.approx(15, rel=0.25)
+
+
+def test_rows_beyond_memory_reach_their_own_leaf_in_its_own_box(planes):
+    def step(x):
+        return x[:, 0] + 3 * (x[:, 1] > 0.6)
+
+    class Rest:
+        def total(self, function, context):
+            return function(draw(step, 5000, seed=1))
+
+    class Streaming(LocalModel):
+        def fit(self, samples, context):
+            sums = samples.reduce(lambda r: np.array([len(r), r.y.sum(), r.x[:, 1].sum()]), context)
+            seen.append((sums[0], *sums[1:] / sums[0]))
+            return planes.fit(samples, context)
+
+    seen = []
+    rows = attrs.evolve(draw(step, 300), overflow=Rest())
+    TreeRefiner(Streaming(), max_depth=2).fit(rows, Context())
+    root, *sides = np.array(seen)
+    assert root[0] == sides[0][0] + sides[1][0] == 5300
+    np.testing.assert_allclose(sorted(side[1] for side in sides), [0.5, 3.5], atol=0.1)
+    np.testing.assert_allclose([side[2] for side in sides], 0.5, atol=0.03)
