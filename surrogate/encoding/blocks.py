@@ -14,7 +14,7 @@ from surrogate.arrays import Indices
 from surrogate.executor import Executor, call_serially
 
 Result = TypeVar("Result")
-CACHED_VALUES = 1 << 15
+CACHED_VALUES = 1 << 17  # with fewer, threads only wait for each other to hand over the GIL
 BLOCK_VALUES = 1 << 20
 READ_VALUES = 1 << 23
 

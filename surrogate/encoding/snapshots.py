@@ -110,5 +110,5 @@ def _apply(
         columns = slice(depth * (first + part.start), depth * (first + part.stop))
         return function(columns, read_snapshots(values[places, part], rows, columns.start))
 
-    step = max(4 * blocks.CACHED_VALUES // len(rows), len(rows) // 2)
+    step = max(blocks.CACHED_VALUES // len(rows), len(rows) // 2)
     return reduce(combine, map(on, blocks.ranges(values.shape[1], step)))
