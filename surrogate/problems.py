@@ -30,7 +30,8 @@ def kraichnan_orszag(x: Array) -> Array:
 
     initial = np.concatenate([np.ones(len(x)), 0.08 * x[:, 0] - 0.04, np.ones(len(x))])
     solution = solve_ivp(rates, (0, 1), initial, "DOP853", t_eval=[1], rtol=1e-10, atol=1e-12)
-    return np.ascontiguousarray(solution.y.reshape(3, -1).T)
+    final_state: Array = solution.y.reshape(3, -1).T.copy()
+    return final_state
 
 
 @final

@@ -73,10 +73,10 @@ class Propagation:
 
 def sobol(emulator: Emulator, inputs: Any = None, seed: int = 0, n_jobs: int | None = -1) -> Sobol:
     """Saltelli's (2010) estimator of first-order indices, and Jansen's of total ones."""
-    if emulator.validation.correlation > STRONG_CORRELATION:
+    if (correlation := emulator.validation.correlation) > STRONG_CORRELATION:
         warnings.warn(
-            f"Training inputs are strongly correlated (up to {emulator.validation.correlation:.2f})."
-            " Sobol indices vary them independently, so they rest on regions without data.",
+            f"Training inputs are strongly correlated (up to {correlation:.2f}). "
+            "Sobol indices vary them independently, so they rest on regions without data.",
             SurrogateWarning,
             stacklevel=3,
         )
@@ -104,7 +104,8 @@ def sobol(emulator: Emulator, inputs: Any = None, seed: int = 0, n_jobs: int | N
     first = np.clip(first, 0, total)
 
     def shares(parts: Array, whole: Any) -> Array:
-        return np.minimum(np.divide(parts, whole, out=np.zeros_like(parts), where=whole > 0), 1)
+        ratios: Array = np.divide(parts, whole, out=np.zeros_like(parts), where=whole > 0)
+        return np.minimum(ratios, 1)
 
     overall = [shares(parts.sum(axis=0), variance.sum()) for parts in (first, total)]
     each = [shares(p, variance[:, None]).reshape(*outputs.shape, width) for p in (first, total)]
@@ -119,7 +120,8 @@ def propagate(
     if hasattr(inputs, "shape") or (
         np.iterable(entries) and all(map(np.iterable, _not_text(entries)))
     ):
-        table = emulator.inputs.table(inputs)
+        if not len(table := emulator.inputs.table(inputs)):
+            raise ValueError("Got no samples to propagate. Give rows of inputs, or distributions.")
     else:
         (table,) = draw(emulator.inputs, inputs, LOG2_POINTS[1], seed)
     return Propagation(emulator.evaluate(table, n_jobs), emulator.outputs)
@@ -180,5 +182,5 @@ def _quantiles(codec: InputCodec, number: int, entry: Any, levels: Array) -> Any
 
 
 def _covariance(z: Array) -> Array:
-    centred = z - z.mean(axis=0)
+    centred: Array = z - z.mean(axis=0)
     return centred.T @ centred / len(z)

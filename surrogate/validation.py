@@ -77,8 +77,7 @@ class Calibration:
         level = coverage * (self.runs + 1) / self.runs
         quantile = np.interp(level, np.linspace(0, 1, len(self.quantiles)), self.quantiles)
         half_width = np.outer(quantile * spread**self.power, self.scale)
-        half_width += self.floor
-        return half_width
+        return np.maximum(half_width, self.floor, out=half_width)
 
 
 @stored_as("examples")
@@ -138,7 +137,7 @@ class Validation:
 
 
 def _likeliest_power(errors: Array, spread: Array, weights: Array) -> float:
-    """The power of the spread that errors follow, if it clearly is not 1, for exponential errors."""
+    """The power of the spread that the errors follow, as exponential variables; by default 1."""
     logs = np.log(spread) - np.average(np.log(spread), weights=weights)
     losses = len(errors) * np.log(np.exp(-np.outer(POWERS, logs)) @ (weights * errors) + 1e-300)
     return float(POWERS[np.argmin(losses + 8 * np.log(POWERS) ** 2)])

@@ -97,8 +97,8 @@ class Blend(LocalModel):
         for number, fit, share in zip(fits, fits.values(), shares, strict=True):
             error = f"{100 * np.sqrt(fit.error(samples)):.3g}% error"
             verdicts[number] = f"{share:.0%} {_kind(self.models[number])} ({error})"
-        used = weights.any(axis=1)
-        kept = [fit for fit, is_used in zip(fits.values(), used, strict=True) if is_used]
+        used = np.flatnonzero(weights.any(axis=1))
+        kept = [list(fits.values())[number] for number in used]
         spreads = [fit.held_out_spread(samples) for fit in kept]
         levels = [
             np.mean(np.linalg.norm(fit.residuals, axis=1) / spread) + 1e-150
@@ -159,7 +159,8 @@ def _least_on_simplex(gram: Array, used: Mask) -> Array:
     matrix = np.vstack([(vectors * np.sqrt(np.maximum(values, 0))).T, norms.min() / norms])
     weights = np.zeros(len(gram))
     weights[used] = nnls(matrix, np.append(np.zeros(len(norms)), 1))[0] * norms.min() / norms
-    return weights / weights.sum()
+    weights /= weights.sum()
+    return weights
 
 
 def _kind(model: LocalModel) -> str:

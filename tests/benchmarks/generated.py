@@ -109,6 +109,7 @@ PROBLEMS = {
     "KO-3": (problems.kraichnan_orszag, unit(2), 600, 0, 0),
     "boundary layer (field)": (boundary_layer, decades, 100, 0, 0),
     "moving front (field)": (moving_front, unit(4), 200, 0, 0),
+    "moving front, 10% noise (field)": (moving_front, unit(4), 200, 0.1, 0),
     "resonance (field)": (resonance, unit(3), 120, 0, 0),
     "curved jump (field)": (curved_jump, unit(3), 400, 0, 0),
 }

@@ -11,12 +11,13 @@ from surrogate_plugins.gaussian_process.tuning import Tuned, evaluate, tune
 
 FEW_OUTPUTS = 12
 BANDS = 3
-OUTPUT_GAIN, MODE_GAIN = 0.85, 0.7  # modes are parts of one quantity, so they must show more
+GAIN = 0.9
+Band = tuple[Indices, Tuned]
 
 
 def split(
     shared: Tuned, y: Array, separate: bool, stages: Sequence[Stage], context: Context
-) -> list[tuple[Indices, Tuned]]:
+) -> list[Band]:
     """The columns of each band, and its kernel. `y` holds all outputs of the problem's rows.
 
     Outputs that are `separate` quantities are tried one by one. Modes are tried in runs that
@@ -30,7 +31,7 @@ def split(
         problem = attrs.evolve(shared.problem, y=y[:, columns]).sketched()
         before = evaluate(shared.kernel, problem, context, shared.freedom)
         after = tune(before.kernel, problem, context, 4)
-        if after.typical_error > (OUTPUT_GAIN if separate else MODE_GAIN) * before.typical_error:
+        if after.typical_error > GAIN * before.typical_error:
             return None
         after = tune(after.kernel, problem, context, 6)
         for stage in stages if separate else ():
@@ -44,7 +45,7 @@ def split(
         labels = (BANDS * (np.cumsum(errors) - errors / 2) / errors.sum()).astype(int)
     groups = [np.flatnonzero(labels == label) for label in np.unique(labels)]
     pairs = list(zip(groups, context.map(specialise, groups), strict=True))
-    bands = [(columns, tuned) for columns, tuned in pairs if tuned is not None]
+    bands: list[Band] = [(columns, tuned) for columns, tuned in pairs if tuned is not None]
     if rest := [columns for columns, tuned in pairs if tuned is None]:
         bands.append((np.concatenate(rest), shared))
     return bands

@@ -1,7 +1,8 @@
 """From a tuned kernel to the weights of its expansion, and the held-out residuals."""
 
-from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -11,65 +12,67 @@ from surrogate_plugins.gaussian_process.kernel import Kernel, strips
 from surrogate_plugins.gaussian_process.posterior import Expansion
 
 INDUCING_ROWS = 1024
-SPARSE_CHUNK = 1024
+CHUNK_ROWS = 1024
 
 
 def exact(
     kernel: Kernel, samples: Samples, slack: Array, count: int, context: Context
 ) -> tuple[Expansion, Array]:
-    """Condition on the first `count` rows, in one n × n array. The others are a test set.
-
-    The residuals of a run I, held out, are (K⁻¹)_II⁻¹ α_I (Rasmussen and Williams, 2006, 5.12).
-    """
-    if len(samples) > count:  # whole runs, so that no test row has a sibling among the centres
-        order = np.argsort(samples.runs, kind="stable")
-        rows, rest = np.sort(order[:count]), np.sort(order[count:])
-    else:
-        rows, rest = np.arange(len(samples)), np.arange(0)
+    """Condition on `count` rows, in one n × n array. Any others are a test set."""
+    # Run by run, so that a run is one range, and a test row has no sibling among the centres.
+    rows, rest = np.split(np.argsort(samples.runs, kind="stable"), [count])
     used = samples.take(rows)
-    u, noise = kernel.inputs(used.x), kernel.noise(used.weights) + slack[rows]
-    factor = _factor(kernel, u, noise)
-    alpha, root = lapack.solve(factor, used.y), lapack.invert_factor(factor)
-    held_out = alpha / np.einsum("ij,ij->j", root, root)[:, None]
-    for run in _shared_runs(used.runs):
-        held_out[run] = np.linalg.solve(root[:, run].T @ root[:, run], alpha[run])
-    expansion, residuals = Expansion(kernel, u, alpha), np.empty_like(samples.y)
-    residuals[rows] = held_out
-    parts = np.array_split(rest, len(rest) // SPARSE_CHUNK + 1)
+    u = kernel.inputs(used.x)
+    factor = _factor(kernel, u, kernel.noise(used.weights) + slack[rows], context)
+    expansion = Expansion(kernel, u, lapack.solve(factor, used.y))
+    residuals = np.empty_like(samples.y)
+    residuals[rows] = _hold_out(factor, expansion.weights, used.runs, context)
+    parts = np.array_split(rest, len(rest) // CHUNK_ROWS + 1)
     predicted = context.map(lambda part: expansion.predict(samples.x[part]), parts)
     residuals[rest] = samples.y[rest] - np.concatenate(predicted)
     return expansion, residuals
 
 
-def _factor(kernel: Kernel, u: Array, noise: Array) -> Array:
+def _hold_out(factor: Array, alpha: Array, runs: Indices, context: Context) -> Array:
+    """The residuals of each run I without it: (K⁻¹)_II⁻¹ α_I (Rasmussen and Williams, eq. 5.12)."""
+    edges = np.append(np.unique(runs, return_index=True)[1], len(runs))
+    cuts = edges[np.searchsorted(edges, np.arange(0, len(runs), lapack.TILE))]
+
+    def of_range(start: int, stop: int) -> Array:
+        root = lapack.forward(factor[start:, start:], np.eye(stop - start, len(runs) - start))
+        residuals: Array = alpha[start:stop] / np.vecdot(root, root)[:, None]
+        for first, last in pairwise(edges[(start <= edges) & (edges <= stop)] - start):
+            if last - first > 1:
+                precision = root[first:last] @ root[first:last].T
+                residuals[first:last] = np.linalg.solve(precision, alpha[start:stop][first:last])
+        return residuals
+
+    ranges = pairwise(np.union1d(cuts, len(runs)).tolist())
+    parts: list[Array] = context.map(lambda ends: of_range(*ends), ranges)
+    return np.concatenate(parts)
+
+
+def _factor(kernel: Kernel, u: Array, noise: Array, context: Context) -> Array:
     """With more noise if need be: a kernel tuned on blocks can be singular on all rows."""
-    for jitter in (0, *np.logspace(-10, -2, 5)):
-        try:
-            return lapack.factorize(kernel.lower_triangle(u, noise + jitter * kernel.variance(u)))
-        except np.linalg.LinAlgError:
-            continue
-    return lapack.factorize(kernel.lower_triangle(u, noise + kernel.variance(u)))
-
-
-def _shared_runs(runs: Indices) -> Iterator[Indices]:
-    """The rows of each run that has several."""
-    order = np.argsort(runs, kind="stable")
-    _, starts, counts = np.unique(runs[order], return_index=True, return_counts=True)
-    for start, count in zip(starts[counts > 1], counts[counts > 1], strict=True):
-        yield order[start : start + count]
+    for jitter in (0, *np.logspace(-10, 0, 6)):
+        with suppress(np.linalg.LinAlgError):
+            noisier = noise + jitter * kernel.variance(u)
+            return lapack.factorize_by_tiles(kernel.lower_triangle(u, noisier, context), context)
+    raise np.linalg.LinAlgError("The kernel matrix is not finite.")
 
 
 def sparse(kernel: Kernel, samples: Samples, context: Context) -> tuple[Expansion, Array]:
     """Ridge regression of all rows on the kernels at a few (the subset of regressors)."""
     centres = _pivots(kernel, kernel.inputs(samples.x[: 4 * INDUCING_ROWS]), samples)
-    whiten = lapack.invert_factor(_factor(kernel, centres, 1e-9 * kernel.variance(centres)))
+    jitter = 1e-9 * kernel.variance(centres)
+    whiten = lapack.invert_factor(np.tril(_factor(kernel, centres, jitter, context)))
     features = partial(_features, kernel, centres, whiten)
 
     def moments(rows: Samples) -> Array:
-        columns = np.hstack([features(rows.x), rows.y]) * np.sqrt(rows.weights)[:, None]
+        columns: Array = np.hstack([features(rows.x), rows.y]) * np.sqrt(rows.weights)[:, None]
         return columns.T @ columns
 
-    total, size = samples.reduce(moments, context, SPARSE_CHUNK), len(centres)
+    total, size = samples.reduce(moments, context, CHUNK_ROWS), len(centres)
     factor = lapack.factorize(np.tril(total[:size, :size]) + np.diag(kernel.noise(np.ones(size))))
     coefficients = lapack.solve(factor, total[:size, size:])
     root = lapack.invert_factor(factor)
@@ -77,7 +80,7 @@ def sparse(kernel: Kernel, samples: Samples, context: Context) -> tuple[Expansio
     signs = context.rng().choice([-1.0, 1.0], (size, 32)) / np.sqrt(32)
     weights = whiten.T @ np.hstack([coefficients, root.T @ signs])
     probe, width = Expansion(kernel, centres, weights), samples.y.shape[1]
-    parts = np.array_split(samples.x, len(samples) // SPARSE_CHUNK + 1)
+    parts = np.array_split(samples.x, len(samples) // CHUNK_ROWS + 1)
     fitted, probed = np.hsplit(np.concatenate(context.map(probe.inside, parts)), [width])
     leverage = np.bincount(samples.runs, np.vecdot(probed, probed) * samples.weights)[samples.runs]
     residuals = (samples.y - fitted) / np.maximum(1 - leverage, 0.2)[:, None]

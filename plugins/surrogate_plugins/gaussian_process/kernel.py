@@ -7,7 +7,7 @@ from typing import Self, final
 import attrs
 import numpy as np
 
-from surrogate import Array
+from surrogate import Array, Context
 from surrogate_plugins.gaussian_process import matern
 from surrogate_plugins.gaussian_process.warp import Warp
 
@@ -58,7 +58,8 @@ class Kernel:
 
     @cached_property
     def amplitudes(self) -> Array:
-        return np.exp(np.append(0, self.log_amplitudes))
+        amplitudes: Array = np.exp(np.append(0, self.log_amplitudes))
+        return amplitudes
 
     @cached_property
     def rates(self) -> Array:
@@ -121,13 +122,16 @@ class Kernel:
         variance: Array = 1 + self.trend * np.vecdot(u, u) + self.amplitudes.sum()
         return variance
 
-    def lower_triangle(self, u: Array, noise: Array) -> Array:
+    def lower_triangle(self, u: Array, noise: Array, context: Context | None = None) -> Array:
         """(n, n): the covariance of noisy rows, with zeros above the diagonal."""
         matrix, columns = np.zeros((len(u), len(u))), self.columns(u)
-        for part in strips(len(u), len(u) // 2):
+
+        def fill(part: slice) -> None:
             left = [prepared[:, : part.stop] for prepared in columns]
             matrix[part, : part.stop] = self.covariance(u[part], u[: part.stop], left)
             matrix[part, part] = np.tril(matrix[part, part])
+
+        (context or Context()).map(fill, strips(len(u), len(u) // 2))
         np.fill_diagonal(matrix, self.variance(u) + noise)
         return matrix
 

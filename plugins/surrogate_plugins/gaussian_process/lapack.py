@@ -5,12 +5,14 @@ called through ctypes, do not. LAPACK reads a C-ordered lower triangle as its ow
 """
 
 import ctypes
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from surrogate import Array
+from surrogate import Array, Context
+
+TILE = 512
 
 
 @cache
@@ -28,8 +30,8 @@ def _routine(name: str) -> Any:
 def _call(name: str, *arguments: bytes | int | Array) -> None:
     def pointer(value: bytes | int | Array) -> Any:
         if isinstance(value, np.ndarray):
-            if value.dtype != np.float64 or not value.flags.c_contiguous:
-                raise TypeError("LAPACK needs contiguous arrays of float64.")
+            if value.dtype != np.float64 or (value.size > 1 and _is_strided(value)):
+                raise TypeError("LAPACK needs float64 arrays with contiguous rows.")
             return ctypes.c_void_p(value.ctypes.data)
         return value if isinstance(value, bytes) else ctypes.byref(ctypes.c_int(value))
 
@@ -39,10 +41,39 @@ def _call(name: str, *arguments: bytes | int | Array) -> None:
         raise np.linalg.LinAlgError(f"{name} stopped at row {status.value}.")
 
 
+def _is_strided(matrix: Array) -> bool:
+    return matrix.shape[1] > 1 and matrix.strides[1] != matrix.itemsize
+
+
+def _row_step(matrix: Array) -> int:
+    return max(matrix.strides[0] // matrix.itemsize, matrix.shape[1])
+
+
 def factorize(matrix: Array) -> Array:
     """Overwrite the lower triangle with L, where L Lᵀ is the matrix. The rest is not touched."""
-    _call("dpotrf", b"U", len(matrix), matrix, len(matrix))
+    _call("dpotrf", b"U", len(matrix), matrix, _row_step(matrix))
     return matrix
+
+
+def factorize_by_tiles(matrix: Array, context: Context) -> Array:
+    """The same on all cores, with tiles that do not depend on their number. It spoils the rest."""
+    tiles = [slice(start, start + TILE) for start in range(0, len(matrix), TILE)]
+
+    def subtract(own: slice, rows: slice) -> Array:
+        matrix[rows, own] -= matrix[rows, : own.start] @ matrix[own, : own.start].T
+        return matrix[rows, own]
+
+    for number, own in enumerate(tiles):
+        corner, *below = context.map(partial(subtract, own), tiles[number:])
+        context.map(partial(forward, factorize(corner)), below)
+    return matrix
+
+
+def forward(factor: Array, rows: Array) -> Array:
+    """Overwrite each of the `rows` r with L⁻¹ r."""
+    sizes = len(factor), len(rows)
+    _call("dtrtrs", b"U", b"T", b"N", *sizes, factor, _row_step(factor), rows, _row_step(rows))
+    return rows
 
 
 def invert_factor(factor: Array) -> Array:

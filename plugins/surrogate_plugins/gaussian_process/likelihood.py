@@ -41,7 +41,7 @@ class Factored:
     @property
     def misfits(self) -> Array:
         """(m,): each output's part of q."""
-        misfits: Array = np.vecdot(self.alpha, self.block.y, axis=0)
+        misfits: Array = np.vecdot(self.alpha.T, self.block.y.T)
         return misfits
 
     @property
@@ -93,7 +93,7 @@ class Factored:
             action = moves * loads[:, None, bent, 0] + kernel.trend * u[:, bent] * (
                 probes.mT @ moves
             )
-            yield ("bends", 0), 2 * np.vecdot(pulled[:, bent], moves, axis=0), action
+            yield ("bends", 0), 2 * np.vecdot(pulled[:, bent].T, moves.T), action
 
         width = u.shape[1]
         for term, columns in enumerate(kernel.columns(u)):
@@ -153,4 +153,4 @@ class _Metric:
         action -= p * (self.slopes @ loaded)[..., in_q]
         action += paired * self.drifts[..., in_p]
         action *= 2 * self.amplitude
-        return 4 * self.amplitude * np.vecdot(self.forces[:, in_p], paired, axis=0), action
+        return 4 * self.amplitude * np.vecdot(self.forces[:, in_p].T, paired.T), action

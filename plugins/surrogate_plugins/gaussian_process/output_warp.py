@@ -39,10 +39,11 @@ class OutputWarp:
 
     def slopes(self, y: Array) -> Array:
         """dy/dt."""
-        return 1 + self.curvature * (y.clip(self.low, self.high) - self.origin)
+        inside: Array = y.clip(self.low, self.high)
+        return 1 + self.curvature * (inside - self.origin)
 
     def __call__(self, y: Array) -> Array:
-        inside = y.clip(self.low, self.high)
+        inside: Array = y.clip(self.low, self.high)
         bent: Array = np.log1p(self.curvature * (inside - self.origin)) / self.curvature
         return bent + (y - inside) / self.slopes(inside)
 

@@ -117,11 +117,12 @@ class Posterior(Model):
         return self.neighbours.spread(x)
 
     def describe(self, names: Sequence[str]) -> Description:
-        lines = [f"Gaussian process on {len(self.bands[0].centres)} rows"]
+        lines = [f"Gaussian process on {max(len(band.centres) for band in self.bands)} rows"]
         for band in self.bands:
             count = band.weights.shape[1]
+            account = _account(band.kernel, names) if len(band.centres) else "noise alone"
             prefix = f"{count} of {len(self.order)} coordinates: " if len(self.bands) > 1 else ""
-            lines.append(f"  {prefix}{_account(band.kernel, names)}")
+            lines.append(f"  {prefix}{account}")
         return {"kind": "gaussian_process", "lines": lines, "parts": []}
 
 

@@ -59,7 +59,7 @@ class Problem:
         return type(self)(self.rows[:count], x, y, weights, slack, (np.arange(len(x)),))
 
     def sketched(self) -> Self:
-        """With few outputs of about the same y yᵀ: the leading ones, and random sums of the rest."""
+        """With few outputs of about the same y yᵀ: the first, and random sums of the rest."""
         if self.y.shape[1] <= MOST_OUTPUTS:
             return self
         half = MOST_OUTPUTS // 2

@@ -5,7 +5,7 @@ from typing import Self, final
 import attrs
 import numpy as np
 
-from surrogate import Array, Context, Fit, Indices, Refiner, Samples, at_least, one_of
+from surrogate import Array, Context, Fit, Refiner, Samples, at_least, one_of
 from surrogate_plugins.gaussian_process import bands, conditioning, stages
 from surrogate_plugins.gaussian_process.kernel import Kernel
 from surrogate_plugins.gaussian_process.matern import SMOOTHNESSES
@@ -17,7 +17,6 @@ from surrogate_plugins.gaussian_process.tuning import Tuned, evaluate
 OPTIMISM = 1.5
 MOST_ROWS = 20_000
 MOST_INPUTS = 2000
-SMALL_MATRIX = 5000  # rows: of larger ones, only one is in memory at a time
 _SWITCH = one_of(True, False)
 
 
@@ -85,18 +84,17 @@ class GaussianProcess(Refiner[Draft]):
 
     def finish(self, state: Draft, samples: Samples, context: Context) -> Fit:
         shared, offset = state.tuned(context), np.average(samples.y, 0, samples.weights)
-        chosen = [(np.arange(len(offset)), shared)]
+        chosen: list[bands.Band] = [(np.arange(len(offset)), shared)]
         if self.bands:
             separate = samples.layout.outputs <= bands.FEW_OUTPUTS
             chosen = bands.split(shared, Problem.of(samples).y, separate, self._stages(), context)
 
-        def condition(band: tuple[Indices, Tuned]) -> tuple[Expansion, Array]:
+        def condition(band: bands.Band) -> tuple[Expansion, Array]:
             columns, tuned = band
             own = samples.transform(lambda rows: rows.replace(y=(rows.y - offset)[:, columns]))
             return self._condition(tuned, own, context)
 
-        apply = context.map if len(samples) <= SMALL_MATRIX else map
-        expansions, parts = zip(*apply(condition, chosen), strict=True)
+        expansions, parts = zip(*map(condition, chosen), strict=True)
         order = np.argsort(np.concatenate([columns for columns, _ in chosen]))
         residuals = np.hstack(parts)[:, order]
         neighbours, spread = Neighbours.fit(shared.kernel, samples, residuals, context)

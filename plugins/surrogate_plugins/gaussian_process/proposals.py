@@ -130,4 +130,4 @@ def are_stray(problem: Problem, kernel: Kernel) -> bool:
     squares = kernel.squares(u[loosened], kernel.columns(u)[0], 0)
     squares[np.arange(len(loosened)), loosened] = np.inf
     paired = np.count_nonzero(problem.slack[squares.argmin(axis=1)])
-    return len(loosened) > 0 and paired < PAIRED * len(u)
+    return bool(len(loosened) and paired < PAIRED * len(u))

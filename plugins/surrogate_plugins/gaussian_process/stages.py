@@ -1,9 +1,8 @@
-"""Growing a kernel one feature at a time. Each stage returns what it got unless the feature pays."""
+"""Growing a kernel one feature at a time. A stage changes nothing unless its feature pays."""
 
 from collections.abc import Callable
 from typing import TypeAlias
 
-import attrs
 import numpy as np
 
 from surrogate import Context

@@ -42,7 +42,8 @@ class Tuned:
 
     @cached_property
     def misfits(self) -> Array:
-        return np.maximum(np.sum([part.misfits for part in self.factored], axis=0), 1e-300)
+        misfits: Array = np.sum([part.misfits for part in self.factored], axis=0)
+        return misfits.clip(1e-300)
 
     @property
     def evidence(self) -> float:
@@ -99,7 +100,7 @@ def evaluate(kernel: Kernel, problem: Problem, context: Context, freedom: float 
 def tune(
     kernel: Kernel, problem: Problem, context: Context, steps: int, *, turn: bool = True
 ) -> Tuned:
-    """Improve the kernel. Oblique directions `turn` if they can, or else change only their rates."""
+    """Improve the kernel. Oblique directions `turn` if they can; else only their rates change."""
     fields = ["log_rates", "log_noise", "log_trend", "log_amplitudes", "bends"]
     fields.append("directions" if turn and kernel.can_turn else "log_reaches")
     best = evaluate(kernel, problem, context)
@@ -176,4 +177,5 @@ def _bounded_newton(gradient: Array, curvature: Array, damping: float) -> Array:
         if size.max() < 1.2:
             break
         brakes = np.where(size > 1, brakes * size + 0.1 * (size - 1) * curvature.diagonal(), brakes)
-    return np.clip(step, -1.2, 1.2)
+    bounded: Array = step.clip(-1.2, 1.2)
+    return bounded

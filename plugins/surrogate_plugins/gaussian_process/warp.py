@@ -49,7 +49,7 @@ class Warp:
     def slopes(self, x: Array) -> Array:
         """(n, d): du/dx of each input."""
         slopes = np.ones_like(x)
-        slopes[:, self.columns] = self._slopes(x[:, self.columns].clip(-PAD, 1 + PAD))
+        slopes[:, self.columns] = self._slopes(self._inside(x[:, self.columns]))
         return slopes
 
     def sensitivities(self, x: Array) -> Array:
@@ -69,11 +69,21 @@ class Warp:
 
     def _bend(self, raw: Array) -> Array:
         straight, centre, gain, start, scale = self._constants
-        inside = raw.clip(-PAD, 1 + PAD)
+        inside = self._inside(raw)
         bent: Array = straight * inside + scale * (np.arcsinh((inside - centre) * gain) - start)
         if (beyond := raw - inside).any():
             bent += beyond * self._slopes(inside)
         return bent
+
+    @cached_property
+    def _ends(self) -> tuple[Array, Array]:
+        """The padding stops short of c, past which the slope would turn."""
+        below, above = np.minimum(np.abs([self.bends[1], 1 - self.bends[1]]) / 2, PAD)
+        return -below, 1 + above
+
+    def _inside(self, raw: Array) -> Array:
+        low, high = self._ends
+        return np.minimum(np.maximum(raw, low), high)
 
     def _slopes(self, inside: Array) -> Array:
         straight, centre, gain, _, scale = self._constants

@@ -1,0 +1,109 @@
+import attrs
+import numpy as np
+import pytest
+from scipy import linalg, stats
+from sklearn.gaussian_process.kernels import Matern
+
+from surrogate import Context, Samples
+from surrogate.executor import Executor
+from surrogate_plugins.gaussian_process import conditioning, lapack, matern
+from surrogate_plugins.gaussian_process.kernel import Kernel
+from surrogate_plugins.gaussian_process.priors import Prior
+from surrogate_plugins.gaussian_process.problem import Problem
+from surrogate_plugins.gaussian_process.tuning import evaluate
+from surrogate_plugins.gaussian_process.warp import Warp
+
+FIELDS = ["log_rates", "log_noise", "log_trend", "log_amplitudes", "bends"]
+FIELDS += ["directions", "log_reaches"]
+
+
+def rich_kernel(smoothness=2.5):
+    rng = np.random.default_rng(0)
+    warp = Warp(np.array([2, 0]), np.array([[0.3, -1], [0.4, -0.1], [-2, -1.5]]))
+    rates, frame, directions = (rng.normal(size=shape) for shape in [(2, 3), (3, 3), (3, 2)])
+    amplitude, trend, noise = np.array([[-1.0], [-0.5], [-3.0]])
+    reaches = np.array([0.1, -0.4])
+    return Kernel(
+        (smoothness, 1.5), rates, amplitude, trend, noise, warp, frame, directions, reaches
+    )
+
+
+def rows(count=40):
+    rng = np.random.default_rng(1)
+    x = rng.random((count, 3))
+    y = np.column_stack([np.sin(4 * x[:, 0]) * x[:, 1], x[:, 2] ** 2])
+    return Samples.of(x, y + 0.05 * rng.normal(size=y.shape), rng.uniform(0.5, 2, count))
+
+
+def dense_covariance(kernel, x, weights):
+    u = kernel.inputs(x)
+    total = 1 + kernel.trend * u @ u.T + np.diag(kernel.noise(weights))
+    for term, nu in enumerate(kernel.smoothness):
+        length = np.sqrt(2 * nu) if np.isfinite(nu) else np.sqrt(0.5)
+        total += kernel.amplitudes[term] * Matern(length, nu=nu)(kernel.embed(u, term))
+    return total
+
+
+@pytest.mark.parametrize("smoothness", matern.SMOOTHNESSES)
+def test_the_loss_is_a_gaussian_likelihood_with_scikit_learns_kernels(smoothness):
+    kernel, problem = rich_kernel(smoothness), Problem.of(rows())
+    tuned, (n, m) = evaluate(kernel, problem, Context()), problem.y.shape
+    scale = tuned.misfits.sum() / (n * m)
+    normal = stats.multivariate_normal(
+        cov=scale * dense_covariance(kernel, problem.x, problem.weights)
+    )
+    constant = n / 2 * (1 + np.log(2 * np.pi / (n * m)))
+    assert tuned.loss + constant == pytest.approx(-normal.logpdf(problem.y.T).mean())
+
+
+@pytest.mark.parametrize("smoothness", matern.SMOOTHNESSES)
+def test_gradient_and_information_match_finite_differences(smoothness):
+    kernel, problem = rich_kernel(smoothness), Problem.of(rows())
+    prior, tuned = Prior.around(kernel, FIELDS), evaluate(kernel, problem, Context())
+    (factored,) = tuned.factored
+    gradient, gram = factored.derivatives(FIELDS, len(problem) / tuned.misfits.sum(), np.eye(2))
+
+    slopes, actions, vector = [], [], prior.pack(kernel)
+    for step in 1e-5 * np.eye(len(vector)):
+        moved = [prior.unpack(vector + sign * step, kernel) for sign in (1, -1)]
+        losses = [evaluate(each, problem, Context()).loss for each in moved]
+        up, down = (dense_covariance(each, problem.x, problem.weights) for each in moved)
+        slopes.append((losses[0] - losses[1]) / 2e-5)
+        actions.append((up - down) @ factored.alpha / 2e-5)
+    np.testing.assert_allclose(gradient, slopes, rtol=1e-4, atol=1e-4)
+    inverse = np.linalg.inv(dense_covariance(kernel, problem.x, problem.weights))
+    expected = np.einsum("pim,ij,qjm->pq", actions, inverse, actions, optimize=True)
+    np.testing.assert_allclose(gram[:-1, :-1], expected, rtol=1e-3, atol=1e-4)
+
+
+def test_tiles_give_scipys_factor_on_any_number_of_cores(monkeypatch):
+    monkeypatch.setattr(lapack, "TILE", 13)
+    matrix = dense_covariance(rich_kernel(), rows().x, np.ones(40))
+    one, two = (
+        np.tril(lapack.factorize_by_tiles(matrix.copy(), Context(executor=Executor(jobs))))
+        for jobs in (1, 2)
+    )
+    np.testing.assert_allclose(one, linalg.cholesky(matrix, lower=True), atol=1e-12)
+    np.testing.assert_array_equal(one, two)
+
+
+def test_held_out_residuals_equal_refits_without_each_run(monkeypatch):
+    monkeypatch.setattr(lapack, "TILE", 7)
+    runs = np.random.default_rng(2).integers(15, size=40)
+    kernel, samples = rich_kernel(), attrs.evolve(rows(), runs=runs)
+    _, residuals = conditioning.exact(kernel, samples, np.zeros(40), 100, Context())
+    covariance = dense_covariance(kernel, samples.x, samples.weights)
+    for run in np.unique(runs):
+        out, kept = runs == run, runs != run
+        weights = np.linalg.solve(covariance[np.ix_(kept, kept)], samples.y[kept])
+        expected = samples.y[out] - covariance[np.ix_(out, kept)] @ weights
+        np.testing.assert_allclose(residuals[out], expected, atol=1e-9)
+
+
+def test_the_sparse_process_agrees_with_the_exact_one():
+    kernel, samples = rich_kernel(4.5), rows(300)
+    exact, _ = conditioning.exact(kernel, samples, np.zeros(300), 300, Context())
+    sparse, _ = conditioning.sparse(kernel, samples, Context())
+    np.testing.assert_allclose(
+        sparse.predict(samples.x), exact.predict(samples.x), atol=5e-3
+    )  # noise: 0.05

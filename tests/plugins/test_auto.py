@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from scipy import optimize
+
+from surrogate import Surrogate, create
+from surrogate_plugins import blend
+
+
+def draw(rows, inputs, seed=0):
+    return np.random.default_rng(seed).random((rows, inputs))
+
+
+def test_stacking_finds_the_least_error_on_the_simplex():
+    rng = np.random.default_rng(0)
+    residuals = np.sign(rng.normal(size=(3, 4000, 1))) * np.array([1, 1.2, 1.4])[:, None, None]
+    best = optimize.minimize(
+        lambda w: np.mean(np.tensordot(w, residuals, 1) ** 2),
+        np.full(3, 1 / 3),
+        bounds=[(0, 1)] * 3,
+        constraints={"type": "eq", "fun": lambda w: w.sum() - 1},
+    )
+    np.testing.assert_allclose(blend.stack(residuals, np.ones(4000)), best.x, atol=1e-3)
+
+
+def test_a_model_that_adds_next_to_nothing_is_dropped():
+    residuals = np.random.default_rng(0).normal(size=(2, 4000, 1)) * np.array([1, 8])[:, None, None]
+    assert blend.stack(residuals, np.ones(4000)).tolist() == [1, 0]
+
+
+def test_with_many_rows_a_hopeless_model_only_auditions(monkeypatch):
+    monkeypatch.setattr(blend, "AUDITION_FROM", 200)
+    monkeypatch.setattr(blend, "AUDITION_ROWS", 60)
+    x = draw(300, 4)
+    model = Surrogate("blend").fit(x, x[:, 0] * x[:, 1] ** 3 + x[:, 2])
+    assert "gaussian process dropped after a trial" in model.summary()
+
+
+def test_auto_takes_the_sparse_grid_for_a_polynomial_and_says_so():
+    x = draw(400, 5)
+    y = x[:, 0] * x[:, 1] ** 3 + x[:, 2]
+    model = Surrogate().fit(x[:100], y[:100])
+    assert np.abs(model.predict(x[100:]) - y[100:]).mean() < 1e-5
+    assert "Sparse grid" in model.summary()
+
+
+def test_auto_takes_the_process_for_a_ridge_and_says_so():
+    x = draw(500, 6)
+    y = np.sin(3 * x @ np.cos(np.arange(6)))
+    model = Surrogate().fit(x[:120], y[:120])
+    assert model.score(x[120:], y[120:]) > 0.99
+    assert "oblique directions" in model.summary()
+
+
+def test_auto_splits_a_field_at_a_jump():
+    x, s = draw(900, 2), np.linspace(0, 1, 30)
+    beyond = (x[:, 1] > 0.3 + 0.4 * x[:, 0] ** 2)[:, None]
+    y = np.where(beyond, np.sin(3 * s + x[:, :1]), x[:, 1:] * s - 2)
+    model = Surrogate().fit(x[:300], y[:300])
+    assert model.describe()["leaves"] > 1
+    assert np.quantile(np.abs(model.predict(x[300:]) - y[300:]), 0.9) < 1e-3
+
+
+def test_a_noisy_output_does_not_spoil_a_clean_one():
+    x = draw(400, 2)
+    y = np.column_stack([np.sin(3 * x[:, 0]) * x[:, 1], x[:, 0] + draw(400, 1, seed=1)[:, 0]])
+    predicted = Surrogate().fit(x[:100], y[:100]).predict(x[100:])
+    assert np.abs(predicted - y[100:])[:, 0].mean() < 1e-3
+
+
+def test_a_blend_needs_a_list():
+    with pytest.raises(ValueError, match="Give a list"):
+        create("blend", models="combination")
