@@ -26,7 +26,8 @@ def kraichnan_orszag(x: Array) -> Array:
 
     def rates(_: float, state: Array) -> Array:  # in time over duration, so all rows end together
         z1, z2, z3 = state.reshape(3, -1)
-        return (duration * np.array([z1 * z3, -z2 * z3, z2**2 - z1**2])).ravel()
+        slopes: Array = duration * np.array([z1 * z3, -z2 * z3, z2**2 - z1**2])
+        return slopes.ravel()
 
     initial = np.concatenate([np.ones(len(x)), 0.08 * x[:, 0] - 0.04, np.ones(len(x))])
     solution = solve_ivp(rates, (0, 1), initial, "DOP853", t_eval=[1], rtol=1e-10, atol=1e-12)

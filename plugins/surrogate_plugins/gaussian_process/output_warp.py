@@ -11,6 +11,7 @@ from surrogate_plugins.gaussian_process.tuning import Tuned, tune
 
 GAPS = (2.0, 0.7, 0.25, 0.09, 0.03)  # from the logarithm's pole to the data, in ranges of the data
 STRAIGHT = 1e-9  # a curvature that changes nothing
+FLAT = 1e-9  # the range of an output that is all but constant
 MARGIN = 4.0  # in log likelihood
 GAIN = 0.9
 PAD = 0.5  # of the gap, or of the range
@@ -30,7 +31,7 @@ class OutputWarp:
     def of(cls, y: Array, gaps: Array) -> Self:
         """With the pole that many ranges below the data; above them for a negative gap."""
         low, high, origin = y.min(axis=0), y.max(axis=0), y.mean(axis=0)
-        extent = np.maximum(high - low, 1e-100)
+        extent = np.maximum(high - low, FLAT)
         pole = np.where(gaps > 0, low, high) - gaps * extent
         below, above = (
             PAD * extent * np.where(s * gaps > 0, np.minimum(s * gaps, 1), 1) for s in (1, -1)
@@ -64,6 +65,8 @@ def best_gap(tuned: Tuned, extremes: Array, context: Context) -> float:
     The pole goes on the side of the short tail, and comes nearer while that pays. `extremes` is
     (2, 1), the range of all rows.
     """
+    if np.ptp(tuned.problem.y) < FLAT:
+        return 1 / STRAIGHT
     y, errors = tuned.problem.y, [np.abs(tuned.held_out[0]).mean()]
     side, kernel, scores = 1.0 if np.mean(y**3) > 0 else -1.0, tuned.kernel, [tuned.score]
 

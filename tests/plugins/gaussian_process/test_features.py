@@ -15,6 +15,7 @@ PLAIN = dict.fromkeys(["warp", "rotate", "detail", "outliers", "bands"], False)
 def error(refiner, function, inputs, rows, spoil=lambda y, rng: y):
     rng = np.random.default_rng(0)
     x = rng.random((rows + 1000, inputs))
+    x[:2] = [[0], [1]]  # so that no test row is outside the box
     y = function(x)
     model = Surrogate(refiner, n_jobs=1).fit(x[:rows], spoil(y[:rows].copy(), rng))
     return np.sqrt(np.mean((model.predict(x[rows:]) - y[rows:]) ** 2, axis=0)) / y.std(axis=0)
