@@ -28,13 +28,6 @@ def nearest(runs: Array, points: Array, count: int) -> tuple[Array, Indices]:
     return distances, numbers
 
 
-def closeness(distances: Array) -> Array:
-    """Shepard's weights, (p, k), which sum to 1 in each row."""
-    weights = 1 / (distances + 1e-12) ** 2
-    shares: Array = weights / weights.sum(axis=1, keepdims=True)
-    return shares
-
-
 @final
 @attrs.frozen(eq=False)
 class Guide:
@@ -61,17 +54,6 @@ class Guide:
         """(p,): the mean error of the `count` nearest runs."""
         numbers = nearest(self.x @ self.metric, points @ self.metric, count)[1]
         errors: Array = self.errors[numbers].mean(axis=1)
-        return errors
-
-    def expected_errors(self, points: Array) -> Array:
-        """(p,): that of the nearest runs, but no more than they disagree among themselves.
-
-        The cap clears the points beside a jump, whose neighbours err only when they are held out.
-        """
-        distances, numbers = nearest(self.x @ self.metric, points @ self.metric, 3)
-        shares, z = closeness(distances), self.z[numbers]
-        variances = np.sum((z - shares[:, None] @ z) ** 2, axis=2)
-        errors: Array = np.vecdot(shares, [self.errors[numbers], variances]).min(axis=0)
         return errors
 
     def midpoints(self) -> tuple[Array, Array]:

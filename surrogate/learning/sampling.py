@@ -10,7 +10,7 @@ import numpy as np
 from scipy.stats import qmc
 
 from surrogate.arrays import Array, Mask
-from surrogate.learning.guide import Guide, closeness, nearest
+from surrogate.learning.guide import Guide, nearest
 
 GROWTH = 0.12  # a batch, as a share of the runs before it
 CANDIDATES = 1024  # and 8 more for each run of the batch
@@ -69,25 +69,25 @@ def volumes(x: Array, rng: np.random.Generator) -> Array:
 
 @final
 class _Refining:
-    """A point gains its expected squared error, times the volume of the gap that it stands in."""
+    """A midpoint gains its expected squared error, times the volume of the gap around it."""
 
     def __init__(self, guide: Guide, x: Array, solved: Mask, scattered: Array) -> None:
-        middles, errors = guide.midpoints()
-        self._points = np.vstack([scattered, middles])
-        self._metric, self._placed = guide.metric, self._points @ guide.metric
-        self._gaps = nearest(x @ guide.metric, self._placed, 1)[0][:, 0]
-        self._power = min(x.shape[1], MOST_DIMENSIONS)
-        self._errors = np.append(guide.expected_errors(scattered), errors)
+        self._points, self._errors = guide.midpoints()
         self._errors *= _safety(x, solved, self._points)
         self._errors *= np.all(np.abs(self._points - 0.5) <= 0.5, axis=1)  # given runs may stray
-        wide_gap = np.quantile(self._gaps[: len(scattered)], 0.95)
+        self._metric, self._placed = guide.metric, self._points @ guide.metric
+        self._gaps, scattered_gaps = (
+            nearest(x @ guide.metric, points @ guide.metric, 1)[0][:, 0]
+            for points in (self._points, scattered)
+        )
+        self._power = min(x.shape[1], MOST_DIMENSIONS)
+        wide_gap = np.quantile(scattered_gaps, 0.95)
         typical = np.median(guide.errors_around(scattered, 1)) * wide_gap**self._power
         self._least_gain = STANDS_OUT * typical
 
     def best(self) -> Array | None:
         gains = self._errors * self._gaps**self._power * (self._gaps > LEAST_GAP)
-        best = np.argmax(gains)
-        return self._points[best] if gains[best] > self._least_gain else None
+        return self._points[np.argmax(gains)] if np.any(gains > self._least_gain) else None
 
     def add(self, point: Array) -> None:
         distances = np.linalg.norm(self._placed - point @ self._metric, axis=1)
@@ -127,5 +127,6 @@ def _safety(x: Array, solved: Mask, points: Array) -> Array | float:
     if solved.all():
         return 1.0
     distances, numbers = nearest(x, points, 4)
-    safety: Array = np.vecdot(closeness(distances), solved[numbers]) ** CAUTION
+    closeness = 1 / (distances + 1e-12) ** 2
+    safety: Array = np.average(solved[numbers], axis=1, weights=closeness) ** CAUTION
     return safety

@@ -144,6 +144,11 @@ def test_given_runs_may_be_repeats_or_out_of_bounds(quick_learn):
     assert np.all((runs.X[22:] >= [0.1, 0]) & (runs.X[22:] <= 1))
 
 
+def test_given_runs_may_all_be_one_and_the_same(quick_learn):
+    given = np.full((20, 2), 0.5), np.arange(20.0)
+    assert len(np.unique(quick_learn(smooth, SQUARE, 6, runs=given).runs_.X, axis=0)) == 7
+
+
 def test_a_constant_output_still_fills_the_space(quick_learn):
     X = quick_learn(lambda x: 4.0, SQUARE, 40).runs_.X
     assert np.histogram2d(*X.T, bins=3, range=SQUARE)[0].min() >= 2
