@@ -6,5 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[np.floating[Any]]
+"""Real numbers."""
 Indices: TypeAlias = NDArray[np.integer[Any]]
+"""Whole numbers, such as the positions of rows."""
 Mask: TypeAlias = NDArray[np.bool_]
+"""A choice of rows or columns."""

@@ -16,7 +16,11 @@ Validator: TypeAlias = Callable[[Any, Any, Any], None]
 
 
 def create(name: str, /, **options: Any) -> Any:
-    """Build the component registered as `name`. A nested one may be given by its name too."""
+    """Build the component registered as `name`. A nested one may be given by its name too.
+
+    >>> create("tree", local_model="ppca", max_depth=3).max_depth
+    3
+    """
     cls = installed().component(name)
     known = [field.alias for field in attrs.fields(cls) if field.init]
     if unknown := [option for option in options if option not in known]:

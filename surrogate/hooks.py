@@ -13,6 +13,7 @@ from surrogate.context import Step
 PROJECT = "surrogate"
 hookspec = pluggy.HookspecMarker(PROJECT)
 hookimpl = pluggy.HookimplMarker(PROJECT)
+"""Marks a plugin's function as an implementation of the hook of the same name."""
 
 
 @hookspec

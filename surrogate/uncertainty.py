@@ -45,6 +45,7 @@ class Propagation:
 
     @property
     def mean(self) -> NDArray[Any]:
+        """The expected value."""
         return self._outputs.restore(self._outputs.decode(self._z.mean(axis=0)[None])[0])[()]
 
     @property

@@ -30,7 +30,7 @@ def recipe(samples: Samples) -> Refiner[Any]:
 @final
 @attrs.frozen
 class Auto(Refiner[Any]):
-    """Chooses the family, the rank and the splits by validation. See `recipe`."""
+    """Chooses the family, the rank and the splits by validation."""
 
     def start(self, samples: Samples, context: Context) -> Any:
         return recipe(samples).start(samples, context)

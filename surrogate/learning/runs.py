@@ -111,10 +111,12 @@ class Runs:
 
     @property
     def succeeded(self) -> tuple[Run, ...]:
+        """The runs that have a `y`."""
         return tuple(run for run in self if run.y is not None)
 
     @property
     def failed(self) -> tuple[Run, ...]:
+        """The runs that have a `reason` instead."""
         return tuple(run for run in self if run.y is None)
 
     @property

@@ -1,0 +1,199 @@
+"""The manual's examples run, its links lead somewhere, and its reference is current."""
+
+import doctest
+import importlib
+import os
+import re
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from types import ModuleType
+
+import matplotlib.pyplot as plt
+import meshio
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+import surrogate
+from surrogate.cli import main
+
+ROOT = Path(__file__).parents[1]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
+FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+SMALLER = {"demo": ["--runs", "60"], "learn": ["--budget", "6"]}  # the last value counts
+
+BEAM = "import sys\nprint(float(sys.argv[2]) / float(sys.argv[4]) ** 3)\n"
+SOLVE = """
+import sys, meshio
+E, nu = map(float, open(sys.argv[1]).read().split())
+fields = {"T": [0, nu, 1], "u": [0, 1 / E, 2 / E]}
+meshio.Mesh([[0.0, 0, 0], [1, 0, 0], [0, 1, 0]], {"triangle": [[0, 1, 2]]}, fields).write("out.vtu")
+"""
+
+
+def blocks(page, *languages):
+    """Each fenced block, padded so that its line numbers are those of the page."""
+    text = page.read_text(encoding="utf-8")
+    found = [block for block in FENCE.finditer(text) if block[1] in languages]
+    return ["\n" * text.count("\n", 0, block.start(2)) + block[2] for block in found]
+
+
+def commands(page):
+    """The arguments of each `surrogate` command in the page's shell blocks."""
+    text = "\n".join(blocks(page, "sh", "console", "bash", "")).replace("\\\n", " ")
+    lines = re.findall(r"(?:^|^\$ |&& \.venv/bin/)surrogate (.*)", text, re.MULTILINE)
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+def each(name, paths):
+    return pytest.mark.parametrize(name, paths, ids=lambda path: path.relative_to(ROOT).as_posix())
+
+
+def run(arguments):
+    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+    assert result.exit_code == 0, f"surrogate {shlex.join(arguments)}\n{result.output}"
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    plt.switch_backend("agg")
+    yield
+    plt.close("all")
+
+
+@pytest.fixture(scope="module")
+def users_files(tmp_path_factory):
+    """A folder with all that the commands of the manual read."""
+    folder, rng = tmp_path_factory.mktemp("files"), np.random.default_rng(0)
+    points = np.array([[0.0, 0, 0], [1, 0, 0], [0, 1, 0], [1, 1, 0]])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        for name, stem, count in (("runs", "run", 30), ("test", "test", 12)):
+            X = pd.DataFrame({"angle": 8 * rng.random(count), "Mach": rng.random(count)})
+            X["flap"] = np.resize(["landing", "takeoff", "up"], count)
+            Y = pd.DataFrame({"lift": X.angle * (1 + X.Mach), "drag": X.Mach + (X.flap == "up")})
+            X.join(Y).to_csv(f"{name}.csv", index=False)
+            X.to_csv("designs.csv" if name == "runs" else "new.csv", index=False)
+            np.savez(f"{name}.npz", X=X[["angle", "Mach"]], Y=np.outer(Y.lift, [1, 2, 3]))
+            for number, (lift, drag) in enumerate(Y.to_numpy()):
+                fields = {"T": lift * points[:, 0], "U": drag * points}
+                mesh = meshio.Mesh(points, {"triangle": [[0, 1, 2], [1, 3, 2]]}, fields)
+                mesh.write(f"{stem}_{number}.vtu")
+        for fit in (
+            "runs.csv --outputs lift,drag -o model.h5",
+            "designs.csv --snapshots run_*.vtu --field T,U -o plate.h5",
+        ):
+            run(["fit", *fit.split(), "--refiner", "combination"])
+        shutil.copy("model.h5", "wing.h5")
+        Path("beam").write_text(f"#!/usr/bin/env python\n{BEAM}")
+        Path("beam").chmod(0o755)
+        Path("solve.py").write_text(SOLVE)
+        Path("deck.inp").write_text("{E} {nu}\n")
+    return folder
+
+
+@pytest.fixture
+def example_plugin(monkeypatch):
+    monkeypatch.syspath_prepend(DOCS / "examples" / "plugin")
+    surrogate.register(plugin := importlib.import_module("surrogate_ridge"))
+    yield
+    surrogate.unregister(plugin)
+
+
+@each("page", [page for page in PAGES if blocks(page, "python")])
+def test_python_blocks_run(page, monkeypatch):
+    module = ModuleType("manual_page")
+    monkeypatch.setitem(sys.modules, module.__name__, module)  # so that its classes can be pickled
+    for block in blocks(page, "python"):
+        exec(compile(block, page, "exec"), vars(module))
+
+
+@each("page", [page for page in PAGES if commands(page)])
+def test_commands_run(page, users_files, example_plugin, tmp_path, monkeypatch):
+    shutil.copytree(users_files, tmp_path, dirs_exist_ok=True)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    for block in blocks(page, "toml"):
+        Path("tree.toml").write_text(block)
+    for arguments in commands(page):
+        if arguments[0] == "serve":
+            assert all(line in page.read_text(encoding="utf-8") for line in serve(arguments))
+        else:
+            run([*arguments, *SMALLER.get(arguments[0], [])])
+
+
+def serve(arguments):
+    """Start a server on a free local port, stop it, and return what it said before its address."""
+    command = [sys.executable, "-m", "surrogate", *arguments, "--host", "127.0.0.1", "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            lines = []
+            for line in server.stdout:
+                if "http://127.0.0.1:" in line:
+                    return lines
+                lines.append(line)
+        finally:
+            server.terminate()
+    pytest.fail(f"The server ended after {lines}.")
+
+
+@each("script", sorted((DOCS / "examples").glob("*.py")))
+def test_example_scripts_run(script, monkeypatch, capsys):
+    quick = ["--quick"] if "--quick" in script.read_text(encoding="utf-8") else []
+    monkeypatch.setattr(sys, "argv", [str(script), *quick])
+    runpy.run_path(str(script), run_name="__main__")
+    assert capsys.readouterr().out
+
+
+def test_docstring_examples_run():
+    attempted = 0
+    for root, package in ((ROOT, "surrogate"), (ROOT / "plugins", "surrogate_plugins")):
+        for file in (root / package).rglob("*.py"):
+            if ">>> " in file.read_text(encoding="utf-8"):
+                name = ".".join(file.relative_to(root).with_suffix("").parts)
+                results = doctest.testmod(importlib.import_module(name.removesuffix(".__init__")))
+                assert not results.failed, name
+                attempted += results.attempted
+    assert attempted
+
+
+def without_code(page):
+    return FENCE.sub("", page.read_text(encoding="utf-8"))
+
+
+def links(page):
+    """The file and the anchor of each relative link."""
+    text = re.sub(r"`[^`\n]*`", "code", without_code(page))
+    for path, anchor in re.findall(r"\]\((?!\w+:)([^)#\s]*)#?([^)\s]*)\)", text):
+        yield (page.parent / path).resolve() if path else page, anchor
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", without_code(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+@each("page", PAGES)
+def test_links_lead_somewhere(page):
+    for target, anchor in links(page):
+        assert target.exists()
+        assert not anchor or anchor in anchors(target), target
+
+
+def test_every_page_and_picture_is_linked():
+    linked = {target for page in PAGES for target, _ in links(page) if target != page}
+    assert {path.resolve() for path in (*PAGES, *DOCS.glob("images/*"))} - linked == set()
+
+
+def test_the_reference_is_current_and_complete():
+    pages = runpy.run_path(str(DOCS / "reference" / "build.py"))["pages"]()
+    for path, text in pages.items():
+        assert path.read_text(encoding="utf-8") == text, "Run python docs/reference/build.py"
+    headings = re.findall(r"^### `(.*)`", "".join(pages.values()), re.MULTILINE)
+    assert {*surrogate.__all__, "auto", "tree", "rvm", "gaussian"} <= set(headings)
