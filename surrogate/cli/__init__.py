@@ -38,7 +38,10 @@ class _Commands(click.Group):
                 return super().invoke(ctx)
             except click.UsageError as error:
                 path = (error.ctx or ctx).command_path
-                message = f"{error.format_message()} See '{path} --help'."
+                message = error.format_message()
+                if "unexpected extra argument" in message:
+                    message += ". Put patterns in quotes, and commas between names."
+                message += f" See '{path} --help'."
                 raise click.UsageError(_one_line(message)) from error
             except BrokenPipeError:  # as after `| head`: click ends quietly
                 raise

@@ -46,7 +46,8 @@ def _title(field: Field) -> str:
 def error_lines(emulator: Emulator) -> list[str]:
     """The validated error in the user's units: of each field, since they share no unit."""
     fields, lines = output_fields(emulator), summary.error_lines(emulator)
-    if len(fields) == 1 or emulator.validation.calibration.runs < 2:
+    bare = len(fields) == 1 and (not fields[0].shape or fields[0].name in ("y", "Y"))
+    if bare or emulator.validation.calibration.runs < 2:
         return lines
     lines = [line for line in lines if not line.startswith("Validated RMSE")]
     errors, spreads = (

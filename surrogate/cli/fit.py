@@ -66,7 +66,7 @@ def fit(
     from surrogate.cli.accounts import error_lines, source_lines
     from surrogate.files.formats import read_matrix, read_table
     from surrogate.files.meshes import companion
-    from surrogate.files.pairing import pair_files, read_paired
+    from surrogate.files.pairing import Pairing
     from surrogate.files.training import Choice, Training
 
     if (fields or moving_mesh) and not snapshots:
@@ -76,25 +76,24 @@ def fit(
     output = output or Path("model.h5")
     component = read_refiner(refiner)
     table, choice = read_table(data, sheet=sheet, decimal=decimal), Choice(**columns)
-    files, file_column = pair_files(table, snapshots) if snapshots else ([], None)
+    pairing = Pairing.of(table, snapshots) if snapshots else None
+    files = pairing.files if pairing else []
     sources = [data, inner_product, Path(refiner), *files, *filter(None, map(companion, files))]
-    shared.check_output(output, checkpoint, *sources)
+    shared.check_model_output(output, checkpoint, *sources)
     if checkpoint:
         shared.check_output(checkpoint, *sources)
 
-    if file_column:
-        choice = attrs.evolve(choice, ignore=(*choice.ignore, file_column))
+    if pairing and pairing.column:
+        choice = attrs.evolve(choice, ignore=(*choice.ignore, pairing.column))
     names = [name.strip() for request in fields for name in request.split(",")]
-    training = Training.of(
-        table, choice, read_paired(table, files, names, moving_mesh) if files else None
-    )
-    shared.say(*source_lines(training))
+    training = Training.of(table, choice, pairing.read(names, moving_mesh) if pairing else None)
+    shared.say(*source_lines(training), *[f"Snapshots: {pairing}"] * bool(pairing))
 
     from surrogate.regression import Surrogate  # after the checks, since it is slow to import
 
     model = Surrogate(
         component,
-        inner_product=inner_product and read_matrix(inner_product),
+        inner_product=inner_product and training.inner_product(read_matrix(inner_product)),
         groups=training.groups,
         checkpoint=checkpoint,
         n_jobs=jobs,
@@ -103,6 +102,7 @@ def fit(
     with shared.cluster(scheduler):
         model.fit(training.X, training.Y, training.weights, training.runs)
     model.emulator.attachments.update(training.attachments(model.emulator))
+    model.emulator.attachments["sources"] = tuple(sorted({path.name for path in (data, *files)}))
     model.save(output)
     shared.say(f"Fitted on {training.Y.shape[0]:,} rows, and saved as {output}")
     shared.say(*error_lines(model.emulator))

@@ -51,6 +51,7 @@ def predict(
         choices = ", ".join([*WRITERS, *MESH_SUFFIXES])
         raise ValueError(f"Cannot write {output}. End its name in one of {choices}.")
     emulator, table = Emulator.load(model), read_table(data, sheet=sheet, decimal=decimal)
+    sources = set(emulator.attachments.get("sources", ()))
     if output is None:
         write_csv(sys.stdout, predictions.as_table(emulator, table, coverage, jobs))
     elif suffix in MESH_SUFFIXES:
@@ -60,7 +61,9 @@ def predict(
             if (arrays := companion(path)) and arrays.exists() and not path.exists():
                 raise ValueError(f"Writing {path} would overwrite {arrays}. Choose another name.")
             shared.check_output(arrays or path, model, data)
+        shared.check_results(paths, sources)
         predictions.write_meshes(paths, emulator, table, coverage, jobs)
     else:
+        shared.check_results([output], sources)
         matrix = suffix in ARRAY_WRITERS and bool(table.inputs)
         write_table(output, predictions.as_table(emulator, table, coverage, jobs, matrix))

@@ -41,6 +41,8 @@ def report(
         raise click.UsageError("--snapshots gives the fields of the runs in --test. Give both.")
     output = output or model.with_suffix(".html")
     shared.check_output(output, model, test)
+    if output.exists() and output.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"Writing the page would overwrite {output}. End its name in .html.")
     emulator = Emulator.load(model)
     table = None if test is None else read_table(test, sheet=sheet, decimal=decimal)
     runs = None if table is None else _test_runs(emulator, table, snapshots)

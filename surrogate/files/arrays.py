@@ -33,11 +33,18 @@ def read_npz(path: Path) -> dict[str, Any]:
     return arrays
 
 
+def is_model(path: Path) -> bool:
+    if not h5py.is_hdf5(path):
+        return False
+    with h5py.File(path, "r") as file:
+        return [label(file.attrs.get(name)) for name in ("format", "content")] == [FORMAT, "model"]
+
+
 def read_hdf5(path: Path) -> dict[str, Any]:
     """The datasets by their paths, still on disk. MATLAB's files of version 7.3 are HDF5 too."""
-    file, arrays = h5py.File(path, "r"), {}
-    if label(file.attrs.get("format")) == FORMAT and label(file.attrs.get("content")) == "model":
+    if is_model(path):
         raise FileFormatError(f"{path} is a model. Give a file of runs here.")
+    file, arrays = h5py.File(path, "r"), {}
 
     def visit(name: str, item: Any) -> None:
         if isinstance(item, h5py.Dataset) and item.shape and not name.startswith("#"):

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 SPREADSHEET_ERROR = re.compile(r"#(N/A|NV|[A-Z/0]{3,}[!?])")  # such as #DIV/0! and #NAME?
 _MISSING = {"", "-", "--", "nan", "na", "n/a", "null", "none", "<na>", "-nan(ind)"}
+_MISSING |= {sign + text for sign in ("", "-") for text in ("1.#qnan", "1.#ind", "1.#inf")}  # MSVC
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _SYMBOLS = str.maketrans({"−": "-", "\N{RIGHT SINGLE QUOTATION MARK}": "'", "d": "e", "D": "e"})
 _THOUSANDS = {

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple, final
 
 import attrs
@@ -11,14 +12,18 @@ from numpy.typing import NDArray
 
 from surrogate.errors import FileFormatError
 from surrogate.files import cells
-from surrogate.files.cells import is_number, is_word
-from surrogate.files.table import Table, counted, warn
+from surrogate.files.cells import is_number, is_word, key
+from surrogate.files.table import Table, counted, listing, warn
 
 HEAD_ROWS = 200  # the layout is judged from these
 _UNIT = re.compile(
     r"|-+|1|[\[(].*[\])]|.*[/^°²³%].*|[kMGmµμnc]?(m|s|g|N|Pa|J|W|Hz|V|A|Nm)|K|C|deg|rad|bar|rpm"
-    r"|psi|ksi|in|ft|lbf?|min|h|dB"
+    r"|psi|ksi|in|inch|ft|lb[fms]?|min|h|dB|deg ?[CF]|degrees?|sec|[kM]?N[ .*·-]?m{1,2}|kts?|knots"
 )
+_AVERAGE = re.compile(
+    r"mean|average|avg|median|sum|total|std( ?dev)?|standard deviation|mittelwert"
+)
+_SUMMARY = re.compile(rf"{_AVERAGE.pattern}|min(imum)?|max(imum)?|count|range|[27]5%|50%")
 
 
 class Row(NamedTuple):
@@ -89,19 +94,26 @@ def find_heading(
         return _without_header(source, rows, start, width)
     wordy = [row for row in wide if not row.has_numbers] or wide[:1]
     header = wordy[-1]
-    if len(wordy) > 1 and _is_units(header):
+    if len(wordy) > 1 and is_units(header.cells):
         header = wordy[-2]
+    earlier = [r.line for r in above if r.line < header.line and _only_numbers(r)]
+    if earlier:
+        warn(f"{source}: passing over the numbers above the header, in row {listing(earlier, 10)}.")
     below = [row for row in rows if row.line > header.line]
-    if below[0].line < first.line and _is_units(below[0]):
+    if below[0].line < first.line and is_units(below[0].cells):
         below = below[1:]
     return Heading(header.cells[: header.reach], header.reach, below[0].line)
 
 
-def _is_units(row: Row) -> bool:
-    numbers = set(filter(is_number, row.cells))
-    if numbers - {"1"} or (numbers and not any(map(is_word, row.cells))):
+def _only_numbers(row: Row) -> bool:
+    return sum(map(is_number, row.cells)) > 1 and not any(map(is_word, row.cells[1:]))
+
+
+def is_units(row: Sequence[str]) -> bool:
+    numbers = set(filter(is_number, row))
+    if numbers - {"1"} or (numbers and not any(map(is_word, row))):
         return False
-    return 2 * sum(_UNIT.fullmatch(cell) is not None for cell in row.cells) > len(row.cells)
+    return 2 * sum(_UNIT.fullmatch(cell) is not None for cell in row) > len(row)
 
 
 def _without_header(source: str, rows: Sequence[Row], start: int, width: int) -> Heading:
@@ -128,6 +140,7 @@ def tabulate(source: str, heading: Heading, rows: Sequence[Row], decimal: str | 
     """The table of the rows under `heading`. A header that is repeated is passed over."""
     width = heading.width
     rows = [r for r in rows if r.line >= heading.first_line and r.cells[:width] != heading.titles]
+    rows = _without_summary(source, rows)
     for row in rows:
         if len(row.cells) < width or any(row.cells[width:]):
             raise FileFormatError(
@@ -137,6 +150,27 @@ def tabulate(source: str, heading: Heading, rows: Sequence[Row], decimal: str | 
     texts = dict(zip(heading.names, zip(*(r.cells for r in rows), strict=False), strict=False))
     table = Table(source, {}, [row.line for row in rows], titled=heading.titles is not None)
     return attrs.evolve(table, columns=_convert(table, texts, decimal))
+
+
+def is_summary(row: Row) -> bool:
+    return _SUMMARY.fullmatch(_title(row)) is not None
+
+
+def _title(row: Row) -> str:
+    return key(next(filter(None, row.cells), "")).rstrip(":")
+
+
+def _without_summary(source: str, rows: list[Row]) -> list[Row]:
+    """Sheets often end in rows of means and totals. Min and max alone may be load cases."""
+    titles = list(map(_title, takewhile(is_summary, reversed(rows))))
+    runs, summary = rows[: len(rows) - len(titles)], rows[len(rows) - len(titles) :]
+    if not any(map(_AVERAGE.fullmatch, titles)) or len(set(titles)) < len(titles):
+        return rows
+    if not runs or not set(titles).isdisjoint(map(_title, runs)):
+        return rows
+    lines = listing(row.line for row in summary)
+    warn(f"{source}: passing over the summary in row {lines} ({listing(titles[::-1])}).")
+    return runs
 
 
 def _convert(

@@ -12,9 +12,9 @@ from surrogate.emulator import Emulator
 from surrogate.files.cells import key, label
 from surrogate.files.fields import Field, output_fields, saved_mesh
 from surrogate.files.meshes import POINTS
-from surrogate.files.pairing import pair_files, read_paired
+from surrogate.files.pairing import Pairing
 from surrogate.files.roles import head, is_identifier
-from surrogate.files.table import Column, Table, listing, warn
+from surrogate.files.table import Column, Table, counted, listing, warn
 from surrogate.files.values import check_filled, label_numbers, numbers
 from surrogate.files.views import Stack, scalar_columns, scalar_names
 
@@ -58,7 +58,16 @@ def _input_names(table: Table, emulator: Emulator, outputs: Collection[str]) -> 
     if len(offered) != len(wanted):
         raise ValueError(
             f"The model takes {len(wanted)} inputs ({listing(wanted)}), but {table.source} has "
-            f"{len(offered)} columns, and none of those names."
+            f"{counted(len(offered), 'column')}, and not all of those names."
+        )
+    if (
+        table.titled
+        and not table.inputs
+        and any(f not in (None, o) for f, o in zip(found, offered, strict=True))
+    ):
+        raise ValueError(
+            f"{table.source} has some of the names {listing(wanted)}, but not in their places. "
+            "Give all of them, or none."
         )
     if table.titled and not table.inputs:
         warn(f"The model's inputs have no names. Taking, in this order: {listing(offered)}.")
@@ -80,14 +89,11 @@ def match_outputs(table: Table, emulator: Emulator, snapshots: str | None) -> di
     if snapshots is not None:
         if mesh is None:
             raise ValueError("This model was not fitted on snapshots. Leave out --snapshots.")
-        files = pair_files(table, snapshots)[0]
-        names, moving = (
-            [name for name in mesh.locations if name != POINTS],
-            POINTS in mesh.locations,
-        )
-        found = read_paired(table, files, names, moving)
+        pairing = Pairing.of(table, snapshots)
+        names = [name for name in mesh.locations if name != POINTS]
+        found = pairing.read(names, moving := POINTS in mesh.locations)
         if difference := found.mesh.differs_from(mesh):
-            raise ValueError(f"{files[0]} does not match the model's mesh: {difference}.")
+            raise ValueError(f"{pairing.files[0]} does not match the model's mesh: {difference}.")
         if not moving and (POINTS in found.fields or not found.mesh.lies_at(mesh.points)):
             raise ValueError(f"The nodes of {snapshots} do not lie where the model's do.")
         on_mesh = dict(zip(mesh.locations, found.fields.values(), strict=True))

@@ -22,6 +22,8 @@ MESH_SUFFIXES = (".vtu", ".vtk", ".xdmf")  # for writing
 XDMF_SUFFIXES = (".xdmf", ".xmf")
 POINTS = "Points"  # the field that holds the coordinates of a mesh that moves
 Fields: TypeAlias = dict[str, Array]
+_WHOLE = re.compile(r"(\d+)")
+_DECIMAL = re.compile(r"((?:(?<=[_=])-)?\d+(?:\.\d+)?)")
 
 
 @final
@@ -68,13 +70,19 @@ def find_snapshots(pattern: str) -> list[Path]:
     paths = glob.glob(pattern, recursive=True) or [pattern] * Path(pattern).is_file()  # noqa: PTH207
     if not paths:
         raise FileNotFoundError(f"No file matches '{pattern}'.")
+    # 0.05 comes before 0.1, unless there is a 0.10 too: then the point only parts two counters.
+    decimals = {path: _natural(path, _DECIMAL) for path in paths}
+    order = (
+        decimals
+        if len(set(decimals.values())) == len(paths)
+        else {p: _natural(p, _WHOLE) for p in paths}
+    )
+    return [Path(path) for path in sorted(sorted(paths), key=order.__getitem__)]
 
-    def natural(path: str) -> list[tuple[str, int]]:
-        return [
-            (text.lower(), int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d*)", path)
-        ]
 
-    return [Path(path) for path in sorted(sorted(paths), key=natural)]
+def _natural(path: str, number: re.Pattern[str]) -> tuple[str | float, ...]:
+    parts = number.split(path.lower())
+    return tuple(float(part) if place % 2 else part for place, part in enumerate(parts))
 
 
 def companion(path: Path) -> Path | None:
@@ -211,4 +219,6 @@ def _contained(failure: str) -> Iterator[None]:
             yield
     except (Exception, SystemExit) as error:
         cause = printed.getvalue() if isinstance(error, SystemExit) else repr(error)
-        raise FileFormatError(f"{failure}: {' '.join(cause.split())}") from error
+        raise FileFormatError(
+            f"{failure}: {' '.join(cause.split()).removeprefix('Error: ')}"
+        ) from error

@@ -1,67 +1,141 @@
 """Pairing mesh files with the rows of a table."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import Self, final
 
-from surrogate.files.cells import label
+import attrs
+import numpy as np
+
+from surrogate.files.cells import is_missing, label
 from surrogate.files.meshes import Snapshots, companion, find_snapshots, read_snapshots
-from surrogate.files.roles import head
+from surrogate.files.roles import head, is_identifier
 from surrogate.files.table import Table, counted, is_text
 
 
-def pair_files(table: Table, snapshots: str) -> tuple[list[Path], str | None]:
-    """A file for each row, and the column that names them, if one does.
+@final
+@attrs.frozen(eq=False)
+class Pairing:
+    """A file for each row, or None for a failed run, and the column that decided, if one did."""
 
-    `snapshots` is that column's name or a pattern. Files that match a pattern pair with the rows
-    in natural order, unless a column holds their names.
-    """
-    if (name := table.find(snapshots)) is not None:
-        folder = Path(table.source).parent
-        files = [folder / cell for cell in _file_names(table, name)]
-        for row, path in enumerate(files):
-            if not path.is_file():
-                raise FileNotFoundError(f"{table.place(row, name)}: there is no file {path}.")
-        return files, name
-    files = find_snapshots(snapshots)
-    known = {text: path for path in files for text in (path.stem, path.name)}
-    distinct = len({path.name for path in files}) == len(files)
-    for name, column in table.columns.items():
-        if distinct and is_text(column) and any(_base(v) in known for v in head(column).flat):
-            cells = _file_names(table, name)
-            for row, cell in enumerate(cells):
-                if _base(cell) not in known:
-                    raise FileNotFoundError(
-                        f"{table.place(row, name)}: '{cell}' is not among the files '{snapshots}'."
-                    )
-            return [known[_base(cell)] for cell in cells], name
-    if len(files) != len(table) and not (len(files) == 1 and companion(files[0])):
-        odd = (
-            f"{files[len(table)]} has no row" if files[len(table) :] else f"the last is {files[-1]}"
-        )
-        raise ValueError(
-            f"{table.source} has {counted(len(table), 'row')}, but '{snapshots}' matches "
-            f"{counted(len(files), 'file')} ({odd}). Give one for each row, or add a column of "
-            "file names."
-        )
-    return files, None
+    table: Table
+    by_row: Sequence[Path | None]
+    column: str | None = None
+
+    @classmethod
+    def of(cls, table: Table, snapshots: str) -> Self:
+        """`snapshots` is a column of file names, or a pattern.
+
+        Files that match a pattern pair with the rows in natural order, unless a column holds their
+        names, their folders or their numbers.
+        """
+        if (name := table.find(snapshots)) is not None:
+            return cls(table, _listed(table, name), name)
+        files = find_snapshots(snapshots)
+        known = _by_name(files)
+        for name, column in table.columns.items():
+            if is_text(column) and any(_look_up(cell, known) for cell in head(column).flat):
+                return cls(table, _named(table, name, known, snapshots), name)
+        if len(files) != len(table) and not (len(files) == 1 and companion(files[0])):
+            odd = files[len(table) :]
+            raise ValueError(
+                f"{table.source} has {counted(len(table), 'row')}, but '{snapshots}' matches "
+                f"{counted(len(files), 'file')} "
+                f"({f'{odd[0]} has no row' if odd else f'the last is {files[-1]}'}). Give one for "
+                "each row, or add a column of file names."
+            )
+        numbered = _by_number(files)
+        for name in table.columns:
+            cells = _cells(table, name) if is_identifier(table, name) else []
+            if cells and sorted(cells) == sorted(numbered):
+                return cls(table, [numbered[cell] for cell in cells], name)
+        return cls(table, files)
+
+    @property
+    def files(self) -> list[Path]:
+        return [path for path in self.by_row if path]
+
+    def read(self, fields: Sequence[str], moving: bool = False) -> Snapshots:
+        """The fields of each row. Those of a failed run are NaN."""
+        table, files = self.table, self.files
+        if not files:
+            raise ValueError(f"In {table.source}, '{self.column}' names no file.")
+        snapshots = read_snapshots(files, fields, moving=moving)
+        failed = np.flatnonzero([path is None for path in self.by_row])
+        if (runs := len(next(iter(snapshots.fields.values())))) + len(failed) != len(table):
+            raise ValueError(
+                f"{table.source} has {counted(len(table), 'row')}, but {files[0]} holds "
+                f"{counted(runs, 'snapshot')}. Give one for each row."
+            )
+        if len(failed):
+            for name, values in snapshots.fields.items():
+                snapshots.fields[name] = np.insert(values, failed - range(len(failed)), np.nan, 0)
+        return snapshots
+
+    def __str__(self) -> str:
+        how = f"by '{self.column}'" if self.column else "in natural order"
+        files = self.files
+        return f"{counted(len(files), 'file')}, paired {how}, from {files[0]} to {files[-1]}"
 
 
-def read_paired(
-    table: Table, files: Sequence[Path], fields: Sequence[str], moving: bool = False
-) -> Snapshots:
-    """Read the files, whose runs must be as many as the rows."""
-    snapshots = read_snapshots(files, fields, moving=moving)
-    if (runs := len(next(iter(snapshots.fields.values())))) != len(table):
-        raise ValueError(
-            f"{table.source} has {counted(len(table), 'row')}, but {files[0]} holds "
-            f"{counted(runs, 'snapshot')}. Give one for each row."
-        )
-    return snapshots
-
-
-def _file_names(table: Table, name: str) -> list[str]:
+def _cells(table: Table, name: str) -> list[str]:
     return [label(cell).replace("\\", "/") for cell in table.columns[name][:].tolist()]
 
 
-def _base(cell: str) -> str:
-    return cell.replace("\\", "/").rpartition("/")[2]
+def _listed(table: Table, name: str) -> list[Path | None]:
+    folder = Path(table.source).parent
+    files = [None if is_missing(cell) else folder / cell for cell in _cells(table, name)]
+    for row, path in enumerate(files):
+        if path and not path.is_file():
+            raise FileNotFoundError(f"{table.place(row, name)}: there is no file {path}.")
+    return files
+
+
+def _named(table: Table, name: str, known: dict[str, Path], pattern: str) -> list[Path | None]:
+    cells = _cells(table, name)
+    files = [_look_up(cell, known) for cell in cells]
+    firsts: dict[Path, int] = {}
+    for row, (cell, path) in enumerate(zip(cells, files, strict=True)):
+        if path is None and not is_missing(cell):
+            raise FileNotFoundError(
+                f"{table.place(row, name)}: '{cell}' is not among the files '{pattern}'. Correct "
+                "it, or leave a failed run's empty."
+            )
+        if path and (first := firsts.setdefault(path, row)) != row:
+            raise ValueError(
+                f"{table.place(row, name)} stands for {path}, as row {table.line(first)} does. "
+                "Give each row a file of its own."
+            )
+    return files
+
+
+def _endings(path: str) -> list[str]:
+    """a/b/c, b/c and c."""
+    parts = PurePosixPath(path.replace("\\", "/")).parts
+    return ["/".join(parts[start:]) for start in range(len(parts))]
+
+
+def _by_name(files: Sequence[Path]) -> dict[str, Path]:
+    """The names that fit only one file each: its stem, a folder, or an ending of its path."""
+    names = [
+        (name, path)
+        for path in files
+        for name in {path.stem, *path.parts, *_endings(path.as_posix())}
+    ]
+    counts = Counter(name for name, _ in names)
+    return {name: path for name, path in names if counts[name] == 1}
+
+
+def _look_up(cell: str, known: dict[str, Path]) -> Path | None:
+    return next((known[ending] for ending in _endings(cell) if ending in known), None)
+
+
+def _by_number(files: Sequence[Path]) -> dict[str, Path]:
+    """The files by the first number in their paths that tells them apart."""
+    numbers = ([str(int(n)) for n in re.findall(r"\d+", str(path))] for path in files)
+    for found in zip(*numbers, strict=False):
+        if len(set(found)) == len(files):
+            return dict(zip(found, files, strict=True))
+    return {}

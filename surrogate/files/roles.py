@@ -18,12 +18,15 @@ _NUMBER = "id|no|nr|num|number|name|index|idx|#"
 # These name runs even if values repeat; the next only if none does.
 _IDENTIFIER = re.compile(
     rf"(run|eval|job|sim|simulation|dp|row)?( ?(id|index|idx))|run( ?({_NUMBER}))?"
-    r"|unnamed:? ?\d*|index level \d+|level 0|#"
+    r"|unnamed:? ?[\d.]*|index level \d+|level 0|#"
 )
 _LIKELY_IDENTIFIER = re.compile(
-    rf"({_RUN}|experiment|exp|point|record)( ?({_NUMBER}))?|no|nr|name|serial|.* id"
+    rf"({_RUN}|experiment|exp|(doe )?point|doe|record|serial)\.?( ?({_NUMBER}))?"
+    r"|(s|sl|sr)?\.? ?no|nr|name|.* id"
 )
 _PLACEHOLDER = re.compile(r"(column)?\d+")
+_HASH = re.compile(r"uuid|guid|hash|sha|commit")
+_NOTES = re.compile(r"(note|comment|remark)s?|description")
 
 
 def head(column: Column) -> NDArray[Any]:
@@ -40,11 +43,13 @@ def is_identifier(table: Table, name: str) -> bool:
     if is_text(values):
         if _IDENTIFIER.fullmatch(title) or all(re.fullmatch(r"DP \d+", v) for v in values):
             return True
+        if _HASH.fullmatch(title):
+            return True
         if _LIKELY_IDENTIFIER.fullmatch(title) and distinct == len(values):
             return True
         mostly_distinct = distinct == len(values) > 3 or distinct > max(0.9 * len(values), 20)
         return mostly_distinct and not looks_numeric(values.tolist())
-    if values.dtype.kind == "c" or not np.array_equal(values, np.round(values * 1.0)):
+    if values.dtype.kind == "c" or not np.array_equal(values, np.round(values * 1.0), True):
         return False
     if _PLACEHOLDER.fullmatch(title):  # nothing but its values tells what it is
         leads = name == next(iter(table.columns)) and table.titled
@@ -107,6 +112,8 @@ def default_inputs(
                 constants[name] = value
         elif is_identifier(table, name):
             unused[name] = "names the runs"
+        elif is_text(column) and _NOTES.fullmatch(key(name)):
+            unused[name] = "notes"
         else:
             inputs.append(name)
     if not inputs:

@@ -9,15 +9,23 @@ from pathlib import Path
 
 import attrs
 import numpy as np
-from charset_normalizer import from_bytes
+from charset_normalizer import from_path
 
 from surrogate.errors import FileFormatError
 from surrogate.files import ansys, comsol
-from surrogate.files.cells import SPREADSHEET_ERROR, is_number
-from surrogate.files.grid import HEAD_ROWS, Heading, Row, find_heading, tabulate
-from surrogate.files.table import Table
+from surrogate.files.cells import SPREADSHEET_ERROR, is_number, is_word
+from surrogate.files.grid import (
+    HEAD_ROWS,
+    Heading,
+    Row,
+    find_heading,
+    is_summary,
+    is_units,
+    tabulate,
+)
+from surrogate.files.table import Table, counted, listing, warn
 
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # the first that fits; UTF-16 and 32 need a BOM
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # UTF-16 and 32 need a byte-order mark
 SPACES = " "
 _COMMENT = re.compile(rf"\s*(?!{SPREADSHEET_ERROR.pattern})(#+|%|//|!|```|sep=.$)")
 _WORD = re.compile(r'"([^"]*)"|(\S+)')
@@ -37,11 +45,14 @@ def read_text(path: Path, decimal: str | None = None) -> Table:
 
 
 def _lines(path: Path) -> list[str]:
-    readings = from_bytes(path.read_bytes(), cp_isolation=ENCODINGS, threshold=np.inf)
-    decoded = min(readings, key=lambda reading: ENCODINGS.index(reading.encoding), default=None)
+    # Judged by one character, the first encoding that fits wins: a table is not prose.
+    decoded = from_path(
+        path, steps=1, chunk_size=1, threshold=np.inf, cp_isolation=ENCODINGS
+    ).best()
     if decoded is None:
         raise FileFormatError(f"{path} is not text in a known encoding. Save it as UTF-8.")
-    return str(decoded).replace("\0", "").replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    text = str(decoded).replace("\0", "").rstrip("\x1a")  # what old programs pad and end with
+    return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
 
 
 def _parse(source: str, lines: list[str], decimal: str | None) -> Table:
@@ -55,9 +66,45 @@ def _parse(source: str, lines: list[str], decimal: str | None) -> Table:
             table = _plain_table(source, heading, lines, separator, head[-20:])
             if table is not None:
                 return table
-        return tabulate(source, heading, list(_rows(lines, separator)), decimal)
+        rows = list(_rows(lines, separator))
+        _check_quotes(source, rows, separator, heading.width)
+        _warn_of_commented_runs(source, lines, separator, heading)
+        return tabulate(source, heading, rows, decimal)
     except csv.Error as error:
         raise FileFormatError(f"{source} is not a text table: {error}.") from error
+
+
+def _check_quotes(source: str, rows: Iterable[Row], separator: str, width: int) -> None:
+    """A cell may span lines, but a quotation mark that is left open swallows the next runs."""
+    for row in rows:
+        for cell in row.cells:
+            if "\n" in cell and _runs_among(cell.split("\n")[1:], separator, width):
+                raise FileFormatError(
+                    f"{source}, row {row.line}: a quotation mark is not closed. Remove it."
+                )
+
+
+def _warn_of_commented_runs(
+    source: str, lines: Sequence[str], separator: str, heading: Heading
+) -> None:
+    """A run that is called #12 or //server/case looks like a comment."""
+    comments = [line[m.end() :] if (m := _COMMENT.match(line)) else "" for line in lines]
+    if runs := _runs_among(comments, separator, heading.width):
+        warn(
+            f"{source}: passing over {counted(len(runs), 'row')} marked as comments "
+            f"({listing(runs, 10)}). To use such a run, put its first cell in quotes."
+        )
+
+
+def _runs_among(lines: Sequence[str], separator: str, width: int) -> list[int]:
+    """The numbers of the lines that have a cell for each column, and mostly numbers."""
+    rows = (Row(n, _cells(line, separator)) for n, line in enumerate(lines, 1) if line)
+    full = (row for row in rows if len(row.cells) == width)
+    return [row.line for row in full if 2 * sum(map(is_number, row.cells)) > width]
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return next(_rows([line], separator), Row(0, [])).cells
 
 
 def _rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
@@ -73,18 +120,26 @@ def _spaced(lines: Iterable[str]) -> Iterator[Row]:
 
 def _delimited(lines: Iterable[str], separator: str) -> Iterator[Row]:
     reader = csv.reader((f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True)
-    return (Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
+    start = 1
+    for cells in reader:
+        yield Row(start, [cell.strip() for cell in cells])
+        start = reader.line_num + 1
 
 
 def _words(line: str) -> list[str]:
     if "(" in line and all(map(is_number, numbers := line.translate(_BRACKETS).split())):
         return numbers  # OpenFOAM puts brackets around vectors
+    if line.startswith('("'):  # and Fluent around the header
+        line = line.strip().removeprefix("(").removesuffix(")")
     return [quoted or bare for quoted, bare in _WORD.findall(line)]
 
 
 def _separator(lines: Sequence[str]) -> str:
     """The first that splits most rows, and leaves no cell with several numbers in it."""
     sample = list(islice((s for s in lines if s.strip() and not _COMMENT.match(s)), HEAD_ROWS))
+    title, *values = [line.strip() for line in sample] or [""]
+    if values and is_word(title) and not set(title) & set(";\t|,") and _lone_numbers(values):
+        return ";"  # a single column, in which any comma is a decimal mark
     for separator in (";", "\t", "|", ",", SPACES):
         try:
             rows = list(_rows(sample[-20:], separator))
@@ -99,6 +154,10 @@ def _separator(lines: Sequence[str]) -> str:
     return ","
 
 
+def _lone_numbers(lines: Iterable[str]) -> bool:
+    return all(is_number(line) and " " not in line for line in lines)
+
+
 def _crowded(cell: str) -> bool:
     words = _words(cell)
     return len(words) > 1 and all(map(is_number, words)) and not is_number(cell)
@@ -107,14 +166,15 @@ def _crowded(cell: str) -> bool:
 def _commented_header(
     lines: Sequence[str], separator: str, first_line: int, width: int
 ) -> list[str] | None:
-    """The nearest comment above the runs that has a title for each column."""
+    """The nearest comment above the runs that has a title for each column, units apart."""
     comments = [line[m.end() :] for line in lines[: first_line - 1] if (m := _COMMENT.match(line))]
+    found = []
     for comment in [text for text in reversed(comments) if text.strip(" \t-=")][:3]:
-        row = next(_rows([comment], separator), Row(0, []))
+        row = Row(0, _cells(comment, separator))
         for titles in (row.cells[: row.reach], _GAP.split(comment.strip())):
             if len(titles) == width and not all(map(is_number, titles)):
-                return titles
-    return None
+                found.append(titles)
+    return min(found, key=is_units, default=None)
 
 
 def _aligned(heading: Heading, lines: Sequence[str], head: Sequence[Row]) -> Heading:
@@ -157,7 +217,7 @@ def _plain_table(
                 for cell in set(column)
             ):
                 return None
-    if len(records) != len(body):
+    if len(records) != len(body) or is_summary(Row(0, _cells(body[-1], separator))):
         return None
     numbers = range(heading.first_line, heading.first_line + len(body))
     return Table(source, columns, numbers, titled=heading.titles is not None)

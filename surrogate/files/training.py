@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from surrogate.arrays import Indices
 from surrogate.emulator import Emulator
+from surrogate.encoding.inner_product import as_matrix
 from surrogate.files import roles
 from surrogate.files.cells import key
 from surrogate.files.fields import Field, attachments, lay_out
@@ -95,6 +96,14 @@ class Training:
             return None
         return np.repeat(np.arange(len(self.fields)), [prod(f.shape) for f in self.fields])
 
+    def inner_product(self, given: Any) -> Any:
+        """A matrix for the nodes alone serves each of several fields on them."""
+        from scipy import sparse
+
+        if len(self.fields) == 1 or not all(set(given.shape) & set(f.shape) for f in self.fields):
+            return given
+        return sparse.block_diag([as_matrix(given, f.shape, False) for f in self.fields], "csr")
+
     def attachments(self, emulator: Emulator) -> dict[str, Any]:
         """What to save with the model: `example_rows` says where its examples stand in the file."""
         rows = self.Y.source_rows(emulator.validation.examples.numbers)
@@ -134,8 +143,8 @@ def _inputs(table: Table, names: Sequence[str], declared: Sequence[str], failed:
             codes = _categories(table, name, failed, name in declared)
             columns[name], categories[name] = coded(column, codes), tuple(codes)
         else:
-            columns[name] = numbers(table, name, f", or give --categorical '{name}'")
-    check_filled(table, columns, failed)
+            columns[name] = numbers(table, name, f", or give --categorical or --ignore '{name}'")
+    check_filled(table, columns, failed, ". If the column is no input, give --ignore")
     named = table.titled or bool(categories) or not table.inputs or tuple(names) != table.inputs
     labels = tuple(categories.get(name) for name in columns)
     return Stack(list(columns.values()), (len(columns),), failed, tuple(columns) * named, labels)

@@ -10,7 +10,8 @@ from surrogate.files.cells import is_number, is_word, key, label, number
 from surrogate.files.table import Column, Table, chunks, is_text, listing, width
 from surrogate.files.views import read_rows
 
-_QUANTITY = re.compile(r"[~<>≈$€£]?\s*[-+]?[\d.,]*\d(e[-+]?\d+)?\s*[^\d\s_:/-][^_]{0,9}")
+_QUANTITY = re.compile(r"[~<>≈$€£]?\s*[-+]?[\d.,]*\d(e[-+]?\d+)?\s*([^\d\s_:/-][^_]{0,9}|\[.*\])")
+_FLAGS = {"false": 0.0, "true": 1.0}  # words in text files, and numbers in the others
 
 
 def numbers(table: Table, name: str, remedy: str = "") -> Column:
@@ -19,7 +20,8 @@ def numbers(table: Table, name: str, remedy: str = "") -> Column:
     if not is_text(column):
         return column
     cells = [cell.strip() for cell in column[:].flat]
-    values = {cell: number(cell) for cell in set(cells)}
+    flags = all(cell.lower() in _FLAGS for cell in set(cells))
+    values = {cell: _FLAGS[cell.lower()] if flags else number(cell) for cell in set(cells)}
     if None not in values.values():
         return np.array([values[cell] for cell in cells]).reshape(column.shape)
     strays = [row for row, cell in enumerate(cells) if values[cell] is None]
@@ -54,6 +56,8 @@ def find_labels(column: Column) -> dict[str, int]:
 def label_numbers(table: Table, name: str, labels: Sequence[str]) -> Column:
     """Each row's place among the model's `labels`, whatever its case and padding."""
     places = {key(text): place for place, text in enumerate(labels)}
+    if set(places) <= set(_FLAGS):
+        places |= {label(_FLAGS[word]): place for word, place in places.items()}
     places |= {label(text): place for place, text in enumerate(labels)}
     codes = {}
     for text, row in find_labels(table.columns[name]).items():
@@ -88,12 +92,14 @@ def unfinished_rows(columns: Sequence[Column]) -> Indices:
     return np.concatenate(found)
 
 
-def check_filled(table: Table, columns: Mapping[str, Column], skipped: Indices) -> None:
+def check_filled(
+    table: Table, columns: Mapping[str, Column], skipped: Indices, remedy: str = ""
+) -> None:
     """Refuse a gap in these columns, unless its row is left out anyway."""
     if len(rows := np.setdiff1d(unfinished_rows(list(columns.values())), skipped)):
         row = int(rows[0])
         name = next(n for n, c in columns.items() if not np.isfinite(c[row : row + 1]).all())
         raise ValueError(
             f"{table.place(row, name)}: the value is missing or infinite. Fill it in, or delete "
-            "the row."
+            f"the row{remedy}."
         )

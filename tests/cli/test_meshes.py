@@ -69,6 +69,72 @@ def test_a_column_of_file_names_decides_the_pairs(snapshots):
     np.testing.assert_allclose(load("m.h5").predict([[1.5]]), [[1.5, -3]], rtol=1e-3)
 
 
+def assert_paired(*options):
+    output = run(*FIT, "--field", "flux", "--snapshots", *options)
+    np.testing.assert_allclose(load("m.h5").predict([[1.5]]), [[1.5, -3]], rtol=1e-3)
+    return output
+
+
+@pytest.mark.parametrize(
+    ("title", "cell"),
+    [("run", "{}"), ("folder", "case{}"), ("file", "C:\\study\\case{}\\result.vtu")],
+)
+def test_a_sorted_table_still_finds_its_folders(title, cell):
+    for number, heat in enumerate(HEAT):
+        Path(f"case{number}").mkdir()
+        solve(heat).write(f"case{number}/result.vtu")
+    rows = [f"{cell.format(n)},{HEAT[n]}" for n in np.random.default_rng(0).permutation(12)]
+    Path("runs.csv").write_text(f"{title},heat\n" + "\n".join(rows))
+    assert f"paired by '{title}'" in assert_paired("case*/result.vtu")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["-10", "-5", "-0.5", "0.05", "0.1", "0.15", "0.2", "0.25", "1", "1.5", "2", "10"],
+        [f"1.{n}" for n in range(12)],
+    ],
+)
+def test_natural_order_knows_decimals_and_signs(names):
+    for name, heat in zip(names, HEAT, strict=True):
+        solve(heat).write(f"at_{name}.vtu")
+    assert "in natural order" in assert_paired("at_*.vtu")
+
+
+@pytest.mark.parametrize("snapshots", ["file", "run_*.vtu"])
+def test_a_row_without_a_file_is_a_failed_run(snapshots):
+    rows = [f"{heat},{f'run_{n}.vtu' * (n not in (1, 5))}" for n, heat in enumerate(HEAT, 1)]
+    Path("runs.csv").write_text("heat,file\n" + "\n".join(rows))
+    assert "failed runs: row 2, 6." in assert_paired(snapshots)
+
+
+def test_nodal_weights_serve_several_fields():
+    weights = np.arange(1.0, 6.0)
+    np.save("weights.npy", weights)
+    run(*FIT, "--snapshots", "run_*.vtu", "--field", "T,U", "--inner-product", "weights.npy")
+    model = load("m.h5")
+    _, modes = model.basis([1.5])
+    assert np.append(weights, np.repeat(weights, 3)) @ modes[:, 0] ** 2 == pytest.approx(1)
+    U = output_fields(model.emulator)[1].of(model.predict([[1.5]]))[0]
+    np.testing.assert_allclose(U, solve(1.5).point_data["U"], rtol=1e-4)
+
+
+def test_two_rows_cannot_share_a_file():
+    Path("runs.csv").write_text("heat,file\n1,run_1\n2,run_2\n3,run_1\n")
+    assert "as row 2 does" in run(*FIT, "--snapshots", "run_*.vtu", "--field", "T", status=1)
+
+
+def test_predictions_do_not_replace_the_snapshots():
+    assert "RMSE of flux" in assert_paired("run_*.vtu")
+    before = Path("run_1.vtu").read_bytes()
+    assert "training data" in run("predict", "m.h5", "runs.csv", "-o", "run.vtu", status=1)
+    assert Path("run_1.vtu").read_bytes() == before
+
+
+def test_a_pattern_that_the_shell_expanded_is_explained():
+    assert "in quotes" in run(*FIT, "--snapshots", "run_1.vtu", "run_2.vtu", status=2)
+
+
 @pytest.mark.parametrize(
     "spoil",
     [

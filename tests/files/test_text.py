@@ -27,13 +27,17 @@ SAME_TABLE = {
     "typeset minus": CSV.replace("-3", "−3"),
     "title": "Wing study, second try\n\nExported,2024\n,,\n" + CSV,
     "separator line": "sep=;\n" + CSV.replace(",", ";"),
-    "comments": "# made by hand\n" + CSV.replace("\n-3", "\n# 9,9,9\n\n-3") + "% end\n",
+    "comments": "# made by hand\n" + CSV.replace("\n-3", "\n# coarse, then fine\n\n-3") + "% end\n",
     "commented header": "# Solver 2.1\n#\n# gap load drag\n" + BODY.replace(",", " "),
     "commented header with a rule": "% gap,load,drag\n% -----\n" + BODY,
     "units": "gap,load,drag\nmm,kN,[-]\n" + BODY,
     "group names": "Design,Case,Result\n" + CSV,
     "padding": " gap , load,drag ,\n" + BODY.replace("\n", ",\n") + ",,,\n",
     "joined files": CSV.replace("\n-3", "\ngap,load,drag\n-3"),
+    "commented units": "# gap load drag\n# mm kN N\n" + BODY.replace(",", " "),
+    "units in words": "gap,load,drag\ninch,lbs,degF\n" + BODY,
+    "fluent": '"rfile"\n("gap" "load" "drag")\n' + BODY.replace(",", " "),
+    "end of file mark": CSV + "\x1a",
     "vectors": "# gap\tload drag\n1.5\t(2000 1e-5)\n0.25\t(12000 1234.5)\n-3\t(800 7)\n",
 }
 
@@ -61,6 +65,35 @@ def test_encodings(read, encoding):
     assert contents(read("Größe µm;T °C\n1;2\n", encoding)) == {"Größe µm": [1], "T °C": [2]}
 
 
+@pytest.mark.parametrize("title", ["α", "#gap ±", '"naïve €"'])
+def test_utf_8_is_never_taken_for_a_windows_encoding(read, title):
+    assert list(read(f"{title};T °C\n1,5;2\n1,5;2\n").columns) == [title.strip('#"'), "T °C"]
+
+
+def test_one_column_with_decimal_commas(read):
+    assert contents(read("speed\n1,5\n2\n3,25\n")) == {"speed": [1.5, 2, 3.25]}
+
+
+@pytest.mark.parametrize(
+    ("text", "notice"),
+    [
+        (CSV.replace("\n-3", "\n#12,5,6\n-3"), r"1 row marked as comments \(4\)"),
+        ("a,b\n1,2\n3,4\n\n" + CSV, "above the header, in row 2, 3"),
+        (CSV + "Average,4,5\nMax,6,7\n", "summary in row 5, 6"),
+    ],
+)
+def test_numbers_that_are_passed_over_are_announced(read, text, notice):
+    with pytest.warns(SurrogateWarning, match=notice):
+        assert contents(read(text)) == CLEAN
+
+
+def test_a_summary_ends_a_long_table_too_but_load_cases_stay(read):
+    with pytest.warns(SurrogateWarning, match="summary"):
+        assert len(read("case,a\n" + "wing,1\n" * 300 + "Total,300\n")) == 300
+    assert len(read("case,a\nnominal,1\nmin,0\nmax,2\n")) == 3
+    assert len(read("case,a\nmean,1\ngust,0\nmean,2\n")) == 3
+
+
 @given(st.floats(allow_nan=False))
 def test_every_spelling_of_a_number_is_read_exactly(value):
     assert number(repr(value)) == value
@@ -69,6 +102,7 @@ def test_every_spelling_of_a_number_is_read_exactly(value):
 
 
 def test_what_is_no_number():
+    assert np.isnan([number("1.#QNAN"), number("-1.#IND")]).all()
     assert number("0.1234-100") == 0.1234e-100
     assert number("1e-3-2.5i") == 1e-3 - 2.5j
     assert [number(cell) for cell in ("1_2", "2D", "1,23", "1.2.3", "3-100", "5j")] == [None] * 6
@@ -87,6 +121,7 @@ def test_a_mark_that_could_be_either_is_not_guessed(read, text):
     [
         ("", "empty"),
         ("a,b\n", "no rows"),
+        ('a,b,note\n1,2,x\n3,4,"5 inch\n5,6,y\n7,8,z\n', "row 3: a quotation mark"),
         ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "row 3 has 2 values"),
         ("a,b,c\n4,5\n1,2,3\n6,7,8\n", "row 2 has 2 values"),
         ("a,b\n1,2\n3,4,5\n6,7\n", "row 3 has 3 values"),
