@@ -52,7 +52,9 @@ class _Affine:
     def of(cls, given: Any, what: str, convert: Callable[[Any, str], Any]) -> Self:
         if not (isinstance(given, tuple | list) and len(given) == 2 and callable(given[1])):
             return cls(what, [convert(given, what)], lambda _: (1.0,))
-        if sparse.issparse(given[0]) or not len(given[0]):
+        if sparse.issparse(given[0]) or getattr(given[0], "ndim", None) == 1:
+            return cls(what, [convert(given[0], what)], given[1])
+        if not len(given[0]):
             raise ValueError(f"Give {what} as (terms, theta), with a list of at least one term.")
         terms = [convert(term, f"Term {k} of {what}") for k, term in enumerate(given[0])]
         return cls(what, terms, given[1])
@@ -83,7 +85,7 @@ class Galerkin:
     """Solves A(x) u = f(x) on the basis that x selects, at a cost that is free of the mesh.
 
     `operator`, `load` and `values` are each a constant, or a pair `(terms, theta)` that stands
-    for Σ theta(x)[k] terms[k]. A leaf is projected when it is first needed.
+    for Σ theta(x)[k] terms[k]. A single term needs no list. Leaves are projected on demand.
 
     Args:
         model: A `Surrogate` fitted on solutions with all m unknowns, the fixed ones included.

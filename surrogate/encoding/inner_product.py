@@ -21,7 +21,8 @@ def as_matrix(given: Any, shape: tuple[int, ...], is_complex: bool) -> Any:
     if matrix.dtype.kind not in "biuf":
         raise ValueError(f"inner_product holds {matrix.dtype}. Give a real matrix or real weights.")
     is_square = matrix.shape == matrix.shape[:1] * 2
-    if matrix.ndim == 1 or (matrix.shape == shape and not is_square):
+    is_column = matrix.ndim == 2 and 1 in matrix.shape and not sparse.issparse(matrix)  # M.sum(1)
+    if matrix.ndim == 1 or is_column or (matrix.shape == shape and not is_square):
         matrix = sparse.diags_array(matrix.reshape(-1), dtype=float)
     size, outputs = matrix.shape[0] if matrix.ndim else 0, math.prod(shape)
     if matrix.shape != (size, size) or size not in (outputs, *shape):

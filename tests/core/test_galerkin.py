@@ -192,3 +192,14 @@ def test_mistakes_are_named(model, message):
 def test_several_runs_at_once_are_refused(model):
     with pytest.raises(ValueError, match="one run"):
         ROD.reduce(model).solve(NEW)
+
+
+def test_a_single_term_needs_no_list():
+    model, load = ROD.fit(patch(3)), ROD.loads[1]
+    fields = [
+        Galerkin(model, (matrix, lambda x: x[0]), (vector, lambda x: x[1]), dirichlet=ROD.fixed)
+        .solve(NEW[0])
+        .field
+        for matrix, vector in ((ROD.operators[0], load), (ROD.operators[:1], [load]))
+    ]
+    np.testing.assert_array_equal(*fields)

@@ -219,3 +219,11 @@ def test_modes_that_the_model_does_not_use_change_nothing_and_may_go(spare, monk
     assert not m.emulator.evaluate(NEW)[:, 3:].any()
     whole, narrowed = ((tmp_path / f"{wide}.h5").stat().st_size for wide in (10**9, 0))
     assert (narrowed < whole / 3) == (spare == 0)
+
+
+def test_a_lumped_mass_matrix_may_be_a_column():
+    rng = np.random.default_rng(0)
+    X, weights = rng.random((12, 2)), rng.uniform(1, 9, (5, 1))
+    model = Surrogate("combination", inner_product=weights).fit(X, X @ rng.random((2, 5)))
+    _, modes = model.basis(X[0])
+    np.testing.assert_allclose(modes.T @ (weights * modes), np.eye(2), atol=1e-12)
