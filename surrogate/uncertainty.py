@@ -1,7 +1,7 @@
 """Uncertain inputs through a model, by quasi-Monte Carlo: Sobol indices and propagation."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from numbers import Real
 from typing import Any, final
 
@@ -11,12 +11,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from surrogate.arrays import Array
 from surrogate.emulator import Emulator
+from surrogate.encoding import blocks
 from surrogate.encoding.inputs import InputCodec
 from surrogate.encoding.outputs import OutputCodec
 from surrogate.errors import SurrogateWarning
 
 SOBOL_PREDICTIONS = 1 << 18
 LOG2_POINTS = 10, 14  # the fewest and the most
+SCREENED_TOGETHER = 16
 STRONG_CORRELATION = 0.6
 
 
@@ -95,10 +97,7 @@ def sobol(emulator: Emulator, inputs: Any = None, seed: int = 0, n_jobs: int | N
     variance[variance < 1e-24 * per_output(np.eye(z_a.shape[1]))] = 0
     first, total = np.zeros((2, len(variance), width))
     centred = z_b - z_b.mean(axis=0)
-    for number in range(width):
-        mixed = a.copy()
-        mixed[:, number] = b[:, number]
-        change = emulator.evaluate(mixed, n_jobs) - z_a
+    for number, change in _changes(emulator, a, b, z_a, n_jobs):
         total[:, number] = per_output(change.T @ change / (2 * len(a)))
         first[:, number] = per_output(centred.T @ change / len(a))
     total[variance == 0] = 0
@@ -111,6 +110,22 @@ def sobol(emulator: Emulator, inputs: Any = None, seed: int = 0, n_jobs: int | N
     overall = [shares(parts.sum(axis=0), variance.sum()) for parts in (first, total)]
     each = [shares(p, variance[:, None]).reshape(*outputs.shape, width) for p in (first, total)]
     return Sobol(emulator.inputs.names, *overall, *each)
+
+
+def _changes(
+    emulator: Emulator, a: Array, b: Array, z_a: Array, n_jobs: int | None
+) -> Iterator[tuple[int, Array]]:
+    """Each input, and how z moves when it takes its values from `b`. Idle groups are skipped."""
+
+    def change(columns: slice) -> Array:
+        mixed = a.copy()
+        mixed[:, columns] = b[:, columns]
+        return emulator.evaluate(mixed, n_jobs) - z_a
+
+    inputs = range(a.shape[1])
+    for group in blocks.ranges(len(inputs), SCREENED_TOGETHER):
+        if len(inputs) <= SCREENED_TOGETHER or change(group).any():
+            yield from ((number, change(slice(number, number + 1))) for number in inputs[group])
 
 
 def propagate(

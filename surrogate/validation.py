@@ -20,7 +20,7 @@ EXAMPLES = 300
 WORST_EXAMPLES = 10
 CORRELATED_ROWS = 2000
 ROUNDING = 1e-14
-POWERS = np.array([0.7, 0.85, 1, 1.2, 1.5, 2])
+POWERS = np.array([1, 1.2, 1.5, 2])  # a lower one would blur the levels of a tree's leaves
 
 
 @stored_as("calibration")

@@ -8,18 +8,22 @@ from surrogate import Context, Fit, Refiner, Samples, create, hookimpl
 
 FEW_OUTPUTS = 12
 MANY_ROWS = 4000
-PROCESS_INPUTS = 1000
+MANY_INPUTS = 32
+PROCESS_INPUTS = 1200
 
 
 def recipe(samples: Samples) -> Refiner[Any]:
     """A shallow tree, usually of one leaf, over a blend of sparse grids and a Gaussian process."""
     is_field = samples.layout.outputs > FEW_OUTPUTS
     pilot = {"rows": 300 if len(samples) <= MANY_ROWS else 900, "outputs": True}
+    process = create("warped", local_model="gaussian_process", inputs=False, **pilot)
+    if samples.x.shape[1] > MANY_INPUTS:
+        process = create("screened", local_model=process)
     models = [create("combination")]
     if samples.x.shape[1] <= PROCESS_INPUTS:
-        models.append(create("warped", local_model="gaussian_process", inputs=False, **pilot))
-        if len(samples) > MANY_ROWS or not is_field:
-            models.append(create("warped", local_model="combination", **pilot))
+        models.append(process)
+    if samples.x.shape[1] <= MANY_INPUTS and (len(samples) > MANY_ROWS or not is_field):
+        models.append(create("warped", local_model="combination", **pilot))
     local = create("blend", models=models)
     if is_field:
         local = create("ppca", coordinates=local)

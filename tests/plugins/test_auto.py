@@ -69,6 +69,15 @@ def test_a_noisy_output_does_not_spoil_a_clean_one():
     assert np.abs(predicted - y[100:])[:, 0].mean() < 1e-3
 
 
+def test_among_many_inputs_the_process_gets_those_that_matter():
+    x = draw(700, 60)
+    y = np.sin(4 * (x[:, 7] - x[:, 20] * x[:, 55]))
+    model = Surrogate().fit(x[:200], y[:200])
+    assert model.score(x[200:], y[200:]) > 0.9999
+    assert "of the 60 inputs" in model.summary()
+    assert np.flatnonzero(model.sobol().total > 0.01).tolist() == [7, 20, 55]
+
+
 def test_a_blend_needs_a_list():
     with pytest.raises(ValueError, match="Give a list"):
         create("blend", models="combination")

@@ -149,6 +149,8 @@ def test_intervals_cover_and_each_leaf_has_its_own_level():
     model = Surrogate(create("tree", max_depth=2), n_jobs=1).fit(x[:600], y[:600])
     low, high = model.predict_interval(x[600:])
     assert 0.86 < np.mean((low <= y[600:]) & (y[600:] <= high)) < 0.94
+    covered = (low <= y[600:]) & (y[600:] <= high)
+    assert min(covered[in_disc(x[600:])].mean(), covered[~in_disc(x[600:])].mean()) > 0.85
     spread, quiet = model.fitted_.spread(x[600:]), in_disc(x[600:])
     assert np.median(spread[~quiet]) / np.median(spread[quiet]) == pytest.approx(15, rel=0.25)
 
