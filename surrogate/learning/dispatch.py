@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent import futures
 from contextlib import closing
 from functools import partial
+from itertools import islice
 from typing import Any, Self, TypeAlias, final
 
 import attrs
@@ -72,19 +73,29 @@ class Dispatcher:
                 raise
 
     def _on_dask(self, batch: Batch, record: Recorder) -> None:
+        """Runs wait here, since Dask blames a crash on those that wait at the worker too."""
         from distributed import KilledWorker, as_completed
 
         solver = self.solver
         pickled = pickle_function(solver.function if isinstance(solver, Direct) else solver)
         task = partial(_run_remotely, pickled)
-        jobs = {self.client.submit(task, *job, pure=False): job for job in batch}
+        waiting, ended = iter(batch), as_completed()
+        jobs: dict[Any, tuple[int, Array]] = {}
+
+        def fill_free_threads() -> None:
+            for job in islice(waiting, max(self.capacity() - len(jobs), 0)):
+                jobs[future := self.client.submit(task, *job, pure=False)] = job
+                ended.add(future)
+
         try:
-            for future in as_completed(list(jobs)):
+            fill_free_threads()
+            for future in ended:
                 try:
                     record(future.result())
                 except KilledWorker:
                     record(Run(*jobs[future], reason="it crashed each Dask worker that tried it"))
                 del jobs[future]
+                fill_free_threads()
         finally:
             for future in jobs:
                 if future.status == "finished":

@@ -75,11 +75,18 @@ def test_a_solver_that_cannot_travel_is_refused(quick_learn):
 def test_a_run_that_crashes_dask_workers_fails_alone(quick_learn):
     distributed, dask = pytest.importorskip("distributed"), pytest.importorskip("dask")
     options = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": None}
+
+    def solver(x):
+        if x[0] >= 0.75:
+            time.sleep(1)  # Dask may not replace a worker that dies while it is starting
+            os._exit(1)
+        return x[0]
+
     with (
         dask.config.set({"distributed.scheduler.allowed-failures": 1}),
         distributed.Client(host="127.0.0.1", silence_logs=50, **options),
     ):
-        runs = quick_learn(lambda x: x[0] if x[0] < 0.75 else os._exit(1), SQUARE, 4).runs_
+        runs = quick_learn(solver, SQUARE, 4).runs_
     assert [run.x[0] >= 0.75 and "crashed" in run.reason for run in runs.failed] == [True]
 
 
