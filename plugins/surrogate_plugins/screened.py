@@ -72,7 +72,9 @@ class Screened(LocalModel):
     local_model: LocalModel = attrs.field(
         factory=lambda: create("gaussian_process"), converter=as_local_model
     )
-    pilot: LocalModel = attrs.field(factory=lambda: create("combination"), converter=as_local_model)
+    pilot: LocalModel = attrs.field(
+        factory=lambda: create("combination", tolerance=0.05), converter=as_local_model
+    )
 
     def fit(self, samples: Samples, context: Context) -> Fit:
         columns = self._relevant(samples.head(PILOT_ROWS), context.child("pilot"))

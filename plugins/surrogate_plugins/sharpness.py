@@ -51,7 +51,9 @@ class SharpGate(Gate):
 @final
 @attrs.frozen
 class Sharpness(Classifier):
-    """Any classifier, with its log-odds z scaled by the α that maximises
+    """Any classifier, made more decisive.
+
+    Its log-odds z are scaled by the α that maximises
 
         Σ R [(c - λ) log σ(α z) + (1 - c - λ) log σ(-α z)]
 

@@ -62,6 +62,13 @@ def test_auto_splits_a_field_at_a_jump():
     assert np.median(errors) < 1e-3
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_the_validated_error_admits_that_a_step_lies_somewhere_between_two_rows(seed):
+    x = draw(60, 2, seed)
+    validation = Surrogate().fit(x, 1.0 * (x[:, 0] > 0.5)).emulator.validation
+    assert validation.rmse[0] > 0.5 / np.sqrt(60)
+
+
 def test_a_noisy_output_does_not_spoil_a_clean_one():
     x = draw(400, 2)
     y = np.column_stack([np.sin(3 * x[:, 0]) * x[:, 1], x[:, 0] + draw(400, 1, seed=1)[:, 0]])

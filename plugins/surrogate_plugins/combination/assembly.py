@@ -7,7 +7,7 @@ rows that it saw are then scaled up to the size of those that it did not.
 
 import operator
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Self, final
 
 import attrs
@@ -84,10 +84,29 @@ class Assembly:
             rest = attrs.evolve(samples.head(0), overflow=samples.overflow)
             total += Moments.of(design, rest, context)
         weights = [_average(band) for band in zip(*tuned, strict=True)]
+        if len(self.searches) > 1 and self.combine == "joint" and np.ptp(samples.folds):
+            # The folds' models had fewer rows and terms. On exact data that makes them far worse.
+            looks = partial(self._looks, design(samples.x), samples)
+            whole = looks(total, _average(weights), samples.folds >= 0)
+            for fold in np.unique(samples.folds):
+                ratio = whole / looks(without(fold), _average(tuned[fold]), samples.folds != fold)
+                residuals[members[fold]] *= min(ratio, 1.0)
         coefficients = self._solve(total, bands, weights)
         coefficients[0] += mean
         model = self._model(coefficients, total, _average(weights))
         return Fit(model, residuals, _held_out_spread(model, samples))
+
+    def _looks(
+        self, values: Array, samples: Samples, moments: Moments, weights: Array, rows: Mask
+    ) -> float:
+        """The typical leave-one-out error, flattered by the choice of terms as each model's is."""
+        kept = np.flatnonzero(weights < np.inf)
+        part, features = moments.terms(kept), values[np.ix_(kept, rows)]
+        root = whitener(self.rules.penalty.system(part, self.terms[kept], weights[kept]))
+        whitened = root @ features
+        misses = np.linalg.norm(samples.y[rows] - whitened.T @ (root @ part.right), axis=1)
+        free = 1 - samples.weights[rows] * np.einsum("pn,pn->n", whitened, whitened)
+        return float(np.quantile(misses / np.maximum(free, 1e-9), 0.75)) + 1e-300
 
     def _bands(self, squares: Array) -> list[Indices]:
         """The outputs by falling size, in bands that widen geometrically."""

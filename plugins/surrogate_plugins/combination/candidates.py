@@ -19,6 +19,7 @@ from surrogate_plugins.combination.indices import Index, Limits, backward, unkno
 
 SCREENING_WORK = 2e10  # multiplications in one round
 SCOUTING_ROWS = 8192  # what needs more rows than this to be found is too weak to scout for
+SCOUTING_TERMS, MOST_CELLS = 32, 4e5  # past the first rounds, the table of candidates is bounded
 MOST_MISSING = 3  # backward neighbours that are not old
 LENIENCY = 0.5  # the chance that a useless active index is let in, where they are few
 STEP_AHEAD = 0.03, 0.2  # the range of what each missing backward neighbour multiplies it by
@@ -60,6 +61,8 @@ class Frontier:
         starts, columns = np.cumsum(counts) - counts, np.repeat(np.arange(len(counts)), counts)
         levels = np.arange(len(columns)) - starts[columns]
         affordable = SCREENING_WORK / (math.prod(shape) * len(columns) + 1)
+        if len(fitted) > SCOUTING_TERMS:
+            affordable = min(affordable, MOST_CELLS / (len(columns) + 1))
         budget = min(affordable, 2 * len(fitted) + len(counts) + 256) + 16
         parents, widths = _parents(old, limits, sizes, budget, shape[0])
 

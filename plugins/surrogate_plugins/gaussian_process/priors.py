@@ -24,6 +24,7 @@ class Prior:
     mean: Array
     precision: Array  # (p, p)
     lowest: Array
+    highest: Array
 
     @classmethod
     def around(cls, kernel: Kernel, free: Sequence[str]) -> Self:
@@ -38,8 +39,12 @@ class Prior:
         for term in range(terms):  # the rates come first
             own = slice(term * width, (term + 1) * width)
             precision[own, own] -= (rates - VAGUE / width) / width
-        lowest = _spread(kernel, free, {"log_noise": LOWEST_NOISE}, LOWEST)
-        return cls(free, _spread(kernel, free, means, 0), precision, lowest)
+        # A logarithm's pole stays outside the range: inside, its slope would turn between rows.
+        low, high = (np.full(kernel.bends.shape, bound) for bound in (LOWEST, HIGHEST))
+        low[1, kernel.bends[1] >= 1], high[1, kernel.bends[1] <= 0] = 1, 0
+        lowest = _spread(kernel, free, {"log_noise": LOWEST_NOISE, "bends": low}, LOWEST)
+        highest = _spread(kernel, free, {"bends": high}, HIGHEST)
+        return cls(free, _spread(kernel, free, means, 0), precision, lowest, highest)
 
     def penalty(self, vector: Array) -> float:
         return float((vector - self.mean) @ self.precision @ (vector - self.mean) / 2)

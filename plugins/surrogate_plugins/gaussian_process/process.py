@@ -98,7 +98,10 @@ class GaussianProcess(Refiner[Draft]):
         order = np.argsort(np.concatenate([columns for columns, _ in chosen]))
         residuals = np.hstack(parts)[:, order]
         neighbours, spread = Neighbours.fit(shared.kernel, samples, residuals, context)
-        return Fit(Posterior(expansions, order, offset, neighbours), residuals, spread)
+        fit = Fit(Posterior(expansions, order, offset, neighbours), residuals, spread)
+        for expansion in expansions:
+            fit = expansion.kernel.warp.charge(fit, samples)
+        return fit
 
     def _stages(self) -> list[stages.Stage]:
         allowed = [

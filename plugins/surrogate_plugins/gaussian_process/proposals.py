@@ -12,6 +12,7 @@ from surrogate_plugins.gaussian_process.tuning import Tuned
 from surrogate_plugins.gaussian_process.warp import Warp
 
 MOST_WARPS = 24
+END_SHARE = 0.08  # of the rows: trouble among them is put down to the end of the range
 SKEWED = 0.1  # the median's distance from an end of the range
 TURNING_DIRECTIONS = 8
 FIXED_DIRECTIONS = 48
@@ -47,7 +48,9 @@ def with_warps(tuned: Tuned) -> Kernel:
     bends = np.tile([[-1.5], [0.0], [-2.0]], len(columns))
     for number, values in enumerate(x.T[columns]):
         order = np.argsort(values, kind="stable")
-        bends[1, number] = values[order[np.convolve(errors[order], window, "same").argmax()]]
+        place = np.convolve(errors[order], window, "same").argmax()
+        at_an_end = abs(2 * place / (len(x) - 1) - 1) > 1 - 2 * END_SHARE
+        bends[1, number] = round(place / len(x)) if at_an_end else values[order[place]]
     warp = Warp(np.append(kernel.warp.columns, columns), np.hstack([kernel.bends, bends]))
     return attrs.evolve(kernel, warp=warp)
 

@@ -148,13 +148,12 @@ def _step(
     """The better kernel (or the same), its gain, and the damping for the next step."""
     vector, reach = prior.pack(current.kernel), prior.reach(current.kernel)
     gradient = gradient + prior.precision @ (vector - prior.mean)
-    gradient[
-        ((vector <= prior.lowest) & (gradient > 0)) | ((vector >= HIGHEST) & (gradient < 0))
-    ] = 0
+    stuck = np.where(gradient > 0, vector <= prior.lowest, vector >= prior.highest)
+    reach[stuck] = 0
     gradient, curvature = gradient * reach, (information + prior.precision) * np.outer(reach, reach)
     for _ in range(5):
         step = _bounded_newton(gradient, curvature, damping)
-        moved = np.clip(vector + step * reach, prior.lowest, HIGHEST)
+        moved = np.clip(vector + step * reach, prior.lowest, prior.highest)
         try:
             trial = Tuned.of(prior.unpack(moved, current.kernel), current.problem, context)
         except np.linalg.LinAlgError:

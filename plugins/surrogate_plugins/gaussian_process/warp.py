@@ -6,7 +6,7 @@ from typing import Self, final
 import attrs
 import numpy as np
 
-from surrogate import Array, Indices
+from surrogate import Array, Fit, Indices, Samples
 
 PAD = 0.05
 DIFFERENCE_STEP = 1e-6
@@ -66,6 +66,25 @@ class Warp:
         reach = np.ones_like(self.bends)
         reach[1] = np.minimum(np.exp(self.bends[2]), 0.3)
         return reach
+
+    def charge(self, fit: Fit, samples: Samples) -> Fit:
+        """Make the held-out residuals pay for each bend that is sharper than the rows can place.
+
+        Such a bend was put between two rows by looking at both. Without the nearer one, it
+        could as well have fallen on that row's other side.
+        """
+        residuals = fit.residuals.copy()
+        for column, (_, centre, log_width) in zip(self.columns, self.bends.T, strict=True):
+            offsets = samples.x[:, column] - centre
+            row = int(np.abs(offsets).argmin())
+            unseen = abs(offsets[row]) > np.exp(log_width) and offsets.min() < 0 < offsets.max()
+            # Among a few levels, like those of a grid, new rows do not fall in between.
+            if unseen and np.count_nonzero(offsets == offsets[row]) == 1:
+                mirrored = samples.x[[row]]
+                mirrored[0, column] = centre - offsets[row]
+                missed = samples.y[row] - fit.model.predict(mirrored)[0]
+                residuals[row] = max(residuals[row], missed, key=lambda each: each @ each)
+        return attrs.evolve(fit, residuals=residuals)
 
     def _bend(self, raw: Array) -> Array:
         straight, centre, gain, start, scale = self._constants

@@ -114,7 +114,9 @@ class Warped(LocalModel):
             predicted = output_warp.invert(bent.y - fit.residuals)
             spread = fit.held_out_spread(bent) * output_warp.slopes(predicted).mean(axis=1)
             fit = Fit(WarpedOutputs(output_warp, fit.model), samples.y - predicted, spread)
-        return attrs.evolve(fit, model=WarpedInputs(warp, fit.model)) if len(warp.columns) else fit
+        if not len(warp.columns):
+            return fit
+        return warp.charge(attrs.evolve(fit, model=WarpedInputs(warp, fit.model)), samples)
 
     def _learn(self, samples: Samples, context: Context) -> tuple[Warp, OutputWarp | None]:
         few = samples.head(self.rows)

@@ -119,6 +119,8 @@ def test_polynomials_and_splines_agree_with_numpy_and_scipy():
     x, y = t[:, None], np.exp(np.sin(7 * t))
     legendre = fit(x, y, basis="legendre", level=9, penalty=0).predict(x)[:, 0]
     np.testing.assert_allclose(legendre, np.polynomial.Legendre.fit(t, y, 9)(t), atol=1e-9)
-    knots = [0, 0, 0, *np.linspace(0, 1, 5), 1, 1, 1]
+    # A fifth of a knot's place comes from an even grid on the range, which is padded by 2% a side.
+    inner = 0.8 * np.linspace(0, 1, 5) + 0.2 * np.linspace(-0.02, 1.02, 5)
+    knots = [0, 0, 0, 0, *inner[1:-1], 1, 1, 1, 1]
     spline = fit(x, y, basis="spline", level=5, penalty=0).predict(x)[:, 0]
     np.testing.assert_allclose(spline, make_lsq_spline(t, y, knots)(t), atol=1e-9)

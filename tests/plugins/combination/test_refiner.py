@@ -160,7 +160,7 @@ def test_the_gradient_is_that_of_the_prediction_inside_and_outside(options):
 
 def test_outside_the_box_the_model_follows_its_tangent_plane():
     x = np.vstack([np.zeros(3), np.ones(3), uniform(400, 3)])
-    model, corner = fit(x, curves(x)).model, np.ones((1, 3))
+    model, corner = fit(x, curves(x)).model, np.full((1, 3), 1 + 4 / len(x))  # padded
     way = np.array([3.0, 10.0, 100.0])
     expected = model.predict(corner) + model.gradient(corner) @ way
     np.testing.assert_allclose(model.predict(corner + way), expected, rtol=1e-8)

@@ -77,7 +77,7 @@ def test_past_the_row_limit_noisy_rows_all_count_and_exact_ones_are_subsampled()
 
 
 def test_warps_serve_the_sparse_grid_too():
-    problem = (lambda x: 1 / (x[:, 0] + 0.02) * (1 + x[:, 1]), 2, 80)
+    problem = (lambda x: np.sin(2 * np.arcsinh((x[:, 0] - 0.4) / 0.03)) * (1 + x[:, 1]), 2, 150)
     assert error("warped", *problem) < error("combination", *problem) / 3
 
 
