@@ -61,7 +61,8 @@ def read_matlab(path: Path) -> dict[str, Any]:
     from scipy.io import loadmat
 
     with path.open("rb") as file:
-        return dict(_matlab_variables({k: v for k, v in loadmat(file).items() if k[:2] != "__"}))
+        variables = loadmat(file, spmatrix=False)
+    return dict(_matlab_variables({k: v for k, v in variables.items() if k[:2] != "__"}))
 
 
 def _matlab_variables(variables: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:

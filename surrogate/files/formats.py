@@ -68,7 +68,7 @@ def read_matrix(path: Path) -> Any:
     suffix = path.suffix.lower()
     with _reading(path):
         if suffix == ".mtx":
-            return io.mmread(path)
+            return io.mmread(path, spmatrix=False)
         if suffix == ".npy":
             return np.load(path, allow_pickle=False)
         if suffix == ".npz" and "format.npy" in _members(path):

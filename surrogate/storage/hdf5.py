@@ -34,7 +34,7 @@ def write(path: str | os.PathLike[str], content: str, tree: object) -> None:
     ends: dict[str, int] = defaultdict(int)
     places = []
     for array in arrays:
-        order: Any = "F" if np.isfortran(array) else "C"  # kept, since BLAS rounds by layout
+        order: Any = "F" if array.flags.fnc else "C"  # kept, since BLAS rounds by layout
         pool = array.dtype.name
         pools[pool].append(array.ravel(order).astype(pool, copy=False))
         places.append([pool, ends[pool], array.shape, order])
