@@ -115,12 +115,17 @@ PROBLEMS = {
 }
 
 
+def observe(name, y, rng):
+    """Exact outputs as they are seen: with the problem's noise and its bad runs."""
+    *_, noise, bad = PROBLEMS[name]
+    sizes = np.where(rng.random(len(y)) < bad, 2.0, noise).reshape(-1, *[1] * (y.ndim - 1))
+    return y + sizes * y.std(axis=0) * rng.standard_normal(y.shape)
+
+
 def make(name, seed=0, test_rows=2000):
-    """Training inputs and outputs, then test inputs and their exact outputs."""
-    function, draw, rows, noise, bad = PROBLEMS[name]
+    """Training inputs and observed outputs, then test inputs and their exact outputs."""
+    function, draw, rows, *_ = PROBLEMS[name]
     rng = np.random.default_rng(seed)
     x = draw(rows + test_rows, rng)
     y = function(x)
-    sizes = np.where(rng.random(rows) < bad, 2.0, noise).reshape(-1, *[1] * (y.ndim - 1))
-    seen = y[:rows] + sizes * y.std(axis=0) * rng.standard_normal(y[:rows].shape)
-    return x[:rows], seen, x[rows:], y[rows:]
+    return x[:rows], observe(name, y[:rows], rng), x[rows:], y[rows:]
