@@ -14,7 +14,7 @@ NAMES = sorted(path.stem for path in FOLDER.glob("*.h5"))
 
 def test_every_shipped_component_has_a_fixture():
     offers = installed().offers.items()
-    assert NAMES == sorted(n for n, offer in offers if offer.kind and DISTRIBUTION in offer.plugin)
+    assert sorted(n for n, offer in offers if offer.kind and DISTRIBUTION in offer.plugin) == NAMES
 
 
 @pytest.mark.parametrize("name", NAMES)
