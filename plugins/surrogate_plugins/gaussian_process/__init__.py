@@ -1,6 +1,7 @@
 """Gaussian processes, and the input warps that their likelihood learns."""
 
 from surrogate import hookimpl
+from surrogate_plugins.gaussian_process.committee import Committee
 from surrogate_plugins.gaussian_process.kernel import Kernel
 from surrogate_plugins.gaussian_process.output_warp import OutputWarp
 from surrogate_plugins.gaussian_process.posterior import Expansion, Posterior
@@ -17,6 +18,7 @@ __all__ = ["GaussianProcess", "Warped"]
 def surrogate_local_models() -> dict[str, type]:
     return {
         "gaussian_process": GaussianProcess,
+        "gaussian_process.committee": Committee,
         "gaussian_process.draft": Draft,
         "gaussian_process.problem": Problem,
         "gaussian_process.posterior": Posterior,

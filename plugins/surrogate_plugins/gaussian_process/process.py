@@ -1,12 +1,14 @@
 """The `gaussian_process` component."""
 
+from functools import partial
 from typing import Self, final
 
 import attrs
 import numpy as np
 
-from surrogate import Array, Context, Fit, Refiner, Samples, at_least, one_of
+from surrogate import FOLDS, Array, Context, Fit, Indices, Refiner, Samples, at_least, one_of
 from surrogate_plugins.gaussian_process import bands, conditioning, stages
+from surrogate_plugins.gaussian_process.committee import convene
 from surrogate_plugins.gaussian_process.kernel import Kernel
 from surrogate_plugins.gaussian_process.matern import SMOOTHNESSES
 from surrogate_plugins.gaussian_process.posterior import Expansion, Posterior
@@ -14,7 +16,10 @@ from surrogate_plugins.gaussian_process.problem import Problem
 from surrogate_plugins.gaussian_process.spread import Neighbours
 from surrogate_plugins.gaussian_process.tuning import Tuned, evaluate
 
+# The hyperparameters have seen the held-out rows. By Akaike's argument the residuals are too small
+# by exp(freedom / rows); the exponent is raised for the choices between kernels, which it omits.
 OPTIMISM = 1.5
+FEW_ROWS, ROWS_PER_FREEDOM = 160, 12
 MOST_ROWS = 20_000
 MOST_INPUTS = 2000
 _SWITCH = one_of(True, False)
@@ -83,23 +88,47 @@ class GaussianProcess(Refiner[Draft]):
         return Draft.of(left[0](state.tuned(context), context), state.stages_done + 1)
 
     def finish(self, state: Draft, samples: Samples, context: Context) -> Fit:
-        shared, offset = state.tuned(context), np.average(samples.y, 0, samples.weights)
+        """A kernel with many hyperparameters for its rows is also tuned without each fold."""
+        folds = np.unique(samples.folds).tolist()
+        unsettled = len(samples) <= min(FEW_ROWS, ROWS_PER_FREEDOM * state.freedom)
+        if not (unsettled and len(folds) == FOLDS and len(samples) >= stages.LEAST_ROWS):
+            return self._posterior(state, samples, np.arange(len(samples)), OPTIMISM, context)
+
+        def without(fold: int) -> Fit:
+            seen = np.flatnonzero(samples.folds != fold)
+            rows = samples.take(seen)
+            draft = self.start(rows, context)
+            while refined := self.step(draft, rows, context):
+                draft = refined
+            return self._posterior(draft, samples, seen, 0.0, context)
+
+        # Such small arrays would keep threads waiting for each other.
+        whole = self._posterior(state, samples, np.arange(len(samples)), 0.0, context)
+        return convene(whole, {fold: without(fold) for fold in folds}, samples.folds)
+
+    def _posterior(
+        self, draft: Draft, samples: Samples, seen: Indices, optimism: float, context: Context
+    ) -> Fit:
+        """Condition on all rows, with a kernel that was tuned on those `seen`."""
+        shared, offset = draft.tuned(context), np.average(samples.y, 0, samples.weights)
         chosen: list[bands.Band] = [(np.arange(len(offset)), shared)]
-        if self.bands:
+        if self.bands and len(offset) > 1:
             separate = samples.layout.outputs <= bands.FEW_OUTPUTS
-            chosen = bands.split(shared, Problem.of(samples).y, separate, self._stages(), context)
+            y = Problem.of(samples.take(seen)).y
+            chosen = bands.split(shared, y, separate, self._stages(), context)
 
-        def condition(band: bands.Band) -> tuple[Expansion, Array]:
-            columns, tuned = band
-            own = samples.transform(lambda rows: rows.replace(y=(rows.y - offset)[:, columns]))
-            return self._condition(tuned, own, context)
-
-        expansions, parts = zip(*map(condition, chosen), strict=True)
+        expansions, residuals = [], np.empty_like(samples.y)
+        for columns, tuned in chosen:
+            own = samples.transform(partial(_centred, offset, columns))
+            slack = np.zeros(len(samples))
+            slack[seen[tuned.problem.rows]] = tuned.problem.slack
+            expansion, missed = self._condition(tuned, own, slack, context)
+            expansions.append(expansion)
+            residuals[:, columns] = missed * np.exp(min(optimism * tuned.freedom / len(own), 0.6))
         order = np.argsort(np.concatenate([columns for columns, _ in chosen]))
-        residuals = np.hstack(parts)[:, order]
         neighbours, spread = Neighbours.fit(shared.kernel, samples, residuals, context)
-        fit = Fit(Posterior(expansions, order, offset, neighbours), residuals, spread)
-        for expansion in expansions:
+        fit = Fit(Posterior(tuple(expansions), order, offset, neighbours), residuals, spread)
+        for expansion in expansions if optimism else ():
             fit = expansion.kernel.warp.charge(fit, samples)
         return fit
 
@@ -113,18 +142,18 @@ class GaussianProcess(Refiner[Draft]):
         ]
         return [stage for stage, is_allowed in allowed if is_allowed]
 
-    def _condition(self, tuned: Tuned, rows: Samples, context: Context) -> tuple[Expansion, Array]:
-        kernel, slack = tuned.kernel, np.zeros(len(rows))
-        slack[tuned.problem.rows] = tuned.problem.slack
+    def _condition(
+        self, tuned: Tuned, rows: Samples, slack: Array, context: Context
+    ) -> tuple[Expansion, Array]:
+        kernel = tuned.kernel
         if len(rows) >= stages.LEAST_ROWS and not tuned.beats_noise:
             flat = Expansion(kernel, rows.x[:0], rows.y[:0])
             return flat, rows.y / np.maximum(1 - rows.weights / rows.weights.sum(), 0.5)[:, None]
         too_many = len(rows) > self.max_rows
         if too_many and np.exp(kernel.log_noise[0]) > 0.5 * np.median(tuned.held_out[1]):
-            expansion, residuals = conditioning.sparse(kernel, rows, context)
-        else:
-            expansion, residuals = conditioning.exact(kernel, rows, slack, self.max_rows, context)
-        # The hyperparameters have seen the held-out rows. Akaike's argument says by how much;
-        # it is raised for the choices between kernels, which `freedom` does not count.
-        optimism = min(OPTIMISM * tuned.freedom / len(rows), 0.6)
-        return expansion, residuals * np.exp(optimism)
+            return conditioning.sparse(kernel, rows, context)
+        return conditioning.exact(kernel, rows, slack, self.max_rows, context)
+
+
+def _centred(offset: Array, columns: Indices, rows: Samples) -> Samples:
+    return rows.replace(y=(rows.y - offset)[:, columns])
