@@ -43,7 +43,7 @@ def test_intervals_cover_where_few_rows_must_settle_many_hyperparameters():
         y = np.sqrt((1 + x[:, 0]) / (0.3 + x[:, 1] * x[:, 2])) + np.sin(x[:, 3] * x[:, 4] + x[:, 5])
         low, high = Surrogate("gaussian_process").fit(x[:40], y[:40]).predict_interval(x[40:])
         shares.append(np.mean((low <= y[40:]) & (y[40:] <= high)))
-    assert 0.85 <= np.mean(shares) <= 0.96
+    assert 0.85 <= np.mean(shares) <= 0.95
 
 
 def test_intervals_widen_in_a_gap_and_outside_the_box():

@@ -128,7 +128,7 @@ class GaussianProcess(Refiner[Draft]):
         order = np.argsort(np.concatenate([columns for columns, _ in chosen]))
         neighbours, spread = Neighbours.fit(shared.kernel, samples, residuals, context)
         fit = Fit(Posterior(tuple(expansions), order, offset, neighbours), residuals, spread)
-        for expansion in expansions if optimism else ():
+        for expansion in expansions:
             fit = expansion.kernel.warp.charge(fit, samples)
         return fit
 
