@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any, Self, final
 
 import attrs
@@ -15,13 +16,14 @@ from surrogate.encoding.columns import as_array, column_names, declared_categori
 from surrogate.encoding.inputs import InputCodec
 from surrogate.encoding.outputs import OutputCodec
 from surrogate.errors import FileFormatError
+from surrogate.levels import few_levels, gap_error
 from surrogate.models import Description, Model, Subspace
 from surrogate.narrowing import narrow
 from surrogate.storage import hdf5
 from surrogate.storage.flatten import stored_as
 from surrogate.validation import Validation
 
-FEW_OUTPUTS = 32  # are decoded batch by batch, and more in one product on BLAS's own threads
+BATCHED_OUTPUTS = 32  # more are decoded in one product, on BLAS's own threads
 OUTSIDE_GROWTH = 4.0  # of an interval, per width of the box
 
 
@@ -52,6 +54,12 @@ class Emulator:
             raise FileFormatError(f"{path} holds a classifier. Open it with surrogate.load.")
         return fitted
 
+    @cached_property
+    def levels(self) -> dict[int, Array]:
+        """The numeric inputs that the runs sampled at a few values only, and those values."""
+        found = few_levels(self.validation.examples.table).items()
+        return {column: values for column, values in found if not self.inputs.categories[column]}
+
     def evaluate(self, table: Array, n_jobs: int | None = -1) -> Array:
         """A table of inputs -> encoded outputs."""
         return self._batched(self.model.predict, table, n_jobs)
@@ -65,11 +73,21 @@ class Emulator:
         self, X: Any, coverage: float = 0.9, n_jobs: int | None = -1
     ) -> tuple[NDArray[Any], NDArray[Any]]:
         table = self.inputs.table(X)
-        half_width = self.validation.calibration.half_width(self.spread(table, n_jobs), coverage)
+        half_width = self.half_width(table, coverage, n_jobs)
         centre = self.outputs.decode(self.evaluate(table, n_jobs))
         low = centre - half_width
         centre += half_width
         return self.outputs.restore(low), self.outputs.restore(centre)
+
+    def half_width(self, table: Array, coverage: float, n_jobs: int | None = -1) -> Array:
+        """(n, m): of the intervals of flat outputs, widened between an input's few levels."""
+        half_width = self.validation.calibration.half_width(self.spread(table, n_jobs), coverage)
+        evaluate = partial(self.evaluate, n_jobs=n_jobs)
+        for column, levels in self.levels.items():
+            if len(rows := np.flatnonzero(~np.isin(table[:, column], levels))):
+                error = gap_error(evaluate, table[rows], column, levels) @ self.outputs.modes
+                half_width[rows] = np.hypot(half_width[rows], error)
+        return half_width
 
     def spread(self, table: Array, n_jobs: int | None = -1) -> Array:
         """(n,): the model's spread, widened outside the training box."""
@@ -129,7 +147,7 @@ class Emulator:
 
     def _predict_table(self, table: Array, n_jobs: int | None) -> NDArray[Any]:
         predict, decode = self.model.predict, self.outputs.decode
-        if self.outputs.affine.shape[1] <= FEW_OUTPUTS:
+        if self.outputs.affine.shape[1] <= BATCHED_OUTPUTS:
             return self.outputs.restore(self._batched(lambda x: decode(predict(x)), table, n_jobs))
         return self.outputs.restore(decode(self._batched(predict, table, n_jobs)))
 

@@ -86,9 +86,8 @@ class Bridge:
         centre = emulator.outputs.decode(emulator.evaluate(table))[0]
         if coverage is None:
             return [centre]
-        spread = emulator.spread(table)
         try:
-            half_width = emulator.validation.calibration.half_width(spread, coverage)[0]
+            half_width = emulator.half_width(table, coverage)[0]
         except ValueError as error:
             raise invalid(str(error)) from error
         return [centre, centre - half_width, centre + half_width]

@@ -50,6 +50,8 @@ def error_lines(emulator: Emulator) -> list[str]:
     lines = []
     if validation.relative > LEARNED_NOTHING:
         lines.append("The model learned nothing: it does no better than the mean of the outputs.")
+    if few := [emulator.inputs.names[column] for column in emulator.levels]:
+        lines.append(f"Between the few tested values of {listed(few)}, errors can be larger.")
     if outputs.matrix is not None:
         lines.append(f"Validated error in the inner product: {_percent(validation.relative)}")
     if 1 < len(errors) <= LISTED:

@@ -49,9 +49,7 @@ def batches(emulator: Emulator, X: Stack, coverage: float | None, jobs: int) -> 
         centre = outputs.decode(emulator.evaluate(inputs, jobs))
         bounds: tuple[Array, ...] = ()
         if coverage is not None:
-            half = emulator.validation.calibration.half_width(
-                emulator.spread(inputs, jobs), coverage
-            )
+            half = emulator.half_width(inputs, coverage, jobs)
             bounds = (outputs.restore(centre - half), outputs.restore(centre + half))
         yield Batch(rows, inputs, outputs.restore(centre), bounds)
     if strays:
