@@ -85,6 +85,11 @@ def test_among_many_inputs_the_process_gets_those_that_matter():
     assert np.flatnonzero(model.sobol().total > 0.01).tolist() == [7, 20, 55]
 
 
+@pytest.mark.parametrize("refiner", ["auto", "gaussian_process"])
+def test_two_rows_do_not_validate_each_other(refiner):
+    assert Surrogate(refiner).fit(draw(2, 2), [0.0, 1.0]).emulator.validation.rmse[0] >= 0.5
+
+
 def test_a_blend_needs_a_list():
     with pytest.raises(ValueError, match="Give a list"):
         create("blend", models="combination")

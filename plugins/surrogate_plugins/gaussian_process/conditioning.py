@@ -25,6 +25,8 @@ def exact(
     u = kernel.inputs(used.x)
     factor = _factor(kernel, u, kernel.noise(used.weights) + slack[rows], context)
     expansion = Expansion(kernel, u, lapack.solve(factor, used.y))
+    if len(samples) == 2:  # the rows are centred, so each would give the other away
+        return expansion, samples.y - samples.y[::-1]
     residuals = np.empty_like(samples.y)
     residuals[rows] = _hold_out(factor, expansion.weights, used.runs, context)
     parts = np.array_split(rest, len(rest) // CHUNK_ROWS + 1)
