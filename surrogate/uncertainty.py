@@ -188,7 +188,8 @@ def _quantiles(codec: InputCodec, number: int, entry: Any, levels: Array) -> Any
     if entry is None:
         return codec.low[number] + levels * (codec.high[number] - codec.low[number])
     inverse = getattr(entry, "ppf", getattr(entry, "icdf", None))
-    values: Any = entry if isinstance(entry, Real) else inverse(levels) if inverse else np.nan
+    is_fixed = isinstance(entry, Real | np.bool_)
+    values: Any = entry if is_fixed else inverse(levels) if inverse else np.nan
     if not np.isfinite(values).all():
         raise ValueError(
             f"Got {entry!r} for {name!r}. Give a scipy.stats distribution with valid "

@@ -87,3 +87,7 @@ def test_propagation_of_samples(linear):
 def test_bad_distributions_are_named(linear, inputs, message):
     with pytest.raises(ValueError, match=message):
         linear.propagate(inputs)
+
+
+def test_a_numpy_boolean_is_a_fixed_value(linear):
+    np.testing.assert_allclose(linear.propagate({"a": np.True_, "b": 2}).mean, [5, 6], atol=1e-6)
