@@ -21,11 +21,11 @@ if TYPE_CHECKING:
     )
     from surrogate.context import Context, Step
     from surrogate.errors import FileFormatError, PluginError, SurrogateWarning
-    from surrogate.estimator import load
     from surrogate.galerkin import Galerkin
     from surrogate.hooks import hookimpl
     from surrogate.interfaces import Basis, Classifier, LocalModel, Refiner
     from surrogate.learning import learn
+    from surrogate.loading import load
     from surrogate.models import Description, Features, Fit, Gate, Model, Subspace
     from surrogate.registry import register, unregister
     from surrogate.regression import Surrogate
@@ -38,11 +38,11 @@ _MODULES = {
     "components": "Recipe as_basis as_classifier as_local_model at_least create one_of",
     "context": "Context Step",
     "errors": "FileFormatError PluginError SurrogateWarning",
-    "estimator": "load",
     "galerkin": "Galerkin",
     "hooks": "hookimpl",
     "interfaces": "Basis Classifier LocalModel Refiner",
     "learning": "learn",
+    "loading": "load",
     "models": "Description Features Fit Gate Model Subspace",
     "registry": "register unregister",
     "regression": "Surrogate",

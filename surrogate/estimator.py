@@ -14,7 +14,6 @@ from sklearn.utils import check_random_state
 
 from surrogate.components import build
 from surrogate.context import Context
-from surrogate.emulator import read_model
 from surrogate.encoding.columns import as_array
 from surrogate.encoding.inputs import InputCodec
 from surrogate.encoding.rows import Rows
@@ -108,21 +107,6 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         executor = Executor(count_jobs(self.n_jobs))
         with serial_blas(), checkpointing(checkpoint, (seed, job)) as memory:
             yield Context(seed, executor, lambda step: watch(step=step), memory)
-
-
-def load(path: str | os.PathLike[str]) -> Any:
-    """Read a `Surrogate` or a `SurrogateClassifier`. Nothing in the file is run as code."""
-    from surrogate.classification import SurrogateClassifier
-    from surrogate.regression import Surrogate
-
-    saved = read_model(path)
-    try:
-        cls = {"regressor": Surrogate, "classifier": SurrogateClassifier}[saved["estimator"]]
-        estimator = cls(**{k: v for k, v in saved["settings"].items() if k != "checkpoint"})
-    except (AttributeError, KeyError, TypeError) as error:
-        raise hdf5.damaged(path, error) from error
-    estimator.fitted_ = saved["fitted"]
-    return estimator
 
 
 def _nested(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -40,9 +40,7 @@ class Model(ABC):
 
     def gradient(self, x: Array) -> Array:
         """(n, d) -> (n, m, d). By default, central differences."""
-        steps = DIFFERENCE_STEP * np.eye(x.shape[1])
-        rises = [self.predict(x + step) - self.predict(x - step) for step in steps]
-        return np.stack(rises, axis=-1) / (2 * DIFFERENCE_STEP)
+        return _central_differences(self.predict, x)
 
     def spread(self, x: Array) -> Array:
         """(n, d) -> (n,): positive, and in proportion to the expected size of the error."""
@@ -117,9 +115,7 @@ class Gate(ABC):
 
     def gradient(self, x: Array) -> Array:
         """(n, d) -> (n, d), of the log-odds. By default, central differences."""
-        steps = DIFFERENCE_STEP * np.eye(x.shape[1])
-        rises = [self.log_odds(x + step) - self.log_odds(x - step) for step in steps]
-        return np.stack(rises, axis=-1) / (2 * DIFFERENCE_STEP)
+        return _central_differences(self.log_odds, x)
 
     def calibrated_log_odds(self, x: Array) -> Array:
         """The log-odds to be believed as probabilities, where `log_odds` exaggerates."""
@@ -136,3 +132,9 @@ class Features(ABC):
     @abstractmethod
     def __call__(self, x: Array) -> Array:
         """(n, d) -> (n, k)."""
+
+
+def _central_differences(function: Callable[[Array], Array], x: Array) -> Array:
+    steps = DIFFERENCE_STEP * np.eye(x.shape[1])
+    rises = [function(x + step) - function(x - step) for step in steps]
+    return np.stack(rises, axis=-1) / (2 * DIFFERENCE_STEP)

@@ -6,10 +6,10 @@ import attrs
 
 from surrogate import Context, Fit, Refiner, Samples, create, hookimpl
 
-FEW_OUTPUTS = 12
-MANY_ROWS = 4000
-MANY_INPUTS = 32
-PROCESS_INPUTS = 1200
+FEW_OUTPUTS = 12  # more are a field, which is reduced by PPCA
+MANY_ROWS = 4000  # with more, warps are learned on a larger subsample, and serve fields' grids too
+MANY_INPUTS = 32  # more are screened for the process, and not warped for the grids
+PROCESS_INPUTS = 1200  # with more, the grids stand alone
 
 
 def recipe(samples: Samples) -> Refiner[Any]:

@@ -1,0 +1,21 @@
+"""From a file back to the estimator that saved it."""
+
+import os
+from typing import Any
+
+from surrogate.classification import SurrogateClassifier
+from surrogate.emulator import read_model
+from surrogate.regression import Surrogate
+from surrogate.storage import hdf5
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a `Surrogate` or a `SurrogateClassifier`. Nothing in the file is run as code."""
+    saved = read_model(path)
+    try:
+        cls = {"regressor": Surrogate, "classifier": SurrogateClassifier}[saved["estimator"]]
+        estimator = cls(**{k: v for k, v in saved["settings"].items() if k != "checkpoint"})
+    except (AttributeError, KeyError, TypeError) as error:
+        raise hdf5.damaged(path, error) from error
+    estimator.fitted_ = saved["fitted"]
+    return estimator
