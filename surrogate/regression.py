@@ -118,7 +118,8 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
     def basis(self, x: Any) -> tuple[NDArray[Any], NDArray[Any]]:
         """The mean (m,) and the modes (m, q) that one run's inputs select.
 
-        The modes are orthonormal in the inner product.
+        The modes are orthonormal in the inner product. Complex ones are combined with real
+        coefficients, and are orthonormal in its real part.
         """
         return self.emulator.basis(x)
 

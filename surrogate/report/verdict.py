@@ -56,6 +56,8 @@ def cautions(study: Study) -> Iterator[str]:
             f"With only {runs} distinct runs the validated error is itself uncertain, and no "
             f"interval can promise more than {most}."
         )
+    if few := [study.emulator.inputs.names[column] for column in study.emulator.levels]:
+        yield f"Between the few tested values of {listing(few, 6)}, errors can be larger."
     if validation.correlation > STRONG_CORRELATION:
         yield (
             f"Training inputs are correlated (up to {validation.correlation:.2f}). Much of their "

@@ -36,3 +36,12 @@ def test_the_gap_error_is_the_remainder_of_the_interpolation():
     x, levels = np.array([[0.4], [1.9]]), np.arange(3.0)
     np.testing.assert_allclose(gap_error(np.square, x, 0, levels), [[0.4 * 0.6], [0.9 * 0.1]])
     np.testing.assert_allclose(gap_error(lambda t: t**3, x, 0, np.arange(6.0)), 0, atol=1e-12)
+
+
+def test_the_report_warns_of_the_gaps():
+    from surrogate.plots import Study
+    from surrogate.report.verdict import cautions
+
+    x = factorial(3)
+    study = Study(Surrogate("combination").fit(x, additive(x)))
+    assert any("few tested values of x1, x2, x3" in line for line in cautions(study))
