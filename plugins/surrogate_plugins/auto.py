@@ -15,15 +15,15 @@ PROCESS_INPUTS = 1200  # with more, the grids stand alone
 def recipe(samples: Samples) -> Refiner[Any]:
     """A shallow tree, usually of one leaf, over a blend of sparse grids and a Gaussian process."""
     is_field = samples.layout.outputs > FEW_OUTPUTS
-    pilot = {"rows": 300 if len(samples) <= MANY_ROWS else 900, "outputs": True}
-    process = create("warped", local_model="gaussian_process", inputs=False, **pilot)
+    process = create("warped", local_model="gaussian_process", inputs=False, outputs=True, rows=300)
     if samples.x.shape[1] > MANY_INPUTS:
         process = create("screened", local_model=process)
     models = [create("combination")]
     if samples.x.shape[1] <= PROCESS_INPUTS:
         models.append(process)
     if samples.x.shape[1] <= MANY_INPUTS and (len(samples) > MANY_ROWS or not is_field):
-        models.append(create("warped", local_model="combination", **pilot))
+        rows = 300 if len(samples) <= MANY_ROWS else 900
+        models.append(create("warped", local_model="combination", outputs=True, rows=rows))
     local = create("blend", models=models)
     if is_field:
         local = create("ppca", coordinates=local)

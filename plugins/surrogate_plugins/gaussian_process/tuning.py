@@ -21,7 +21,7 @@ from surrogate_plugins.gaussian_process.problem import Problem
 PROBES = 2
 LUCK = 2.0
 MOST_EVIDENCE = 4.0  # outputs of one solver are never independent: they count as this many at most
-TOLERANCE = 1e-3  # of the log likelihood, per row
+TOLERANCE = 2.5e-3  # of the log likelihood, per row
 
 
 @final

@@ -138,7 +138,7 @@ class Warped(LocalModel):
 def _learn_output_warp(
     tuned: Tuned, samples: Samples, few: Samples, context: Context
 ) -> OutputWarp | None:
-    problem = tuned.problem
+    problem = tuned.problem.head(stages.PILOT_ROWS)
     extremes = np.array([samples.y.min(axis=0), samples.y.max(axis=0)])
     extremes -= (few.y[problem.rows] - problem.y)[0]  # the problem's outputs are centred
 
