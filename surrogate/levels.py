@@ -44,4 +44,6 @@ def gap_error(
             neville[first] = (far * neville[first] - near * neville[first + 1]) / (far - near)
         misses.append(neville[0])
     candidates = np.array(misses[1:])
-    return candidates[np.vecdot(candidates, candidates).argmin(axis=0), np.arange(len(table))]
+    closest = np.vecdot(candidates, candidates).argmin(axis=0)
+    errors: Array = candidates[closest, np.arange(len(table))]
+    return errors
