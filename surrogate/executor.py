@@ -176,5 +176,10 @@ class Executor:
 
         return list(Parallel(self.jobs, max_nbytes=None)(delayed(task)(item) for item in items))
 
+    def warm_up(self, needed: type) -> None:
+        """Start the processes of a later `distribute`, and have them import a class, unawaited."""
+        if self.jobs > 1 and dask_client() is None:
+            self._threads.submit(self.distribute, repr, [needed] * self.jobs)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Executor, (self.jobs,)

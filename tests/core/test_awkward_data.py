@@ -66,13 +66,20 @@ def test_copying_every_row_does_not_shrink_the_intervals(regressor):
     assert_same(answers(thrice), answers(reference(regressor)))
 
 
-@pytest.mark.parametrize("jitter", [0, 1e-9])
+@pytest.mark.parametrize("jitter", [0, 1e-9, 2e-4])
 def test_near_copies_do_not_vouch_for_each_other(regressor, jitter):
     x = np.tile(X, (3, 1)) + jitter * NOISE[:90]
     model = fit(regressor, x, np.tile(NOISE[:ROWS, 0], 3) + 1e-6 * NOISE[:90, 1])
     low, high = model.predict_interval(NEW)
     assert model.emulator.validation.relative > 0.8
     assert np.median(high - low) > 2
+
+
+def test_a_fine_sweep_is_not_taken_for_copies():
+    x = np.column_stack([np.tile(np.linspace(0, 1, 3000), 2), np.repeat([0, 1], 3000)])
+    model = Surrogate("combination").fit(x, np.sin(3 * x[:, 0]) + x[:, 1])
+    assert model.emulator.validation.calibration.runs > 1000
+    assert model.emulator.validation.relative < 1e-3
 
 
 def test_equal_inputs_with_different_outputs_are_averaged(regressor):

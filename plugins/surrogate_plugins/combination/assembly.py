@@ -25,6 +25,7 @@ LEVERAGE_TERMS = 128
 BAND_WORK = 2e10  # bands times the cube of the terms
 MOST_BANDS = 6
 SWEEPS = 3
+Solved = tuple[Moments, Array]  # a model, as its sums over rows and its penalty weights
 
 
 @final
@@ -85,16 +86,30 @@ class Assembly:
             total += Moments.of(design, rest, context)
         weights = [_average(band) for band in zip(*tuned, strict=True)]
         if len(self.searches) > 1 and self.combine == "joint" and np.ptp(samples.folds):
-            # The folds' models had fewer rows and terms. On exact data that makes them far worse.
-            looks = partial(self._looks, design(samples.x), samples)
-            whole = looks(total, _average(weights), samples.folds >= 0)
-            for fold in np.unique(samples.folds):
-                ratio = whole / looks(without(fold), _average(tuned[fold]), samples.folds != fold)
-                residuals[members[fold]] *= min(ratio, 1.0)
+            smaller = {f: (without(f), _average(tuned[f])) for f in np.unique(samples.folds)}
+            residuals *= self._improvement((total, _average(weights)), smaller, residuals, samples)
         coefficients = self._solve(total, bands, weights)
         coefficients[0] += mean
         model = self._model(coefficients, total, _average(weights))
         return Fit(model, residuals, _held_out_spread(model, samples))
+
+    def _improvement(
+        self, whole: Solved, smaller: dict[int, Solved], residuals: Array, samples: Samples
+    ) -> Array:
+        """(n, 1): the whole model's error over that of the model without the row's fold.
+
+        Those have fewer rows and terms, which on exact data makes them far worse. On noisy data
+        more terms only look better, so the ratio is trusted from 3% error down, fully at 0.1%.
+        """
+        error = np.sqrt(np.sum(residuals**2) / (np.sum(samples.y**2) + 1e-300))
+        ratios = np.ones((FOLDS, 1))
+        if trust := np.interp(np.log10(error + 1e-300), [-3, -1.5], [1, 0]):
+            values = Design.of(self.rules.hierarchies, self.terms)(samples.x)
+            looks = partial(self._looks, values, samples)
+            own = looks(*whole, samples.folds >= 0)
+            for fold, solved in smaller.items():
+                ratios[fold] = min(own / looks(*solved, samples.folds != fold), 1.0) ** trust
+        return ratios[samples.folds]
 
     def _looks(
         self, values: Array, samples: Samples, moments: Moments, weights: Array, rows: Mask

@@ -100,6 +100,8 @@ class TreeRefiner(Refiner[Node]):
         grow = partial(self._grow, 1 if len(sites) < SUBTREES else SUBTREE_LEVELS, context)
         if samples.overflow is None and self._splits_ahead(sites) >= SPLITS_FOR_PROCESSES:
             sites.sort(key=lambda site: -len(site.samples))  # so that the workers end together
+            if len(sites) == 1 and self.max_leaves is None:
+                context.executor.warm_up(type(self))  # while the root is split on one core
             grown = context.distribute(grow, sites)
         elif projects:  # small fits hold the interpreter's lock, so threads would only wait
             grown = list(map(grow, sites))
