@@ -182,7 +182,7 @@ def test_programs_run_on_a_dask_cluster():
     distributed = pytest.importorskip("distributed")
     script("echo $PPID")
     with distributed.LocalCluster(
-        n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None
+        n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address="127.0.0.1:0"
     ) as cluster:
         learn("./solver {a} {b}", 4, "--scheduler", cluster.scheduler_address)
         assert read_runs(CHECKPOINT).Y.tolist() == [cluster.workers[0].pid] * 4

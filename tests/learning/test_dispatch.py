@@ -74,7 +74,7 @@ def test_a_solver_that_cannot_travel_is_refused(quick_learn):
 
 def test_a_run_that_crashes_dask_workers_fails_alone(quick_learn):
     distributed, dask = pytest.importorskip("distributed"), pytest.importorskip("dask")
-    options = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": None}
+    options = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
 
     def solver(x):
         if x[0] >= 0.75:
@@ -92,7 +92,7 @@ def test_a_run_that_crashes_dask_workers_fails_alone(quick_learn):
 
 def test_runs_go_to_the_workers_of_a_dask_client(quick_learn, tmp_path):
     distributed = pytest.importorskip("distributed")
-    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
 
     def solver(x):
         if x[0] < 1 / 16:
