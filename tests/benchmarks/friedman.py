@@ -59,14 +59,6 @@ def main():
                 flush=True,
             )
 
-    print("\n| Friedman 1 rows | `combination` fit, s | LightGBM fit, s |\n|---|---|---|")
-    for rows in (ROWS, 10 * ROWS):
-        data = draw(1, rows, 0)
-        ours, theirs = (
-            seconds(MODELS[name]().fit, *data) for name in ("`combination`", "LightGBM")
-        )
-        print(f"| {rows:,} | {ours:.2f} | {theirs:.2f} |")
-
     tracemalloc.start()
     MODELS["`combination`"]().fit(*draw(3, ROWS, 0))
     print(

@@ -85,6 +85,17 @@ def ratios(x):
     return np.log(1 + 3 * x[:, 0]) * np.cos(2 * x[:, 1]) + 4 * (x[:, 2] - x[:, 3]) ** 2 + x[:, 4]
 
 
+def switches(x):
+    on = x > np.linspace(0.3, 0.7, 6)
+    return on[:, 0] * on[:, 1] + 2.0 * on[:, 2] * ~on[:, 3] + 1.0 * (on[:, 4] ^ on[:, 5])
+
+
+def two_peaks(x):
+    peaks = [np.exp(-np.sum((x - centre) ** 2, axis=1) / width) for centre, width in PEAKS]
+    return peaks[0] - 0.7 * peaks[1]
+
+
+PEAKS = [(0.3, 0.1), (0.75, 0.04)]
 BOREHOLE = box(
     *[(0.05, 0.15), (100, 50_000), (63_070, 115_600), (990, 1110)],
     *[(63.1, 116), (700, 820), (1120, 1680), (9855, 12_045)],
@@ -106,6 +117,8 @@ PROBLEMS = {
     "kinks": (kinks, unit(6), 400, 0, 0),
     "correlated inputs, 20% noise": (ratios, correlated, 300, 0.2, 0),
     "three unlike outputs": (mixed_outputs, unit(5), 150, 0, 0),
+    "six switches": (switches, unit(6), 600, 0.02, 0),
+    "two peaks, 30 runs": (two_peaks, unit(2), 30, 0, 0),
     "KO-3": (problems.kraichnan_orszag, unit(2), 600, 0, 0),
     "boundary layer (field)": (boundary_layer, decades, 100, 0, 0),
     "moving front (field)": (moving_front, unit(4), 200, 0, 0),

@@ -1,9 +1,8 @@
 """The tree's figures, as Markdown tables.
 
-python tests/benchmarks/tree.py [slides] [gates] [jumps] [jobs]
+python tests/benchmarks/tree.py [slides] [gates] [jumps]
 """
 
-import multiprocessing
 import sys
 import time
 from functools import cache
@@ -171,23 +170,6 @@ def fit_time(case, count):
     return timed(model.fit, X, Y, clock=time.perf_counter)[1]
 
 
-def jobs():
-    """Two whole fits side by side show the most that the machine's second core can add."""
-    from joblib.externals.loky import get_reusable_executor
-
-    def row(case):
-        one = fit_time(case, 1)
-        with multiprocessing.get_context("fork").Pool(2) as pool:
-            ceiling = 2 * one / max(pool.starmap(fit_time, [(case, 1)] * 2))
-        cold, warm = fit_time(case, 2), fit_time(case, 2)
-        get_reusable_executor().shutdown()
-        gains = (f"{seconds:.1f} s ({one / seconds:.2f})" for seconds in (cold, warm))
-        return case, f"{one:.1f} s", *gains, f"{ceiling:.2f}"
-
-    header = ("Case", "One job", "Two jobs", "Two jobs, workers running", "Machine's ceiling")
-    table(header, map(row, list(CASES)[1:]))
-
-
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ("slides", "gates", "jumps", "jobs"):
-        {"slides": slides, "gates": gates, "jumps": jumps, "jobs": jobs}[name]()
+    for name in sys.argv[1:] or ("slides", "gates", "jumps"):
+        {"slides": slides, "gates": gates, "jumps": jumps}[name]()

@@ -1,6 +1,5 @@
 """The `gaussian_process` component."""
 
-from functools import partial
 from typing import Self, final
 
 import attrs
@@ -89,6 +88,7 @@ class GaussianProcess(Refiner[Draft]):
 
     def finish(self, state: Draft, samples: Samples, context: Context) -> Fit:
         """A kernel with many hyperparameters for its rows is also tuned without each fold."""
+        samples = samples.take(slice(None))  # a kernel on every row of an overflow is too dear
         folds = np.unique(samples.folds).tolist()
         unsettled = len(samples) <= min(FEW_ROWS, ROWS_PER_FREEDOM * state.freedom)
         if not (unsettled and len(folds) == FOLDS and len(samples) >= stages.LEAST_ROWS):
@@ -119,7 +119,7 @@ class GaussianProcess(Refiner[Draft]):
 
         expansions, residuals = [], np.empty_like(samples.y)
         for columns, tuned in chosen:
-            own = samples.transform(partial(_centred, offset, columns))
+            own = samples.replace(y=(samples.y - offset)[:, columns])
             slack = np.zeros(len(samples))
             slack[seen[tuned.problem.rows]] = tuned.problem.slack
             expansion, missed = self._condition(tuned, own, slack, context)
@@ -153,7 +153,3 @@ class GaussianProcess(Refiner[Draft]):
         if too_many and np.exp(kernel.log_noise[0]) > 0.5 * np.median(tuned.held_out[1]):
             return conditioning.sparse(kernel, rows, context)
         return conditioning.exact(kernel, rows, slack, self.max_rows, context)
-
-
-def _centred(offset: Array, columns: Indices, rows: Samples) -> Samples:
-    return rows.replace(y=(rows.y - offset)[:, columns])
