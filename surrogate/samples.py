@@ -12,6 +12,7 @@ from surrogate.arrays import Array, Indices, Mask
 from surrogate.context import Context
 
 FOLDS = 5
+SEPARATE_OUTPUTS = 12
 """How many parts the rows are dealt into, for cross-validation."""
 CHUNK_ROWS = 4096
 MOST_TASKS = 16  # fixed, so that sums are rounded alike on any number of cores
@@ -26,6 +27,11 @@ class Layout:
     span: Array  # (d,): the user's units in one unit of x
     outputs: int  # how many real outputs the user has, before compression
     left_out: float = 0.0  # the mean squared norm that compression took from a row of y
+
+    @property
+    def is_field(self) -> bool:
+        """Are the outputs too many to be quantities of their own? Then `y` holds modes."""
+        return self.outputs > SEPARATE_OUTPUTS
 
 
 class Overflow(Protocol):

@@ -6,7 +6,6 @@ import attrs
 
 from surrogate import Context, Fit, Refiner, Samples, create, hookimpl
 
-FEW_OUTPUTS = 12  # more are a field, which is reduced by PPCA
 MANY_ROWS = 4000  # with more, warps are learned on a larger subsample, and serve fields' grids too
 MANY_INPUTS = 32  # more are screened for the process, and not warped for the grids
 PROCESS_INPUTS = 1200  # with more, the grids stand alone
@@ -14,7 +13,7 @@ PROCESS_INPUTS = 1200  # with more, the grids stand alone
 
 def recipe(samples: Samples) -> Refiner[Any]:
     """A shallow tree, usually of one leaf, over a blend of sparse grids and a Gaussian process."""
-    is_field = samples.layout.outputs > FEW_OUTPUTS
+    is_field = samples.layout.is_field
     process = create("warped", local_model="gaussian_process", inputs=False, outputs=True, rows=300)
     if samples.x.shape[1] > MANY_INPUTS:
         process = create("screened", local_model=process)

@@ -14,13 +14,13 @@ from surrogate.encoding import blocks
 from surrogate.encoding.groups import group_scales, guess_groups
 from surrogate.encoding.snapshots import Snapshots
 from surrogate.errors import SurrogateWarning
+from surrogate.samples import SEPARATE_OUTPUTS
 
 LEFT_OUT = 1e-13  # of the variance: a little above what a Gram matrix can resolve
 LEFT_OUT_OF_LARGE = 1e-10  # a little above the rounding of single precision or of six digits
 LARGE = 1 << 24  # values in all the modes together
 LARGEST = 1 << 28
 ROUNDING = 1e-15  # an output whose spread is less, relative to its size, is constant
-SEPARATE_OUTPUTS = 12
 PILOT_COLUMNS = 2048
 SPARE_AXES = 8
 

@@ -96,9 +96,15 @@ def _account(indices: Sequence[dict[str, Any]], names: Sequence[str]) -> list[st
         "refined": [f"{name} to level {finest[name]}" for name in refined],
         "linear": [name for name in names if finest[name] == 0],
         "unused": [name for name in names if finest[name] < 0],
-        "interacting": [f"{' × '.join(inputs)} ({shares[inputs]:.1%})" for inputs in interactions],
+        "interacting": [
+            f"{' × '.join(inputs)} ({_percent(shares[inputs])})" for inputs in interactions
+        ],
     }
     return [f"{title}: {_abridge(items)}" for title, items in lists.items() if items]
+
+
+def _percent(share: float) -> str:
+    return f"{share:.1%}" if share >= 1e-3 else "under 0.1%"
 
 
 def _abridge(items: Sequence[str]) -> str:

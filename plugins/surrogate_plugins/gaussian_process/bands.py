@@ -9,7 +9,6 @@ from surrogate import Array, Context, Indices
 from surrogate_plugins.gaussian_process.stages import LEAST_ROWS, Stage
 from surrogate_plugins.gaussian_process.tuning import Tuned, evaluate, tune
 
-FEW_OUTPUTS = 12
 BANDS = 3
 GAIN = 0.9
 Band = tuple[Indices, Tuned]

@@ -113,7 +113,7 @@ class GaussianProcess(Refiner[Draft]):
         shared, offset = draft.tuned(context), np.average(samples.y, 0, samples.weights)
         chosen: list[bands.Band] = [(np.arange(len(offset)), shared)]
         if self.bands and len(offset) > 1:
-            separate = samples.layout.outputs <= bands.FEW_OUTPUTS
+            separate = not samples.layout.is_field
             y = Problem.of(samples.take(seen)).y
             chosen = bands.split(shared, y, separate, self._stages(), context)
 

@@ -22,7 +22,6 @@ from surrogate import (
     one_of,
 )
 from surrogate_plugins.gaussian_process import proposals, stages
-from surrogate_plugins.gaussian_process.bands import FEW_OUTPUTS
 from surrogate_plugins.gaussian_process.output_warp import STRAIGHT, OutputWarp, best_gap
 from surrogate_plugins.gaussian_process.problem import Problem
 from surrogate_plugins.gaussian_process.tuning import Tuned, tune
@@ -120,7 +119,7 @@ class Warped(LocalModel):
 
     def _learn(self, samples: Samples, context: Context) -> tuple[Warp, OutputWarp | None]:
         few = samples.head(self.rows)
-        outputs = self.outputs and max(samples.layout.outputs, few.y.shape[1]) <= FEW_OUTPUTS
+        outputs = self.outputs and not samples.layout.is_field
         if len(few) < stages.LEAST_ROWS or not (self.inputs or outputs) or not few.y.any():
             return Warp.identity(), None
         problem = Problem.of(few).sketched()
