@@ -12,8 +12,8 @@ from surrogate.arrays import Array, Indices, Mask
 from surrogate.context import Context
 
 FOLDS = 5
-SEPARATE_OUTPUTS = 12
 """How many parts the rows are dealt into, for cross-validation."""
+SEPARATE_OUTPUTS = 12
 CHUNK_ROWS = 4096
 MOST_TASKS = 16  # fixed, so that sums are rounded alike on any number of cores
 
