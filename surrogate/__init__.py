@@ -26,10 +26,11 @@ if TYPE_CHECKING:
     from surrogate.interfaces import Basis, Classifier, LocalModel, Refiner
     from surrogate.learning import learn
     from surrogate.loading import load
-    from surrogate.models import Description, Features, Fit, Gate, Model, Subspace
+    from surrogate.models import Description, Features, Fit, Gate, MappedModel, Model, Subspace
     from surrogate.registry import register, unregister
     from surrogate.regression import Surrogate
     from surrogate.samples import FOLDS, Samples
+    from surrogate.wording import listed
 
 _MODULES = {
     "arrays": "Array Indices Mask",
@@ -43,19 +44,21 @@ _MODULES = {
     "interfaces": "Basis Classifier LocalModel Refiner",
     "learning": "learn",
     "loading": "load",
-    "models": "Description Features Fit Gate Model Subspace",
+    "models": "Description Features Fit Gate MappedModel Model Subspace",
     "registry": "register unregister",
     "regression": "Surrogate",
     "samples": "FOLDS Samples",
+    "wording": "listed",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 __all__ = [
     "FOLDS", "Array", "Basis", "Classifier", "Context", "Description", "Features",
-    "FileFormatError", "Fit", "Galerkin", "Gate", "Indices", "LocalModel", "Mask", "Model",
+    "FileFormatError", "Fit", "Galerkin", "Gate", "Indices", "LocalModel", "MappedModel", "Mask",
+    "Model",
     "PluginError", "Recipe", "Refiner", "Samples", "Step", "Subspace", "Surrogate",
     "SurrogateClassifier", "SurrogateWarning", "as_basis", "as_classifier", "as_local_model",
     "at_least", "check_basis", "check_classifier", "check_local_model", "check_refiner",
-    "create", "hookimpl", "learn", "load", "one_of", "register", "unregister",
+    "create", "hookimpl", "learn", "listed", "load", "one_of", "register", "unregister",
 ]  # fmt: skip
 
 

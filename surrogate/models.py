@@ -66,6 +66,31 @@ class Model(ABC):
         return {"kind": type(self).__name__, "lines": [], "parts": []}
 
 
+class MappedModel(Model):
+    """A model `inner` of other inputs. Write `map_inputs`, and the chain rule in `gradient`."""
+
+    inner: Model
+
+    @abstractmethod
+    def map_inputs(self, x: Array) -> Array:
+        """(n, d) -> the inputs of `inner`."""
+
+    def predict(self, x: Array) -> Array:
+        return self.inner.predict(self.map_inputs(x))
+
+    def spread(self, x: Array) -> Array:
+        return self.inner.spread(self.map_inputs(x))
+
+    def log_density(self, x: Array, y: Array, variance: float) -> Array:
+        return self.inner.log_density(self.map_inputs(x), y, variance)
+
+    def subspaces(self) -> Sequence[Subspace]:
+        return self.inner.subspaces()
+
+    def locate(self, x: Array) -> Indices:
+        return self.inner.locate(self.map_inputs(x))
+
+
 @final
 @attrs.frozen(eq=False)
 class Fit:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from surrogate.emulator import Emulator
-from surrogate.encoding.columns import listed
 from surrogate.models import Description
+from surrogate.wording import listed
 
 LISTED = 12  # outputs, each with an error of its own
 LEARNED_NOTHING = 0.97  # of the outputs' spread

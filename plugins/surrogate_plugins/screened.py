@@ -13,9 +13,9 @@ from surrogate import (
     Fit,
     Indices,
     LocalModel,
+    MappedModel,
     Model,
     Samples,
-    Subspace,
     as_local_model,
     create,
     hookimpl,
@@ -28,30 +28,18 @@ NEGLIGIBLE = 0.02  # of the pilot's held-out error, for all the dropped inputs t
 
 @final
 @attrs.frozen(eq=False)
-class ScreenedModel(Model):
+class ScreenedModel(MappedModel):
     columns: Indices
     inner: Model
 
-    def predict(self, x: Array) -> Array:
-        return self.inner.predict(x[:, self.columns])
+    def map_inputs(self, x: Array) -> Array:
+        return x[:, self.columns]
 
     def gradient(self, x: Array) -> Array:
         own = self.inner.gradient(x[:, self.columns])
         gradient = np.zeros((*own.shape[:2], x.shape[1]))
         gradient[..., self.columns] = own
         return gradient
-
-    def spread(self, x: Array) -> Array:
-        return self.inner.spread(x[:, self.columns])
-
-    def log_density(self, x: Array, y: Array, variance: float) -> Array:
-        return self.inner.log_density(x[:, self.columns], y, variance)
-
-    def subspaces(self) -> Sequence[Subspace]:
-        return self.inner.subspaces()
-
-    def locate(self, x: Array) -> Indices:
-        return self.inner.locate(x[:, self.columns])
 
     def describe(self, names: Sequence[str]) -> Description:
         inner = self.inner.describe([names[column] for column in self.columns])

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from surrogate.arrays import Array, Indices
 from surrogate.encoding.blocks import is_lazy
 
-LISTED = 12
 Categories: TypeAlias = tuple[tuple[str, ...] | None, ...]
 
 
@@ -27,12 +26,6 @@ def column_names(data: Any) -> tuple[str, ...] | None:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"Two columns are called {repeated[0]!r}. Rename or drop one.")
     return tuple(map(str, names))
-
-
-def listed(names: Sequence[str]) -> str:
-    """Names for a message, cut short."""
-    more = f" and {len(names) - LISTED} more" if len(names) > LISTED else ""
-    return ", ".join(names[:LISTED]) + more
 
 
 def is_frame(data: Any) -> bool:

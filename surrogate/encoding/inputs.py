@@ -16,7 +16,6 @@ from surrogate.encoding.columns import (
     column_names,
     declared_categories,
     is_frame,
-    listed,
 )
 from surrogate.encoding.tables import (
     array_table,
@@ -27,6 +26,7 @@ from surrogate.encoding.tables import (
 )
 from surrogate.executor import Executor
 from surrogate.storage.flatten import stored_as
+from surrogate.wording import listed
 
 MOST_INPUTS = 10_000
 ROUNDING = 1e-14  # a column that varies by less, relative to its size, is constant

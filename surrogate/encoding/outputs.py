@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 from surrogate.arrays import Array, Indices
 from surrogate.encoding import blocks, groups, inner_product
-from surrogate.encoding.columns import as_array, column_names, is_frame, listed
+from surrogate.encoding.columns import as_array, column_names, is_frame
 from surrogate.encoding.compression import compress, mix_rows
 from surrogate.encoding.snapshots import Snapshots, read_snapshots
 from surrogate.models import Subspace
 from surrogate.storage.flatten import stored_as
+from surrogate.wording import listed
 
 WIDE = 1 << 16  # values in all the modes together
 

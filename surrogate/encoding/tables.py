@@ -6,14 +6,8 @@ from typing import Any
 import numpy as np
 
 from surrogate.arrays import Array, Indices
-from surrogate.encoding.columns import (
-    Categories,
-    as_array,
-    as_text,
-    labels_of,
-    listed,
-    stack_columns,
-)
+from surrogate.encoding.columns import Categories, as_array, as_text, labels_of, stack_columns
+from surrogate.wording import listed
 
 MOST_CATEGORIES = 200
 

@@ -7,12 +7,10 @@ from typing import Any, final
 import attrs
 import numpy as np
 
-from surrogate import Array, Description, Indices, Model
+from surrogate import Array, Description, Indices, Model, listed
 from surrogate_plugins.combination.design import Design
 from surrogate_plugins.combination.hierarchies import FAMILIES
 from surrogate_plugins.combination.indices import closure, indices_of
-
-MOST_LISTED = 12  # in each list of the account; its table of indices is complete
 
 
 @final
@@ -100,13 +98,8 @@ def _account(indices: Sequence[dict[str, Any]], names: Sequence[str]) -> list[st
             f"{' × '.join(inputs)} ({_percent(shares[inputs])})" for inputs in interactions
         ],
     }
-    return [f"{title}: {_abridge(items)}" for title, items in lists.items() if items]
+    return [f"{title}: {listed(items)}" for title, items in lists.items() if items]
 
 
 def _percent(share: float) -> str:
     return f"{share:.1%}" if share >= 1e-3 else "under 0.1%"
-
-
-def _abridge(items: Sequence[str]) -> str:
-    more = f" and {len(items) - MOST_LISTED} more" if len(items) > MOST_LISTED else ""
-    return ", ".join(items[:MOST_LISTED]) + more

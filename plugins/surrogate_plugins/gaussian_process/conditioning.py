@@ -83,7 +83,7 @@ def sparse(kernel: Kernel, samples: Samples, context: Context) -> tuple[Expansio
     weights = whiten.T @ np.hstack([coefficients, root.T @ signs])
     probe, width = Expansion(kernel, centres, weights), samples.y.shape[1]
     parts = np.array_split(samples.x, len(samples) // CHUNK_ROWS + 1)
-    fitted, probed = np.hsplit(np.concatenate(context.map(probe.inside, parts)), [width])
+    fitted, probed = np.hsplit(np.concatenate(context.map(probe.predict, parts)), [width])
     leverage = np.bincount(samples.runs, np.vecdot(probed, probed) * samples.weights)[samples.runs]
     residuals = (samples.y - fitted) / np.maximum(1 - leverage, 0.2)[:, None]
     return Expansion(kernel, centres, weights[:, :width].copy()), residuals

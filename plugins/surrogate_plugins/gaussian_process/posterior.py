@@ -7,7 +7,7 @@ from typing import final
 import attrs
 import numpy as np
 
-from surrogate import Array, Description, Indices, Model
+from surrogate import Array, Description, Indices, Model, listed
 from surrogate_plugins.gaussian_process import matern
 from surrogate_plugins.gaussian_process.kernel import Kernel, strips
 from surrogate_plugins.gaussian_process.spread import Neighbours
@@ -57,9 +57,6 @@ class Expansion:
         along = at_edge + (at_edge - further_in) / SECANT
         slopes[outside] = np.where((u != edge)[outside, None, :], further_in, along)
         return slopes * self.kernel.warp.slopes(x)[:, None, :]
-
-    def inside(self, x: Array) -> Array:
-        return self.values(self.kernel.inputs(x))
 
     def values(self, u: Array) -> Array:
         """(n, d) -> (n, m)."""
@@ -130,8 +127,7 @@ def _account(kernel: Kernel, names: Sequence[str]) -> str:
     kinds = ["Gaussian" if nu == np.inf else f"Matérn {2 * nu:.0f}/2" for nu in kernel.smoothness]
     features = [" + ".join(kinds)]
     if warped := [names[column] for column in sorted(kernel.warp.columns)]:
-        more = f" and {len(warped) - LISTED} more" if len(warped) > LISTED else ""
-        features.append(f"warps {', '.join(warped[:LISTED])}{more}")
+        features.append(f"warps {listed(warped, LISTED)}")
     if kernel.log_reaches.size:
         features.append(f"{kernel.log_reaches.size} oblique directions")
     return "; ".join(features)

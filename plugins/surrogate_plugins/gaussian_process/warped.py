@@ -11,11 +11,10 @@ from surrogate import (
     Context,
     Description,
     Fit,
-    Indices,
     LocalModel,
+    MappedModel,
     Model,
     Samples,
-    Subspace,
     as_local_model,
     at_least,
     create,
@@ -32,27 +31,15 @@ SIGNIFICANT = 4.0  # a needless warp spoils a polynomial, so it has to be clear
 
 @final
 @attrs.frozen(eq=False)
-class WarpedInputs(Model):
+class WarpedInputs(MappedModel):
     warp: Warp
     inner: Model
 
-    def predict(self, x: Array) -> Array:
-        return self.inner.predict(self.warp(x))
+    def map_inputs(self, x: Array) -> Array:
+        return self.warp(x)
 
     def gradient(self, x: Array) -> Array:
         return self.inner.gradient(self.warp(x)) * self.warp.slopes(x)[:, None, :]
-
-    def spread(self, x: Array) -> Array:
-        return self.inner.spread(self.warp(x))
-
-    def log_density(self, x: Array, y: Array, variance: float) -> Array:
-        return self.inner.log_density(self.warp(x), y, variance)
-
-    def subspaces(self) -> Sequence[Subspace]:
-        return self.inner.subspaces()
-
-    def locate(self, x: Array) -> Indices:
-        return self.inner.locate(self.warp(x))
 
     def describe(self, names: Sequence[str]) -> Description:
         warped = ", ".join(names[column] for column in sorted(self.warp.columns))
