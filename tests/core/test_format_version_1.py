@@ -1,25 +1,44 @@
 """Files that were saved in format version 1 must go on opening, and predicting the same."""
 
+import runpy
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from surrogate import load
+from surrogate import learn, load, register, unregister
+from surrogate.files import output_fields, saved_mesh
+from surrogate.learning import read_runs
 from surrogate.registry import DISTRIBUTION, installed
+from surrogate.storage import hdf5
 
-FOLDER = Path(__file__).parents[1] / "fixtures" / "format_1"
-NAMES = sorted(path.stem for path in FOLDER.glob("*.h5"))
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+FOLDER = FIXTURES / "format_1"
+MAKER = runpy.run_path(str(FIXTURES / "make.py"))
+
+
+@pytest.fixture(autouse=True)
+def stranger():
+    register(MAKER["STRANGER"])
+    yield
+    unregister(MAKER["STRANGER"])
 
 
 def test_every_shipped_component_has_a_fixture():
     offers = installed().offers.items()
-    assert sorted(n for n, offer in offers if offer.kind and DISTRIBUTION in offer.plugin) == NAMES
+    shipped = {name for name, offer in offers if offer.kind and DISTRIBUTION in offer.plugin}
+    assert shipped <= {path.stem for path in FIXTURES.glob("format_*/*.h5")}
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_a_saved_model_gives_its_saved_results(name):
-    model, saved = load(FOLDER / f"{name}.h5"), dict(np.load(FOLDER / f"{name}.npz"))
+@pytest.mark.parametrize("saved_again", [False, True])
+@pytest.mark.parametrize("results", sorted(path.name for path in FOLDER.glob("*.npz")))
+def test_a_saved_model_gives_its_saved_results(results, saved_again, tmp_path):
+    model = load(FOLDER / f"{results.removesuffix('.npz').removesuffix('.outside')}.h5")
+    if saved_again:
+        model.save(tmp_path / "again.h5")
+        model = load(tmp_path / "again.h5")
+    saved = dict(np.load(FOLDER / results))
     x = saved.pop("X")
     if "labels" in saved:
         assert model.predict(x).tolist() == saved.pop("labels").tolist()
@@ -30,3 +49,28 @@ def test_a_saved_model_gives_its_saved_results(name):
         tolerance = 1e-6 * np.abs(expected).max()
         np.testing.assert_allclose(getattr(model, method)(x), expected, atol=tolerance)
     assert model.summary()
+
+
+def test_a_mesh_model_keeps_its_mesh_and_fields():
+    emulator = load(FOLDER / "mesh.h5").emulator
+    shapes = {field.name: field.shape for field in output_fields(emulator)}
+    assert shapes == {"T": (4,), "u": (4, 3), "stress": (2,)}
+    assert saved_mesh(emulator).points.tolist() == [[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0]]
+
+
+def test_a_study_keeps_its_runs_and_goes_on(tmp_path):
+    checkpoint = shutil.copy(FOLDER / "checkpoints" / "study.h5", tmp_path)
+    old = read_runs(checkpoint)
+    assert len(old) == 18 and "diverged" in old.failed[0].reason
+    np.testing.assert_allclose(old.Y, np.c_[1 + old.X[:, 0] ** 2, np.outer(old.X[:, 1], [0, 1, 2])])
+    with pytest.warns(UserWarning, match="failed"):
+        model = learn(MAKER["solver"], {"a": (0, 1), "b": (1, 10, "log")}, 20, checkpoint)
+    assert len(model.runs_) == 20
+    np.testing.assert_array_equal(model.runs_.X[: len(old.X)], old.X)
+
+
+@pytest.mark.parametrize("name", ["auto", "combination", "gaussian_process"])
+def test_the_states_of_an_unfinished_fit_open(name):
+    saved = hdf5.read(FOLDER / "checkpoints" / f"{name}.h5", "checkpoint")
+    assert not saved["finished"]
+    assert dict(saved["entries"])[()][0] == 1
