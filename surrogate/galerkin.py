@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from surrogate.arrays import Indices
+from surrogate.core.arrays import Indices
 from surrogate.emulator import Emulator
 
 Numbers: TypeAlias = NDArray[Any]  # real or complex

@@ -4,11 +4,12 @@ The first four return classes by name: components, and beside them the classes t
 them produces. Files store those names, so they must not change once released.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import pluggy
 
-from surrogate.context import Step
+from surrogate.core.context import Step
+from surrogate.core.migrations import Migration
 
 PROJECT = "surrogate"
 hookspec = pluggy.HookspecMarker(PROJECT)
@@ -37,6 +38,12 @@ def surrogate_classifiers() -> Mapping[str, type]:
 @hookspec
 def surrogate_bases() -> Mapping[str, type]:
     """Offer bases, with their features."""
+    raise NotImplementedError
+
+
+@hookspec
+def surrogate_migrations() -> Mapping[str, Sequence[Migration]]:
+    """For each stored name whose fields have changed, every change so far, the oldest first."""
     raise NotImplementedError
 
 

@@ -4,8 +4,8 @@ from typing import final
 
 import numpy as np
 
-from surrogate.arrays import Array
-from surrogate.errors import require
+from surrogate.core.arrays import Array
+from surrogate.core.errors import require
 
 
 def ishigami(x: Array) -> Array:

@@ -3,7 +3,8 @@
 import difflib
 import threading
 import warnings
-from collections.abc import Iterable
+from collections import ChainMap
+from collections.abc import Iterable, Sequence
 from importlib import metadata
 from typing import final
 
@@ -11,8 +12,9 @@ import attrs
 import pluggy
 
 from surrogate import hooks
-from surrogate.errors import PluginError, SurrogateWarning
-from surrogate.interfaces import Basis, Classifier, LocalModel, Refiner
+from surrogate.core.components import Basis, Classifier, LocalModel, Refiner
+from surrogate.core.errors import PluginError, SurrogateWarning
+from surrogate.core.migrations import Migration
 
 DISTRIBUTION = "surrogate-kit"
 KINDS: dict[str, tuple[str, type]] = {
@@ -86,6 +88,10 @@ class Registry:
             "or install the plugin that offers it."
         )
         raise PluginError(" ".join([message, *self.problems]))
+
+    def migrations(self) -> dict[str, Sequence[Migration]]:
+        """The changes to the plugins' stored classes, by name."""
+        return dict(ChainMap(*self.manager.hook.surrogate_migrations()))
 
     def _offers_of(self, plugin: object, label: str) -> dict[str, Offer]:
         offers: dict[str, Offer] = {}

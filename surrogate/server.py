@@ -12,9 +12,9 @@ from typing import Any, TypeAlias, final
 import attrs
 import numpy as np
 
-from surrogate.arrays import Array
+from surrogate.core.arrays import Array
+from surrogate.core.errors import require
 from surrogate.emulator import Emulator
-from surrogate.errors import require
 
 web, orjson = require("aiohttp.web", "server"), require("orjson", "server")
 

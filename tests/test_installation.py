@@ -65,7 +65,8 @@ def test_the_wheel_holds_the_packages_and_nothing_else(wheel):
     sources = {
         file.relative_to(package.parent).as_posix()
         for package in PACKAGES
-        for file in (*package.rglob("*.py"), package / "py.typed")
+        for file in package.rglob("*.*")
+        if file.suffix != ".pyc"
     }
     assert packed == sources
     plugins = {path.stem for path in PACKAGES[1].glob("[a-z]*") if path.name != "py.typed"}

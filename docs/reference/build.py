@@ -139,7 +139,9 @@ def assignment_docstring(name):
     """The string that follows the assignment of a constant or an alias, if `name` is one."""
     if name not in surrogate.__all__:
         return None
-    module = importlib.import_module(f"surrogate.{surrogate._HOMES[name]}")
+    stub = ast.parse(Path(surrogate.__file__).with_suffix(".pyi").read_text(encoding="utf-8"))
+    home = next(line.module for line in stub.body if line.names[0].name == name)
+    module = importlib.import_module(f"surrogate.{home}")
     for statement, following in pairwise(ast.parse(inspect.getsource(module)).body):
         if re.match(rf"{name}\b", source := ast.unparse(statement)):
             return f"`{source}`\n\n{inspect.cleandoc(following.value.value)}"

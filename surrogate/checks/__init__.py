@@ -8,9 +8,9 @@ from collections.abc import Collection, Sequence
 
 from surrogate.checks import common, gates, regression
 from surrogate.checks.subject import Check, Subject
-from surrogate.components import Recipe, as_basis, as_classifier, as_local_model
-from surrogate.executor import serial_blas
-from surrogate.interfaces import Basis, Classifier, LocalModel, Refiner
+from surrogate.core.components import Basis, Classifier, LocalModel, Refiner
+from surrogate.recipes import Recipe, as_basis, as_classifier, as_local_model
+from surrogate.runtime.executor import serial_blas
 
 
 def check_local_model(component: LocalModel | Recipe, *, skip: Collection[str] = ()) -> None:

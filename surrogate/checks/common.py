@@ -18,10 +18,10 @@ from surrogate.checks.subject import (
     saved_and_loaded,
     smooth_samples,
 )
-from surrogate.context import Context
-from surrogate.executor import Executor
-from surrogate.models import Features, Fit, Gate
-from surrogate.samples import Samples
+from surrogate.core.context import Context
+from surrogate.core.fitted import Features, Fit, Gate
+from surrogate.core.samples import Samples
+from surrogate.runtime.executor import Executor
 
 PROBES = points(9)
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from surrogate.arrays import Array
 from surrogate.checks.common import PROBES
 from surrogate.checks.subject import (
     ROWS,
@@ -15,10 +14,11 @@ from surrogate.checks.subject import (
     smooth,
     smooth_samples,
 )
-from surrogate.context import Context
-from surrogate.interfaces import Classifier
-from surrogate.models import Gate
-from surrogate.samples import Samples
+from surrogate.core.arrays import Array
+from surrogate.core.components import Classifier
+from surrogate.core.context import Context
+from surrogate.core.fitted import Gate
+from surrogate.core.samples import Samples
 
 
 def two_halves_are_told_apart(subject: Subject) -> None:

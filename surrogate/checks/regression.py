@@ -18,9 +18,9 @@ from surrogate.checks.subject import (
     smooth,
     smooth_samples,
 )
-from surrogate.context import Context, Path
-from surrogate.models import Model
-from surrogate.samples import Samples
+from surrogate.core.context import Context, Path
+from surrogate.core.fitted import Model
+from surrogate.core.samples import Samples
 from surrogate.storage.checkpoint import fingerprint
 
 HONEST = 0.6  # of the variance of noise: held-out errors are about 1, and 80 rows are few

@@ -9,11 +9,11 @@ from typing import Any, TypeAlias, final
 import attrs
 import numpy as np
 
-from surrogate.arrays import Array, Indices
-from surrogate.context import Context
-from surrogate.interfaces import Basis, Classifier, LocalModel
-from surrogate.models import Features, Fit, Gate, Model
-from surrogate.samples import FOLDS, Samples
+from surrogate.core.arrays import Array, Indices
+from surrogate.core.components import Basis, Classifier, LocalModel
+from surrogate.core.context import Context
+from surrogate.core.fitted import Features, Fit, Gate, Model
+from surrogate.core.samples import FOLDS, Samples
 from surrogate.storage import hdf5
 
 ROWS = 80

@@ -12,7 +12,7 @@ from typing import Any, final
 import click
 
 from surrogate.cli.shared import printable
-from surrogate.errors import MissingExtraError, SurrogateWarning
+from surrogate.core.errors import MissingExtraError, SurrogateWarning
 
 COMMANDS = ("demo", "fit", "predict", "validate", "show", "report", "serve", "learn", "plugins")
 MISTAKES = (ValueError, OSError, MemoryError, MissingExtraError)

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from surrogate import summary
-from surrogate.emulator import Emulator
+from surrogate.emulator import Emulator, summary
 from surrogate.encoding.inputs import InputCodec
 from surrogate.files.fields import Field, output_fields
 from surrogate.files.table import listing

@@ -89,7 +89,9 @@ def fit(
     training = Training.of(table, choice, pairing.read(names, moving_mesh) if pairing else None)
     shared.say(*source_lines(training), *[f"Snapshots: {pairing}"] * bool(pairing))
 
-    from surrogate.regression import Surrogate  # after the checks, since it is slow to import
+    from surrogate.estimators.regressor import (
+        Surrogate,  # after the checks, since it is slow to import
+    )
 
     model = Surrogate(
         component,

@@ -10,7 +10,7 @@ _CONSTANTS = {"none": None, "true": True, "false": False}
 
 def read_refiner(text: str) -> Any:
     """The refiner that a name, a call like `tree(max_depth=3)` or a TOML file stands for."""
-    from surrogate.components import as_local_model
+    from surrogate.recipes import as_local_model
 
     try:
         recipe = _from_toml(Path(text)) if text.lower().endswith(".toml") else _from_call(text)

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from surrogate.cli.shared import model_argument
-from surrogate.errors import SurrogateWarning
+from surrogate.core.errors import SurrogateWarning
 
 
 @click.command()

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import click
 
-from surrogate.errors import require
+from surrogate.core.errors import require
 
 Command = TypeVar("Command", bound=Callable[..., None])
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)

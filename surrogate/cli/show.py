@@ -12,9 +12,9 @@ from surrogate.cli import shared
 def show(model: Path) -> None:
     """Describe a model: its inputs, its structure and its error."""
     from surrogate.cli.accounts import error_lines, input_lines, output_line
-    from surrogate.emulator import Emulator, read_model
+    from surrogate.emulator.emulator import Emulator, read_model
+    from surrogate.emulator.summary import description_lines
     from surrogate.files.fields import output_fields, saved_mesh
-    from surrogate.summary import description_lines
 
     fitted = read_model(model)["fitted"]
     if not isinstance(fitted, Emulator):  # a classifier

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from surrogate.arrays import Array, Indices
-from surrogate.encoding.blocks import is_lazy
+from surrogate.core.arrays import Array, Indices
+from surrogate.runtime.blocks import is_lazy
 
 Categories: TypeAlias = tuple[tuple[str, ...] | None, ...]
 

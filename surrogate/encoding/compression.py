@@ -9,12 +9,12 @@ from typing import TypeAlias, final
 import attrs
 import numpy as np
 
-from surrogate.arrays import Array
-from surrogate.encoding import blocks
+from surrogate.core.arrays import Array
+from surrogate.core.errors import SurrogateWarning
+from surrogate.core.samples import SEPARATE_OUTPUTS
 from surrogate.encoding.groups import group_scales, guess_groups
 from surrogate.encoding.snapshots import Snapshots
-from surrogate.errors import SurrogateWarning
-from surrogate.samples import SEPARATE_OUTPUTS
+from surrogate.runtime import blocks
 
 LEFT_OUT = 1e-13  # of the variance: a little above what a Gram matrix can resolve
 LEFT_OUT_OF_LARGE = 1e-10  # a little above the rounding of single precision or of six digits

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from surrogate.arrays import Array, Indices
+from surrogate.core.arrays import Array, Indices
 
 FEW_OUTPUTS = 8
 JUMP = 100.0  # between sorted spreads: a change of units, since a field's spreads are a continuum

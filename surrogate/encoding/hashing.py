@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from surrogate.encoding.blocks import CACHED_VALUES, ranges
+from surrogate.runtime.blocks import CACHED_VALUES, ranges
 
 Keys: TypeAlias = NDArray[np.uint64]
 

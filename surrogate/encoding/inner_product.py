@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from surrogate.arrays import Array
-from surrogate.encoding import blocks
+from surrogate.core.arrays import Array
+from surrogate.runtime import blocks
 
 ASYMMETRY = 1e-8
 NULL = 1e-12  # of the matrix's norm: what rounding leaves of a vector in its null space

@@ -8,8 +8,8 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from surrogate.arrays import Array, Indices
-from surrogate.encoding import blocks
+from surrogate.core.arrays import Array, Indices
+from surrogate.core.wording import listed
 from surrogate.encoding.columns import (
     Categories,
     check_finite,
@@ -24,9 +24,9 @@ from surrogate.encoding.tables import (
     frame_table,
     keys_of,
 )
-from surrogate.executor import Executor
+from surrogate.runtime import blocks
+from surrogate.runtime.executor import Executor
 from surrogate.storage.flatten import stored_as
-from surrogate.wording import listed
 
 MOST_INPUTS = 10_000
 ROUNDING = 1e-14  # a column that varies by less, relative to its size, is constant

@@ -8,14 +8,15 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from surrogate.arrays import Array, Indices
-from surrogate.encoding import blocks, groups, inner_product
+from surrogate.core.arrays import Array, Indices
+from surrogate.core.fitted import Subspace
+from surrogate.core.wording import listed
+from surrogate.encoding import groups, inner_product
 from surrogate.encoding.columns import as_array, column_names, is_frame
 from surrogate.encoding.compression import compress, mix_rows
 from surrogate.encoding.snapshots import Snapshots, read_snapshots
-from surrogate.models import Subspace
+from surrogate.runtime import blocks
 from surrogate.storage.flatten import stored_as
-from surrogate.wording import listed
 
 WIDE = 1 << 16  # values in all the modes together
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from surrogate.arrays import Array, Indices
+from surrogate.core.arrays import Array, Indices
 
 CLOSE, NEAR = 1e-3, 3e-2  # of the typical spacing of the rows
 NEIGHBOURS = 3

@@ -11,16 +11,16 @@ from typing import Any, Self, final
 import attrs
 import numpy as np
 
-from surrogate.arrays import Array, Indices
-from surrogate.context import Context
-from surrogate.encoding import blocks
+from surrogate.core.arrays import Array, Indices
+from surrogate.core.context import Context
+from surrogate.core.samples import FOLDS, Layout, Samples
 from surrogate.encoding.hashing import Keys, hash_rows
 from surrogate.encoding.inputs import InputCodec
 from surrogate.encoding.repeats import label_runs
 from surrogate.encoding.selection import Block, Source, read_weights, select
 from surrogate.encoding.snapshots import count_outputs
-from surrogate.executor import Executor
-from surrogate.samples import FOLDS, Layout, Samples
+from surrogate.runtime import blocks
+from surrogate.runtime.executor import Executor
 
 MOST_ROWS = 1 << 17
 LEAST_ROWS = 1 << 12

@@ -6,12 +6,12 @@ from typing import Any, final
 import attrs
 import numpy as np
 
-from surrogate.arrays import Array, Indices
-from surrogate.encoding import blocks
+from surrogate.core.arrays import Array, Indices
 from surrogate.encoding.hashing import Keys, hash_rows, scramble
 from surrogate.encoding.inputs import InputCodec
 from surrogate.encoding.snapshots import count_outputs, read_snapshots
-from surrogate.executor import Executor
+from surrogate.runtime import blocks
+from surrogate.runtime.executor import Executor
 
 
 def read_weights(given: Any, count: int) -> Array:

@@ -10,10 +10,10 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from surrogate.arrays import Array, Indices
-from surrogate.encoding import blocks
+from surrogate.core.arrays import Array, Indices
 from surrogate.encoding.columns import check_finite
-from surrogate.executor import Executor
+from surrogate.runtime import blocks
+from surrogate.runtime.executor import Executor
 
 Result = TypeVar("Result")
 

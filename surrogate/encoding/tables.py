@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from surrogate.arrays import Array, Indices
+from surrogate.core.arrays import Array, Indices
+from surrogate.core.wording import listed
 from surrogate.encoding.columns import Categories, as_array, as_text, labels_of, stack_columns
-from surrogate.wording import listed
 
 MOST_CATEGORIES = 200
 

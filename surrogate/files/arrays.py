@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from surrogate.errors import FileFormatError
+from surrogate.core.errors import FileFormatError
 from surrogate.files.cells import label
 from surrogate.files.table import Column, Table, is_text, listing, warn, width
 from surrogate.files.views import Mapped, Part

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from surrogate.errors import FileFormatError
+from surrogate.core.errors import FileFormatError
 from surrogate.files.cells import number
 from surrogate.files.table import Column, Table
 

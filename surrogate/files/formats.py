@@ -11,7 +11,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from surrogate.errors import FileFormatError, MissingExtraError
+from surrogate.core.errors import FileFormatError, MissingExtraError
 from surrogate.files import arrays
 from surrogate.files.parquet import read_parquet
 from surrogate.files.table import Table, listing, width

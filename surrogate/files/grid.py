@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from surrogate.errors import FileFormatError
+from surrogate.core.errors import FileFormatError
 from surrogate.files import cells
 from surrogate.files.cells import is_number, is_word, key
 from surrogate.files.table import Table, counted, listing, warn

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from surrogate.arrays import Indices
+from surrogate.core.arrays import Indices
 from surrogate.emulator import Emulator
 from surrogate.files.cells import key, label
 from surrogate.files.fields import Field, output_fields, saved_mesh

@@ -13,8 +13,8 @@ from typing import Any, TypeAlias, final
 import attrs
 import numpy as np
 
-from surrogate.arrays import Array, Indices
-from surrogate.errors import FileFormatError, require
+from surrogate.core.arrays import Array, Indices
+from surrogate.core.errors import FileFormatError, require
 from surrogate.files.cells import key
 from surrogate.files.table import listing, warn
 

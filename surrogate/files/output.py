@@ -13,7 +13,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from surrogate.errors import require
+from surrogate.core.errors import require
 from surrogate.files.cells import as_text
 from surrogate.files.table import is_text
 from surrogate.files.views import scalar_columns, scalar_names

@@ -13,7 +13,7 @@ from typing import Any, final
 import numpy as np
 from numpy.typing import NDArray
 
-from surrogate.errors import FileFormatError, require
+from surrogate.core.errors import FileFormatError, require
 from surrogate.files.cells import tidy
 from surrogate.files.table import Table
 

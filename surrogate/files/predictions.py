@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from surrogate.arrays import Array
+from surrogate.core.arrays import Array
 from surrogate.emulator import Emulator
 from surrogate.files.fields import Field, output_fields, saved_mesh
 from surrogate.files.matching import match_inputs

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from surrogate.arrays import Indices
+from surrogate.core.arrays import Indices
 from surrogate.files.cells import key, label
 from surrogate.files.table import Column, Table, chunks, is_text, listing, warn
 from surrogate.files.values import looks_numeric

@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from surrogate.errors import SurrogateWarning
+from surrogate.core.errors import SurrogateWarning
 from surrogate.files.cells import key
 
 CHUNK_VALUES = 2**21

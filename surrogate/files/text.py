@@ -11,7 +11,7 @@ import attrs
 import numpy as np
 from charset_normalizer import from_path
 
-from surrogate.errors import FileFormatError
+from surrogate.core.errors import FileFormatError
 from surrogate.files import ansys, comsol
 from surrogate.files.cells import SPREADSHEET_ERROR, is_number, is_word
 from surrogate.files.grid import (

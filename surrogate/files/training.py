@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from surrogate.arrays import Indices
+from surrogate.core.arrays import Indices
 from surrogate.emulator import Emulator
 from surrogate.encoding.inner_product import as_matrix
 from surrogate.files import roles

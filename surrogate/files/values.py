@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from surrogate.arrays import Indices
+from surrogate.core.arrays import Indices
 from surrogate.files.cells import is_number, is_word, key, label, number
 from surrogate.files.table import Column, Table, chunks, is_text, listing, width
 from surrogate.files.views import read_rows

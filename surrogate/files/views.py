@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from surrogate.arrays import Indices
+from surrogate.core.arrays import Indices
 from surrogate.files.table import Column, width
 
 

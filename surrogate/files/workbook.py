@@ -4,7 +4,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from surrogate.errors import FileFormatError, require
+from surrogate.core.errors import FileFormatError, require
 from surrogate.files.cells import decimal_marks, key
 from surrogate.files.grid import HEAD_ROWS, Row, find_heading, tabulate
 from surrogate.files.table import Table, listing, warn

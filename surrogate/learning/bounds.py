@@ -7,7 +7,7 @@ from typing import Any, Self, final
 import attrs
 import numpy as np
 
-from surrogate.arrays import Array
+from surrogate.core.arrays import Array
 
 TAIL = 1e-4  # of a distribution, at either end, is never run
 LEVELS = np.linspace(0, 1, 9)

@@ -10,10 +10,10 @@ from typing import Any, Self, TypeAlias, final
 
 import attrs
 
-from surrogate.arrays import Array
-from surrogate.executor import count_jobs, dask_client
+from surrogate.core.arrays import Array
 from surrogate.learning.runs import Run
 from surrogate.learning.solvers import Direct, Function, Isolated, Solver, pickle_function
+from surrogate.runtime.executor import count_jobs, dask_client
 
 Batch: TypeAlias = Sequence[tuple[int, Array]]
 Recorder: TypeAlias = Callable[[Run], object]

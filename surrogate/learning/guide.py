@@ -11,7 +11,7 @@ import attrs
 import numpy as np
 from scipy.spatial import KDTree
 
-from surrogate.arrays import Array, Indices
+from surrogate.core.arrays import Array, Indices
 
 NEIGHBOURS = 16, 64  # the fewest and the most; in between, 6 for each input
 CHUNK_RUNS = 256

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, final
 
 import attrs
 
-from surrogate.errors import SurrogateWarning
+from surrogate.core.errors import SurrogateWarning
 from surrogate.learning.bounds import Bounds
 from surrogate.learning.dispatch import Batch, Dispatcher
 from surrogate.learning.runs import Run, Runs, SolverError, given_runs
@@ -17,8 +17,8 @@ from surrogate.learning.solvers import Function, Solver
 from surrogate.learning.store import Store, storing
 
 if TYPE_CHECKING:
+    from surrogate.estimators.regressor import Surrogate
     from surrogate.learning.planner import Planner
-    from surrogate.regression import Surrogate
 
 TRIAL_RUNS = 8  # if a call's first runs all fail, it stops
 

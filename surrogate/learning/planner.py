@@ -7,15 +7,15 @@ import attrs
 import numpy as np
 from sklearn.base import clone
 
-from surrogate.arrays import Array, Mask
-from surrogate.components import as_local_model
+from surrogate.core.arrays import Array, Mask
 from surrogate.encoding.outputs import OutputCodec
 from surrogate.encoding.snapshots import Snapshots
-from surrogate.executor import Executor, serial_blas
+from surrogate.estimators.regressor import Surrogate
 from surrogate.learning import sampling
 from surrogate.learning.bounds import Bounds
 from surrogate.learning.runs import Runs
-from surrogate.regression import Surrogate
+from surrogate.recipes import as_local_model
+from surrogate.runtime.executor import Executor, serial_blas
 
 LEAST_HELD_BACK = 16
 GUIDE_OUTPUTS = 32

@@ -14,7 +14,7 @@ from typing import Any, final
 
 import attrs
 
-from surrogate.arrays import Array
+from surrogate.core.arrays import Array
 from surrogate.files.table import warn
 from surrogate.learning.processes import Supervisor, how_it_ended, timed_out
 from surrogate.learning.runs import Run, RunFailedError

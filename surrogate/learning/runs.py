@@ -11,7 +11,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from surrogate.arrays import Array
+from surrogate.core.arrays import Array
 from surrogate.encoding.columns import as_array, column_names
 from surrogate.storage.flatten import stored_as
 

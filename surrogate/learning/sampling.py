@@ -9,7 +9,7 @@ from typing import final
 import numpy as np
 from scipy.stats import qmc
 
-from surrogate.arrays import Array, Mask
+from surrogate.core.arrays import Array, Mask
 from surrogate.learning.guide import Guide, nearest
 
 GROWTH = 0.12  # a batch, as a share of the runs before it

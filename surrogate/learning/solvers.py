@@ -13,7 +13,7 @@ from typing import Any, TypeAlias, final
 
 import attrs
 
-from surrogate.arrays import Array
+from surrogate.core.arrays import Array
 from surrogate.learning.processes import ProcessGroup, Supervisor, how_it_ended, timed_out
 from surrogate.learning.runs import Run, RunFailedError
 

@@ -16,8 +16,8 @@ from typing import Any, Self, final
 import attrs
 import numpy as np
 
-from surrogate.arrays import Array
-from surrogate.errors import FileFormatError
+from surrogate.core.arrays import Array
+from surrogate.core.errors import FileFormatError
 from surrogate.learning.bounds import Bounds
 from surrogate.learning.runs import Run, Runs
 from surrogate.storage import hdf5

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from surrogate.arrays import Array
+from surrogate.core.arrays import Array
 from surrogate.plots.quantities import Quantity
 from surrogate.plots.study import Study
 from surrogate.plots.style import BLUE, INK, ORANGE, Axes, axes, percent, plain, say

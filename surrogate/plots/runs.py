@@ -6,7 +6,7 @@ from typing import Any, Self, final
 import attrs
 import numpy as np
 
-from surrogate.arrays import Array, Indices, Mask
+from surrogate.core.arrays import Array, Indices, Mask
 from surrogate.emulator import Emulator
 
 OUTSIDE = 0.05  # widths of the training box

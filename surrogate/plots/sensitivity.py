@@ -8,11 +8,11 @@ import attrs
 import numpy as np
 
 from surrogate import uncertainty
-from surrogate.arrays import Array, Indices
+from surrogate.core.arrays import Array, Indices
+from surrogate.core.errors import SurrogateWarning
+from surrogate.core.fitted import Model
 from surrogate.emulator import Emulator
 from surrogate.encoding.inputs import InputCodec
-from surrogate.errors import SurrogateWarning
-from surrogate.models import Model
 from surrogate.plots.quantities import Quantity
 
 MOST_INPUTS = 200  # that each get Sobol indices

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from surrogate.models import Description
+from surrogate.core.fitted import Description
 from surrogate.plots.study import Study
 from surrogate.plots.style import INK, Axes, axes, name_rows, percent, plain, say
 

@@ -6,7 +6,7 @@ from typing import Any, final
 import attrs
 import numpy as np
 
-from surrogate.arrays import Array, Mask
+from surrogate.core.arrays import Array, Mask
 from surrogate.emulator import Emulator
 from surrogate.files.fields import saved_mesh
 from surrogate.files.table import listing

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from surrogate.errors import require
+from surrogate.core.errors import require
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes as Axes

@@ -6,7 +6,7 @@ from typing import Any, Self, final
 import attrs
 import numpy as np
 
-from surrogate.arrays import Array, Indices
+from surrogate.core.arrays import Array, Indices
 
 # In VTK's numbering, where the corners come first. A triangle repeats its last corner.
 FACES = {

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeAlias, final
 
-from surrogate.errors import require
+from surrogate.core.errors import require
 from surrogate.plots.style import BLUE, INK, ORANGE
 
 Draw: TypeAlias = Callable[..., object]  # takes `ax`

@@ -6,6 +6,7 @@ from itertools import islice
 import numpy as np
 
 from surrogate import plots
+from surrogate.emulator.summary import description_lines
 from surrogate.files.table import counted, listing
 from surrogate.plots import Study
 from surrogate.plots.quantities import Quantity
@@ -14,7 +15,6 @@ from surrogate.plots.study import SHOWN
 from surrogate.plots.style import percent
 from surrogate.report import markup, verdict
 from surrogate.report.markup import Draw, Markup, picture, tag
-from surrogate.summary import description_lines
 
 MOST_ROWS = 30  # of a table
 WORST_RUNS = 8

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from surrogate.emulator.summary import LEARNED_NOTHING
 from surrogate.files.table import counted, listing
 from surrogate.plots import Study
 from surrogate.plots.runs import Runs
 from surrogate.plots.style import percent
-from surrogate.summary import LEARNED_NOTHING
 from surrogate.uncertainty import STRONG_CORRELATION
 
 ROUGH = 0.2  # of the spread

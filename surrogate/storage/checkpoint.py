@@ -12,7 +12,7 @@ from typing import Any, final
 
 import numpy as np
 
-from surrogate.errors import FileFormatError
+from surrogate.core.errors import FileFormatError
 from surrogate.storage import hdf5
 from surrogate.storage.flatten import flatten
 

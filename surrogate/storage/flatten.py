@@ -11,20 +11,22 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from surrogate.errors import PluginError
-from surrogate.models import Fit, Subspace
+from surrogate.core.errors import PluginError
+from surrogate.core.fitted import Fit, Subspace
+from surrogate.core.migrations import Migration
 from surrogate.registry import installed
 
 Json: TypeAlias = Any
 Class = TypeVar("Class", bound=type)
 _CORE: dict[str, type] = {"core.fit": Fit, "core.subspace": Subspace}
+_CORE_MIGRATIONS: dict[str, Sequence[Migration]] = {}
 
 
-def stored_as(name: str) -> Callable[[Class], Class]:
-    """Name one of the core's own classes in files, as a hook does for a plugin's."""
+def stored_as(name: str, *migrations: Migration) -> Callable[[Class], Class]:
+    """Name one of the core's own classes in files, and its changes, as hooks do for a plugin's."""
 
     def enter(cls: Class) -> Class:
-        _CORE[f"core.{name}"] = cls
+        _CORE[f"core.{name}"], _CORE_MIGRATIONS[f"core.{name}"] = cls, migrations
         return cls
 
     return enter
@@ -32,6 +34,10 @@ def stored_as(name: str) -> Callable[[Class], Class]:
 
 def _classes() -> dict[str, type]:
     return {name: offer.cls for name, offer in installed().offers.items()} | _CORE
+
+
+def _migrations() -> dict[str, Sequence[Migration]]:
+    return installed().migrations() | _CORE_MIGRATIONS
 
 
 def flatten(tree: object, root: str) -> tuple[Json, list[NDArray[Any]]]:
@@ -46,6 +52,7 @@ class _Flattener:
         self.arrays: list[NDArray[Any]] = []
         self._numbers: dict[int, int] = {}
         self._names = {cls: name for name, cls in _classes().items()}
+        self._migrations = _migrations()
 
     def visit(self, value: Any, where: str) -> Json:
         if isinstance(value, np.generic) and value.dtype.kind in "biufcU":
@@ -68,7 +75,9 @@ class _Flattener:
                 for field in attrs.fields(type(value))
                 if field.init
             }
-            return {"class": self._names[type(value)], "fields": fields}
+            name = self._names[type(value)]
+            changes = len(self._migrations.get(name, ()))
+            return {"class": name, "fields": fields} | ({"changes": changes} if changes else {})
         if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(value):
             rows = value.tocsr()
             parts = (rows.data, rows.indices, rows.indptr)
@@ -82,7 +91,19 @@ class _Flattener:
 
 def rebuild(data: Json, arrays: Sequence[NDArray[Any]]) -> Any:
     """The inverse of `flatten`."""
-    classes = _classes()
+    classes, migrations = _classes(), _migrations()
+
+    def build(name: str, fields: Any, changes: int) -> Any:
+        if name not in classes and name not in migrations:
+            raise PluginError(_missing(name))
+        known = migrations.get(name, ())
+        if changes not in range(len(known) + 1):
+            raise PluginError(
+                f"The file holds a {name!r} of a newer release. Upgrade surrogate and its plugins."
+            )
+        for migrate in known[changes:]:
+            fields = migrate(fields)
+        return classes[name](**fields) if isinstance(fields, dict) else fields
 
     def visit(node: Json) -> Any:
         match node:
@@ -95,9 +116,8 @@ def rebuild(data: Json, arrays: Sequence[NDArray[Any]]) -> Any:
             case {"dict": dict(items)}:
                 return {key: visit(item) for key, item in items.items()}
             case {"class": str(name), "fields": dict(fields)}:
-                if name not in classes:
-                    raise PluginError(_missing(name))
-                return classes[name](**{key: visit(item) for key, item in fields.items()})
+                values = {key: visit(item) for key, item in fields.items()}
+                return build(name, values, node.get("changes", 0))
             case {"sparse": parts, "shape": shape}:
                 from scipy.sparse import csr_array
 

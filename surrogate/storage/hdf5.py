@@ -18,11 +18,11 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from surrogate.errors import FileFormatError, PluginError
+from surrogate.core.errors import FileFormatError, PluginError
 from surrogate.storage.atomic import replacing
 from surrogate.storage.flatten import flatten, rebuild
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FORMAT = "surrogate"
 SMALL_ARRAY = 1 << 16  # values: such arrays are joined and written in one call
 

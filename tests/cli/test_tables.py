@@ -13,8 +13,8 @@ from click.testing import CliRunner
 from surrogate import Surrogate, create, load
 from surrogate.cli import main
 from surrogate.cli.recipes import read_refiner
-from surrogate.executor import dask_client
 from surrogate.files import formats, table
+from surrogate.runtime.executor import dask_client
 
 QUICK = ("--refiner", "combination(level=2)", "--jobs", "1")
 

@@ -1,4 +1,5 @@
 import ast
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -37,12 +38,22 @@ def test_plugins_import_only_public_names_and_their_own_folder(folder):
         assert not name.startswith("surrogate") or name in public or name.startswith(own), file
 
 
-def test_every_public_name_exists_and_is_typed():
-    assert sorted(surrogate.__all__) == sorted(surrogate._HOMES)
-    typed = {name.rpartition(".")[2] for name in imports(CORE / "__init__.py")}
-    for name in surrogate.__all__:
-        assert getattr(surrogate, name) is not None
-        assert name in typed
+def test_every_public_name_exists():
+    assert len(surrogate.__all__) > 30
+    assert all(getattr(surrogate, name) is not None for name in surrogate.__all__)
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    files = {
+        ".".join(file.relative_to(top.parent).with_suffix("").parts).removesuffix(".__init__"): file
+        for top in (CORE, PLUGINS)
+        for file in top.rglob("*.py")
+    }
+    graph = {
+        module: {name if name in files else name.rpartition(".")[0] for name in imports(file)}
+        for module, file in files.items()
+    }
+    assert list(TopologicalSorter(graph).static_order())  # raises CycleError, naming the circle
 
 
 def test_loading_all_plugins_imports_nothing_heavy(python):

@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 from surrogate import Context, LocalModel, Surrogate, create, load
-from surrogate.encoding import blocks, rows
+from surrogate.encoding import rows
+from surrogate.runtime import blocks
 
 RNG = np.random.default_rng(0)
 X = RNG.random((200, 3))

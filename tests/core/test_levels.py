@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from surrogate import Surrogate
-from surrogate.levels import few_levels, gap_error
+from surrogate.validation.levels import few_levels, gap_error
 
 
 def additive(x):

@@ -7,7 +7,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from surrogate import Context, Fit, Model, Refiner, Samples, Surrogate
-from surrogate.executor import Executor, count_jobs, serial_blas
+from surrogate.runtime.executor import Executor, count_jobs, serial_blas
 
 
 @attrs.frozen(eq=False)

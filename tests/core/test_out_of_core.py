@@ -10,9 +10,11 @@ import h5py
 import numpy as np
 import pytest
 
-from surrogate import Context, Surrogate, create, validation
-from surrogate.encoding import blocks, compression, rows
-from surrogate.executor import Executor
+from surrogate import Context, Surrogate, create
+from surrogate.encoding import compression, rows
+from surrogate.runtime import blocks
+from surrogate.runtime.executor import Executor
+from surrogate.validation import validation
 from surrogate_plugins.tree import refiner as growth
 
 distributed = pytest.importorskip("distributed")

@@ -5,11 +5,13 @@ import pandas as pd
 import pytest
 from scipy import linalg, sparse
 
-from surrogate import Surrogate, SurrogateWarning, create, load, narrowing
-from surrogate.encoding import blocks, compression
+from surrogate import Surrogate, SurrogateWarning, create, load
+from surrogate.emulator import narrowing
+from surrogate.encoding import compression
 from surrogate.encoding.outputs import OutputCodec
 from surrogate.encoding.snapshots import Snapshots
-from surrogate.executor import Executor
+from surrogate.runtime import blocks
+from surrogate.runtime.executor import Executor
 
 NODES = 30
 RNG = np.random.default_rng(0)

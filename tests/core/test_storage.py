@@ -154,8 +154,8 @@ def test_a_flipped_bit_is_refused_or_harmless(saved, model):
 
 def test_foreign_and_newer_files_are_refused(saved):
     with h5py.File(saved, "r+") as file:
-        file.attrs["format_version"] = 2
-    assert_refused(saved, "version 2, newer")
+        file.attrs["format_version"] = 3
+    assert_refused(saved, "version 3, newer")
     with h5py.File(saved, "w") as file:
         file["X"] = X
     assert_refused(saved, "not one that surrogate wrote")
@@ -247,7 +247,7 @@ def test_a_full_disk_leaves_the_old_file_whole(saved, python):
     script = """
         import errno, os, resource
         from surrogate.storage import hdf5
-        from surrogate.emulator import read_model
+        from surrogate.emulator.emulator import read_model
         tree, size = read_model("model.h5"), os.path.getsize("model.h5")
         for limit in (0, 100, 3000, size // 2, size - 1):
             resource.setrlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))

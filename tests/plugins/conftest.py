@@ -1,6 +1,6 @@
 import pytest
 
-from surrogate.executor import serial_blas
+from surrogate.runtime.executor import serial_blas
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -4,7 +4,7 @@ from scipy.stats import multivariate_normal
 from sklearn.decomposition import PCA
 
 from surrogate import Context, Samples, create
-from surrogate.samples import Layout
+from surrogate.core.samples import Layout
 
 
 def cloud(rows, outputs, rank=3, noise=0.05, seed=0):

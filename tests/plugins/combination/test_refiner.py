@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from threadpoolctl import threadpool_limits
 
 from surrogate import Context, Model, Samples, Surrogate, create, load
-from surrogate.executor import Executor
 from surrogate.problems import ishigami
+from surrogate.runtime.executor import Executor
 from surrogate_plugins.combination import CombinationRefiner
 
 SETTINGS = [

@@ -5,7 +5,7 @@ from scipy import linalg, stats
 from sklearn.gaussian_process.kernels import Matern
 
 from surrogate import Context, Samples
-from surrogate.executor import Executor
+from surrogate.runtime.executor import Executor
 from surrogate_plugins.gaussian_process import conditioning, lapack, matern
 from surrogate_plugins.gaussian_process.kernel import Kernel
 from surrogate_plugins.gaussian_process.priors import Prior

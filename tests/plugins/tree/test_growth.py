@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from surrogate import Context, Samples, Surrogate, create, hookimpl, load, register, unregister
-from surrogate.executor import Executor
 from surrogate.problems import kraichnan_orszag
+from surrogate.runtime.executor import Executor
 from surrogate_plugins.tree import Leaf, TreeRefiner, refiner
 
 

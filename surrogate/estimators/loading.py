@@ -3,9 +3,9 @@
 import os
 from typing import Any
 
-from surrogate.classification import SurrogateClassifier
-from surrogate.emulator import read_model
-from surrogate.regression import Surrogate
+from surrogate.emulator.emulator import read_model
+from surrogate.estimators.classifier import SurrogateClassifier
+from surrogate.estimators.regressor import Surrogate
 from surrogate.storage import hdf5
 
 

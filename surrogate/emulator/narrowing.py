@@ -11,12 +11,12 @@ from typing import final
 import attrs
 import numpy as np
 
-from surrogate.arrays import Array, Indices
+from surrogate.core.arrays import Array, Indices
+from surrogate.core.fitted import Description, Model, Subspace
 from surrogate.encoding.inputs import InputCodec
 from surrogate.encoding.outputs import WIDE, OutputCodec
-from surrogate.models import Description, Model, Subspace
 from surrogate.storage.flatten import stored_as
-from surrogate.validation import Validation
+from surrogate.validation.validation import Validation
 
 SPARE_VALUES = 1 << 22  # in the modes that are kept only to draw the examples' true outputs
 ROUNDING = 1e-11

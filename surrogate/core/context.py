@@ -7,7 +7,7 @@ from typing import Any, Protocol, Self, TypeVar, final
 import attrs
 import numpy as np
 
-from surrogate.executor import Executor
+from surrogate.runtime.executor import Executor
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -9,19 +9,19 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from surrogate.arrays import Array, Indices
-from surrogate.batching import in_batches, on_dask
-from surrogate.encoding import blocks
+from surrogate.core.arrays import Array, Indices
+from surrogate.core.errors import FileFormatError
+from surrogate.core.fitted import Description, Model, Subspace
+from surrogate.emulator.narrowing import narrow
 from surrogate.encoding.columns import as_array, column_names, declared_categories, labelled
 from surrogate.encoding.inputs import InputCodec
 from surrogate.encoding.outputs import OutputCodec
-from surrogate.errors import FileFormatError
-from surrogate.levels import few_levels, gap_error
-from surrogate.models import Description, Model, Subspace
-from surrogate.narrowing import narrow
+from surrogate.runtime import blocks
+from surrogate.runtime.batching import in_batches, on_dask
 from surrogate.storage import hdf5
 from surrogate.storage.flatten import stored_as
-from surrogate.validation import Validation
+from surrogate.validation.levels import few_levels, gap_error
+from surrogate.validation.validation import Validation
 
 BATCHED_OUTPUTS = 32  # more are decoded in one product, on BLAS's own threads
 OUTSIDE_GROWTH = 4.0  # of an interval, per width of the box

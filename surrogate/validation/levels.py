@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from surrogate.arrays import Array
+from surrogate.core.arrays import Array
 
 FEWEST, MOST = 3, 10  # two levels show no curvature at all, and many leave no gaps to speak of
 

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 import attrs
 
-from surrogate.errors import PluginError
-from surrogate.interfaces import Basis, Classifier, LocalModel
+from surrogate.core.components import Basis, Classifier, LocalModel
+from surrogate.core.errors import PluginError
 from surrogate.registry import installed
 
 Recipe: TypeAlias = str | Mapping[str, Any]

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from surrogate.arrays import Array
-from surrogate.executor import Executor, call_serially, count_jobs, serial_blas
+from surrogate.runtime.executor import Executor, call_serially, count_jobs, serial_blas
 
 FEW_ROWS = 512
 BATCH_ROWS = 16_384
@@ -15,7 +15,9 @@ PROBE_ROWS = 128  # are timed, to see if the rest is worth threads
 THREAD_SECONDS = 0.01
 
 
-def in_batches(function: Callable[[Array], Array], table: Array, n_jobs: int | None) -> Array:
+def in_batches(
+    function: Callable[[Any], NDArray[Any]], table: NDArray[Any], n_jobs: int | None
+) -> NDArray[Any]:
     """The batches do not depend on the cores, so neither does the rounding."""
     if len(table) < FEW_ROWS:
         return function(table)

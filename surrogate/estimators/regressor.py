@@ -9,19 +9,19 @@ from numpy.typing import NDArray
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from surrogate import uncertainty
-from surrogate.arrays import Array
-from surrogate.components import Recipe, as_local_model
+from surrogate.core.arrays import Array
+from surrogate.core.components import LocalModel
+from surrogate.core.fitted import Description
 from surrogate.emulator import Emulator
+from surrogate.emulator.summary import summarize
 from surrogate.encoding.columns import as_array, column_names
 from surrogate.encoding.outputs import OutputCodec
 from surrogate.encoding.rows import Rows
 from surrogate.encoding.snapshots import Snapshots, count_outputs
-from surrogate.estimator import Estimator
-from surrogate.executor import Executor, count_jobs, serial_blas
-from surrogate.interfaces import LocalModel
-from surrogate.models import Description
-from surrogate.summary import summarize
-from surrogate.validation import Validation
+from surrogate.estimators.base import Estimator
+from surrogate.recipes import Recipe, as_local_model
+from surrogate.runtime.executor import Executor, count_jobs, serial_blas
+from surrogate.validation.validation import Validation
 
 
 @final

@@ -12,14 +12,14 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
-from surrogate.components import build
-from surrogate.context import Context
+from surrogate.core.context import Context
 from surrogate.encoding.columns import as_array
 from surrogate.encoding.inputs import InputCodec
 from surrogate.encoding.rows import Rows
 from surrogate.encoding.selection import Source
-from surrogate.executor import Executor, count_jobs, serial_blas
+from surrogate.recipes import build
 from surrogate.registry import installed
+from surrogate.runtime.executor import Executor, count_jobs, serial_blas
 from surrogate.storage import hdf5
 from surrogate.storage.checkpoint import checkpointing
 

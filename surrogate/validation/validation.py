@@ -6,11 +6,11 @@ from typing import Self, final
 import attrs
 import numpy as np
 
-from surrogate.arrays import Array, Indices
+from surrogate.core.arrays import Array, Indices
+from surrogate.core.fitted import Fit
+from surrogate.core.samples import Samples
 from surrogate.encoding.outputs import OutputCodec
 from surrogate.encoding.rows import Rows
-from surrogate.models import Fit
-from surrogate.samples import Samples
 from surrogate.storage.flatten import stored_as
 
 SCORED_ROWS = 20_000

@@ -11,9 +11,9 @@ from typing import Any, Self, TypeAlias, final
 import attrs
 import numpy as np
 
-from surrogate.arrays import Array, Indices
-from surrogate.context import Context
-from surrogate.samples import Samples
+from surrogate.core.arrays import Array, Indices
+from surrogate.core.context import Context
+from surrogate.core.samples import Samples
 
 Description: TypeAlias = dict[str, Any]
 """Plain data: `kind`, the text `lines`, nested descriptions in `parts`, and anything else."""

@@ -10,8 +10,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from surrogate.arrays import Indices
-from surrogate.executor import Executor, call_serially
+from surrogate.runtime.executor import Executor, call_serially
 
 Result = TypeVar("Result")
 CACHED_VALUES = 1 << 17  # with fewer, threads only wait for each other to hand over the GIL
@@ -55,7 +54,7 @@ def row_parts(arrays: Sequence[Any], values_per_row: int) -> list[tuple[Any, ...
     return list(zip(parts, *windows, strict=True))
 
 
-def column_parts(array: Any, rows: Indices) -> list[tuple[int, Any]]:
+def column_parts(array: Any, rows: NDArray[Any]) -> list[tuple[int, Any]]:
     """Cut rising `rows` into boxes of consecutive columns: the first flat column, and a window."""
     shape = array.shape[1:]
     depths = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
@@ -76,7 +75,7 @@ def _tiles(array: Any, cuts: Sequence[Sequence[slice]]) -> list[Any]:
     return list(array.rechunk(chunks, method="tasks").to_delayed().ravel())
 
 
-def window(array: Any, rows: slice | Indices, rest: tuple[slice, ...] = ()) -> Any:
+def window(array: Any, rows: slice | NDArray[Any], rest: tuple[slice, ...] = ()) -> Any:
     """Rising rows of an array, cut by `rest` along the other axes. `np.asarray` will read them."""
     if array is None:
         return None
@@ -91,7 +90,7 @@ def window(array: Any, rows: slice | Indices, rest: tuple[slice, ...] = ()) -> A
 @attrs.frozen(eq=False)
 class _Window:
     array: Any
-    rows: slice | Indices
+    rows: slice | NDArray[Any]
     rest: tuple[slice, ...]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
@@ -109,7 +108,7 @@ class _Window:
     def __reduce__(self) -> tuple[Any, ...]:
         return np.asarray, (np.asarray(self),)  # an open file cannot travel, but its values can
 
-    def _read(self, rows: slice | Indices) -> NDArray[Any]:
+    def _read(self, rows: slice | NDArray[Any]) -> NDArray[Any]:
         return np.asarray(self.array[(rows, *self.rest) if self.rest else rows])
 
 

@@ -9,12 +9,12 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from surrogate.arrays import Array
+from surrogate.core.arrays import Array
+from surrogate.core.errors import SurrogateWarning
 from surrogate.emulator import Emulator
-from surrogate.encoding import blocks
 from surrogate.encoding.inputs import InputCodec
 from surrogate.encoding.outputs import OutputCodec
-from surrogate.errors import SurrogateWarning
+from surrogate.runtime import blocks
 
 SOBOL_PREDICTIONS = 1 << 18
 LOG2_POINTS = 10, 14  # the fewest and the most

@@ -1,16 +1,16 @@
 """The four kinds of component, and the one refinement loop.
 
 A component is a frozen attrs class of settings. Fitting it changes nothing and returns a
-separate object from `surrogate.models`.
+separate object from `surrogate.core.fitted`.
 """
 
 from abc import ABC, abstractmethod
 from typing import Generic, TypeVar, final
 
-from surrogate.arrays import Array
-from surrogate.context import Context, Step
-from surrogate.models import Features, Fit, Gate
-from surrogate.samples import Samples
+from surrogate.core.arrays import Array
+from surrogate.core.context import Context, Step
+from surrogate.core.fitted import Features, Fit, Gate
+from surrogate.core.samples import Samples
 
 State = TypeVar("State")
 

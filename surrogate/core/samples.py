@@ -8,8 +8,8 @@ from typing import Any, Protocol, Self, final
 import attrs
 import numpy as np
 
-from surrogate.arrays import Array, Indices, Mask
-from surrogate.context import Context
+from surrogate.core.arrays import Array, Indices, Mask
+from surrogate.core.context import Context
 
 FOLDS = 5
 """How many parts the rows are dealt into, for cross-validation."""

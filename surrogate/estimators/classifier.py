@@ -13,16 +13,16 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from surrogate.arrays import Array, Indices
-from surrogate.components import Recipe, as_classifier
-from surrogate.context import Context
+from surrogate.core.arrays import Array, Indices
+from surrogate.core.components import Classifier
+from surrogate.core.context import Context
+from surrogate.core.fitted import Description, Gate
+from surrogate.emulator.summary import description_lines
 from surrogate.encoding.inputs import InputCodec
 from surrogate.encoding.rows import Rows
-from surrogate.estimator import Estimator
-from surrogate.interfaces import Classifier
-from surrogate.models import Description, Gate
+from surrogate.estimators.base import Estimator
+from surrogate.recipes import Recipe, as_classifier
 from surrogate.storage.flatten import stored_as
-from surrogate.summary import description_lines
 
 
 @stored_as("classifier")

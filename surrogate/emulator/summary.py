@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from surrogate.emulator import Emulator
-from surrogate.models import Description
-from surrogate.wording import listed
+from surrogate.core.fitted import Description
+from surrogate.core.wording import listed
+from surrogate.emulator.emulator import Emulator
 
 LISTED = 12  # outputs, each with an error of its own
 LEARNED_NOTHING = 0.97  # of the outputs' spread

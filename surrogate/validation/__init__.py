@@ -1,0 +1,1 @@
+"""The error model: what held-out residuals say of a prediction."""
