@@ -86,7 +86,7 @@ class TreeRefiner(Refiner[Node]):
 
     def start(self, samples: Samples, context: Context) -> Node:
         fit = fit_leaf(self.local_model, samples, context, own_box=False)
-        return Splitter(self).bud(fit, depth=1)
+        return self._splitter().bud(fit, depth=1)
 
     def step(self, state: Node, samples: Samples, context: Context) -> Node | None:
         """Split the open leaves, or just the worst. What is split never depends on the cores."""
@@ -112,8 +112,11 @@ class TreeRefiner(Refiner[Node]):
     def finish(self, state: Node, samples: Samples, context: Context) -> Fit:
         return assemble(state, samples.take(slice(None)), self.blend)
 
+    def _splitter(self) -> Splitter:
+        return Splitter(**{name: getattr(self, name) for name in attrs.fields_dict(Splitter)})
+
     def _grow(self, levels: int, context: Context, site: Site) -> Node:
-        node = Splitter(self).split(site, context.child(f"node{site.address}"))
+        node = self._splitter().split(site, context.child(f"node{site.address}"))
         if levels == 1 or isinstance(node, Bud):
             return node
         below = open_sites(node, site.samples, site.address)
