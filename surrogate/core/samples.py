@@ -14,6 +14,7 @@ from surrogate.core.context import Context
 FOLDS = 5
 """How many parts the rows are dealt into, for cross-validation."""
 SEPARATE_OUTPUTS = 12
+"""The most outputs that count as quantities of their own. More make a field."""
 CHUNK_ROWS = 4096
 MOST_TASKS = 16  # fixed, so that sums are rounded alike on any number of cores
 

@@ -1,0 +1,153 @@
+"""The linear algebra and statistics that several components share."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import final
+
+import attrs
+import numpy as np
+
+from surrogate.core.arrays import Array
+
+NEGLIGIBLE = 1e-14  # of a Gram matrix's trace: its rounding
+JITTERS = (1e-11, 1e-8, 1e-5, 1e-2, 1.0)
+LEVERAGE_FLOOR = 1e-9  # of 1 - h: below it, a residual is mostly rounding
+MOST_NEWTON_STEPS = 50
+
+
+def eigenpairs(gram: Array) -> tuple[Array, Array]:
+    """G = V diag(λ) Vᵀ: λ falling and at least 0, each column's largest entry positive."""
+    values, vectors = np.linalg.eigh(gram)
+    return np.maximum(values[::-1], 0), _signed(vectors[:, ::-1])
+
+
+def gram_root(gram: Array) -> Array:
+    """R = V diag(√λ), so that R Rᵀ = G, even where G is singular."""
+    values, vectors = eigenpairs(gram)
+    root: Array = vectors * np.sqrt(values)
+    return root
+
+
+def principal_axes(rows: Array) -> tuple[Array, Array]:
+    """The eigenpairs of AᵀA above rounding, at least one: (n, m) -> (k,), (m, k).
+
+    They come from the smaller of AᵀA and A Aᵀ. Centre and weight the rows first.
+    """
+    wide = rows.shape[1] > len(rows)
+    values, axes = eigenpairs(rows @ rows.T if wide else rows.T @ rows)
+    count = max(int(np.sum(values > NEGLIGIBLE * values.sum())), 1)
+    axes = _signed(np.linalg.qr(rows.T @ axes[:, :count])[0]) if wide else axes[:, :count]
+    return values[:count], np.ascontiguousarray(axes)
+
+
+def _signed(vectors: Array) -> Array:
+    if vectors.size:
+        # Of entries that tie but for rounding, as between two outputs, take the first.
+        largest = np.argmax(np.abs(vectors) > (1 - 1e-6) * np.abs(vectors).max(axis=0), axis=0)
+        vectors *= np.sign(vectors[largest, np.arange(len(largest))])
+    return vectors
+
+
+def cholesky(matrix: Array) -> Array:
+    """The lower factor of A + ε diag(A), for a semidefinite A, with ε from 1e-14 up as needed."""
+    from scipy.linalg import lapack
+
+    def factorize(jitter: float) -> Array:
+        shifted = matrix.copy().T  # in Fortran's order, which LAPACK can overwrite
+        np.einsum("ii->i", shifted)[:] += jitter * matrix.diagonal() + 1e-200
+        factor: Array
+        factor, failed = lapack.dpotrf(shifted, lower=True, overwrite_a=True)
+        if failed:
+            raise np.linalg.LinAlgError
+        return factor
+
+    return with_least_jitter(factorize, NEGLIGIBLE)
+
+
+def with_least_jitter(factorize: Callable[[float], Array], first: float = 0.0) -> Array:
+    """`factorize(ε)` for the least ε of `first`, 1e-11, 1e-8, ..., 1 that raises no LinAlgError."""
+    for jitter in (first, *JITTERS):
+        with suppress(np.linalg.LinAlgError):
+            return factorize(jitter)
+    raise np.linalg.LinAlgError("A matrix has no Cholesky factor. Check x and y for overflow.")
+
+
+def leave_one_out(residuals: Array, leverage: Array) -> Array:
+    """rᵢ / (1 - hᵢᵢ): a linear smoother's residuals, (n,) or (n, m), each without its own row."""
+    held_out: Array = (residuals.T / np.maximum(1 - leverage, LEVERAGE_FLOOR)).T
+    return held_out
+
+
+def local_jacobians(x: Array, y: Array, weights: Array, ridge: float) -> Array:
+    """J of a weighted plane through each of k neighbourhoods of n rows.
+
+    (k, n, d), (k, n, m), (k, n) -> (k, m, d). The penalty on ‖J‖² is `ridge` times the mean
+    variance of the neighbourhood's inputs.
+    """
+    shares = (weights / weights.sum(axis=1, keepdims=True))[..., None]
+    x, y = x - x[:, :1], y - y[:, :1]  # so that a constant's mean is exact
+    design, rises = np.sqrt(shares) * (x - shares.mT @ x), np.sqrt(shares) * y
+    wide = x.shape[2] > x.shape[1]
+    gram = design @ design.mT if wide else design.mT @ design
+    diagonal = np.einsum("kii->ki", gram)
+    diagonal += ridge * diagonal.sum(axis=1, keepdims=True) / x.shape[2] + 1e-30
+    if wide:
+        return np.linalg.solve(gram, rises).mT @ design
+    return np.linalg.solve(gram, design.mT @ rises).mT
+
+
+def jacobian_gram(jacobians: Array) -> Array:
+    """Σ JᵀJ, (k, m, d) -> (d, d). Its leading eigenvectors span the active subspace."""
+    rows = jacobians.reshape(-1, jacobians.shape[-1])
+    return rows.T @ rows
+
+
+@final
+@attrs.frozen(eq=False)
+class LogisticMode:
+    """The maximum of a logistic regression's log posterior, and the curvature there."""
+
+    coefficients: Array  # (k,)
+    log_odds: Array  # (n,)
+    curvature: Array  # (n,): weight p (1 - p)
+    misfit: Array  # (n,): weight (label - p)
+    factor: Array  # (k, k): the lower Cholesky factor of the negative Hessian
+    log_posterior: float
+
+
+def logistic_mode(
+    design: Array, labels: Array, weights: Array, precisions: Array, start: Array, tolerance: float
+) -> LogisticMode:
+    """Maximise Σ w (t z - log(1 + eᶻ)) - Σ a c² / 2 over c, where z = c @ design, (k, n).
+
+    The labels t are in [0, 1], and the prior `precisions` a may be 0. Newton's steps are halved
+    where they overshoot, and end when the next promises to gain less than `tolerance`.
+    """
+    from scipy.linalg import lapack
+
+    prior, pull = np.diag(precisions), weights * labels
+
+    def at(mode: Array) -> tuple[Array, Array, float]:
+        z = mode @ design
+        softplus = np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z)))
+        return z, softplus, pull @ z - weights @ softplus - 0.5 * (precisions * mode) @ mode
+
+    mode, factor = start, prior
+    z, softplus, height = at(mode)
+    # Where the start is confident and wrong there is no curvature, and Newton's method crawls.
+    while (reached := at(mode / 4))[2] > height:
+        mode, (z, softplus, height) = mode / 4, reached
+    for remaining in range(MOST_NEWTON_STEPS, -1, -1):
+        expected = weights * np.exp(z - softplus)
+        curvature, misfit = expected * np.exp(-softplus), pull - expected
+        if not len(mode):
+            break
+        slope = design @ misfit - precisions * mode
+        factor = cholesky((design * curvature) @ design.T + prior)
+        step = lapack.dpotrs(factor, slope, lower=True)[0]
+        if slope @ step < 2 * tolerance or not remaining:
+            break
+        while (reached := at(mode + step))[2] < height:
+            step = step / 2
+        mode, (z, softplus, height) = mode + step, reached
+    return LogisticMode(mode, z, curvature, misfit, factor, float(height))
