@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from surrogate.core.wording import listed
 from surrogate.emulator import Emulator, summary
 from surrogate.encoding.inputs import InputCodec
 from surrogate.files.fields import Field, output_fields
-from surrogate.files.table import listing
 from surrogate.files.training import Training
 
 
@@ -15,25 +15,25 @@ def source_lines(training: Training) -> list[str]:
     """The inputs with their categories, the outputs with their shapes, and the other columns."""
     X, fields, unused = training.X, training.fields, training.unused
     inputs = zip(X.columns or training.table.inputs, X.categories or (), strict=True)
-    named = [f"{name} ({listing(labels, 6)})" if labels else name for name, labels in inputs]
-    lines = [f"Inputs: {listing(named, 60)}", output_line(fields)]
+    named = [f"{name} ({listed(labels, 6)})" if labels else name for name, labels in inputs]
+    lines = [f"Inputs: {listed(named, 60)}", output_line(fields)]
     reasons = [f"{name} ({reason})" for name, reason in unused.items()]
-    return lines + [f"Not used: {listing(reasons)}"] * bool(unused)
+    return lines + [f"Not used: {listed(reasons)}"] * bool(unused)
 
 
 def input_lines(inputs: InputCodec, most: int = 30) -> list[str]:
     """What each input was in training."""
     if len(inputs.names) > most:
-        return [f"Inputs: {listing(inputs.names)}"]
+        return [f"Inputs: {listed(inputs.names, 24)}"]
     each = zip(inputs.names, inputs.categories, inputs.low, inputs.high, strict=True)
     return ["Inputs:"] + [
-        f"  {name}: {listing(labels) if labels else f'{low:.6g} to {high:.6g}'}"
+        f"  {name}: {listed(labels) if labels else f'{low:.6g} to {high:.6g}'}"
         for name, labels, low, high in each
     ]
 
 
 def output_line(fields: Sequence[Field]) -> str:
-    return f"Outputs: {listing(map(_title, fields))}"
+    return f"Outputs: {listed(map(_title, fields))}"
 
 
 def _title(field: Field) -> str:

@@ -7,11 +7,12 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from surrogate.core.wording import counted
 from surrogate.emulator import Emulator
 from surrogate.encoding.hashing import hash_rows
 from surrogate.files.fields import Field
 from surrogate.files.predictions import Batch
-from surrogate.files.table import Table, chunks, counted, warn
+from surrogate.files.table import Table, chunks, warn
 from surrogate.files.views import Stack
 
 

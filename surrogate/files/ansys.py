@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from surrogate.files.table import counted, warn
+from surrogate.core.wording import counted
+from surrogate.files.table import warn
 
 _PARAMETER = re.compile(r"(P\d+) - ([^,;\[]+?)\s*(?:\[[^\]]*\])?\s*(?:[,;]|$)")
 

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surrogate.core.errors import FileFormatError
+from surrogate.core.wording import listed
 from surrogate.files.cells import label
-from surrogate.files.table import Column, Table, is_text, listing, warn, width
+from surrogate.files.table import Column, Table, is_text, warn, width
 from surrogate.files.views import Mapped, Part
 from surrogate.storage.hdf5 import FORMAT
 
@@ -132,7 +133,7 @@ def tabulate(source: str, arrays: Mapping[str, Any]) -> Table:
     if matrix is None:
         rows = Counter(column.shape[0] for column in usable.values()).most_common(1)[0][0]
         if others := [name for name, column in usable.items() if column.shape[0] != rows]:
-            warn(f"{source}: passing over {listing(others, 6)}, which do not have {rows} rows.")
+            warn(f"{source}: passing over {listed(others, 6)}, which do not have {rows} rows.")
         return Table(source, {n: c for n, c in usable.items() if c.shape[0] == rows})
 
     X = usable.pop(matrix)
@@ -176,6 +177,6 @@ def _input_names(source: str, names: Column | None, count: int) -> list[str]:
     if len(found) != count or len(set(found)) != count:
         raise FileFormatError(
             f"In {source}, X has {count} columns, so 'names' needs as many different names. It "
-            f"holds {listing(found)}."
+            f"holds {listed(found)}."
         )
     return found

@@ -12,9 +12,10 @@ import attrs
 import numpy as np
 
 from surrogate.core.errors import FileFormatError, MissingExtraError
+from surrogate.core.wording import listed
 from surrogate.files import arrays
 from surrogate.files.parquet import read_parquet
-from surrogate.files.table import Table, listing, width
+from surrogate.files.table import Table, width
 from surrogate.files.text import read_text
 from surrogate.files.views import read_rows
 from surrogate.files.workbook import read_workbook
@@ -79,7 +80,7 @@ def read_matrix(path: Path) -> Any:
             return np.column_stack([column[:] for column in columns]).squeeze()
         found = _ARRAY_READERS[suffix](path)
     if len(found) != 1:
-        raise FileFormatError(f"{path} should hold one array, but has: {listing(found)}.")
+        raise FileFormatError(f"{path} should hold one array, but has: {listed(found)}.")
     (matrix,) = found.values()
     return matrix if sparse.issparse(matrix) else matrix[:]
 

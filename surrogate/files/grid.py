@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surrogate.core.errors import FileFormatError
+from surrogate.core.wording import counted, listed
 from surrogate.files import cells
 from surrogate.files.cells import is_number, is_word, key
-from surrogate.files.table import Table, counted, listing, warn
+from surrogate.files.table import Table, warn
 
 HEAD_ROWS = 200  # the layout is judged from these
 _UNIT = re.compile(
@@ -98,7 +99,7 @@ def find_heading(
         header = wordy[-2]
     earlier = [r.line for r in above if r.line < header.line and _only_numbers(r)]
     if earlier:
-        warn(f"{source}: passing over the numbers above the header, in row {listing(earlier, 10)}.")
+        warn(f"{source}: passing over the numbers above the header, in row {listed(earlier, 10)}.")
     below = [row for row in rows if row.line > header.line]
     if below[0].line < first.line and is_units(below[0].cells):
         below = below[1:]
@@ -168,8 +169,8 @@ def _without_summary(source: str, rows: list[Row]) -> list[Row]:
         return rows
     if not runs or not set(titles).isdisjoint(map(_title, runs)):
         return rows
-    lines = listing(row.line for row in summary)
-    warn(f"{source}: passing over the summary in row {lines} ({listing(titles[::-1])}).")
+    lines = listed(row.line for row in summary)
+    warn(f"{source}: passing over the summary in row {lines} ({listed(titles[::-1])}).")
     return runs
 
 

@@ -8,13 +8,14 @@ import attrs
 import numpy as np
 
 from surrogate.core.arrays import Indices
+from surrogate.core.wording import counted, listed
 from surrogate.emulator import Emulator
 from surrogate.files.cells import key, label
 from surrogate.files.fields import Field, output_fields, saved_mesh
 from surrogate.files.meshes import POINTS
 from surrogate.files.pairing import Pairing
 from surrogate.files.roles import head, is_identifier
-from surrogate.files.table import Column, Table, counted, listing, warn
+from surrogate.files.table import Column, Table, warn
 from surrogate.files.values import check_filled, label_numbers, numbers
 from surrogate.files.views import Stack, scalar_columns, scalar_names
 
@@ -49,15 +50,15 @@ def _input_names(table: Table, emulator: Emulator, outputs: Collection[str]) -> 
     if named and table.titled:
         missing = [w for w, f in zip(wanted, found, strict=True) if not f or found.count(f) > 1]
         raise ValueError(
-            f"{table.source} lacks the input {listing(missing)}. Its columns: "
-            f"{listing(table.columns)}."
+            f"{table.source} lacks the input {listed(missing)}. Its columns: "
+            f"{listed(table.columns, 24)}."
         )
     offered = list(table.inputs) or [
         name for name in table.columns if name not in outputs and not is_identifier(table, name)
     ]
     if len(offered) != len(wanted):
         raise ValueError(
-            f"The model takes {len(wanted)} inputs ({listing(wanted)}), but {table.source} has "
+            f"The model takes {len(wanted)} inputs ({listed(wanted)}), but {table.source} has "
             f"{counted(len(offered), 'column')}, and not all of those names."
         )
     if (
@@ -66,11 +67,11 @@ def _input_names(table: Table, emulator: Emulator, outputs: Collection[str]) -> 
         and any(f not in (None, o) for f, o in zip(found, offered, strict=True))
     ):
         raise ValueError(
-            f"{table.source} has some of the names {listing(wanted)}, but not in their places. "
+            f"{table.source} has some of the names {listed(wanted)}, but not in their places. "
             "Give all of them, or none."
         )
     if table.titled and not table.inputs:
-        warn(f"The model's inputs have no names. Taking, in this order: {listing(offered)}.")
+        warn(f"The model's inputs have no names. Taking, in this order: {listed(offered, 24)}.")
     return offered
 
 

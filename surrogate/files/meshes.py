@@ -15,8 +15,9 @@ import numpy as np
 
 from surrogate.core.arrays import Array, Indices
 from surrogate.core.errors import FileFormatError, require
+from surrogate.core.wording import listed
 from surrogate.files.cells import key
-from surrogate.files.table import listing, warn
+from surrogate.files.table import warn
 
 MESH_SUFFIXES = (".vtu", ".vtk", ".xdmf")  # for writing
 XDMF_SUFFIXES = (".xdmf", ".xmf")
@@ -154,7 +155,7 @@ def _read(path: Path, wanted: Sequence[str]) -> tuple[Mesh, Fields]:
 
 
 def _choose(path: Path, wanted: Sequence[str], offered: Mapping[str, str]) -> list[str]:
-    choices = f"Its fields: {listing(offered) or 'none'}."
+    choices = f"Its fields: {listed(offered, 24) or 'none'}."
     if not wanted and len(offered) != 1:
         raise FileFormatError(f"Say with --field which data to take from {path}. {choices}")
     spellings = {key(name): name for name in offered}

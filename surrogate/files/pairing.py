@@ -9,10 +9,11 @@ from typing import Self, final
 import attrs
 import numpy as np
 
+from surrogate.core.wording import counted
 from surrogate.files.cells import is_missing, label
 from surrogate.files.meshes import Snapshots, companion, find_snapshots, read_snapshots
 from surrogate.files.roles import head, is_identifier
-from surrogate.files.table import Table, counted, is_text
+from surrogate.files.table import Table, is_text
 
 
 @final

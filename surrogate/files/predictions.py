@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surrogate.core.arrays import Array
+from surrogate.core.wording import counted, listed
 from surrogate.emulator import Emulator
 from surrogate.files.fields import Field, output_fields, saved_mesh
 from surrogate.files.matching import match_inputs
 from surrogate.files.meshes import POINTS, write_mesh
 from surrogate.files.output import Chunk
 from surrogate.files.roles import is_identifier
-from surrogate.files.table import Table, chunks, counted, is_text, listing, warn
+from surrogate.files.table import Table, chunks, is_text, warn
 from surrogate.files.views import Stack
 
 USUAL_COVERAGE = 0.9
@@ -59,7 +60,7 @@ def batches(emulator: Emulator, X: Stack, coverage: float | None, jobs: int) -> 
         )
         warn(
             f"{strays:,} of {counted(X.shape[0], 'row')} outside the training range of "
-            f"{listing(ranges, 6)}. Predictions there are extrapolated."
+            f"{listed(ranges, 6)}. Predictions there are extrapolated."
         )
 
 

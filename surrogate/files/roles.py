@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surrogate.core.arrays import Indices
+from surrogate.core.wording import listed
 from surrogate.files.cells import key, label
-from surrogate.files.table import Column, Table, chunks, is_text, listing, warn
+from surrogate.files.table import Column, Table, chunks, is_text, warn
 from surrogate.files.values import looks_numeric
 
 HEAD_ROWS = 10_000
@@ -85,7 +86,7 @@ def default_outputs(table: Table, taken: Collection[str], inputs_given: bool) ->
         return rest[-1:]
     raise ValueError(
         f"Say with --outputs which columns of {table.source} to predict. It has "
-        f"{listing(table.columns)}."
+        f"{listed(table.columns, 24)}."
     )
 
 
@@ -117,7 +118,7 @@ def default_inputs(
         else:
             inputs.append(name)
     if not inputs:
-        reasons = listing(f"{name} ({reason})" for name, reason in unused.items())
+        reasons = listed(f"{name} ({reason})" for name, reason in unused.items())
         raise ValueError(
             f"{table.source} has no column left for an input{': ' * bool(unused)}{reasons}. "
             "Name them with --inputs."
@@ -132,7 +133,7 @@ def warn_of_results(table: Table, inputs: Sequence[str], outputs: Sequence[str])
     later = [name for name in inputs if order[name] > first]
     if 0 < len(later) < len(inputs):
         warn(
-            f"Taking {listing(later, 8)} for inputs, though they follow an output. If they are "
+            f"Taking {listed(later, 8)} for inputs, though they follow an output. If they are "
             "results, add them to --outputs or give --inputs."
         )
 

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surrogate.core.errors import SurrogateWarning
+from surrogate.core.wording import listed
 from surrogate.files.cells import key
 
 CHUNK_VALUES = 2**21
@@ -56,7 +57,7 @@ class Table:
         found = self._spellings.get(key(name), [])
         if len(set(found)) > 1:
             raise ValueError(
-                f"In {self.source}, '{name}' could be any of {listing(found)}. Match its case."
+                f"In {self.source}, '{name}' could be any of {listed(found)}. Match its case."
             )
         return found[0] if found else None
 
@@ -74,7 +75,7 @@ class Table:
         close = difflib.get_close_matches(name, list(self.columns), 1)
         guess = f" Did you mean '{close[0]}'?" if close else ""
         raise ValueError(
-            f"{self.source} has no column '{name}'.{guess} Its columns: {listing(self.columns)}."
+            f"{self.source} has no column '{name}'.{guess} Its columns: {listed(self.columns, 24)}."
         )
 
     def select(self, requests: Iterable[str]) -> list[str]:
@@ -115,18 +116,6 @@ def chunks(rows: int, width: int = 1) -> Iterator[slice]:
 def width(columns: Iterable[Column]) -> int:
     """How many values a row of these columns holds."""
     return sum(prod(column.shape[1:]) for column in columns)
-
-
-def listing(names: Iterable[object], most: int = 24) -> str:
-    """Names for a message: all of a few, the first and last of many."""
-    texts = [str(name) for name in names]
-    if len(texts) > most:
-        return f"{', '.join(texts[: most // 2])}, ..., {texts[-1]} ({len(texts)} in all)"
-    return ", ".join(texts)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def warn(message: str) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from charset_normalizer import from_path
 
 from surrogate.core.errors import FileFormatError
+from surrogate.core.wording import counted, listed
 from surrogate.files import ansys, comsol
 from surrogate.files.cells import SPREADSHEET_ERROR, is_number, is_word
 from surrogate.files.grid import (
@@ -23,7 +24,7 @@ from surrogate.files.grid import (
     is_units,
     tabulate,
 )
-from surrogate.files.table import Table, counted, listing, warn
+from surrogate.files.table import Table, warn
 
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # UTF-16 and 32 need a byte-order mark
 SPACES = " "
@@ -92,7 +93,7 @@ def _warn_of_commented_runs(
     if runs := _runs_among(comments, separator, heading.width):
         warn(
             f"{source}: passing over {counted(len(runs), 'row')} marked as comments "
-            f"({listing(runs, 10)}). To use such a run, put its first cell in quotes."
+            f"({listed(runs, 10)}). To use such a run, put its first cell in quotes."
         )
 
 

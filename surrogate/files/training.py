@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surrogate.core.arrays import Indices
+from surrogate.core.wording import counted, listed
 from surrogate.emulator import Emulator
 from surrogate.encoding.inner_product import as_matrix
 from surrogate.files import roles
 from surrogate.files.cells import key
 from surrogate.files.fields import Field, attachments, lay_out
 from surrogate.files.meshes import Mesh, Snapshots
-from surrogate.files.table import Column, Table, counted, is_text, listing, warn, width
+from surrogate.files.table import Column, Table, is_text, warn, width
 from surrogate.files.values import (
     check_filled,
     coded,
@@ -117,9 +118,9 @@ def failed_rows(table: Table, outputs: Mapping[str, Column]) -> Indices:
     failed = unfinished_rows(list(outputs.values()))
     if len(failed) == len(table):
         gaps = [name for name, column in outputs.items() if len(unfinished_rows([column]))]
-        raise ValueError(f"Every row of {table.source} lacks a value in {listing(gaps)}.")
+        raise ValueError(f"Every row of {table.source} lacks a value in {listed(gaps)}.")
     if len(failed):
-        lines = listing(table.line(row) for row in failed[:10].tolist())
+        lines = listed(table.line(row) for row in failed[:10].tolist())
         warn(
             f"Left out {counted(len(failed), 'row')} of {len(table):,} with missing outputs, as "
             f"failed runs: row {lines}{' and more' * (len(failed) > 10)}."

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from surrogate.core.arrays import Indices
+from surrogate.core.wording import listed
 from surrogate.files.cells import is_number, is_word, key, label, number
-from surrogate.files.table import Column, Table, chunks, is_text, listing, width
+from surrogate.files.table import Column, Table, chunks, is_text, width
 from surrogate.files.views import read_rows
 
 _QUANTITY = re.compile(r"[~<>≈$€£]?\s*[-+]?[\d.,]*\d(e[-+]?\d+)?\s*([^\d\s_:/-][^_]{0,9}|\[.*\])")
@@ -65,7 +66,7 @@ def label_numbers(table: Table, name: str, labels: Sequence[str]) -> Column:
         if codes[text] is None:
             raise ValueError(
                 f"{table.place(row, name)}: the model has not seen '{text}'. It knows "
-                f"{listing(labels)}."
+                f"{listed(labels)}."
             )
     return coded(table.columns[name], codes)
 

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from surrogate.core.errors import FileFormatError, require
+from surrogate.core.wording import listed
 from surrogate.files.cells import decimal_marks, key
 from surrogate.files.grid import HEAD_ROWS, Row, find_heading, tabulate
-from surrogate.files.table import Table, listing, warn
+from surrogate.files.table import Table, warn
 
 
 def read_workbook(path: Path, sheet: str | None = None, decimal: str | None = None) -> Table:
@@ -19,11 +20,11 @@ def read_workbook(path: Path, sheet: str | None = None, decimal: str | None = No
         sheets = {page.title: page for page in book.worksheets}
         titles = [title for title in sheets if sheet is None or key(title) == key(sheet)]
         if not titles:
-            raise FileFormatError(f"{path} has no sheet '{sheet}'. Its sheets: {listing(sheets)}.")
+            raise FileFormatError(f"{path} has no sheet '{sheet}'. Its sheets: {listed(sheets)}.")
         grids = {title: _rows(sheets[title], decimal) for title in titles}
     tables = [title for title in titles if any(r.has_numbers for r in grids[title][0])] or titles
     if len(tables) > 1:
-        warn(f"Reading the sheet '{tables[0]}' of {path}. --sheet chooses among {listing(tables)}.")
+        warn(f"Reading the sheet '{tables[0]}' of {path}. --sheet chooses among {listed(tables)}.")
     rows, decimal = grids[tables[0]]
     return tabulate(str(path), find_heading(str(path), rows[:HEAD_ROWS], None), rows, decimal)
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from surrogate.files.table import listing
+from surrogate.core.wording import listed
 from surrogate.plots.sensitivity import sweep
 from surrogate.plots.study import Study
 from surrogate.plots.style import BLUE, GREY, ORANGE, PALE, Axes, axes, name_rows, percent, plain
@@ -47,7 +47,7 @@ def main_effect(
     study, ax = Study.of(model), axes(ax)
     quantity, codec, outputs = study.quantity(output), study.emulator.inputs, study.emulator.outputs
     if input not in (*codec.names, *range(len(codec.names))):
-        raise ValueError(f"There is no input {input!r}. They are: {listing(codec.names)}.")
+        raise ValueError(f"There is no input {input!r}. They are: {listed(codec.names)}.")
     number = codec.names.index(input) if isinstance(input, str) else input
     values, z = sweep(study.emulator, number)
     if quantity.size > 1:

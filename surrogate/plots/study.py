@@ -7,9 +7,9 @@ import attrs
 import numpy as np
 
 from surrogate.core.arrays import Array, Mask
+from surrogate.core.wording import listed
 from surrogate.emulator import Emulator
 from surrogate.files.fields import saved_mesh
-from surrogate.files.table import listing
 from surrogate.plots.quantities import Quantity, quantities
 from surrogate.plots.runs import Runs
 from surrogate.plots.sensitivity import Sensitivity
@@ -69,7 +69,7 @@ class Study:
         for number, quantity in enumerate(self.quantities):
             if output in (number, quantity.name):
                 return quantity
-        names = listing(quantity.name for quantity in self.quantities)
+        names = listed(quantity.name for quantity in self.quantities)
         raise ValueError(f"There is no output {output!r}. Give the name or number of: {names}.")
 
     def hardest(self, count: int) -> list[Quantity]:

@@ -6,8 +6,8 @@ from itertools import islice
 import numpy as np
 
 from surrogate import plots
+from surrogate.core.wording import counted, listed
 from surrogate.emulator.summary import description_lines
-from surrogate.files.table import counted, listing
 from surrogate.plots import Study
 from surrogate.plots.quantities import Quantity
 from surrogate.plots.structure import MOST_INDICES, longest
@@ -36,7 +36,7 @@ def opening(study: Study) -> list[Markup]:
         )
         notes.append(tag("li", source))
     return [
-        tag("p", f"Predicts {listing(outputs, 8)} from {listing(inputs, 10)}."),
+        tag("p", f"Predicts {listed(outputs, 8)} from {listed(inputs, 10)}."),
         tag("div", *tiles, class_="tiles"),
         tag("ul", *notes),
     ]
@@ -59,9 +59,9 @@ def body(study: Study) -> dict[str, list[Markup]]:
 def _errors(study: Study) -> list[Markup]:
     evidence = [study.held_out, *filter(None, [study.tested])]
     titles = ["Output", "Spread", "Validated RMSE", "Of spread", "Test RMSE", "Of spread"]
-    listed = study.quantities if len(study.quantities) <= MOST_ROWS else study.hardest(MOST_ROWS)
+    chosen = study.quantities if len(study.quantities) <= MOST_ROWS else study.hardest(MOST_ROWS)
     rows = []
-    for quantity in listed:
+    for quantity in chosen:
         rows.append([_title(quantity), f"{quantity.spread:.4g}" if quantity.spread else "constant"])
         for runs in evidence:
             rows[-1] += [f"{quantity.rms(runs.rmse):.3g}", percent(quantity.relative(runs.rmse))]
@@ -69,8 +69,8 @@ def _errors(study: Study) -> list[Markup]:
     if study.emulator.outputs.matrix is not None:
         share = percent(study.emulator.validation.relative)
         text += f" In the inner product of the fit, the validated error is {share} of it."
-    if len(listed) < len(study.quantities):
-        text += f" The table has the hardest {len(listed)} of {len(study.quantities)} outputs."
+    if len(chosen) < len(study.quantities):
+        text += f" The table has the hardest {len(chosen)} of {len(study.quantities)} outputs."
     if len(study.hardest(SHOWN + 1)) > SHOWN:
         text += f" Plots and coverage are of the hardest {SHOWN}."
     outputs, validation = study.emulator.outputs, study.emulator.validation
@@ -87,7 +87,7 @@ def _errors(study: Study) -> list[Markup]:
         pictures += _each(
             study, plots.error_map if study.shown[0].size > 1 else residuals, "Errors"
         )
-    if len(listed) > SHOWN:
+    if len(chosen) > SHOWN:
         pictures.append(picture("Errors", partial(plots.errors, study), width=1, height=4.0))
     return [tag("p", text), markup.table(titles[: len(rows[0])], rows), markup.plots(pictures)]
 
@@ -185,18 +185,18 @@ def _fields(study: Study) -> list[Markup]:
 
 def _ranges(study: Study) -> list[Markup]:
     codec = study.emulator.inputs
-    listed = np.arange(min(len(codec.names), MOST_ROWS))
+    chosen = np.arange(min(len(codec.names), MOST_ROWS))
     text = "Outside these ranges the model extrapolates, and none of the figures above hold."
     if len(codec.names) > MOST_ROWS:
         if study.shown:
-            listed = np.sort(study.sensitivity(study.hardest(1)[0]).inputs[: MOST_ROWS // 2])
-        text += f" Listed: the leading {len(listed)} of {counted(len(codec.names), 'input')}."
+            chosen = np.sort(study.sensitivity(study.hardest(1)[0]).inputs[: MOST_ROWS // 2])
+        text += f" Listed: the leading {len(chosen)} of {counted(len(codec.names), 'input')}."
     rows = [
         [
             codec.names[i],
-            listing(labels, 8) if labels else f"{codec.low[i]:.5g} to {codec.high[i]:.5g}",
+            listed(labels, 8) if labels else f"{codec.low[i]:.5g} to {codec.high[i]:.5g}",
         ]
-        for i in listed
+        for i in chosen
         for labels in [codec.categories[i]]
     ]
     constants = study.emulator.attachments.get("constants", {})

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from surrogate.core.wording import counted, listed
 from surrogate.emulator.summary import LEARNED_NOTHING
-from surrogate.files.table import counted, listing
 from surrogate.plots import Study
 from surrogate.plots.runs import Runs
 from surrogate.plots.style import percent
@@ -48,7 +48,7 @@ def cautions(study: Study) -> Iterator[str]:
         return
     yield from _about_errors(study)
     if short := [held for held in study.coverages if held.falls_short]:
-        groups = listing((f"{held.label} ({held.share:.0%})" for held in short), 6)
+        groups = listed((f"{held.label} ({held.share:.0%})" for held in short), 6)
         yield f"The {short[0].promised:.0%} intervals hold too few values in: {groups}."
     if (runs := validation.calibration.runs) < FEW_RUNS:
         most = f"{validation.calibration.highest_coverage:.0%}"
@@ -57,7 +57,7 @@ def cautions(study: Study) -> Iterator[str]:
             f"interval can promise more than {most}."
         )
     if few := [study.emulator.inputs.names[column] for column in study.emulator.levels]:
-        yield f"Between the few tested values of {listing(few, 6)}, errors can be larger."
+        yield f"Between the few tested values of {listed(few, 6)}, errors can be larger."
     if validation.correlation > STRONG_CORRELATION:
         yield (
             f"Training inputs are correlated (up to {validation.correlation:.2f}). Much of their "
@@ -70,10 +70,10 @@ def cautions(study: Study) -> Iterator[str]:
 def _about_errors(study: Study) -> Iterator[str]:
     shares = {quantity.name: quantity.relative(study.runs.rmse) for quantity in study.quantities}
     if useless := [name for name, share in shares.items() if share > LEARNED_NOTHING]:
-        yield f"The model does no better than the mean for {listing(useless, 6)}: do not use it."
+        yield f"The model does no better than the mean for {listed(useless, 6)}: do not use it."
     rough = [f"{n} ({percent(s)})" for n, s in shares.items() if ROUGH < s <= LEARNED_NOTHING]
     if rough:
-        yield f"The model gives trends only for {listing(rough, 6)}: the error is large."
+        yield f"The model gives trends only for {listed(rough, 6)}: the error is large."
     relative = study.runs.misses.relative
     fair = relative[: study.runs.fair]
     typical, median = np.sqrt(np.mean(fair**2)), float(np.median(fair))
