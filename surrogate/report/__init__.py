@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from surrogate.plots import Study
-from surrogate.report import markup, sections
+from surrogate.report import markup, sections, verdict
 from surrogate.storage.atomic import replacing
 
 __all__ = ["render", "write"]
@@ -13,7 +13,14 @@ __all__ = ["render", "write"]
 def render(model: Any, title: str = "Surrogate model") -> str:
     """The page for a fitted `Surrogate`, or for a `Study` of one, as HTML."""
     study = Study.of(model)
-    return markup.page(title, sections.opening(study), sections.body(study))
+    return markup.page(
+        title=title,
+        purpose=sections.purpose(study),
+        headlines=verdict.headlines(study),
+        cautions=verdict.cautions(study),
+        cross_validated=study.is_validated and not study.tested,
+        sections=sections.body(study),
+    )
 
 
 def write(model: Any, path: str | os.PathLike[str], title: str = "Surrogate model") -> None:

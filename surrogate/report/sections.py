@@ -13,8 +13,7 @@ from surrogate.plots.quantities import Quantity
 from surrogate.plots.structure import MOST_INDICES, longest
 from surrogate.plots.study import SHOWN
 from surrogate.plots.style import percent
-from surrogate.report import markup, verdict
-from surrogate.report.markup import Draw, Markup, picture, tag
+from surrogate.report.markup import Draw, Passage, Picture, picture
 
 MOST_ROWS = 30  # of a table
 WORST_RUNS = 8
@@ -24,25 +23,12 @@ MOST_FIELDS = 3
 MOST_LINES = 150
 
 
-def opening(study: Study) -> list[Markup]:
-    inputs, outputs = study.emulator.inputs.names, [_title(q) for q in study.quantities]
-    tiles = (tag("div", tag("b", figure), meaning) for figure, meaning in verdict.headlines(study))
-    notes = [tag("li", caution, class_="caution") for caution in verdict.cautions(study)]
-    notes = notes or [tag("li", "No check gave cause for doubt within the training range.")]
-    if study.is_validated and not study.tested:
-        source = (
-            "These figures come from cross-validation: each run was predicted without its result. "
-            "They hold for inputs like the training ones. No independent test runs were given."
-        )
-        notes.append(tag("li", source))
-    return [
-        tag("p", f"Predicts {listed(outputs, 8)} from {listed(inputs, 10)}."),
-        tag("div", *tiles, class_="tiles"),
-        tag("ul", *notes),
-    ]
+def purpose(study: Study) -> str:
+    inputs, outputs = study.emulator.inputs.names, map(_title, study.quantities)
+    return f"Predicts {listed(outputs, 8)} from {listed(inputs, 10)}."
 
 
-def body(study: Study) -> dict[str, list[Markup]]:
+def body(study: Study) -> dict[str, list[Passage]]:
     findings = {
         "How large is the error?": _errors,
         "Do the intervals hold?": _intervals,
@@ -56,7 +42,7 @@ def body(study: Study) -> dict[str, list[Markup]]:
     return {title: section(study) for title, section in (findings | always).items()}
 
 
-def _errors(study: Study) -> list[Markup]:
+def _errors(study: Study) -> list[Passage]:
     evidence = [study.held_out, *filter(None, [study.tested])]
     titles = ["Output", "Spread", "Validated RMSE", "Of spread", "Test RMSE", "Of spread"]
     chosen = study.quantities if len(study.quantities) <= MOST_ROWS else study.hardest(MOST_ROWS)
@@ -89,12 +75,12 @@ def _errors(study: Study) -> list[Markup]:
         )
     if len(chosen) > SHOWN:
         pictures.append(picture("Errors", partial(plots.errors, study), width=1, height=4.0))
-    return [tag("p", text), markup.table(titles[: len(rows[0])], rows), markup.plots(pictures)]
+    return [Passage(text=text, titles=titles[: len(rows[0])], rows=rows, pictures=pictures)]
 
 
-def _intervals(study: Study) -> list[Markup]:
+def _intervals(study: Study) -> list[Passage]:
     if not study.coverages:
-        return [tag("p", "There are too few runs for intervals.")]
+        return [Passage(text="There are too few runs for intervals.")]
     text = (
         "The test runs had no part in setting the intervals, so this is an independent check."
         if study.tested
@@ -107,10 +93,10 @@ def _intervals(study: Study) -> list[Markup]:
     pictures = [sized("Coverage by group", partial(plots.coverage, study), width=0.62)]
     if study.tested:
         pictures.append(sized("Calibration", partial(plots.calibration, study), width=0.38))
-    return [tag("p", text), markup.plots(pictures)]
+    return [Passage(text=text, pictures=pictures)]
 
 
-def _worst_runs(study: Study) -> list[Markup]:
+def _worst_runs(study: Study) -> list[Passage]:
     runs, codec = study.runs, study.emulator.inputs
     inputs = np.sort(study.sensitivity(study.hardest(1)[0]).inputs[:INPUTS_OF_A_RUN])
     rows = []
@@ -141,11 +127,11 @@ def _worst_runs(study: Study) -> list[Markup]:
     if (hardest := study.hardest(1)[0]).size > 1:
         drawings["The worst run"] = partial(plots.worst_field, study, hardest.name)
         drawings["Its error"] = partial(plots.worst_field, study, hardest.name, error=True)
-    pictures = (picture(about, draw, width=0.5) for about, draw in drawings.items())
-    return [tag("p", text), markup.table(titles, rows), markup.plots(pictures)]
+    pictures = [picture(about, draw, width=0.5) for about, draw in drawings.items()]
+    return [Passage(text=text, titles=titles, rows=rows, pictures=pictures)]
 
 
-def _influence(study: Study) -> list[Markup]:
+def _influence(study: Study) -> list[Passage]:
     text = (
         "Bars are Sobol indices: the variance due to an input alone (dark), and with its "
         "interactions (pale). Curves are the mean effect of the leading inputs. All inputs are "
@@ -161,11 +147,11 @@ def _influence(study: Study) -> list[Markup]:
         effects = [partial(plots.main_effect, study, number, name) for number in leading.tolist()]
         bars = sized(f"Sobol indices: {name}", partial(plots.sobol, study, name), width=0.32)
         curves = sized(f"Main effects: {name}", *effects, width=min(0.34 * len(effects), 0.68))
-        rows.append(markup.plots([bars, curves]))
-    return [tag("p", text), *rows]
+        rows.append(Passage(pictures=[bars, curves]))
+    return [Passage(text=text), *rows]
 
 
-def _fields(study: Study) -> list[Markup]:
+def _fields(study: Study) -> list[Passage]:
     parts = []
     for quantity in [quantity for quantity in study.shown if quantity.size > 1][:MOST_FIELDS]:
         drawings = {"Mean": partial(plots.mode, study, 0)}
@@ -174,16 +160,16 @@ def _fields(study: Study) -> list[Markup]:
         for number in range(1, len(quantity.modes.shares) + 1):
             drawings[f"Mode {number}"] = partial(plots.mode, study, number)
         width = 1 / 2 if len(drawings) in (2, 4) else 1 / 3
-        pictures = (
+        pictures = [
             picture(f"{about}: {quantity.name}", partial(draw, quantity.name), width=width)
             for about, draw in drawings.items()
-        )
-        parts += [tag("h3", _title(quantity)), markup.plots(pictures)]
+        ]
+        parts.append(Passage(heading=_title(quantity), pictures=pictures))
     text = "A field is its mean plus a sum of modes, each times an amplitude that the inputs set."
-    return [tag("p", text), *parts] if parts else []
+    return [Passage(text=text), *parts] if parts else []
 
 
-def _ranges(study: Study) -> list[Markup]:
+def _ranges(study: Study) -> list[Passage]:
     codec = study.emulator.inputs
     chosen = np.arange(min(len(codec.names), MOST_ROWS))
     text = "Outside these ranges the model extrapolates, and none of the figures above hold."
@@ -201,37 +187,32 @@ def _ranges(study: Study) -> list[Markup]:
     ]
     constants = study.emulator.attachments.get("constants", {})
     rows += [[name, f"always {value}"] for name, value in islice(constants.items(), MOST_ROWS)]
-    return [tag("p", text), markup.table(["Input", "Training range"], rows)]
+    return [Passage(text=text, titles=["Input", "Training range"], rows=rows)]
 
 
-def _structure(study: Study) -> list[Markup]:
+def _structure(study: Study) -> list[Passage]:
     parts = []
     if len(nodes := longest(study.description, "nodes")) > 1:
         height = min(1.6 + 0.2 * max(node["depth"] for node in nodes), 5)
         text = (
             "The runs are split among local models. Each split names the input that it weighs most."
         )
-        parts += [
-            tag("p", text),
-            picture("The tree", partial(plots.tree, study), width=1, height=height),
-        ]
+        drawn = picture("The tree", partial(plots.tree, study), width=1, height=height)
+        parts.append(Passage(text=text, pictures=[drawn]))
     if (size := len(longest(study.description, "indices"))) > 1:
         height = 1.6 + 0.2 * min(size, MOST_INDICES)
         text = (
             "Each row is a term of the sparse grid. Joined dots are inputs that interact; the "
             "number is the level of detail, with 0 a straight line."
         )
-        parts += [
-            tag("p", text),
-            picture("Index set", partial(plots.index_set, study), width=0.6, height=height),
-        ]
+        drawn = picture("Index set", partial(plots.index_set, study), width=0.6, height=height)
+        parts.append(Passage(text=text, pictures=[drawn]))
     lines = list(islice(description_lines(study.description), MOST_LINES + 1))
-    account = tag("pre", "\n".join(lines[:MOST_LINES] + ["..."] * (len(lines) > MOST_LINES)))
-    details = tag("details", tag("summary", "The model's own account"), account)
-    return [*parts, details if len(lines) > 12 else account] if lines else parts
+    account = lines[:MOST_LINES] + ["..."] * (len(lines) > MOST_LINES)
+    return [*parts, Passage(account=account)] if lines else parts
 
 
-def _each(study: Study, plot: Draw, about: str) -> list[Markup]:
+def _each(study: Study, plot: Draw, about: str) -> list[Picture]:
     width = 1 / 2 if len(study.shown) in (1, 2, 4) else 1 / 3
     return [
         picture(f"{about}: {q.name}", partial(plot, study, q.name), width=width, height=3.0)
