@@ -105,7 +105,8 @@ class PPCA(LocalModel):
             rank = self.rank or _rank_by_bic(spectrum, 1 / np.sum(shares**2), samples)
             patch = _patch(mean, modes[:, :rank], spectrum[:rank], spectrum, samples, None)
             residuals = centred / np.maximum(1 - shares, 0.5)[:, None]
-            return Fit(patch, residuals, losses=_projection_losses(centred, shares, patch))
+            losses = _projection_losses(centred, shares, patch)
+            return Fit(patch, residuals, losses=losses, projects=True)
 
         modes = modes[:, : self.rank]
         on_patch = samples.transform(lambda rows: rows.replace(y=(rows.y - mean) @ modes))

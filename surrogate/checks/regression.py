@@ -27,7 +27,7 @@ HONEST = 0.6  # of the variance of noise: held-out errors are about 1, and 80 ro
 
 
 def a_plane_is_learned(subject: Subject) -> None:
-    if subject.fitted.losses is None:  # others are not judged by their predictions
+    if not subject.fitted.projects:
         x = points(200)
         error = np.mean((subject.fitted.model.predict(x) - smooth(x)) ** 2) / smooth(x).var()
         expect(error < 0.7, f"On a nearly linear function, {error:.0%} of the variance is missed.")

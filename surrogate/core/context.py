@@ -68,6 +68,10 @@ class Context:
         """Apply in other processes, or on Dask's workers: for a second of work or more."""
         return self.executor.distribute(function, items)
 
+    def warm_up(self, component: type) -> None:
+        """Have the processes of a later `distribute` start and import a class. Does not wait."""
+        self.executor.warm_up(component)
+
     def recall(self) -> Any:
         """What was last recorded at this path, by this fit or an interrupted one; else None."""
         return None if self.checkpoint is None else self.checkpoint.get(self.path)

@@ -6,7 +6,7 @@ They all work in encoded units: `x` is (n, d), in the unit box where it was trai
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, Self, TypeAlias, final
+from typing import Any, Self, TypeAlias, cast, final
 
 import attrs
 import numpy as np
@@ -18,6 +18,7 @@ from surrogate.core.samples import Samples
 Description: TypeAlias = dict[str, Any]
 """Plain data: `kind`, the text `lines`, nested descriptions in `parts`, and anything else."""
 
+# Saved models that rely on the default methods read these two, so they must never change.
 VARIANCE_FLOOR = 1e-20
 DIFFERENCE_STEP = 1e-6
 
@@ -99,19 +100,32 @@ class Fit:
     model: Model
     residuals: Array  # (n, m): y minus the held-out prediction
     spread: Array | None = None  # (n,) held out; None where model.spread(x) serves as well
-    losses: Array | None = None  # (n,), for a model that is not judged by its predictions
+    losses: Array | None = None  # (n,): held-out squared distances of y from the model's subspace
+    projects: bool = attrs.field(kw_only=True)  # judge by `losses`? By default, if they are given
+
+    @projects.default
+    def _has_losses(self) -> bool:
+        return self.losses is not None
+
+    def __attrs_post_init__(self) -> None:
+        if self.projects and self.losses is None:
+            raise ValueError("Got projects=True without losses. Give each row's projection error.")
 
     @classmethod
     def by_folds(
         cls, fit: Callable[[Samples, Context], Model], samples: Samples, context: Context
     ) -> Self:
-        """Call `fit` on all rows for the model, and without each fold for that fold's residuals."""
+        """Call `fit` on all rows for the model, and without each fold for that fold's residuals.
+
+        Each call gets its part of the overflow too.
+        """
         model, folds = fit(samples, context.child("all")), np.unique(samples.folds).tolist()
         residuals, spread = samples.y.copy(), np.ones(len(samples))
 
         def hold_out(fold: int) -> None:
             held = samples.folds == fold
-            without = fit(samples.take(~held), context.child(fold))
+            others = samples.transform(lambda rows: rows.take(rows.folds != fold))
+            without = fit(others, context.child(fold))
             residuals[held] -= without.predict(samples.x[held])
             spread[held] = without.spread(samples.x[held])
 
@@ -119,8 +133,8 @@ class Fit:
         return cls(model, residuals, spread)
 
     def squared_errors(self) -> Array:
-        """(n,): the held-out error of what the model is for, prediction or projection."""
-        return np.sum(self.residuals**2, axis=1) if self.losses is None else self.losses
+        """(n,): the `losses` if the fit `projects`, and otherwise the residuals' squared norms."""
+        return cast(Array, self.losses) if self.projects else np.sum(self.residuals**2, axis=1)
 
     def error(self, samples: Samples) -> float:
         """The weighted mean of `squared_errors`."""
@@ -152,11 +166,38 @@ class Gate(ABC):
 
 
 class Features(ABC):
-    """Fitted basis functions."""
+    """Fitted basis functions. Only `__call__` has to be written."""
 
     @abstractmethod
     def __call__(self, x: Array) -> Array:
         """(n, d) -> (n, k)."""
+
+    def select(self, columns: Indices) -> "Features":
+        """Only these functions. By default all are still stored and evaluated."""
+        return FeatureSubset(self, columns)
+
+    def gradient(self, x: Array, weights: Array) -> Array:
+        """(n, d), (k,) -> (n, d), of the weighted sum. By default, central differences."""
+        return _central_differences(lambda rows: self(rows) @ weights, x)
+
+    def summary(self, names: Sequence[str]) -> str:
+        """A few words for people, given the names of the columns of `x`."""
+        return type(self).__name__
+
+
+@final
+@attrs.frozen(eq=False)
+class FeatureSubset(Features):
+    """Some columns of other features."""
+
+    features: Features
+    columns: Indices
+
+    def __call__(self, x: Array) -> Array:
+        return self.features(x)[:, self.columns]
+
+    def summary(self, names: Sequence[str]) -> str:
+        return f"{len(self.columns)} of {self.features.summary(names)}"
 
 
 def _central_differences(function: Callable[[Array], Array], x: Array) -> Array:

@@ -1,6 +1,7 @@
 """The training rows, as every component sees them."""
 
 import operator
+import warnings
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any, Protocol, Self, final
@@ -10,6 +11,7 @@ import numpy as np
 
 from surrogate.core.arrays import Array, Indices, Mask
 from surrogate.core.context import Context
+from surrogate.core.errors import SurrogateWarning
 
 FOLDS = 5
 """How many parts the rows are dealt into, for cross-validation."""
@@ -36,7 +38,7 @@ class Layout:
 
 
 class Overflow(Protocol):
-    """The rows that memory does not hold."""
+    """The rows that memory does not hold. `Samples.reduce` and `transform` reach them."""
 
     def total(self, function: Callable[["Samples"], Array], context: Context) -> Array: ...
 
@@ -69,18 +71,23 @@ class Samples:
     def __len__(self) -> int:
         return len(self.x)
 
+    def in_memory(self) -> Self:
+        """The rows in the arrays, without the overflow."""
+        return self if self.overflow is None else attrs.evolve(self, overflow=None)
+
     def take(self, rows: Indices | Mask | slice) -> Self:
-        """Some of the rows in memory, without the overflow."""
+        """Some of the rows in memory. Warns if that drops an overflow."""
+        self._warn_of_overflow("take")
         x, y, weights = self.x[rows], self.y[rows], self.weights[rows]
         return type(self)(x, y, weights, self.folds[rows], self.runs[rows], self.layout)
 
     def head(self, count: int) -> Self:
         """A random subsample of at most `count` rows."""
-        return self.take(slice(count))
+        return self.in_memory().take(slice(count))
 
     def transform(self, function: Callable[["Samples"], "Samples"]) -> "Samples":
         """Change or drop rows, each on its own: here at once, in the overflow as it is read."""
-        changed = function(attrs.evolve(self, overflow=None))
+        changed = function(self.in_memory())
         if self.overflow is None:
             return changed
         return attrs.evolve(changed, overflow=_Transformed(self.overflow, function))
@@ -92,7 +99,7 @@ class Samples:
         over_chunks = partial(_sum_chunks, function, rows)
         stride = rows * max(-(-len(self) // (rows * MOST_TASKS)), 1)
         starts = range(0, max(len(self), 1), stride)
-        parts = [self.take(slice(start, start + stride)) for start in starts]
+        parts = [self.in_memory().take(slice(start, start + stride)) for start in starts]
         sums = context.map(over_chunks, parts)
         if self.overflow is not None:
             sums.append(self.overflow.total(over_chunks, context))
@@ -100,8 +107,18 @@ class Samples:
         return total
 
     def replace(self, **arrays: Any) -> Self:
-        """The same rows with another `x`, `y` or `weights`, without the overflow."""
+        """The same rows with another `x`, `y` or `weights`. Warns if that drops an overflow."""
+        self._warn_of_overflow("replace")
         return attrs.evolve(self, overflow=None, **arrays)
+
+    def _warn_of_overflow(self, method: str) -> None:
+        if self.overflow is not None:
+            message = (
+                f"Samples.{method} drops the rows on disk, and keeps only the {len(self):,} in "
+                f"memory. To keep all, write samples.transform(lambda rows: rows.{method}(...)). "
+                f"To drop them on purpose, write samples.in_memory().{method}(...)."
+            )
+            warnings.warn(message, SurrogateWarning, stacklevel=3)
 
 
 def _sum_chunks(function: Callable[[Samples], Array], rows: int, samples: Samples) -> Array:

@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surrogate.core.errors import PluginError
-from surrogate.core.fitted import Fit, Subspace
+from surrogate.core.fitted import FeatureSubset, Fit, Subspace
 from surrogate.core.migrations import Migration
 from surrogate.registry import installed
 
 Json: TypeAlias = Any
 Class = TypeVar("Class", bound=type)
-_CORE: dict[str, type] = {"core.fit": Fit, "core.subspace": Subspace}
+_CORE: dict[str, type] = {"core.fit": Fit, "core.subspace": Subspace, "core.subset": FeatureSubset}
 _CORE_MIGRATIONS: dict[str, Sequence[Migration]] = {}
 
 

@@ -1,11 +1,13 @@
 """The input codec and the choice of rows, as a component sees them."""
 
+import warnings
+
 import attrs
 import numpy as np
 import pandas as pd
 import pytest
 
-from surrogate import Context, LocalModel, Surrogate, create, load
+from surrogate import Context, Fit, LocalModel, Surrogate, SurrogateWarning, create, load
 from surrogate.encoding import rows
 from surrogate.runtime import blocks
 
@@ -89,6 +91,31 @@ def test_rows_that_overflow_are_summed_once(runs, monkeypatch):
     np.testing.assert_allclose(total / total[0], whole / whole[0])
     left = samples.transform(lambda part: part.take(part.x[:, 0] < 0.5)).reduce(sums, Context())
     assert left[1] / left[0] < 0.4
+
+
+def test_rows_that_overflow_are_dropped_only_on_purpose(monkeypatch):
+    monkeypatch.setattr(rows, "MOST_ROWS", 50)
+    samples = samples_of(X, Y)
+    with pytest.warns(SurrogateWarning, match=r"in_memory\(\).take"):
+        samples.take(slice(10))
+    with pytest.warns(SurrogateWarning, match=r"in_memory\(\).replace"):
+        samples.replace(y=-samples.y)
+    with warnings.catch_warnings(action="error"):
+        for some in (samples.in_memory().replace(y=-samples.y), samples.head(99)):
+            assert some.reduce(len, Context()) == 50
+
+
+def test_each_fit_by_folds_gets_its_part_of_the_overflow(monkeypatch):
+    monkeypatch.setattr(rows, "MOST_ROWS", 50)
+    counts = []
+
+    def fit(part, context):
+        counts.append(part.reduce(lambda chunk: np.bincount(chunk.folds, minlength=5), context))
+        return create("ppca", coordinates=None).fit(part, context).model
+
+    Fit.by_folds(fit, samples_of(X, Y), Context())
+    assert counts[0].sum() == len(X)
+    np.testing.assert_array_equal(counts[1:], counts[0] * (1 - np.eye(5)))
 
 
 def test_a_gap_in_a_row_that_overflows_is_named(monkeypatch):

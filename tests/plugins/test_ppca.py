@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import multivariate_normal
 from sklearn.decomposition import PCA
 
-from surrogate import Context, Samples, create
+from surrogate import Context, Fit, Samples, create
 from surrogate.core.samples import Layout
 
 
@@ -40,6 +40,14 @@ def test_a_weight_counts_like_copies():
     weighted = project(x, y, 2, counts * 1.0).model
     copied = project(x.repeat(counts, axis=0), y.repeat(counts, axis=0), 2).model
     np.testing.assert_allclose(weighted.log_density(x, y, 0.0), copied.log_density(x, y, 0.0))
+
+
+def test_a_fit_says_whether_it_is_judged_by_projection():
+    residuals, losses = np.ones((4, 3)), np.full(4, 0.5)
+    assert Fit(None, residuals, None, losses).squared_errors().tolist() == [0.5] * 4
+    assert Fit(None, residuals, None, losses, projects=False).squared_errors().tolist() == [3] * 4
+    with pytest.raises(ValueError, match="without losses"):
+        Fit(None, residuals, projects=True)
 
 
 def test_projection_losses_are_near_those_of_leaving_each_row_out():

@@ -56,7 +56,7 @@ class Assembly:
         values = min(len(samples), 1000) * len(self.terms)
 
         def sum_up(fold: int) -> Moments:
-            return Moments.of(design, samples.take(members[fold]), context)
+            return Moments.of(design, samples.in_memory().take(members[fold]), context)
 
         parts = map_folds(sum_up, FOLDS, values, context)
         bands = self._bands(np.sum([part.squares for part in parts], axis=0))

@@ -56,7 +56,7 @@ class CombinationClassifier(Classifier):
 
     def fit(self, samples: Samples, labels: Array, context: Context) -> Gate:
         signs = 2.0 * labels[:, None] - 1
-        fit = self.refiner.fit(samples.replace(y=signs), context.child("scores"))
+        fit = self.refiner.fit(samples.in_memory().replace(y=signs), context.child("scores"))
         held_out = (signs - fit.residuals)[:, 0]
         return CalibratedGate(fit.model, *calibrate(held_out, labels, samples.weights))
 

@@ -88,7 +88,7 @@ class GaussianProcess(Refiner[Draft]):
 
     def finish(self, state: Draft, samples: Samples, context: Context) -> Fit:
         """A kernel with many hyperparameters for its rows is also tuned without each fold."""
-        samples = samples.take(slice(None))  # a kernel on every row of an overflow is too dear
+        samples = samples.in_memory()  # a kernel on every row of an overflow is too dear
         folds = np.unique(samples.folds).tolist()
         unsettled = len(samples) <= min(FEW_ROWS, ROWS_PER_FREEDOM * state.freedom)
         if not (unsettled and len(folds) == FOLDS and len(samples) >= stages.LEAST_ROWS):

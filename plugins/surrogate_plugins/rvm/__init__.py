@@ -1,12 +1,17 @@
 """The relevance vector machine, a sparse Bayesian classifier over any bases."""
 
-from surrogate import hookimpl
+from surrogate import Migration, hookimpl
 from surrogate_plugins.rvm.classifier import RVM
-from surrogate_plugins.rvm.gate import Columns, SparseGate
+from surrogate_plugins.rvm.gate import SparseGate
 
 __all__ = ["RVM", "SparseGate"]
 
 
 @hookimpl
 def surrogate_classifiers() -> dict[str, type]:
-    return {"rvm": RVM, "rvm.gate": SparseGate, "rvm.columns": Columns}
+    return {"rvm": RVM, "rvm.gate": SparseGate}
+
+
+@hookimpl
+def surrogate_migrations() -> dict[str, list[Migration]]:
+    return {"rvm.columns": [lambda fields: fields["features"].select(fields["columns"])]}

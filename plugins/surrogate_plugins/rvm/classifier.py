@@ -32,7 +32,7 @@ class RVM(Classifier):
     def fit(self, samples: Samples, labels: Array, context: Context) -> SparseGate:
         from surrogate_plugins.rvm.pruning import prune  # imports scipy.linalg
 
-        balanced = samples.replace(weights=_balance(labels, samples.weights))
+        balanced = samples.in_memory().replace(weights=_balance(labels, samples.weights))
         bases = self.basis if isinstance(self.basis, tuple) else (self.basis,)
         placed = [basis.fit(balanced, context.child(i)) for i, basis in enumerate(bases)]
         return prune(placed, samples, labels, balanced.weights, context)

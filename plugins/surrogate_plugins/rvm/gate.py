@@ -1,57 +1,14 @@
 """What is left of a relevance vector machine after pruning."""
 
 from collections.abc import Sequence
-from typing import Protocol, cast, final
+from typing import final
 
 import attrs
 import numpy as np
 
-from surrogate import Array, Description, Features, Gate, Indices
+from surrogate import Array, Description, Features, Gate
 
 CHUNK_ROWS = 4096
-
-
-class Prunable(Protocol):
-    """What features may offer besides their values. The shipped ones do."""
-
-    def __call__(self, x: Array) -> Array: ...
-
-    def select(self, columns: Indices) -> "Prunable":
-        """Only these functions."""
-
-    def gradient(self, x: Array, weights: Array) -> Array:
-        """(n, d), (k,) -> (n, d): of the weighted sum of the functions."""
-
-    def summary(self, names: Sequence[str]) -> str:
-        """A few words for people."""
-
-
-def prunable(features: Features, count: int) -> Prunable:
-    """The features themselves, or a stand-in for those that only give their `count` values."""
-    if all(hasattr(features, method) for method in ("select", "gradient", "summary")):
-        return cast(Prunable, features)
-    return Columns(features, np.arange(count))
-
-
-@final
-@attrs.frozen(eq=False)
-class Columns:
-    """Some columns of plain features."""
-
-    features: Features
-    columns: Indices
-
-    def __call__(self, x: Array) -> Array:
-        return self.features(x)[:, self.columns]
-
-    def select(self, columns: Indices) -> "Columns":
-        return Columns(self.features, self.columns[columns])
-
-    def gradient(self, x: Array, weights: Array) -> Array:
-        return Gate.gradient(SparseGate((self,), (weights,), 0.0, 0.0), x)  # central differences
-
-    def summary(self, names: Sequence[str]) -> str:
-        return f"{len(self.columns)} of {type(self.features).__name__}"
 
 
 @final
@@ -59,7 +16,7 @@ class Columns:
 class SparseGate(Gate):
     """log-odds = bias + Σ weights · features(x), over the bases of which anything is left."""
 
-    features: tuple[Prunable, ...]
+    features: tuple[Features, ...]
     weights: tuple[Array, ...]
     bias: float
     log_evidence: float

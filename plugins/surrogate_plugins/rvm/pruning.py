@@ -1,4 +1,4 @@
-"""From placed bases to a gate that keeps only the surviving functions, in bounded memory."""
+"""From fitted bases to a gate that keeps only the surviving functions, in bounded memory."""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -7,7 +7,7 @@ import numpy as np
 
 from surrogate import Array, Context, Features, Indices, Samples
 from surrogate_plugins.rvm.evidence import maximise_evidence
-from surrogate_plugins.rvm.gate import Prunable, SparseGate, prunable
+from surrogate_plugins.rvm.gate import SparseGate
 from surrogate_plugins.rvm.laplace import Problem, laplace
 
 ROUNDING = 1e-12  # a function that varies by less than this share of its size is constant
@@ -19,15 +19,18 @@ FEWEST_CHUNK_ROWS = 256
 
 
 def prune(
-    placed: Sequence[Features], samples: Samples, labels: Array, importance: Array, context: Context
+    candidates: Sequence[Features],
+    samples: Samples,
+    labels: Array,
+    importance: Array,
+    context: Context,
 ) -> SparseGate:
     """Choose among the centred functions and a bias.
 
     Where memory cannot hold them all on every row, they are chosen on rows drawn by their
     `importance` (n,), and the few that are left are weighed again on many more.
     """
-    counts = [features(samples.x[:1]).shape[1] for features in placed]
-    candidates = list(map(prunable, placed, counts))
+    counts = [features(samples.x[:1]).shape[1] for features in candidates]
     rows, _ = _rows_that_fit(importance, sum(counts), context)
     design, means = _design(candidates, sum(counts), samples.x[rows], samples.weights[rows])
     posterior = maximise_evidence(Problem(design, labels[rows], samples.weights[rows]))
@@ -71,7 +74,7 @@ def _rows_that_fit(
 
 
 def _design(
-    candidates: Sequence[Prunable], count: int, x: Array, weights: Array
+    candidates: Sequence[Features], count: int, x: Array, weights: Array
 ) -> tuple[Array, Array]:
     """The bias and the centred functions, (1 + k, n), and the means that they lost, (1 + k,)."""
     design = np.empty((1 + count, len(x)))
@@ -88,8 +91,8 @@ def _design(
 
 
 def _survivors(
-    candidates: Sequence[Prunable], counts: Sequence[int], active: Indices
-) -> tuple[list[Prunable], list[int]]:
+    candidates: Sequence[Features], counts: Sequence[int], active: Indices
+) -> tuple[list[Features], list[int]]:
     """The bases cut down to the `active` functions, and where each ends among those."""
     kept, ends = [], []
     for features, count, stop in zip(candidates, counts, accumulate(counts), strict=True):

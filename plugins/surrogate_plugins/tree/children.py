@@ -46,7 +46,7 @@ class Child:
     def log_density(self, samples: Samples) -> Array:
         """(n,). A model that predicts would vouch for any member, so those are held out."""
         model, y = self.fit.model, samples.y
-        if self.fit.losses is None:
+        if not self.fit.projects:
             y = y.copy()
             y[self.members] = model.predict(samples.x[self.members]) + self.fit.residuals
         variance = np.average(self.fit.squared_errors(), weights=samples.weights[self.members])
@@ -67,7 +67,7 @@ def share_of(samples: Samples, shares: Array) -> Samples:
 
 def misses(fit: Fit, samples: Samples) -> Array:
     """(n, m): y less its prediction, or less its projection if the model is judged by that."""
-    subspaces = () if fit.losses is None else fit.model.subspaces()
+    subspaces = fit.model.subspaces() if fit.projects else ()
     if not subspaces:
         return samples.y - fit.model.predict(samples.x)
     located, missed = fit.model.locate(samples.x), np.empty(samples.y.shape)
@@ -93,7 +93,7 @@ def merit(squared_errors: Array, samples: Samples, kind: Fit) -> float:
     """
     shares = samples.weights / samples.weights.sum()
     mean_square = float(shares @ squared_errors)
-    if kind.losses is not None:
+    if kind.projects:
         return mean_square
     return float(np.sqrt(mean_square) * (shares @ np.sqrt(squared_errors)))
 

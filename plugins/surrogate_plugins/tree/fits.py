@@ -29,7 +29,7 @@ class Split:
 
 def part(samples: Samples, shares: Array, gate: Gate, side: int) -> Samples:
     """The rows of one child: by their `shares`, (2, n), and by the gate beyond those in memory."""
-    rows = share_of(samples, shares[side])
+    rows = share_of(samples.in_memory(), shares[side])
     if samples.overflow is None:
         return rows
     routed = samples.transform(lambda chunk: chunk.take((gate.log_odds(chunk.x) > 0) == side))
@@ -72,7 +72,7 @@ def join(
     """The fit of a fork, from those of its sides. Rows go where the held-out gate sends them."""
     children = Child(low, split.shares[0] > 0), Child(high, split.shares[1] > 0)
     z, is_high = split.log_odds, split.log_odds > 0
-    may_blend = low.losses is None if blend is None else blend
+    may_blend = not low.projects if blend is None else blend
     reaches = np.quantile(np.abs(z), BLENDED_ROWS).tolist() if may_blend else [0.0]
     near = (np.abs(z) < max(reaches)) | (split.doubt > 0)
     below = children[0].residuals(samples, near | ~is_high)
@@ -94,6 +94,6 @@ def join(
     spreads = children[0].spread(samples, ~is_high), children[1].spread(samples, is_high)
     own = np.where(is_high, spreads[1], spreads[0])
     spread = np.sqrt(own**2 + split.doubt * np.einsum("nm,nm->n", gap, gap))
-    losses = None if low.losses is None else routed_errors(children, is_high, samples)
+    losses = routed_errors(children, is_high, samples) if low.projects else None
     fork = Fork(split.gate, cast(Tree, low.model), cast(Tree, high.model), reach, record)
-    return Fit(fork, residuals(reach), spread, losses)
+    return Fit(fork, residuals(reach), spread, losses, projects=low.projects)

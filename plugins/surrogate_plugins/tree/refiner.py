@@ -90,8 +90,8 @@ class TreeRefiner(Refiner[Node]):
 
     def step(self, state: Node, samples: Samples, context: Context) -> Node | None:
         """Split the open leaves, or just the worst. What is split never depends on the cores."""
-        if projects := next(buds(state)).fit.losses is not None:
-            samples = samples.take(slice(None))  # a projection has enough in the rows in memory
+        if projects := next(buds(state)).fit.projects:
+            samples = samples.in_memory()  # a projection has enough in the rows in memory
         sites = sorted(open_sites(state, samples), key=lambda site: -site.total_error)
         if self.max_leaves is not None:
             sites = sites[:1] if len(list(buds(state))) < self.max_leaves else []
@@ -101,7 +101,7 @@ class TreeRefiner(Refiner[Node]):
         if samples.overflow is None and self._splits_ahead(sites) >= SPLITS_FOR_PROCESSES:
             sites.sort(key=lambda site: -len(site.samples))  # so that the workers end together
             if len(sites) == 1 and self.max_leaves is None:
-                context.executor.warm_up(type(self))  # while the root is split on one core
+                context.warm_up(type(self))  # while the root is split on one core
             grown = context.distribute(grow, sites)
         elif projects:  # small fits hold the interpreter's lock, so threads would only wait
             grown = list(map(grow, sites))
@@ -110,7 +110,7 @@ class TreeRefiner(Refiner[Node]):
         return graft(state, {site.address: node for site, node in zip(sites, grown, strict=True)})
 
     def finish(self, state: Node, samples: Samples, context: Context) -> Fit:
-        return assemble(state, samples.take(slice(None)), self.blend)
+        return assemble(state, samples.in_memory(), self.blend)
 
     def _splitter(self) -> Splitter:
         return Splitter(**{name: getattr(self, name) for name in attrs.fields_dict(Splitter)})

@@ -55,7 +55,7 @@ def scouts(model: LocalModel, samples: Samples, fit: Fit, context: Context) -> I
     for a stiff model, and a sketch for a flexible one, which only a jump or a singularity defeats.
     """
     rank = rank_of(fit.model)
-    if fit.losses is not None:
+    if fit.projects:
         rows = _narrow(samples.head(PROJECTED_ROWS), 2 * rank + SPARE_MODES, context)
         yield Scout.of(model, rows, context.child("itself"))
         return

@@ -50,8 +50,8 @@ class Splitter:
         if self.scout is None:
             candidates = scouts(self.local_model, site.samples, fit, place)
         else:
-            candidates = iter([Scout.of(self.scout, site.samples.take(slice(None)), place)])
-        realise = self._predict if fit.losses is None else self._project
+            candidates = iter([Scout.of(self.scout, site.samples.in_memory(), place)])
+        realise = self._project if fit.projects else self._predict
         for number, scout in enumerate(candidates):
             attempt = context.child(number)
             trial = self._search(scout, self._min_rows(fit), attempt.child("search"))
@@ -61,7 +61,7 @@ class Splitter:
 
     def _search(self, scout: Scout, min_rows: int, context: Context) -> Trial | None:
         """The best split that EM finds for the scout, if it pays for the scout."""
-        predicts = scout.fit.losses is None
+        predicts = not scout.fit.projects
         gates = {"inputs": Cut()} if predicts and self.rivals else {}
         starts = [
             (name, gates.get(name, self.classifier), labels)
@@ -86,7 +86,7 @@ class Splitter:
 
     def _predict(self, site: Site, trial: Trial, context: Context) -> Branch | None:
         """Each row goes to one child. The local model is fitted once or twice on either side."""
-        samples, fit = site.samples, site.bud.fit
+        samples, fit = site.samples.in_memory(), site.bud.fit
         sides = trial.gate.log_odds(samples.x) > 0
         sides[: len(trial.sides)] = trial.sides
         children = self._children(site, trial, np.array([~sides, sides]) * 1.0, context)
@@ -111,7 +111,7 @@ class Splitter:
         return branch if lead > SURELY and _gain(routed, site) > self.min_gain else None
 
     def _children(self, site: Site, trial: Trial, shares: Array, context: Context) -> Children:
-        predicts = site.bud.fit.losses is None
+        predicts = not site.bud.fit.projects
 
         def child(side: int) -> Child:
             rows = part(site.samples, shares, trial.gate, side)
@@ -122,11 +122,11 @@ class Splitter:
         return low, high
 
     def _branch(self, site: Site, trial: Trial, split: Split, children: Children) -> Branch:
-        record = record_split(trial.start, split, site.bud.fit, children, site.samples)
+        record = record_split(trial.start, split, site.bud.fit, children, site.samples.in_memory())
         return Branch(split, record, *(self.bud(child.fit, site.depth + 1) for child in children))
 
     def _min_rows(self, fit: Fit) -> int:
-        usual = PREDICTING_ROWS if fit.losses is None else rank_of(fit.model) + 2
+        usual = rank_of(fit.model) + 2 if fit.projects else PREDICTING_ROWS
         return self.min_rows or usual
 
 

@@ -64,7 +64,7 @@ def _cuts(samples: Samples, fit: Fit, min_rows: int) -> Iterator[Array]:
     rows, residuals = samples.head(CUT_ROWS), fit.residuals[:CUT_ROWS]
     signed = _leading_coordinate(residuals, rows.weights)
     yield (best_cut(rows, signed, _explained, min_rows).log_odds(samples.x) > 0) * 1.0
-    if fit.losses is not None:
+    if fit.projects:
         return
     squares = np.sum(residuals**2, axis=1)
     squares += FAINT * squares.mean() + np.finfo(float).tiny
