@@ -6,6 +6,8 @@ A subcommand reports a user's mistake by raising ValueError or OSError, and a ca
 """
 
 import importlib
+import io
+import sys
 import warnings
 from typing import Any, final
 
@@ -20,6 +22,12 @@ MISTAKES = (ValueError, OSError, MemoryError, MissingExtraError)
 
 @final
 class _Commands(click.Group):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a letter of a name
+            sys.stdout.reconfigure(errors="backslashreplace")
+        # On Windows, click would expand patterns like "run_*.vtu", even in quotes.
+        return super().main(*arguments, **options | {"windows_expand_args": False})
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

@@ -7,7 +7,8 @@ from typing import TypeVar
 
 import click
 
-from surrogate.cli.shared import NEW_FILE, check_model_output, seed_option
+from surrogate.cli.overwriting import check_model_target
+from surrogate.cli.shared import NEW_FILE, seed_option
 
 INPUTS = ("T_lower", "T_right", "T_upper", "T_left", *(f"k_{n}" for n in range(100)))
 MOST_TEST_RUNS = 1000
@@ -35,7 +36,7 @@ def demo(runs: int, output: Path | None, seed: int) -> None:
     from surrogate.problems import HeatPlate
 
     if output:
-        check_model_output(output)
+        check_model_target(output)
     plate, tests = HeatPlate(), min(runs // 2, MOST_TEST_RUNS)
     X = plate.draw(runs + tests, np.random.default_rng(seed))
     click.echo("A square plate: 4 edge temperatures and 100 conductivities give 100 temperatures.")

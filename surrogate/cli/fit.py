@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from surrogate.cli import shared
+from surrogate.cli.overwriting import check_model_target, check_target
 from surrogate.cli.recipes import read_refiner
 
 
@@ -79,9 +80,9 @@ def fit(
     pairing = Pairing.of(table, snapshots) if snapshots else None
     files = pairing.files if pairing else []
     sources = [data, inner_product, Path(refiner), *files, *filter(None, map(companion, files))]
-    shared.check_model_output(output, checkpoint, *sources)
+    check_model_target(output, checkpoint, *sources)
     if checkpoint:
-        shared.check_output(checkpoint, *sources)
+        check_target(checkpoint, *sources)
 
     if pairing and pairing.column:
         choice = attrs.evolve(choice, ignore=(*choice.ignore, pairing.column))
@@ -104,7 +105,7 @@ def fit(
     with shared.cluster(scheduler):
         model.fit(training.X, training.Y, training.weights, training.runs)
     model.emulator.attachments.update(training.attachments(model.emulator))
-    model.emulator.attachments["sources"] = tuple(sorted({path.name for path in (data, *files)}))
+    check_model_target(output)  # again, since a file may have appeared during the fit
     model.save(output)
     shared.say(f"Fitted on {training.Y.shape[0]:,} rows, and saved as {output}")
     shared.say(*error_lines(model.emulator))

@@ -1,12 +1,15 @@
 """`surrogate learn`: from an external program to a saved model."""
 
 import re
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from surrogate.cli import shared
+from surrogate.cli.overwriting import check_model_target, check_target, publishing
 from surrogate.cli.recipes import read_refiner
 
 if TYPE_CHECKING:
@@ -101,20 +104,22 @@ def learn(
     if output is None and target.exists() and not checkpoint.exists():
         raise click.UsageError("model.h5 exists. Give -o model.h5 to replace it, or another name.")
     files = list(template_files(templates))
-    shared.check_output(target, checkpoint, runs, inner_product, *(source for source, _ in files))
+    sources = [runs, inner_product, Path(refiner), *(source for source, _ in files)]
+    check_model_target(target, checkpoint, *sources)
     if result and (Path(result).is_absolute() or ".." in Path(result).parts):
         raise click.UsageError("--result must lie in the run's folder, or runs would share it.")
 
     bounds = _read_bounds(inputs)
     reader = Result(result, tuple(name.strip() for text in outputs for name in text.split(",")))
     words = split_command(command, {str(place) for _, place in files} | {str(Path(result or ""))})
-    sources = tuple(path.absolute() for path in templates)
-    program = Program(words, tuple(bounds), folder.absolute(), reader, sources, timeout)
+    roots = tuple(path.absolute() for path in templates)
+    program = Program(words, tuple(bounds), folder.absolute(), reader, roots, timeout)
     product = inner_product and read_matrix(inner_product)
     surrogate = Surrogate(read_refiner(refiner), inner_product=product, random_state=seed)
     given = runs and _read_given(runs, tuple(bounds), reader.names)
 
     folder.mkdir(parents=True, exist_ok=True)
+    check_target(checkpoint, *sources)
     if checkpoint.exists() and checkpoint.stat().st_size:
         shared.say(f"Resuming from the {len(learning.read_runs(checkpoint))} runs in {checkpoint}")
     try:
@@ -137,8 +142,9 @@ def learn(
         shared.say("", f"The finished runs are in {checkpoint}. The same command resumes.")
         raise
     model.emulator.attachments.update(_attachments(model.runs_, program, reader))
+    check_model_target(target)  # again, since a file may have appeared during the study
     model.save(target)
-    _write_log(folder / "log.csv", model.runs_)
+    _write_log(folder, model.runs_, sources)
     shared.say(f"Fitted on {len(model.runs_.succeeded):,} runs, and saved as {target}")
     shared.say(*error_lines(model.emulator))
 
@@ -207,7 +213,7 @@ def _attachments(runs: "Runs", program: "Program", reader: "Result") -> dict[str
     return attachments(fields, None)
 
 
-def _write_log(path: Path, runs: "Runs") -> None:
+def _write_log(folder: Path, runs: "Runs", sources: list[Path | None]) -> None:
     """The inputs of each run that the program made, and what became of it."""
     import numpy as np
 
@@ -221,4 +227,12 @@ def _write_log(path: Path, runs: "Runs") -> None:
         "run time (s)": np.array([run.seconds for run in own]),
         "why it failed": np.array([run.reason or "" for run in own], dtype=object),
     }
-    write_table(path, [{"run": np.array([run.number for run in own])} | inputs | outcomes])
+    log = {"run": np.array([run.number for run in own])} | inputs | outcomes
+    for attempt in count(1):
+        path = folder / ("log.csv" if attempt == 1 else f"log_{attempt}.csv")
+        with suppress(FileExistsError):
+            with publishing(path, *sources) as draft:
+                write_table(draft, [log])
+            break
+    if attempt > 1:
+        shared.say(f"The log is {path}, since log.csv holds something else.")

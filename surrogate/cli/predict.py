@@ -1,11 +1,13 @@
 """`surrogate predict`: a saved model's outputs for new inputs."""
 
+import io
 import sys
 from pathlib import Path
 
 import click
 
 from surrogate.cli import shared
+from surrogate.cli.overwriting import publishing
 
 
 @click.command()
@@ -15,8 +17,8 @@ from surrogate.cli import shared
     "-o",
     "--output",
     type=shared.NEW_FILE,
-    help="A .csv, .tsv, .parquet, .npz, .h5 or .mat file; or .vtu, .vtk or .xdmf for a mesh.  "
-    "[default: CSV on standard output]",
+    help="A .csv, .tsv, .xlsx, .parquet, .npz, .h5 or .mat file; or .vtu, .vtk or .xdmf for a "
+    "mesh.  [default: CSV on standard output]",
 )
 @click.option(
     "--coverage",
@@ -41,29 +43,27 @@ def predict(
     from surrogate.emulator import Emulator
     from surrogate.files import predictions
     from surrogate.files.formats import read_table
-    from surrogate.files.meshes import MESH_SUFFIXES, companion
+    from surrogate.files.meshes import MESH_SUFFIXES
     from surrogate.files.output import ARRAY_WRITERS, WRITERS, write_csv, write_table
+    from surrogate.files.table import warn
 
     suffix = output.suffix.lower() if output else ".csv"
-    if output:
-        shared.check_output(output, model, data)
     if suffix not in (*WRITERS, *MESH_SUFFIXES):
         choices = ", ".join([*WRITERS, *MESH_SUFFIXES])
         raise ValueError(f"Cannot write {output}. End its name in one of {choices}.")
     emulator, table = Emulator.load(model), read_table(data, sheet=sheet, decimal=decimal)
-    sources = set(emulator.attachments.get("sources", ()))
     if output is None:
+        if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+            sys.stdout.reconfigure(encoding="utf-8")  # as with -o, so that names read back
         write_csv(sys.stdout, predictions.as_table(emulator, table, coverage, jobs))
     elif suffix in MESH_SUFFIXES:
-        paths = predictions.numbered(output, len(table))
-        for path in paths:
-            shared.check_output(path, model, data)
-            if (arrays := companion(path)) and arrays.exists() and not path.exists():
-                raise ValueError(f"Writing {path} would overwrite {arrays}. Choose another name.")
-            shared.check_output(arrays or path, model, data)
-        shared.check_results(paths, sources)
-        predictions.write_meshes(paths, emulator, table, coverage, jobs)
+        with publishing(output, model, data) as draft:
+            paths = predictions.numbered(draft, len(table))
+            predictions.write_meshes(paths, emulator, table, coverage, jobs)
+        if len(paths) > 1:
+            first, last = (output.with_name(path.name) for path in (paths[0], paths[-1]))
+            warn(f"Wrote a file for each row: {first} to {last}.")
     else:
-        shared.check_results([output], sources)
         matrix = suffix in ARRAY_WRITERS and bool(table.inputs)
-        write_table(output, predictions.as_table(emulator, table, coverage, jobs, matrix))
+        with publishing(output, model, data) as draft:
+            write_table(draft, predictions.as_table(emulator, table, coverage, jobs, matrix))

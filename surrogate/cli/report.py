@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from surrogate.cli import shared
+from surrogate.cli.overwriting import publishing
 
 if TYPE_CHECKING:
     from surrogate.emulator import Emulator
@@ -40,13 +41,11 @@ def report(
     if snapshots and not test:
         raise click.UsageError("--snapshots gives the fields of the runs in --test. Give both.")
     output = output or model.with_suffix(".html")
-    shared.check_output(output, model, test)
-    if output.exists() and output.suffix.lower() not in (".html", ".htm"):
-        raise ValueError(f"Writing the page would overwrite {output}. End its name in .html.")
-    emulator = Emulator.load(model)
-    table = None if test is None else read_table(test, sheet=sheet, decimal=decimal)
-    runs = None if table is None else _test_runs(emulator, table, snapshots)
-    write(Study(emulator, runs), output, title or model.name)
+    with publishing(output, model, test) as draft:
+        emulator = Emulator.load(model)
+        table = None if test is None else read_table(test, sheet=sheet, decimal=decimal)
+        runs = None if table is None else _test_runs(emulator, table, snapshots)
+        write(Study(emulator, runs), draft, title or model.name)
     shared.say(f"Wrote {output}")
 
 

@@ -1,6 +1,6 @@
-"""Options and checks that several commands have in common."""
+"""Options and output that several commands have in common."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -55,40 +55,6 @@ def say(*lines: str) -> None:
 
 def printable(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
-
-
-def check_output(output: Path, *inputs: Path | None) -> None:
-    """Refuse, before any work is done, an output that is one of the inputs or has no folder."""
-    if not output.parent.is_dir():
-        raise ValueError(f"Cannot write {output}: there is no folder {output.parent}.")
-    for path in inputs:
-        if path is not None and _same_file(output, path):
-            raise ValueError(f"Writing {output} would overwrite {path}. Choose another name.")
-
-
-def check_model_output(output: Path, *inputs: Path | None) -> None:
-    """As `check_output`. A model replaces only a model, since runs are kept in .h5 files too."""
-    from surrogate.files.arrays import is_model
-
-    check_output(output, *inputs)
-    if output.is_file() and output.stat().st_size and not is_model(output):
-        raise ValueError(f"{output} is not a model, so it is not overwritten. Choose another name.")
-
-
-def check_results(outputs: Iterable[Path], sources: Collection[str]) -> None:
-    """Results replace neither a model, nor a file named like one that it was fitted on."""
-    from surrogate.files.arrays import is_model
-
-    for path in filter(Path.is_file, outputs):
-        if path.name in sources or is_model(path):
-            what = "the model's training data" if path.name in sources else "a model"
-            raise ValueError(f"Writing {path} would overwrite {what}. Choose another name.")
-
-
-def _same_file(first: Path, second: Path) -> bool:
-    if first.exists() and second.exists():
-        return first.samefile(second)
-    return first.resolve() == second.resolve()
 
 
 @contextmanager

@@ -1,9 +1,11 @@
 """Writing tables, a chunk of rows at a time, so that a file is either whole or not there."""
 
+import io
+import math
 import re
 import zipfile
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import cache, partial
 from itertools import chain
 from pathlib import Path
@@ -20,6 +22,7 @@ from surrogate.files.views import scalar_columns, scalar_names
 from surrogate.storage.atomic import replacing
 
 Chunk: TypeAlias = Mapping[str, NDArray[Any]]
+SHEET_ROWS, SHEET_COLUMNS = 2**20, 2**14  # Excel's limits
 
 
 def write_table(path: Path, chunks: Iterable[Chunk]) -> None:
@@ -66,7 +69,12 @@ def _write_text(path: Path, chunks: Iterable[Chunk], separator: str) -> None:
 
 
 def _write_hdf5(path: Path, chunks: Iterable[Chunk]) -> None:
-    with h5py.File(path, "w", track_order=True) as file:
+    # HDF5 crashes if the disk fills while it closes a dataset. Through a Python file and with no
+    # cache of chunks, that happens in the write, as an ordinary OSError.
+    with (
+        path.open("wb+") as stream,
+        h5py.File(stream, "w", track_order=True, rdcc_nbytes=0) as file,
+    ):
         for chunk in chunks:
             for title, values in chunk.items():
                 name, shape, text = title.replace("/", "_"), values.shape[1:], is_text(values)
@@ -93,6 +101,37 @@ def _write_parquet(path: Path, chunks: Iterable[Chunk]) -> None:
                 opened = parquet.ParquetWriter(path, table.schema, use_dictionary=False)
                 writer = stack.enter_context(opened)
             writer.write_table(table)
+
+
+def _write_workbook(path: Path, chunks: Iterable[Chunk]) -> None:
+    openpyxl = require("openpyxl", "tables")
+    book = openpyxl.Workbook(write_only=True)
+    sheet, rows = book.create_sheet("Predictions"), 1
+
+    def cell(value: Any) -> Any:
+        """Left to itself, openpyxl would take =1+1 for a formula, and write only 16 digits."""
+        if isinstance(value, complex):
+            value = _complex(value)
+        is_number = not isinstance(value, str) and math.isfinite(value)
+        text = openpyxl.cell.cell.ILLEGAL_CHARACTERS_RE.sub(" ", str(value))
+        made = openpyxl.cell.WriteOnlyCell(sheet, repr(value + 0) if is_number else text)
+        made.data_type = "n" if is_number else "s"
+        return made
+
+    with closing(sheet):  # else a refusal leaves its scratch file open
+        for number, chunk in enumerate(chunks):
+            columns = {name: part[:].tolist() for name, part in scalar_columns(chunk).items()}
+            rows += len(next(iter(columns.values())))
+            if rows > SHEET_ROWS or len(columns) > SHEET_COLUMNS:
+                raise ValueError(
+                    f"A sheet holds at most {SHEET_ROWS:,} rows and {SHEET_COLUMNS:,} columns. "
+                    "Write .csv, .parquet or .h5."
+                )
+            for row in chain([columns] * (number == 0), zip(*columns.values(), strict=True)):
+                sheet.append(list(map(cell, row)))
+    packed = io.BytesIO()  # openpyxl does not close its archive when the disk is full
+    book.save(packed)
+    path.write_bytes(packed.getbuffer())
 
 
 def _gather(chunks: Iterable[Chunk]) -> dict[str, NDArray[Any]]:
@@ -123,6 +162,7 @@ TABLE_WRITERS: dict[str, Callable[[Path, Iterable[Chunk]], None]] = {
     ".tsv": partial(_write_text, separator="\t"),
     ".txt": partial(_write_text, separator="\t"),
     ".dat": partial(_write_text, separator=" "),
+    ".xlsx": _write_workbook,
     ".parquet": _write_parquet,
 }
 ARRAY_WRITERS = {

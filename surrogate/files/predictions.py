@@ -126,5 +126,3 @@ def write_meshes(
         ]
         for row, path in enumerate(paths[batch.rows]):
             write_mesh(path, mesh, {name: (where, values[row]) for name, where, values in arrays})
-    if len(paths) > 1:
-        warn(f"Wrote a file for each row: {paths[0]} to {paths[-1]}.")

@@ -6,7 +6,6 @@ in a folder beside the checkpoint, and those are gathered into the checkpoint at
 
 import os
 import shutil
-import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,6 +20,7 @@ from surrogate.core.errors import FileFormatError
 from surrogate.learning.bounds import Bounds
 from surrogate.learning.runs import Run, Runs
 from surrogate.storage import hdf5
+from surrogate.storage.atomic import locked
 
 CONTENT = "learn checkpoint"
 
@@ -105,12 +105,14 @@ def storing(checkpoint: str | os.PathLike[str] | None, bounds: Bounds) -> Iterat
     if file is None:
         yield store
         return
-    if file.exists() and file.stat().st_size and _resumable(saved := Store.read(file), store):
-        store = saved
-    else:
-        store.write()
-    store.folder.mkdir(exist_ok=True)
-    with _locked(store):
+    if not file.parent.is_dir():
+        raise FileNotFoundError(f"Cannot write {checkpoint}: there is no folder {file.parent}.")
+    refusal = f"Another process or thread is learning into {file}. Wait for it, or stop it."
+    with locked(file.with_name(f".{file.name}.lock"), refusal):
+        if file.exists() and file.stat().st_size and _resumable(saved := Store.read(file), store):
+            store = saved
+        store.folder.mkdir(exist_ok=True)
+        store.write()  # which also puts the new folder's name on disk
         try:
             yield store
         finally:
@@ -133,25 +135,6 @@ def _resumable(saved: Store, new: Store) -> bool:
         f"The checkpoint {saved.file} holds runs for other bounds: {', '.join(ranges)}. "
         "Give those bounds to resume it, or name another checkpoint."
     )
-
-
-@contextmanager
-def _locked(store: Store) -> Iterator[None]:
-    """Keep a second process out. The system lifts the lock even after a kill."""
-    if sys.platform == "win32":
-        yield
-        return
-    import fcntl
-
-    with (store.folder / "lock").open("w") as lock:
-        try:
-            fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except (BlockingIOError, PermissionError):
-            message = f"Another process is learning into {store.file}. Wait for it, or stop it."
-            raise OSError(message) from None
-        except OSError:
-            pass  # some clusters' file systems have no locks
-        yield
 
 
 def read_runs(checkpoint: str | os.PathLike[str]) -> Runs:

@@ -1,6 +1,9 @@
+import os
 import signal
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -8,6 +11,7 @@ from scipy import stats
 
 from surrogate import FileFormatError
 from surrogate.learning import SolverError, read_runs
+from surrogate.storage import hdf5
 
 SQUARE = [(0, 1), (0, 1)]
 # No main guard, on purpose. Each run leaves a line; those after the 20th hang.
@@ -130,3 +134,34 @@ def test_a_solver_may_change_the_working_directory(quick_learn, tmp_path, monkey
     monkeypatch.chdir(tmp_path)
     quick_learn(lambda x: monkeypatch.chdir(tmp_path / "case") or x[0], SQUARE, 4, "runs.h5")
     assert len(read_runs(tmp_path / "runs.h5")) == 4
+
+
+def test_of_two_studies_that_start_at_once_one_is_refused(quick_learn, tmp_path):
+    file, start, refused = tmp_path / "runs.h5", threading.Barrier(2), threading.Event()
+
+    def study(_):
+        start.wait()
+        try:
+            return quick_learn(lambda x: refused.wait(30) * x[0], SQUARE, 4, checkpoint=file)
+        except OSError as error:
+            refused.set()
+            return str(error)
+
+    with ThreadPoolExecutor(2) as pool:
+        model, refusal = sorted(pool.map(study, range(2)), key=lambda r: isinstance(r, str))
+    assert "Another process or thread" in refusal
+    np.testing.assert_array_equal(read_runs(file).X, model.runs_.X)
+
+
+def test_the_gathered_file_is_on_disk_before_its_parts_go(quick_learn, tmp_path, monkeypatch):
+    file, fsync, safe = tmp_path / "runs.h5", os.fsync, []
+
+    def watched(descriptor):
+        fsync(descriptor)
+        if os.path.samestat(os.fstat(descriptor), tmp_path.stat()):
+            gathered = hdf5.read(file, "learn checkpoint")["runs"]
+            safe.append((len(gathered), len(list(tmp_path.glob("*.parts/run-*")))))
+
+    monkeypatch.setattr(os, "fsync", watched)
+    quick_learn(sum, SQUARE, 3, checkpoint=file)
+    assert safe == [(0, 0), (3, 3)]
