@@ -5,10 +5,12 @@ from .checks import check_refiner as check_refiner
 from .core.arrays import Array as Array
 from .core.arrays import Indices as Indices
 from .core.arrays import Mask as Mask
+from .core.averaging import ModelAverage as ModelAverage
 from .core.components import Basis as Basis
 from .core.components import Classifier as Classifier
 from .core.components import LocalModel as LocalModel
 from .core.components import Refiner as Refiner
+from .core.components import run_refinement as run_refinement
 from .core.context import Context as Context
 from .core.context import Step as Step
 from .core.errors import FileFormatError as FileFormatError

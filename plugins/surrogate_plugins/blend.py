@@ -1,64 +1,33 @@
 """Stacking (Wolpert, 1992): a convex combination of models, weighted by held-out residuals."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import final
 
 import attrs
 import numpy as np
 
 from surrogate import (
+    SEPARATE_OUTPUTS,
     Array,
     Context,
-    Description,
     Fit,
     LocalModel,
     Mask,
+    Migration,
     Model,
+    ModelAverage,
     Recipe,
     Samples,
     as_local_model,
     create,
+    gram_root,
     hookimpl,
+    renamed,
 )
 
-OWN_WEIGHTS = 12  # outputs, at most, that each get weights of their own
 LEAST_WEIGHT, LEAST_GAIN = 0.2, 0.04  # a model below both is not worth the time to evaluate
-AUDITION_ROWS = 1000
-AUDITION_FROM = 4000
-
-
-@final
-@attrs.frozen(eq=False)
-class Blended(Model):
-    members: tuple[Model, ...]
-    weights: Array  # (k, m), each column summing to 1
-    spread_weights: Array  # (k,)
-    verdicts: tuple[str, ...]  # on every candidate
-
-    def predict(self, x: Array) -> Array:
-        if len(self.members) == 1:
-            return self.members[0].predict(x)
-        return _weighted_sum([member.predict(x) for member in self.members], self.weights)
-
-    def gradient(self, x: Array) -> Array:
-        gradients = [member.gradient(x) for member in self.members]
-        return _weighted_sum(gradients, self.weights[:, :, None])
-
-    def spread(self, x: Array) -> Array:
-        return _weighted_sum([member.spread(x) for member in self.members], self.spread_weights)
-
-    def describe(self, names: Sequence[str]) -> Description:
-        parts = [member.describe(names) for member in self.members]
-        lines = [f"Chosen by validation: {'; '.join(self.verdicts)}"]
-        return {"kind": "blend", "lines": lines, "parts": parts}
-
-
-def _weighted_sum(parts: Sequence[Array], weights: Array) -> Array:
-    total: Array = parts[0] * weights[0]
-    for part, weight in zip(parts[1:], weights[1:], strict=True):
-        total += part * weight
-    return total
+TRIAL_ROWS, TRIALS_FROM = 1000, 4000
 
 
 def _as_models(values: Iterable[LocalModel | Recipe]) -> tuple[LocalModel, ...]:
@@ -73,8 +42,8 @@ class Blend(LocalModel):
     """Fit several models, and keep those that lower the held-out error together.
 
     Attributes:
-        models: Local models or refiners. With many rows, all but the first audition on a
-            subsample, and are dropped if they look unable to catch up with the first.
+        models: Local models or refiners. With many rows, all but the first are tried on
+            a subsample, and are dropped if they look unable to catch up with the first.
     """
 
     models: tuple[LocalModel, ...] = attrs.field(
@@ -84,7 +53,7 @@ class Blend(LocalModel):
     def fit(self, samples: Samples, context: Context) -> Fit:
         fits = self._fit_candidates(samples, context)
         residuals = np.array([fit.residuals for fit in fits.values()])
-        if residuals.shape[2] <= OWN_WEIGHTS:
+        if residuals.shape[2] <= SEPARATE_OUTPUTS:
             columns = np.split(residuals, residuals.shape[2], axis=2)
             weights = np.column_stack([stack(column, samples.weights) for column in columns])
         else:
@@ -93,37 +62,37 @@ class Blend(LocalModel):
         energies = samples.weights @ blended**2 + 1e-300
         shares = weights @ energies / energies.sum()
 
-        verdicts = [f"{_kind(model)} dropped after a trial" for model in self.models]
+        outcomes = [f"{_kind(model)} dropped after a trial" for model in self.models]
         for number, fit, share in zip(fits, fits.values(), shares, strict=True):
             error = f"{100 * np.sqrt(fit.error(samples)):.3g}% error"
-            verdicts[number] = f"{share:.0%} {_kind(self.models[number])} ({error})"
+            outcomes[number] = f"{share:.0%} {_kind(self.models[number])} ({error})"
         used = np.flatnonzero(weights.any(axis=1))
         kept = [list(fits.values())[number] for number in used]
         spreads = [fit.held_out_spread(samples) for fit in kept]
-        levels = [
+        error_per_spread = [
             np.mean(np.linalg.norm(fit.residuals, axis=1) / spread) + 1e-150
             for fit, spread in zip(kept, spreads, strict=True)
         ]
-        members, spread_weights = tuple(fit.model for fit in kept), shares[used] * levels
-        model = Blended(members, weights[used], spread_weights, tuple(verdicts))
-        return Fit(model, blended, _weighted_sum(spreads, spread_weights))
+        members, spread_weights = tuple(fit.model for fit in kept), shares[used] * error_per_spread
+        model = _average(members, weights[used], spread_weights, outcomes)
+        return Fit(model, blended, spread_weights @ spreads)
 
     def _fit_candidates(self, samples: Samples, context: Context) -> dict[int, Fit]:
         def fit(number: int) -> Fit:
             return self.models[number].fit(samples, context.child(number))
 
         numbers = range(len(self.models))
-        if len(samples) <= AUDITION_FROM:
+        if len(samples) <= TRIALS_FROM:
             return dict(enumerate(context.map(fit, numbers)))
-        few = samples.head(AUDITION_ROWS)
+        few = samples.head(TRIAL_ROWS)
 
-        def audition(number: int) -> Fit:
-            return self.models[number].fit(few, context.child(f"audition{number}"))
+        def try_out(number: int) -> Fit:
+            return self.models[number].fit(few, context.child(f"audition{number}"))  # seeds it
 
-        first, *trials = context.map(lambda n: audition(n) if n else fit(n), numbers)
-        # What more rows could do for a fourth-order method, with a margin.
-        hope = 2 * (len(samples) / AUDITION_ROWS) ** (4 / samples.x.shape[1])
-        limit = first.error(samples) * hope**2
+        first, *trials = context.map(lambda n: try_out(n) if n else fit(n), numbers)
+        # The error of a fourth-order method falls as n^(-4/d). The factor 2 is a margin.
+        error_ratio = 2 * (len(samples) / TRIAL_ROWS) ** (4 / samples.x.shape[1])
+        limit = first.error(samples) * error_ratio**2
         passed = [n for n, trial in enumerate(trials, 1) if trial.error(few) < limit]
         return {0: first} | dict(zip(passed, context.map(fit, passed), strict=True))
 
@@ -131,8 +100,8 @@ class Blend(LocalModel):
 def stack(residuals: Array, row_weights: Array) -> Array:
     """(k, n, m) -> (k,): the weights, none negative and summing to 1, of the least error.
 
-    Rows far worse than the usual count by their size, not by its square. Otherwise two or three
-    of them would decide.
+    Row i is weighted by 1 / √(1 + (eᵢ / 3 ē)²), with eᵢ the least ‖rᵢ‖ of any model, as in a
+    pseudo-Huber loss. Otherwise two or three rows would decide.
     """
     sizes = np.sqrt(np.einsum("knm,knm->kn", residuals, residuals).min(axis=0))
     tempered = row_weights / np.hypot(1, sizes / (3 * sizes.mean() + 1e-300))
@@ -155,12 +124,19 @@ def _least_on_simplex(gram: Array, used: Mask) -> Array:
     from scipy.optimize import nnls
 
     norms = np.sqrt(gram.diagonal()[used])
-    values, vectors = np.linalg.eigh(gram[np.ix_(used, used)] / np.outer(norms, norms))
-    matrix = np.vstack([(vectors * np.sqrt(np.maximum(values, 0))).T, norms.min() / norms])
+    root = gram_root(gram[np.ix_(used, used)] / np.outer(norms, norms))
+    matrix = np.vstack([root.T, norms.min() / norms])
     weights = np.zeros(len(gram))
     weights[used] = nnls(matrix, np.append(np.zeros(len(norms)), 1))[0] * norms.min() / norms
     weights /= weights.sum()
     return weights
+
+
+def _average(
+    members: tuple[Model, ...], weights: Array, spread_weights: Array, outcomes: Iterable[str]
+) -> ModelAverage:
+    heading = f"Chosen by validation: {'; '.join(outcomes)}"
+    return ModelAverage(members, weights, spread_weights, "blend", heading, len(members))
 
 
 def _kind(model: LocalModel) -> str:
@@ -172,4 +148,9 @@ def _kind(model: LocalModel) -> str:
 
 @hookimpl
 def surrogate_local_models() -> dict[str, type]:
-    return {"blend": Blend, "blend.model": Blended}
+    return {"blend": Blend}
+
+
+@hookimpl
+def surrogate_migrations() -> dict[str, list[Migration]]:
+    return {"blend.model": [renamed(verdicts="outcomes"), lambda fields: _average(**fields)]}

@@ -19,11 +19,13 @@ from surrogate import (
     as_local_model,
     at_least,
     hookimpl,
+    leave_one_out,
+    principal_axes,
 )
 
 NEGLIGIBLE = 1e-14  # of the total variance: rounding, for a product of the data with itself
 VARIANCE_FLOOR = 1e-20
-RANK_SLACK = 1e-3  # trailing modes must together lower the held-out error by this share
+RANK_TOLERANCE = 1e-3  # trailing modes must together lower the held-out error by this share
 
 
 @final
@@ -100,11 +102,11 @@ class PPCA(LocalModel):
         shares = samples.weights / samples.weights.sum()
         mean = shares @ samples.y
         centred = samples.y - mean
-        spectrum, modes = principal_axes(centred, shares)
+        spectrum, modes = principal_axes(centred * np.sqrt(shares)[:, None])
         if self.coordinates is None:
             rank = self.rank or _rank_by_bic(spectrum, 1 / np.sum(shares**2), samples)
             patch = _patch(mean, modes[:, :rank], spectrum[:rank], spectrum, samples, None)
-            residuals = centred / np.maximum(1 - shares, 0.5)[:, None]
+            residuals = leave_one_out(centred, shares)
             losses = _projection_losses(centred, shares, patch)
             return Fit(patch, residuals, losses=losses, projects=True)
 
@@ -117,19 +119,6 @@ class PPCA(LocalModel):
         residuals = centred - (on_patch.y - inner.residuals)[:, :rank] @ kept.T
         patch = _patch(mean, kept, errors[:rank], spectrum, samples, inner.model)
         return Fit(patch, residuals, inner.spread)
-
-
-def principal_axes(centred: Array, shares: Array) -> tuple[Array, Array]:
-    """Variances (k,), falling, and their axes (m, k), from the smaller of two Gram matrices."""
-    scaled = centred * np.sqrt(shares)[:, None]
-    wide = scaled.shape[1] > len(scaled)
-    spectrum, axes = np.linalg.eigh(scaled @ scaled.T if wide else scaled.T @ scaled)
-    count = max(int(np.sum(spectrum > NEGLIGIBLE * spectrum.sum())), 1)
-    spectrum, axes = np.maximum(spectrum[::-1][:count], 0), axes[:, ::-1][:, :count]
-    if wide:
-        axes = np.linalg.qr(scaled.T @ axes)[0]
-    signs = np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(count)])
-    return spectrum, np.ascontiguousarray(axes * signs)
 
 
 def _patch(
@@ -150,13 +139,12 @@ def _patch(
 def _projection_losses(centred: Array, shares: Array, patch: Patch) -> Array:
     """Leave-one-out projection errors, to first order: as for a regression on the coordinates."""
     along = centred @ patch.modes
-    across = np.sum((centred - along @ patch.modes.T) ** 2, axis=1)
+    across = np.linalg.norm(centred - along @ patch.modes.T, axis=1)
     leverage = shares * (1 + along**2 @ (1 / np.maximum(patch.variances, VARIANCE_FLOOR)))
-    free = 1 - leverage
     # A row that alone holds up a mode is fitted exactly, and would be missed by all of its offset.
-    offset = np.sum(centred**2, axis=1) / np.maximum(1 - shares, 0.5) ** 2
-    held_out = np.minimum(across / np.maximum(free, 1e-6) ** 2, offset)
-    losses: Array = np.where(free > 1e-6, held_out, offset)
+    across[leverage > 1 - 1e-6] = np.inf
+    offset = leave_one_out(np.linalg.norm(centred, axis=1), shares)
+    losses: Array = np.minimum(leave_one_out(across, leverage), offset) ** 2
     return losses
 
 
@@ -164,7 +152,7 @@ def _rank_by_validation(spectrum: Array, errors: Array) -> int:
     """The fewest modes whose held-out error is next to the least."""
     left_out = np.append(np.cumsum(spectrum[:0:-1])[::-1], 0)
     totals = np.cumsum(errors) + left_out
-    return int(np.argmax(totals <= (1 + RANK_SLACK) * totals.min())) + 1
+    return int(np.argmax(totals <= (1 + RANK_TOLERANCE) * totals.min())) + 1
 
 
 def _rank_by_bic(spectrum: Array, rows: float, samples: Samples) -> int:

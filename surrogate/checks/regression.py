@@ -18,12 +18,15 @@ from surrogate.checks.subject import (
     smooth,
     smooth_samples,
 )
+from surrogate.checks.wrappers import wrappers_hand_on_everything
 from surrogate.core.context import Context, Path
 from surrogate.core.fitted import Model
 from surrogate.core.samples import Samples
 from surrogate.storage.checkpoint import fingerprint
 
-HONEST = 0.6  # of the variance of noise: held-out errors are about 1, and 80 rows are few
+LEAST_NOISE_ERROR = (
+    0.6  # of the variance of noise: held-out errors are about 1, and 80 rows are few
+)
 
 
 def a_plane_is_learned(subject: Subject) -> None:
@@ -34,14 +37,16 @@ def a_plane_is_learned(subject: Subject) -> None:
 
 
 def residuals_are_held_out(subject: Subject) -> None:
-    _expect_honest(subject, _noise(), "Predict each row from a fit without it: see Fit.by_folds.")
+    _expect_noise_unexplained(
+        subject, _noise(), "Predict each row from a fit without it: see Fit.by_folds."
+    )
 
 
 def runs_are_held_out_together(subject: Subject) -> None:
     runs = np.arange(2 * ROWS) // 2
     twins = in_runs(_noise().take(runs), runs)
     twins = twins.replace(x=twins.x + 1e-9 * points(len(runs)))
-    _expect_honest(subject, twins, "Hold out whole runs or folds, not single rows.")
+    _expect_noise_unexplained(subject, twins, "Hold out whole runs or folds, not single rows.")
 
 
 def residuals_are_truth_minus_prediction(subject: Subject) -> None:
@@ -74,14 +79,16 @@ def _noise() -> Samples:
     return Samples.of(points(ROWS), (y - y.mean(axis=0)) / np.sqrt(2 * y.var()))
 
 
-def _expect_honest(subject: Subject, noise: Samples, remedy: str) -> None:
+def _expect_noise_unexplained(subject: Subject, noise: Samples, remedy: str) -> None:
     error = float(np.mean(np.sum(subject.fit(noise).residuals ** 2, axis=1)))
-    expect(error > HONEST, f"They claim to explain {1 - error:.0%} of pure noise. {remedy}")
+    expect(
+        error > LEAST_NOISE_ERROR, f"They claim to explain {1 - error:.0%} of pure noise. {remedy}"
+    )
 
 
 @final
 @attrs.define
-class _Diary:
+class _History:
     """A checkpoint that starts from one record of the root, and keeps all later ones."""
 
     first: Any = None
@@ -98,16 +105,16 @@ class _Diary:
 
 
 def states_are_not_changed(subject: Subject) -> None:
-    subject.fit(smooth_samples(), Context(checkpoint=(diary := _Diary())))
-    now = list(map(fingerprint, diary.records))
-    expect(now == diary.fingerprints, "step or finish changed a state. Return a new one.")
+    subject.fit(smooth_samples(), Context(checkpoint=(history := _History())))
+    now = list(map(fingerprint, history.records))
+    expect(now == history.fingerprints, "step or finish changed a state. Return a new one.")
 
 
 def saved_states_resume(subject: Subject) -> None:
-    subject.fit(smooth_samples(), Context(checkpoint=(diary := _Diary())))
-    states, expected = diary.records[:-1], subject.fitted.model.predict(PROBES)
+    subject.fit(smooth_samples(), Context(checkpoint=(history := _History())))
+    states, expected = history.records[:-1], subject.fitted.model.predict(PROBES)
     for number in sorted({0, len(states) // 2, len(states) - 1}):
-        saved = _Diary(saved_and_loaded(states[number], "state"))
+        saved = _History(saved_and_loaded(states[number], "state"))
         resumed = subject.fit(smooth_samples(), Context(checkpoint=saved)).model.predict(PROBES)
         message = f"Resuming at step {number} gives another model. Keep all progress in the state."
         expect_close(resumed, expected, message)
@@ -120,5 +127,6 @@ CHECKS: tuple[Check, ...] = (
     residuals_are_truth_minus_prediction,
     gradient_matches_differences,
     subspaces_hold_the_predictions,
+    wrappers_hand_on_everything,
 )
 LOOP_CHECKS: tuple[Check, ...] = (states_are_not_changed, saved_states_resume)

@@ -5,6 +5,7 @@ separate object from `surrogate.core.fitted`.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Generic, TypeVar, final
 
 from surrogate.core.arrays import Array
@@ -44,26 +45,36 @@ class Refiner(LocalModel, Generic[State]):
     @final
     def fit(self, samples: Samples, context: Context) -> Fit:
         """Run the loop, from where the checkpoint left it if there is one."""
-        saved = context.recall()
-        if isinstance(saved, Fit):
-            return saved
-        if saved is None:
-            saved = (0, self.start(samples, context.child("start")))
-            context.record(saved)
-        number, state = saved
-        try:
-            while True:
-                context.observer(Step(self, context.path, number, state, done=False))
-                refined = self.step(state, samples, context.child(number))
-                if refined is None:
-                    break
-                number, state = number + 1, refined
-                context.record((number, state))
-            fit = self.finish(state, samples, context.child("finish"))
-            context.record(fit)
-            return fit
-        finally:
-            context.observer(Step(self, context.path, number, state, done=True))
+        return run_refinement(self, samples, context, self.finish)
+
+
+def run_refinement(
+    refiner: Refiner[State],
+    samples: Samples,
+    context: Context,
+    finish: Callable[[State, Samples, Context], Fit],
+) -> Fit:
+    """The loop behind `Refiner.fit`: `start`, `step` until it gives None, and then `finish`."""
+    saved = context.recall()
+    if isinstance(saved, Fit):
+        return saved
+    if saved is None:
+        saved = (0, refiner.start(samples, context.child("start")))
+        context.record(saved)
+    number, state = saved
+    try:
+        while True:
+            context.observer(Step(refiner, context.path, number, state, done=False))
+            refined = refiner.step(state, samples, context.child(number))
+            if refined is None:
+                break
+            number, state = number + 1, refined
+            context.record((number, state))
+        fit = finish(state, samples, context.child("finish"))
+        context.record(fit)
+        return fit
+    finally:
+        context.observer(Step(refiner, context.path, number, state, done=True))
 
 
 class Classifier(ABC):

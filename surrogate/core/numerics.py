@@ -91,9 +91,9 @@ def local_jacobians(x: Array, y: Array, weights: Array, ridge: float) -> Array:
     gram = design @ design.mT if wide else design.mT @ design
     diagonal = np.einsum("kii->ki", gram)
     diagonal += ridge * diagonal.sum(axis=1, keepdims=True) / x.shape[2] + 1e-30
-    if wide:
-        return np.linalg.solve(gram, rises).mT @ design
-    return np.linalg.solve(gram, design.mT @ rises).mT
+    solve = np.linalg.solve
+    transposed: Array = design.mT @ solve(gram, rises) if wide else solve(gram, design.mT @ rises)
+    return transposed.mT
 
 
 def jacobian_gram(jacobians: Array) -> Array:

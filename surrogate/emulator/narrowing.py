@@ -6,6 +6,7 @@ and lets the file drop the rest.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import final
 
 import attrs
@@ -41,6 +42,12 @@ class Narrowed(Model):
     def spread(self, x: Array) -> Array:
         return self.model.spread(x)
 
+    def log_density(self, x: Array, y: Array, variance: float) -> Array:
+        """The model's own. Off the `axes` it has no subspace, so only the distance counts."""
+        along, across = np.hsplit(y, [self.axes.shape[1]])
+        turned_back = along @ self.axes.T + np.outer(np.linalg.norm(across, axis=1), self._normal)
+        return self.model.log_density(x, turned_back, variance)
+
     def subspaces(self) -> Sequence[Subspace]:
         return [
             Subspace(self._turn(s.mean), self._turn(s.modes.T).T) for s in self.model.subspaces()
@@ -51,6 +58,11 @@ class Narrowed(Model):
 
     def describe(self, names: Sequence[str]) -> Description:
         return self.model.describe(names)
+
+    @cached_property
+    def _normal(self) -> Array:
+        """(r,): a unit vector that is orthogonal to the `axes`."""
+        return np.linalg.qr(self.axes, mode="complete").Q[:, -1].copy()
 
     def _turn(self, z: Array) -> Array:
         used = self.axes.shape[1]

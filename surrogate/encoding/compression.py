@@ -11,6 +11,7 @@ import numpy as np
 
 from surrogate.core.arrays import Array
 from surrogate.core.errors import SurrogateWarning
+from surrogate.core.numerics import eigenpairs
 from surrogate.core.samples import SEPARATE_OUTPUTS
 from surrogate.encoding.groups import group_scales, guess_groups
 from surrogate.encoding.snapshots import Snapshots
@@ -48,7 +49,7 @@ def compress(snapshots: Snapshots, shares: Array, scaling: Scaling) -> Compresse
     mean, variances = _centre(y, shares)
     gain = scaling(variances)
     y *= gain
-    values, axes = _spectrum(y.T @ (y * shares[:, None]))
+    values, axes = eigenpairs(y.T @ (y * shares[:, None]))
     rank, left_out = _truncate(values, values.sum(), len(mean))
     if len(mean) <= SEPARATE_OUTPUTS and rank == np.count_nonzero(variances):
         axes = np.eye(len(mean))[:, variances > 0]  # mixed, a noisy one would spoil the others
@@ -73,7 +74,7 @@ def _compress_wide(snapshots: Snapshots, shares: Array, scaling: Scaling) -> Com
     rank, left_out = _truncate(values, total, width)
     if rank > len(values):
         del expansion
-        values, axes = _spectrum(snapshots.fold(partial(_gram, mean, gain), operator.add))
+        values, axes = eigenpairs(snapshots.fold(partial(_gram, mean, gain), operator.add))
         rank, left_out = _truncate(values, values.sum(), width)
         axes, vectors = axes[:, :rank], np.eye(rank)
         expansion = _expand(snapshots, shares, axes)
@@ -118,7 +119,7 @@ def _pilot_axes(snapshots: Snapshots, shares: Array) -> Array:
         variances = _centre(y, shares)[1]
         scales = group_scales(variances, guess_groups(variances, None))
         y *= np.divide(1, scales, out=np.zeros_like(scales), where=variances > 0)
-        values, axes = _spectrum(y @ y.T)
+        values, axes = eigenpairs(y @ y.T)
         rank = _truncate(values, values.sum(), snapshots.width)[0]
         if rank < rows / 2:
             return axes[:, : rank + SPARE_AXES]
@@ -139,23 +140,13 @@ def _expand_block(shares: Array, axes: Array, columns: slice, block: Array) -> l
 def _principal(coefficients: Array, gain: Array) -> tuple[Array, Array]:
     """Scale the coefficients, and give the spectrum of their Gram matrix."""
     coefficients *= gain
-    return _spectrum(coefficients @ coefficients.T)
+    return eigenpairs(coefficients @ coefficients.T)
 
 
 def _gram(mean: Array, gain: Array, columns: slice, block: Array) -> Array:
     block -= mean[columns]
     block *= gain[columns]
     return block @ block.T
-
-
-def _spectrum(gram: Array) -> tuple[Array, Array]:
-    """Falling eigenvalues, and their vectors, each with its largest entry positive."""
-    values, vectors = np.linalg.eigh(gram)
-    if len(values):
-        # Of entries that tie but for rounding, as between two outputs, take the first.
-        largest = np.argmax(np.abs(vectors) > (1 - 1e-6) * np.abs(vectors).max(axis=0), axis=0)
-        vectors *= np.sign(vectors[largest, np.arange(len(values))])
-    return np.maximum(values[::-1], 0), vectors[:, ::-1]
 
 
 def _truncate(values: Array, total: float, width: int) -> tuple[int, float]:

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from surrogate.core.arrays import Array, Indices
+from surrogate.core.numerics import eigenpairs, jacobian_gram, local_jacobians
 
 NEIGHBOURS = 16, 64  # the fewest and the most; in between, 6 for each input
 CHUNK_RUNS = 256
@@ -44,9 +45,9 @@ class Guide:
         metric: Array = np.eye(x.shape[1])
         for _ in range(METRIC_ROUNDS):
             moments = sum(_slope_moments(*part) for part in _neighbourhoods(x @ metric, z))
-            values, vectors = np.linalg.eigh(metric @ moments @ metric.T)
-            if values[-1] > 0:
-                metric = vectors * np.sqrt(np.maximum(values / values[-1], LEAST_STRETCH**2))
+            values, vectors = eigenpairs(metric @ moments @ metric.T)
+            if values[0] > 0:
+                metric = vectors * np.sqrt(np.maximum(values / values[0], LEAST_STRETCH**2))
         errors = [_kriging_errors(*part) for part in _neighbourhoods(x @ metric, z)]
         return cls(x, z, metric, np.concatenate(errors))
 
@@ -85,12 +86,7 @@ def _neighbourhoods(x: Array, z: Array) -> Iterator[tuple[Array, Array]]:
 
 def _slope_moments(offsets: Array, rises: Array) -> Array:
     """(d, d): the sum of JᵀJ, with each J from ridge regression on one neighbourhood."""
-    centred = offsets - offsets.mean(axis=1, keepdims=True)
-    products = centred @ centred.swapaxes(1, 2)
-    ridge = RIDGE * np.trace(products, axis1=1, axis2=2) / offsets.shape[2] + 1e-12
-    products += ridge[:, None, None] * np.eye(offsets.shape[1])
-    slopes = centred.swapaxes(1, 2) @ np.linalg.solve(products, rises)
-    return np.tensordot(slopes, slopes, ((0, 2), (0, 2)))
+    return jacobian_gram(local_jacobians(offsets, rises, np.ones(offsets.shape[:2]), RIDGE))
 
 
 def _kriging_errors(offsets: Array, rises: Array) -> Array:

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surrogate.core.arrays import Array, Indices
+from surrogate.core.numerics import gram_root, principal_axes
+from surrogate.core.samples import SEPARATE_OUTPUTS
 from surrogate.emulator import Emulator
 from surrogate.files.fields import Field, output_fields
 
-FEW = 12  # unnamed outputs, or groups of them, are each shown on their own
 SAMPLED_COLUMNS = 1000
 MOST_SEPARATE = 30  # named columns; more are joined where they are scaled alike
 MODES = 3
@@ -87,24 +88,20 @@ class Quantity:
     def factor(self) -> Array:
         """(r, k ≤ r): `z @ factor` has the Euclidean norm of its columns."""
         modes = self.emulator.outputs.modes[:, self.columns]
-        if modes.shape[1] <= len(modes):
-            return modes
-        values, vectors = np.linalg.eigh(modes @ modes.T)
-        factor: Array = vectors * np.sqrt(np.maximum(values, 0))
-        return factor
+        return modes if modes.shape[1] <= len(modes) else gram_root(modes @ modes.T)
 
     @cached_property
     def modes(self) -> Modes:
         """Its leading principal components, over the runs that the model keeps as examples."""
         examples = self.emulator.validation.examples
         z = examples.z[: examples.random] - examples.z[: examples.random].mean(axis=0)
-        scores, sizes, directions = np.linalg.svd(z @ self.factor, full_matrices=False)
-        count = min(MODES, int(np.sum(sizes > 1e-6 * sizes[0])))
-        mixtures = scores[:, :count].T @ z / sizes[:count, None]
+        variances, axes = principal_axes(z @ self.factor)
+        count = min(MODES, int(np.sum(variances > 1e-12 * variances[0])))
+        readout = self.factor @ axes[:, :count]
+        mixtures = (z @ readout).T @ z / variances[:count, None]
         shapes = mixtures @ self.emulator.outputs.modes[:, self.columns]
         peaks = shapes[np.arange(count), np.abs(shapes).argmax(axis=1)]
-        readout = self.factor @ directions[:count].T * peaks
-        return Modes(shapes / peaks[:, None], readout, sizes[:count] ** 2 / np.sum(sizes**2))
+        return Modes(shapes / peaks[:, None], readout * peaks, variances[:count] / variances.sum())
 
 
 def quantities(emulator: Emulator) -> list[Quantity]:
@@ -113,10 +110,10 @@ def quantities(emulator: Emulator) -> list[Quantity]:
     size = fields[-1].part.stop
     if len(fields) == 1 and len(fields[0].shape) == 1 and "mesh" not in emulator.attachments:
         name = fields[0].name
-        if size <= FEW:
+        if size <= SEPARATE_OUTPUTS:
             stem = "y" if name == "Y" else f"{name}_"
             fields = [Field(f"{stem}{i + 1}", (), i, is_complex) for i in range(size)]
-        elif 1 < len(runs := _alike(emulator)) <= FEW:
+        elif 1 < len(runs := _alike(emulator)) <= SEPARATE_OUTPUTS:
             fields = [Field(f"{name}[{a}:{b}]", (b - a,), a, is_complex) for a, b in runs]
     elif len(fields) == size > MOST_SEPARATE:
         fields = [

@@ -11,6 +11,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
+from surrogate.core.averaging import ModelAverage
 from surrogate.core.errors import PluginError
 from surrogate.core.fitted import FeatureSubset, Fit, Subspace
 from surrogate.core.migrations import Migration
@@ -18,7 +19,12 @@ from surrogate.registry import installed
 
 Json: TypeAlias = Any
 Class = TypeVar("Class", bound=type)
-_CORE: dict[str, type] = {"core.fit": Fit, "core.subspace": Subspace, "core.subset": FeatureSubset}
+_CORE: dict[str, type] = {
+    "core.average": ModelAverage,
+    "core.fit": Fit,
+    "core.subspace": Subspace,
+    "core.subset": FeatureSubset,
+}
 _CORE_MIGRATIONS: dict[str, Sequence[Migration]] = {}
 
 

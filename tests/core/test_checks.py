@@ -13,6 +13,7 @@ from surrogate import (
     Fit,
     Gate,
     LocalModel,
+    MappedModel,
     Model,
     Refiner,
     Subspace,
@@ -185,6 +186,30 @@ def test_sound_components_pass():
 )
 def test_a_fault_is_caught_by_name(check, component, name):
     assert name in failed(check, component)
+
+
+@attrs.frozen(eq=False)
+class Wrapper(MappedModel):
+    inner: Model
+
+    def map_inputs(self, x):
+        return x
+
+
+@attrs.frozen
+class Wrap(LocalModel):
+    def fit(self, samples, context):
+        fit = Neighbour().fit(samples, context)
+        return attrs.evolve(fit, model=Wrapper(fit.model))
+
+
+@pytest.mark.parametrize("lost", ["spread", "log_density", "subspaces", "locate"])
+def test_a_wrapper_that_loses_a_method_is_caught(lost, offer, monkeypatch):
+    offer(Wrapper, Wrap)
+    check_local_model(Wrap())
+    monkeypatch.setattr(Wrapper, lost, getattr(Model, lost))
+    with pytest.raises(AssertionError, match=rf"(?s)failed 1 of.*loses its {lost}\."):
+        check_local_model(Wrap())
 
 
 def test_a_failure_names_its_case_and_can_be_skipped():

@@ -6,10 +6,14 @@ import pytest
 
 import surrogate
 import surrogate_plugins
+from surrogate_plugins import warped
 
 CORE = Path(surrogate.__file__).parent
 PLUGINS = Path(surrogate_plugins.__file__).parent
 EXAMPLE = Path(__file__).parents[2] / "docs" / "examples" / "plugin"
+WARPS = {
+    f"surrogate_plugins.warped.{name}" for name in warped.__all__
+}  # the process's kernel has one
 
 
 def imports(file):
@@ -35,7 +39,8 @@ def test_plugins_import_only_public_names_and_their_own_folder(folder):
     assert found
     for file, name in found:
         own = f"surrogate_plugins.{file.relative_to(folder).parts[0]}."
-        assert not name.startswith("surrogate") or name in public or name.startswith(own), file
+        allowed = public | (WARPS if own == "surrogate_plugins.gaussian_process." else set())
+        assert not name.startswith("surrogate") or name in allowed or name.startswith(own), file
 
 
 def test_every_public_name_exists():
@@ -65,3 +70,9 @@ def test_loading_all_plugins_imports_nothing_heavy(python):
     """
     heavy = {"sklearn", "pandas", "numba", "dask", "scipy.stats", "scipy.optimize", "matplotlib"}
     assert not heavy & set(python(script).stdout.split())
+
+
+def test_warped_is_also_offered_by_its_pilot():
+    from surrogate_plugins.gaussian_process import Warped
+
+    assert Warped is warped.Warped

@@ -1,15 +1,13 @@
-"""Gaussian processes, and the input warps that their likelihood learns."""
+"""Gaussian processes, which also learn the warps of the plugin `warped`."""
 
-from surrogate import hookimpl
-from surrogate_plugins.gaussian_process.committee import Committee
+from surrogate import Migration, added, hookimpl, renamed
+from surrogate_plugins.gaussian_process.cross_fitting import equal_average
 from surrogate_plugins.gaussian_process.kernel import Kernel
-from surrogate_plugins.gaussian_process.output_warp import OutputWarp
-from surrogate_plugins.gaussian_process.posterior import Expansion, Posterior
-from surrogate_plugins.gaussian_process.problem import Problem
-from surrogate_plugins.gaussian_process.process import Draft, GaussianProcess
-from surrogate_plugins.gaussian_process.spread import Neighbours
-from surrogate_plugins.gaussian_process.warp import Warp
-from surrogate_plugins.gaussian_process.warped import Warped, WarpedInputs, WarpedOutputs
+from surrogate_plugins.gaussian_process.posterior import Expansion, PosteriorMean
+from surrogate_plugins.gaussian_process.process import GaussianProcess, KernelSearch
+from surrogate_plugins.gaussian_process.spread import LocalSpread
+from surrogate_plugins.gaussian_process.tuning_set import TuningSet
+from surrogate_plugins.warped import Warped
 
 __all__ = ["GaussianProcess", "Warped"]
 
@@ -18,16 +16,27 @@ __all__ = ["GaussianProcess", "Warped"]
 def surrogate_local_models() -> dict[str, type]:
     return {
         "gaussian_process": GaussianProcess,
-        "gaussian_process.committee": Committee,
-        "gaussian_process.draft": Draft,
-        "gaussian_process.problem": Problem,
-        "gaussian_process.posterior": Posterior,
+        "gaussian_process.draft": KernelSearch,
+        "gaussian_process.problem": TuningSet,
+        "gaussian_process.posterior": PosteriorMean,
         "gaussian_process.expansion": Expansion,
         "gaussian_process.kernel": Kernel,
-        "gaussian_process.neighbours": Neighbours,
-        "warped": Warped,
-        "warped.inputs": WarpedInputs,
-        "warped.outputs": WarpedOutputs,
-        "warped.output_warp": OutputWarp,
-        "warped.warp": Warp,
+        "gaussian_process.neighbours": LocalSpread,
+    }
+
+
+@hookimpl
+def surrogate_migrations() -> dict[str, list[Migration]]:
+    return {
+        "gaussian_process.committee": [lambda fields: equal_average(fields["members"])],
+        "gaussian_process.draft": [renamed(problem="data", freedom="effective_parameters")],
+        "gaussian_process.problem": [renamed(slack="outlier_noise")],
+        "gaussian_process.expansion": [added(edge=0.55, secant=0.1)],
+        "gaussian_process.kernel": [
+            renamed(log_reaches="log_oblique_rates"),
+            added(jitter=1e-12, jitter_per_row=1e-14),
+        ],
+        "gaussian_process.neighbours": [
+            added(nearest=20, exponent=0.8, jitter=1e-10, tie_break=1e-3)
+        ],
     }

@@ -7,17 +7,17 @@ import numpy as np
 
 from surrogate import Array, Context, Indices
 from surrogate_plugins.gaussian_process.stages import LEAST_ROWS, Stage
-from surrogate_plugins.gaussian_process.tuning import Tuned, evaluate, tune
+from surrogate_plugins.gaussian_process.tuning import KernelFit, evaluate, tune
 
 BANDS = 3
 GAIN = 0.9
-Band = tuple[Indices, Tuned]
+Band = tuple[Indices, KernelFit]
 
 
 def split(
-    shared: Tuned, y: Array, separate: bool, stages: Sequence[Stage], context: Context
+    shared: KernelFit, y: Array, separate: bool, stages: Sequence[Stage], context: Context
 ) -> list[Band]:
-    """The columns of each band, and its kernel. `y` holds all outputs of the problem's rows.
+    """The columns of each band, and its kernel. `y` holds all outputs of the tuning set's rows.
 
     Outputs that are `separate` quantities are tried one by one. Modes are tried in runs that
     have equal shares of the error.
@@ -26,20 +26,20 @@ def split(
     if width == 1 or len(y) < LEAST_ROWS:
         return [(np.arange(width), shared)]
 
-    def specialise(columns: Indices) -> Tuned | None:
-        problem = attrs.evolve(shared.problem, y=y[:, columns]).sketched()
-        before = evaluate(shared.kernel, problem, context, shared.freedom)
-        after = tune(before.kernel, problem, context, 4)
-        if after.typical_error > GAIN * before.typical_error:
+    def specialise(columns: Indices) -> KernelFit | None:
+        data = attrs.evolve(shared.data, y=y[:, columns]).sketched()
+        before = evaluate(shared.kernel, data, context, shared.effective_parameters)
+        after = tune(before.kernel, data, context, 4)
+        if after.mean_error > GAIN * before.mean_error:
             return None
-        after = tune(after.kernel, problem, context, 6)
+        after = tune(after.kernel, data, context, 6)
         for stage in stages if separate else ():
             after = stage(after, context)
         return after
 
     labels = np.arange(width)
     if not separate:
-        everything = evaluate(shared.kernel, attrs.evolve(shared.problem, y=y), context)
+        everything = evaluate(shared.kernel, attrs.evolve(shared.data, y=y), context)
         errors = np.sum(everything.held_out[0] ** 2, axis=0) + 1e-300
         labels = (BANDS * (np.cumsum(errors) - errors / 2) / errors.sum()).astype(int)
     groups = [np.flatnonzero(labels == label) for label in np.unique(labels)]

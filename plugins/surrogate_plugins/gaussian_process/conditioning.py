@@ -1,30 +1,30 @@
 """From a tuned kernel to the weights of its expansion, and the held-out residuals."""
 
-from contextlib import suppress
 from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
-from surrogate import Array, Context, Indices, Samples
-from surrogate_plugins.gaussian_process import lapack
+from surrogate import Array, Context, Indices, Samples, cholesky, leave_one_out, with_least_jitter
+from surrogate_plugins.gaussian_process import triangular
 from surrogate_plugins.gaussian_process.kernel import Kernel, strips
 from surrogate_plugins.gaussian_process.posterior import Expansion
 
 INDUCING_ROWS = 1024
 CHUNK_ROWS = 1024
+MOST_LEVERAGE = 0.8  # a random estimate of it, summed over a run, can pass 1
 
 
 def exact(
-    kernel: Kernel, samples: Samples, slack: Array, count: int, context: Context
+    kernel: Kernel, samples: Samples, outlier_noise: Array, count: int, context: Context
 ) -> tuple[Expansion, Array]:
     """Condition on `count` rows, in one n × n array. Any others are a test set."""
     # Run by run, so that a run is one range, and a test row has no sibling among the centres.
     rows, rest = np.split(np.argsort(samples.runs, kind="stable"), [count])
     used = samples.take(rows)
     u = kernel.inputs(used.x)
-    factor = _factor(kernel, u, kernel.noise(used.weights) + slack[rows], context)
-    expansion = Expansion(kernel, u, lapack.solve(factor, used.y))
+    factor = _factor(kernel, u, kernel.noise(used.weights) + outlier_noise[rows], context)
+    expansion = Expansion(kernel, u, triangular.solve(factor, used.y))
     if len(samples) == 2:  # the rows are centred, so each would give the other away
         return expansion, samples.y - samples.y[::-1]
     residuals = np.empty_like(samples.y)
@@ -38,10 +38,10 @@ def exact(
 def _hold_out(factor: Array, alpha: Array, runs: Indices, context: Context) -> Array:
     """The residuals of each run I without it: (K⁻¹)_II⁻¹ α_I (Rasmussen and Williams, eq. 5.12)."""
     edges = np.append(np.unique(runs, return_index=True)[1], len(runs))
-    cuts = edges[np.searchsorted(edges, np.arange(0, len(runs), lapack.TILE))]
+    cuts = edges[np.searchsorted(edges, np.arange(0, len(runs), triangular.TILE))]
 
     def of_range(start: int, stop: int) -> Array:
-        root = lapack.forward(factor[start:, start:], np.eye(stop - start, len(runs) - start))
+        root = triangular.forward(factor[start:, start:], np.eye(stop - start, len(runs) - start))
         residuals: Array = alpha[start:stop] / np.vecdot(root, root)[:, None]
         for first, last in pairwise(edges[(start <= edges) & (edges <= stop)] - start):
             if last - first > 1:
@@ -56,18 +56,19 @@ def _hold_out(factor: Array, alpha: Array, runs: Indices, context: Context) -> A
 
 def _factor(kernel: Kernel, u: Array, noise: Array, context: Context) -> Array:
     """With more noise if need be: a kernel tuned on blocks can be singular on all rows."""
-    for jitter in (0, *np.logspace(-10, 0, 6)):
-        with suppress(np.linalg.LinAlgError):
-            noisier = noise + jitter * kernel.variance(u)
-            return lapack.factorize_by_tiles(kernel.lower_triangle(u, noisier, context), context)
-    raise np.linalg.LinAlgError("The kernel matrix is not finite.")
+
+    def factorize(jitter: float) -> Array:
+        matrix = kernel.lower_triangle(u, noise + jitter * kernel.variance(u), context)
+        return triangular.factorize_by_tiles(matrix, context)
+
+    return with_least_jitter(factorize)
 
 
 def sparse(kernel: Kernel, samples: Samples, context: Context) -> tuple[Expansion, Array]:
     """Ridge regression of all rows on the kernels at a few (the subset of regressors)."""
     centres = _pivots(kernel, kernel.inputs(samples.x[: 4 * INDUCING_ROWS]), samples)
     jitter = 1e-9 * kernel.variance(centres)
-    whiten = lapack.invert_factor(np.tril(_factor(kernel, centres, jitter, context)))
+    whiten = triangular.invert(_factor(kernel, centres, jitter, context))
     features = partial(_features, kernel, centres, whiten)
 
     def moments(rows: Samples) -> Array:
@@ -75,9 +76,9 @@ def sparse(kernel: Kernel, samples: Samples, context: Context) -> tuple[Expansio
         return columns.T @ columns
 
     total, size = samples.reduce(moments, context, CHUNK_ROWS), len(centres)
-    factor = lapack.factorize(np.tril(total[:size, :size]) + np.diag(kernel.noise(np.ones(size))))
-    coefficients = lapack.solve(factor, total[:size, size:])
-    root = lapack.invert_factor(factor)
+    factor = cholesky(total[:size, :size] + np.diag(kernel.noise(np.ones(size))))
+    coefficients = triangular.solve(factor, total[:size, size:])
+    root = triangular.invert(factor)
     # Random signs estimate each row's leverage, which is small, at a fraction of the cost.
     signs = context.rng().choice([-1.0, 1.0], (size, 32)) / np.sqrt(32)
     weights = whiten.T @ np.hstack([coefficients, root.T @ signs])
@@ -85,7 +86,7 @@ def sparse(kernel: Kernel, samples: Samples, context: Context) -> tuple[Expansio
     parts = np.array_split(samples.x, len(samples) // CHUNK_ROWS + 1)
     fitted, probed = np.hsplit(np.concatenate(context.map(probe.predict, parts)), [width])
     leverage = np.bincount(samples.runs, np.vecdot(probed, probed) * samples.weights)[samples.runs]
-    residuals = (samples.y - fitted) / np.maximum(1 - leverage, 0.2)[:, None]
+    residuals = leave_one_out(samples.y - fitted, np.minimum(leverage, MOST_LEVERAGE))
     return Expansion(kernel, centres, weights[:, :width].copy()), residuals
 
 
@@ -96,7 +97,7 @@ def _features(kernel: Kernel, centres: Array, whiten: Array, x: Array) -> Array:
 
 
 def _pivots(kernel: Kernel, u: Array, samples: Samples) -> Array:
-    """Centres by pivoted Cholesky, until what they leave out is nothing beside the noise."""
+    """Centres by pivoted Cholesky, until the variance left is under a hundredth of the noise."""
     left, columns = kernel.variance(u), kernel.columns(u)
     enough = np.exp(kernel.log_noise[0]) * len(u) / len(samples) / 100 + 1e-8 * left.max()
     factor, chosen = np.empty((INDUCING_ROWS, len(u))), list[int]()

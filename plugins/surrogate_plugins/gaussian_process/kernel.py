@@ -9,10 +9,10 @@ import numpy as np
 
 from surrogate import Array, Context
 from surrogate_plugins.gaussian_process import matern
-from surrogate_plugins.gaussian_process.warp import Warp
+from surrogate_plugins.warped import InputWarp
 
 CACHED_VALUES = 1 << 15
-TURNING_INPUTS = 32
+ROTATING_INPUTS = 32
 
 
 @final
@@ -29,31 +29,35 @@ class Kernel:
     log_amplitudes: Array  # (t - 1,)
     log_trend: Array  # (1,): b
     log_noise: Array  # (1,): the variance at a row of weight 1
-    warp: Warp
+    warp: InputWarp
     frame: Array  # (d, f): the axes in which the directions are given
     directions: Array  # (f, k)
-    log_reaches: Array  # (k,): the rate along each direction
+    log_oblique_rates: Array  # (k,): the rate along each direction
+    jitter: float = 1e-12  # relative to the variance
+    jitter_per_row: float = 1e-14
 
     @classmethod
-    def initial(cls, x: Array, smoothness: float, warp: Warp) -> Self:
-        """One term, about as long as the rows are spread."""
+    def initial(cls, x: Array, smoothness: float, warp: InputWarp) -> Self:
+        """One term, whose length is the typical distance between rows."""
         rates, none = initial_rates(warp(x), smoothness)[None], np.zeros(0)
         trend, noise, frame = np.array([-2.0]), np.array([-5.0]), np.zeros((x.shape[1], 0))
         return cls((smoothness,), rates, none, trend, noise, warp, frame, np.zeros((0, 0)), none)
 
     @property
-    def bends(self) -> Array:
-        return self.warp.bends
+    def warp_parameters(self) -> Array:
+        return self.warp.parameters
 
     @property
-    def can_turn(self) -> bool:
+    def can_rotate(self) -> bool:
         """Are there few enough inputs to tune every entry of the directions?"""
-        return len(self.frame) <= TURNING_INPUTS
+        return len(self.frame) <= ROTATING_INPUTS
 
     def with_values(self, values: dict[str, Array]) -> Self:
         """Other hyperparameters, by the names of the attributes."""
-        fields = {name: value for name, value in values.items() if name != "bends"}
-        warp = Warp(self.warp.columns, values["bends"]) if "bends" in values else self.warp
+        fields = {name: value for name, value in values.items() if name != "warp_parameters"}
+        warp = attrs.evolve(
+            self.warp, parameters=values.get("warp_parameters", self.warp_parameters)
+        )
         return attrs.evolve(self, warp=warp, **fields)  # type: ignore[arg-type]
 
     @cached_property
@@ -68,15 +72,16 @@ class Kernel:
     @cached_property
     def oblique(self) -> Array:
         """(d, k): the further columns of the first metric."""
-        return self.frame @ self.directions * np.exp(self.log_reaches)
+        return self.frame @ self.directions * np.exp(self.log_oblique_rates)
 
     @property
     def trend(self) -> float:
         return float(np.exp(self.log_trend[0]))
 
     def noise(self, weights: Array) -> Array:
-        """(n,): each row's variance, and the little more that keeps n rows positive definite."""
-        jitter = (1e-12 + 1e-14 * len(weights)) * (self.amplitudes.sum() + self.trend) / 2
+        """(n,): each row's variance, and the jitter that keeps n rows positive definite."""
+        relative = self.jitter + self.jitter_per_row * len(weights)
+        jitter = relative * (self.amplitudes.sum() + self.trend) / 2
         variance: Array = np.exp(self.log_noise) / weights + jitter
         return variance
 
@@ -87,7 +92,7 @@ class Kernel:
     def embed(self, u: Array, term: int) -> Array:
         """u E_t."""
         scaled: Array = u * self.rates[term]
-        if term or not self.log_reaches.size:
+        if term or not self.log_oblique_rates.size:
             return scaled
         return np.concatenate([scaled, u @ self.oblique], axis=-1)
 

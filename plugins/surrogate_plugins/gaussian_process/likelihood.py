@@ -14,43 +14,42 @@ import attrs
 import numpy as np
 
 from surrogate import Array, Indices
-from surrogate_plugins.gaussian_process import lapack, matern
+from surrogate_plugins.gaussian_process import matern, triangular
 from surrogate_plugins.gaussian_process.kernel import Kernel
-from surrogate_plugins.gaussian_process.problem import Block
+from surrogate_plugins.gaussian_process.tuning_set import TuningSet
 
 
 @final
 @attrs.frozen(eq=False)
-class Factored:
-    """A block under one kernel."""
+class BlockLikelihood:
+    """One block's covariance K = L Lᵀ, and α = K⁻¹ y."""
 
-    block: Block
+    block: TuningSet
     kernel: Kernel
     u: Array
     factor: Array  # L, with zeros above the diagonal
     alpha: Array
 
     @classmethod
-    def of(cls, block: Block, kernel: Kernel) -> Self:
+    def of(cls, block: TuningSet, kernel: Kernel) -> Self:
         u = kernel.inputs(block.x)
-        factor = lapack.factorize(
-            kernel.lower_triangle(u, kernel.noise(block.weights) + block.slack)
-        )
-        return cls(block, kernel, u, factor, lapack.solve(factor, block.y))
+        noise = kernel.noise(block.weights) + block.outlier_noise
+        factor = np.linalg.cholesky(kernel.lower_triangle(u, noise))
+        return cls(block, kernel, u, factor, triangular.solve(factor, block.y))
 
     @property
-    def misfits(self) -> Array:
-        """(m,): each output's part of q."""
-        misfits: Array = np.vecdot(self.alpha.T, self.block.y.T)
-        return misfits
+    def quadratic_forms(self) -> Array:
+        """(m,): y·α of each output, which sum to q."""
+        forms: Array = np.vecdot(self.alpha.T, self.block.y.T)
+        return forms
 
     @property
     def log_determinant(self) -> float:
         return float(2 * np.log(self.factor.diagonal()).sum())
 
     def leave_one_out(self) -> tuple[Array, Array]:
-        """Residuals (n, m), and their variances (n,) in units of the overall scale."""
-        root = lapack.invert_factor(self.factor.copy())
+        """Residuals αᵢ / (K⁻¹)ᵢᵢ, (n, m), and their relative variances 1 / (K⁻¹)ᵢᵢ, (n,)."""
+        root = triangular.invert(self.factor)
         variances = 1 / np.einsum("ij,ij->j", root, root)
         return self.alpha * variances[:, None], variances
 
@@ -59,10 +58,8 @@ class Factored:
 
         `precision` is n / q. The Gram matrix is of the few combinations `mix` of the outputs.
         """
-        root = lapack.invert_factor(self.factor.copy())
-        lower = lapack.lower_gram(root.copy())
-        doubled = lower + lower.T
-        np.fill_diagonal(doubled, lower.diagonal())
+        root = triangular.invert(self.factor)
+        doubled = root.T @ root
         doubled -= (precision * self.alpha) @ self.alpha.T  # 2 W
         probes = (self.alpha @ mix).T[:, :, None]
 
@@ -87,13 +84,13 @@ class Factored:
         yield ("log_noise", 0), noise @ w.diagonal()[:, None], noise[:, None] * probes
         pulled, loads = kernel.trend * w @ u, kernel.trend * u.T @ probes
         yield ("log_trend", 0), np.array([np.vdot(pulled, u)]), u @ loads
-        bent, moves = np.tile(kernel.warp.columns, 3), u[:, :0]
-        if "bends" in free:
+        warped, moves = np.tile(kernel.warp.columns, 3), u[:, :0]
+        if "warp_parameters" in free:
             moves = kernel.warp.sensitivities(self.block.x)
-            action = moves * loads[:, None, bent, 0] + kernel.trend * u[:, bent] * (
+            action = moves * loads[:, None, warped, 0] + kernel.trend * u[:, warped] * (
                 probes.mT @ moves
             )
-            yield ("bends", 0), 2 * np.vecdot(pulled[:, bent].T, moves.T), action
+            yield ("warp_parameters", 0), 2 * np.vecdot(pulled[:, warped].T, moves.T), action
 
         width = u.shape[1]
         for term, columns in enumerate(kernel.columns(u)):
@@ -107,17 +104,20 @@ class Factored:
             metric = _Metric.of(amplitude, slopes, w, probes, v)
             own = np.arange(width)
             yield ("log_rates", term * width), *metric.stretch(own, v[:, :width], own)
-            if "bends" in free:
+            if "warp_parameters" in free:
                 in_u = metric.pulled_back(kernel, term)
-                yield ("bends", 0), *in_u.stretch(bent, moves, np.arange(len(bent)))
+                yield ("warp_parameters", 0), *in_u.stretch(warped, moves, np.arange(len(warped)))
             oblique = np.arange(width, v.shape[1])
-            if term == 0 and "log_reaches" in free:
-                yield ("log_reaches", 0), *metric.stretch(oblique, v[:, width:], oblique - width)
+            if term == 0 and "log_oblique_rates" in free:
+                yield (
+                    ("log_oblique_rates", 0),
+                    *metric.stretch(oblique, v[:, width:], oblique - width),
+                )
             if term == 0 and "directions" in free:
                 axis, direction = np.indices(kernel.directions.shape).reshape(2, -1)
                 part, action = metric.stretch(oblique[direction], u @ kernel.frame, axis)
-                reach = np.exp(kernel.log_reaches)[direction]
-                yield ("directions", 0), part * reach, action * reach
+                rates = np.exp(kernel.log_oblique_rates)[direction]
+                yield ("directions", 0), part * rates, action * rates
 
 
 @final

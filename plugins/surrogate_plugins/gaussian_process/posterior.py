@@ -10,10 +10,8 @@ import numpy as np
 from surrogate import Array, Description, Indices, Model, listed
 from surrogate_plugins.gaussian_process import matern
 from surrogate_plugins.gaussian_process.kernel import Kernel, strips
-from surrogate_plugins.gaussian_process.spread import Neighbours
+from surrogate_plugins.gaussian_process.spread import LocalSpread
 
-EDGE = 0.55  # of the padded box, in u
-SECANT = 0.1  # the trend at a distance t outside is the slope over SECANT × t inside
 LISTED = 8
 
 
@@ -23,12 +21,14 @@ class Expansion:
     """f(u) = Σ_j k(u, c_j) weights_j.
 
     Far from its centres that would fall back to a plane. So beyond the nearest point p of the
-    padded box it goes on as f(p) + (f(p) - f(p - h (u - p))) / h, which has no kink at p.
+    box |u| ≤ `edge` it goes on as f(p) + (f(p) - f(p - h (u - p))) / h, which has no kink at p.
     """
 
     kernel: Kernel
     centres: Array  # (c, d), in u
     weights: Array  # (c, m)
+    edge: float = 0.55
+    secant: float = 0.1  # h
 
     @cached_property
     def _terms(self) -> list[tuple[float, Array, Array]]:
@@ -42,19 +42,19 @@ class Expansion:
 
     def predict(self, x: Array) -> Array:
         u = self.kernel.inputs(x)
-        if not u.size or np.abs(u).max() <= EDGE:
+        if not u.size or np.abs(u).max() <= self.edge:
             return self.values(u)
-        edge, outside, behind = _reflect(u)
+        edge, outside, behind = self._reflect(u)
         values = self.values(edge)
-        values[outside] += (values[outside] - self.values(behind)) / SECANT
+        values[outside] += (values[outside] - self.values(behind)) / self.secant
         return values
 
     def gradient(self, x: Array) -> Array:
         u = self.kernel.inputs(x)
-        edge, outside, behind = _reflect(u)
+        edge, outside, behind = self._reflect(u)
         slopes = self.slopes(edge)
         at_edge, further_in = slopes[outside], self.slopes(behind)
-        along = at_edge + (at_edge - further_in) / SECANT
+        along = at_edge + (at_edge - further_in) / self.secant
         slopes[outside] = np.where((u != edge)[outside, None, :], further_in, along)
         return slopes * self.kernel.warp.slopes(x)[:, None, :]
 
@@ -84,23 +84,22 @@ class Expansion:
                     slopes[part] -= ((falls[:, None, :] * there.T) @ weights).mT
         return slopes
 
-
-def _reflect(u: Array) -> tuple[Array, Indices, Array]:
-    """The nearest points of the box, the rows outside it, and for those a point further in."""
-    edge = u.clip(-EDGE, EDGE)
-    outside = np.flatnonzero((u != edge).any(axis=1))
-    return edge, outside, edge[outside] - SECANT * (u - edge)[outside]
+    def _reflect(self, u: Array) -> tuple[Array, Indices, Array]:
+        """The nearest points p of the box, the rows outside it, and for those p - h (u - p)."""
+        edge = u.clip(-self.edge, self.edge)
+        outside = np.flatnonzero((u != edge).any(axis=1))
+        return edge, outside, edge[outside] - self.secant * (u - edge)[outside]
 
 
 @final
 @attrs.frozen(eq=False)
-class Posterior(Model):
-    """The posterior mean. The outputs of one band share a kernel."""
+class PosteriorMean(Model):
+    """An expansion for each band, which is a set of outputs that share a kernel."""
 
     bands: tuple[Expansion, ...]
     order: Indices  # (m,): where each output stands among the bands' columns
     offset: Array  # (m,)
-    neighbours: Neighbours
+    neighbours: LocalSpread
 
     def predict(self, x: Array) -> Array:
         if len(self.bands) == 1:
@@ -128,6 +127,6 @@ def _account(kernel: Kernel, names: Sequence[str]) -> str:
     features = [" + ".join(kinds)]
     if warped := [names[column] for column in sorted(kernel.warp.columns)]:
         features.append(f"warps {listed(warped, LISTED)}")
-    if kernel.log_reaches.size:
-        features.append(f"{kernel.log_reaches.size} oblique directions")
+    if kernel.log_oblique_rates.size:
+        features.append(f"{kernel.log_oblique_rates.size} oblique directions")
     return "; ".join(features)

@@ -10,8 +10,8 @@ from surrogate import Array
 from surrogate_plugins.gaussian_process.kernel import Kernel
 
 VAGUE = 0.01
-MILD_BEND = np.array([[-2.0], [0.5], [-1.0]])
-BEND_PRECISION = np.array([[0.3], [0.5], [0.2]])
+WARP_MEAN = np.array([[-2.0], [0.5], [-1.0]])
+WARP_PRECISION = np.array([[0.3], [0.5], [0.2]])
 LOWEST, HIGHEST, LOWEST_NOISE = -16.0, 12.0, -29.0
 
 
@@ -32,19 +32,25 @@ class Prior:
         terms, width = kernel.log_rates.shape
         rates = 0.25 * max(1, width / 20)  # among many inputs, each rate is known less well
         means = {name: getattr(kernel, name) for name in free}
-        means |= {"bends": MILD_BEND, "directions": 0.0}
+        means |= {"warp_parameters": WARP_MEAN, "directions": 0.0}
         means["log_rates"] = kernel.log_rates.mean(axis=1, keepdims=True)
-        tight = {"bends": BEND_PRECISION, "directions": len(kernel.directions), "log_rates": rates}
-        precision = np.diag(_spread(kernel, free, tight, VAGUE))
+        tight = {
+            "warp_parameters": WARP_PRECISION,
+            "directions": len(kernel.directions),
+            "log_rates": rates,
+        }
+        precision = np.diag(_per_entry(kernel, free, tight, VAGUE))
         for term in range(terms):  # the rates come first
             own = slice(term * width, (term + 1) * width)
             precision[own, own] -= (rates - VAGUE / width) / width
         # A logarithm's pole stays outside the range: inside, its slope would turn between rows.
-        low, high = (np.full(kernel.bends.shape, bound) for bound in (LOWEST, HIGHEST))
-        low[1, kernel.bends[1] >= 1], high[1, kernel.bends[1] <= 0] = 1, 0
-        lowest = _spread(kernel, free, {"log_noise": LOWEST_NOISE, "bends": low}, LOWEST)
-        highest = _spread(kernel, free, {"bends": high}, HIGHEST)
-        return cls(free, _spread(kernel, free, means, 0), precision, lowest, highest)
+        low, high = (np.full(kernel.warp.parameters.shape, bound) for bound in (LOWEST, HIGHEST))
+        low[1, kernel.warp.parameters[1] >= 1], high[1, kernel.warp.parameters[1] <= 0] = 1, 0
+        lowest = _per_entry(
+            kernel, free, {"log_noise": LOWEST_NOISE, "warp_parameters": low}, LOWEST
+        )
+        highest = _per_entry(kernel, free, {"warp_parameters": high}, HIGHEST)
+        return cls(free, _per_entry(kernel, free, means, 0), precision, lowest, highest)
 
     def penalty(self, vector: Array) -> float:
         return float((vector - self.mean) @ self.precision @ (vector - self.mean) / 2)
@@ -60,13 +66,20 @@ class Prior:
             start += old.size
         return like.with_values(values)
 
-    def reach(self, kernel: Kernel) -> Array:
+    def trust_radii(self, kernel: Kernel) -> Array:
         """The longest step of each hyperparameter for which a quadratic model is plausible."""
-        short = {"bends": kernel.warp.reach(), "directions": 0.3, "log_rates": 1, "log_reaches": 1}
-        return _spread(kernel, self.free, short, 2.5)
+        short = {
+            "warp_parameters": kernel.warp.trust_radii(),
+            "directions": 0.3,
+            "log_rates": 1,
+            "log_oblique_rates": 1,
+        }
+        return _per_entry(kernel, self.free, short, 2.5)
 
 
-def _spread(kernel: Kernel, free: Sequence[str], values: dict[str, object], other: float) -> Array:
+def _per_entry(
+    kernel: Kernel, free: Sequence[str], values: dict[str, object], other: float
+) -> Array:
     """A value for each field, broadcast over its entries."""
     return np.concatenate(
         [

@@ -5,20 +5,33 @@ from typing import Self, final
 import attrs
 import numpy as np
 
-from surrogate import FOLDS, Array, Context, Fit, Indices, Refiner, Samples, at_least, one_of
-from surrogate_plugins.gaussian_process import bands, conditioning, stages
-from surrogate_plugins.gaussian_process.committee import convene
+from surrogate import (
+    FOLDS,
+    Array,
+    Context,
+    Fit,
+    Indices,
+    Refiner,
+    Samples,
+    at_least,
+    leave_one_out,
+    one_of,
+    run_refinement,
+)
+from surrogate_plugins.gaussian_process import bands, conditioning, stages, warp_search
+from surrogate_plugins.gaussian_process.cross_fitting import cross_fitted
 from surrogate_plugins.gaussian_process.kernel import Kernel
 from surrogate_plugins.gaussian_process.matern import SMOOTHNESSES
-from surrogate_plugins.gaussian_process.posterior import Expansion, Posterior
-from surrogate_plugins.gaussian_process.problem import Problem
-from surrogate_plugins.gaussian_process.spread import Neighbours
-from surrogate_plugins.gaussian_process.tuning import Tuned, evaluate
+from surrogate_plugins.gaussian_process.posterior import Expansion, PosteriorMean
+from surrogate_plugins.gaussian_process.spread import LocalSpread
+from surrogate_plugins.gaussian_process.tuning import KernelFit, evaluate
+from surrogate_plugins.gaussian_process.tuning_set import TuningSet
+from surrogate_plugins.warped import InputWarp, OutputWarp
 
 # The hyperparameters have seen the held-out rows. By Akaike's argument the residuals are too small
-# by exp(freedom / rows); the exponent is raised for the choices between kernels, which it omits.
+# by exp(p / n), for p of them. The exponent is raised for the choices of kernel, which it omits.
 OPTIMISM = 1.5
-FEW_ROWS, ROWS_PER_FREEDOM = 160, 12
+FEW_ROWS, ROWS_PER_PARAMETER = 160, 12
 MOST_ROWS = 20_000
 MOST_INPUTS = 2000
 _SWITCH = one_of(True, False)
@@ -26,25 +39,25 @@ _SWITCH = one_of(True, False)
 
 @final
 @attrs.frozen(eq=False)
-class Draft:
+class KernelSearch:
     """The kernel after some of the stages."""
 
     kernel: Kernel
-    problem: Problem
-    freedom: float
+    data: TuningSet
+    effective_parameters: float
     stages_done: int
 
     @classmethod
-    def of(cls, tuned: Tuned, stages_done: int) -> Self:
-        return cls(tuned.kernel, tuned.problem, tuned.freedom, stages_done)
+    def of(cls, tuned: KernelFit, stages_done: int) -> Self:
+        return cls(tuned.kernel, tuned.data, tuned.effective_parameters, stages_done)
 
-    def tuned(self, context: Context) -> Tuned:
-        return evaluate(self.kernel, self.problem, context, self.freedom)
+    def tuned(self, context: Context) -> KernelFit:
+        return evaluate(self.kernel, self.data, context, self.effective_parameters)
 
 
 @final
 @attrs.frozen
-class GaussianProcess(Refiner[Draft]):
+class GaussianProcess(Refiner[KernelSearch]):
     """Kriging with a length for each input and learned noise.
 
     Each switch allows a feature, which is then used only where it pays.
@@ -71,65 +84,81 @@ class GaussianProcess(Refiner[Draft]):
         default=8000, validator=[at_least(2, whole=True), attrs.validators.le(MOST_ROWS)]
     )
 
-    def start(self, samples: Samples, context: Context) -> Draft:
+    def start(self, samples: Samples, context: Context) -> KernelSearch:
         if (width := samples.x.shape[1]) > MOST_INPUTS:
             raise ValueError(
                 f"Got {width} inputs, and a Gaussian process takes {MOST_INPUTS} at most. "
                 "Use the refiner 'combination'."
             )
-        problem = Problem.of(samples).sketched()
-        return Draft.of(stages.lengths(problem, self.smoothness or 2.5, self.warp, context), 0)
+        data = TuningSet.of(samples).sketched()
+        return KernelSearch.of(stages.lengths(data, self.smoothness or 2.5, self.warp, context), 0)
 
-    def step(self, state: Draft, samples: Samples, context: Context) -> Draft | None:
+    def step(self, state: KernelSearch, samples: Samples, context: Context) -> KernelSearch | None:
         left = self._stages()[state.stages_done :]
-        if not left or len(state.problem) < stages.LEAST_ROWS or not state.problem.y.any():
+        if not left or len(state.data) < stages.LEAST_ROWS or not state.data.y.any():
             return None
-        return Draft.of(left[0](state.tuned(context), context), state.stages_done + 1)
+        return KernelSearch.of(left[0](state.tuned(context), context), state.stages_done + 1)
 
-    def finish(self, state: Draft, samples: Samples, context: Context) -> Fit:
+    def finish(self, state: KernelSearch, samples: Samples, context: Context) -> Fit:
         """A kernel with many hyperparameters for its rows is also tuned without each fold."""
         samples = samples.in_memory()  # a kernel on every row of an overflow is too dear
         folds = np.unique(samples.folds).tolist()
-        unsettled = len(samples) <= min(FEW_ROWS, ROWS_PER_FREEDOM * state.freedom)
+        unsettled = len(samples) <= min(FEW_ROWS, ROWS_PER_PARAMETER * state.effective_parameters)
         if not (unsettled and len(folds) == FOLDS and len(samples) >= stages.LEAST_ROWS):
             return self._posterior(state, samples, np.arange(len(samples)), OPTIMISM, context)
 
         def without(fold: int) -> Fit:
             seen = np.flatnonzero(samples.folds != fold)
-            rows = samples.take(seen)
-            draft = self.start(rows, context)
-            while refined := self.step(draft, rows, context):
-                draft = refined
-            return self._posterior(draft, samples, seen, 0.0, context)
+            return run_refinement(
+                self,
+                samples.take(seen),
+                context.child(fold),
+                finish=lambda state, _, context: self._posterior(
+                    state, samples, seen, 0.0, context
+                ),
+            )
 
         # Such small arrays would keep threads waiting for each other.
         whole = self._posterior(state, samples, np.arange(len(samples)), 0.0, context)
-        return convene(whole, {fold: without(fold) for fold in folds}, samples.folds)
+        return cross_fitted(whole, {fold: without(fold) for fold in folds}, samples.folds)
+
+    def learn_warps(
+        self, samples: Samples, rows: int, context: Context, *, inputs: bool, outputs: bool
+    ) -> tuple[InputWarp, OutputWarp | None]:
+        """Serve as the pilot of `warped`."""
+        return warp_search.learn_warps(samples, rows, context, inputs=inputs, outputs=outputs)
 
     def _posterior(
-        self, draft: Draft, samples: Samples, seen: Indices, optimism: float, context: Context
+        self,
+        state: KernelSearch,
+        samples: Samples,
+        seen: Indices,
+        optimism: float,
+        context: Context,
     ) -> Fit:
         """Condition on all rows, with a kernel that was tuned on those `seen`."""
-        shared, offset = draft.tuned(context), np.average(samples.y, 0, samples.weights)
+        shared, offset = state.tuned(context), np.average(samples.y, 0, samples.weights)
         chosen: list[bands.Band] = [(np.arange(len(offset)), shared)]
         if self.bands and len(offset) > 1:
             separate = not samples.layout.is_field
-            y = Problem.of(samples.take(seen)).y
+            y = TuningSet.of(samples.take(seen)).y
             chosen = bands.split(shared, y, separate, self._stages(), context)
 
         expansions, residuals = [], np.empty_like(samples.y)
         for columns, tuned in chosen:
             own = samples.replace(y=(samples.y - offset)[:, columns])
-            slack = np.zeros(len(samples))
-            slack[seen[tuned.problem.rows]] = tuned.problem.slack
-            expansion, missed = self._condition(tuned, own, slack, context)
+            outlier_noise = np.zeros(len(samples))
+            outlier_noise[seen[tuned.data.rows]] = tuned.data.outlier_noise
+            expansion, missed = self._condition(tuned, own, outlier_noise, context)
             expansions.append(expansion)
-            residuals[:, columns] = missed * np.exp(min(optimism * tuned.freedom / len(own), 0.6))
+            residuals[:, columns] = missed * np.exp(
+                min(optimism * tuned.effective_parameters / len(own), 0.6)
+            )
         order = np.argsort(np.concatenate([columns for columns, _ in chosen]))
-        neighbours, spread = Neighbours.fit(shared.kernel, samples, residuals, context)
-        fit = Fit(Posterior(tuple(expansions), order, offset, neighbours), residuals, spread)
+        neighbours, spread = LocalSpread.fit(shared.kernel, samples, residuals, context)
+        fit = Fit(PosteriorMean(tuple(expansions), order, offset, neighbours), residuals, spread)
         for expansion in expansions:
-            fit = expansion.kernel.warp.charge(fit, samples)
+            fit = expansion.kernel.warp.correct_residuals(fit, samples)
         return fit
 
     def _stages(self) -> list[stages.Stage]:
@@ -143,13 +172,13 @@ class GaussianProcess(Refiner[Draft]):
         return [stage for stage, is_allowed in allowed if is_allowed]
 
     def _condition(
-        self, tuned: Tuned, rows: Samples, slack: Array, context: Context
+        self, tuned: KernelFit, rows: Samples, outlier_noise: Array, context: Context
     ) -> tuple[Expansion, Array]:
         kernel = tuned.kernel
         if len(rows) >= stages.LEAST_ROWS and not tuned.beats_noise:
             flat = Expansion(kernel, rows.x[:0], rows.y[:0])
-            return flat, rows.y / np.maximum(1 - rows.weights / rows.weights.sum(), 0.5)[:, None]
+            return flat, leave_one_out(rows.y, rows.weights / rows.weights.sum())
         too_many = len(rows) > self.max_rows
         if too_many and np.exp(kernel.log_noise[0]) > 0.5 * np.median(tuned.held_out[1]):
             return conditioning.sparse(kernel, rows, context)
-        return conditioning.exact(kernel, rows, slack, self.max_rows, context)
+        return conditioning.exact(kernel, rows, outlier_noise, self.max_rows, context)

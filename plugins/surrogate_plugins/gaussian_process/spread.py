@@ -14,18 +14,24 @@ import numpy as np
 from surrogate import Array, Context, Indices, Samples
 from surrogate_plugins.gaussian_process.kernel import Kernel, strips
 
-NEAREST = 20
 MOST_ROWS = 4096
-TRUST = 0.8  # in the errors of a few neighbours: the power with which they scale the spread
 CHUNK_ROWS = 2048
 
 
 @final
 @attrs.frozen(eq=False)
-class Neighbours:
+class LocalSpread:
+    """spread(x) = σ(x | the nearest centres) × (the mean of their `errors`) ** `exponent`."""
+
     kernel: Kernel
     centres: Array  # (c, d), in u
     errors: Array  # (c,): held-out, over the standard deviation expected there; 1 on average
+    nearest: int = 20
+    exponent: float = 0.8  # under 1, since the mean of a few errors is noisy
+    jitter: float = 1e-10  # relative to the variance
+    tie_break: float = (
+        1e-3  # later centres count as this much further, or rounding decides on a grid
+    )
 
     @classmethod
     def fit(
@@ -33,20 +39,20 @@ class Neighbours:
     ) -> tuple[Self, Array]:
         """The model of the spread, and each row's spread with its own run held out."""
         u, runs = kernel.inputs(samples.x), samples.runs
-        blank = cls(kernel, u[:MOST_ROWS], np.ones(0))
+        unscaled = cls(kernel, u[:MOST_ROWS], np.ones(0))
 
-        def survey(start: int) -> tuple[Indices, Array]:
+        def of_chunk(start: int) -> tuple[Indices, Array]:
             rows = slice(start, start + CHUNK_ROWS)
-            return blank._survey(u[rows], runs[rows], runs[:MOST_ROWS])
+            return unscaled._condition(u[rows], runs[rows], runs[:MOST_ROWS])
 
-        surveys = context.map(survey, range(0, len(u), CHUNK_ROWS))
-        nearest, deviations = map(np.concatenate, zip(*surveys, strict=True))
+        parts = context.map(of_chunk, range(0, len(u), CHUNK_ROWS))
+        nearest, deviations = map(np.concatenate, zip(*parts, strict=True))
         errors = (np.linalg.norm(residuals, axis=1) / deviations)[:MOST_ROWS] + 1e-150
-        fitted = cls(kernel, blank.centres, errors / errors.mean())
+        fitted = cls(kernel, unscaled.centres, errors / errors.mean())
         return fitted, deviations * fitted._local_error(nearest)
 
     def spread(self, x: Array) -> Array:
-        nearest, deviations = self._survey(self.kernel.inputs(x))
+        nearest, deviations = self._condition(self.kernel.inputs(x))
         return deviations * self._local_error(nearest)
 
     @cached_property
@@ -54,17 +60,17 @@ class Neighbours:
         return self.kernel.columns(self.centres)[0]
 
     def _local_error(self, nearest: Indices) -> Array:
-        local: Array = self.errors[nearest].mean(axis=1) ** TRUST
+        local: Array = self.errors[nearest].mean(axis=1) ** self.exponent
         return local
 
-    def _survey(
+    def _condition(
         self, u: Array, runs: Indices | None = None, own_runs: Indices | None = None
     ) -> tuple[Indices, Array]:
         """The nearest centres (n, k) from other runs, and the standard deviation given them."""
-        kernel, count = self.kernel, max(min(NEAREST, len(self.centres) - 1), 1)
+        kernel, count = self.kernel, max(min(self.nearest, len(self.centres) - 1), 1)
         nearest, deviations = np.empty((len(u), count), np.intp), np.empty(len(u))
         noise = kernel.noise(np.ones(1))[0]
-        tie_breaks = np.linspace(1, 1 + 1e-3, len(self.centres))  # or rounding decides, on a grid
+        tie_breaks = np.linspace(1, 1 + self.tie_break, len(self.centres))
         for part in strips(len(u), max(len(self.centres) // 4, count**2)):
             squares = kernel.squares(u[part], self._columns, 0)
             squares *= tie_breaks
@@ -74,7 +80,7 @@ class Neighbours:
             points = np.concatenate([self.centres[nearest[part]], u[part, None]], axis=1)
             joint = kernel.covariance(points, points)
             diagonal = np.einsum("nii->ni", joint)
-            diagonal[...] = kernel.variance(points) * (1 + 1e-10) + noise
+            diagonal[...] = kernel.variance(points) * (1 + self.jitter) + noise
             diagonal[:, :-1] += 1e9 * np.isinf(np.take_along_axis(squares, nearest[part], axis=1))
             weights = np.linalg.solve(joint[:, :-1, :-1], joint[:, :-1, -1:])[..., 0]
             variances = diagonal[:, -1] - np.vecdot(weights, joint[:, -1, :-1])

@@ -14,83 +14,91 @@ import numpy as np
 
 from surrogate import Array, Context
 from surrogate_plugins.gaussian_process.kernel import Kernel
-from surrogate_plugins.gaussian_process.likelihood import Factored
+from surrogate_plugins.gaussian_process.likelihood import BlockLikelihood
 from surrogate_plugins.gaussian_process.priors import HIGHEST, Prior
-from surrogate_plugins.gaussian_process.problem import Problem
+from surrogate_plugins.gaussian_process.tuning_set import TuningSet
 
 PROBES = 2
-LUCK = 2.0
-MOST_EVIDENCE = 4.0  # outputs of one solver are never independent: they count as this many at most
+NOISE_MARGIN = 2.0  # in log likelihood
+MOST_EFFECTIVE_OUTPUTS = 4.0  # those of one solver are never independent
 TOLERANCE = 2.5e-3  # of the log likelihood, per row
 
 
 @final
 @attrs.frozen(eq=False)
-class Tuned:
-    """A kernel and how well it explains a problem's rows."""
+class KernelFit:
+    """A kernel and how well it explains the rows."""
 
     kernel: Kernel
-    problem: Problem
-    factored: Sequence[Factored]
-    freedom: float = 0.0  # the effective number of hyperparameters, per independent output
-    information: Array | None = None  # (3, w): the data's curvature along each of the bends
+    data: TuningSet
+    blocks: Sequence[BlockLikelihood]
+    effective_parameters: float = 0.0  # p: tr (I + prior)⁻¹ I, per effective output
+    information: Array | None = None  # (3, w): the diagonal of I, for the warp's parameters
 
     @classmethod
-    def of(cls, kernel: Kernel, problem: Problem, context: Context) -> Self:
+    def of(cls, kernel: Kernel, data: TuningSet, context: Context) -> Self:
         """Raises LinAlgError where the kernel has too little noise for these rows."""
-        return cls(kernel, problem, context.map(lambda b: Factored.of(b, kernel), problem.blocks))
+        return cls(kernel, data, context.map(lambda b: BlockLikelihood.of(b, kernel), data.blocks))
 
     @cached_property
-    def misfits(self) -> Array:
-        misfits: Array = np.sum([part.misfits for part in self.factored], axis=0)
-        return misfits.clip(1e-300)
+    def quadratic_forms(self) -> Array:
+        forms: Array = np.sum([part.quadratic_forms for part in self.blocks], axis=0)
+        return forms.clip(1e-300)
 
     @property
-    def evidence(self) -> float:
-        """How many independent outputs the likelihood is worth."""
-        shares = self.misfits / self.misfits.sum()
-        return min(1 / float(shares @ shares), MOST_EVIDENCE)
+    def effective_outputs(self) -> float:
+        """(Σ q)² / Σ q², of the quadratic forms q: how many independent outputs there are."""
+        shares = self.quadratic_forms / self.quadratic_forms.sum()
+        return min(1 / float(shares @ shares), MOST_EFFECTIVE_OUTPUTS)
 
     @cached_property
     def loss(self) -> float:
         """The negative log likelihood of one output, less a constant."""
-        volume = sum(part.log_determinant for part in self.factored)
-        return (len(self.problem) * math.log(self.misfits.sum()) + volume) / 2
+        volume = sum(part.log_determinant for part in self.blocks)
+        return (len(self.data) * math.log(self.quadratic_forms.sum()) + volume) / 2
 
     @property
-    def score(self) -> float:
-        """The loss to expect on new rows, as in Akaike's criterion with its small-sample term."""
-        rows = len(self.problem)
-        return self.loss + self.freedom * rows / max(rows - self.freedom - 1, 1)
+    def aic(self) -> float:
+        """loss + p n / (n - p - 1): half of Akaike's criterion, with its small-sample term."""
+        rows = len(self.data)
+        return self.loss + self.effective_parameters * rows / max(
+            rows - self.effective_parameters - 1, 1
+        )
 
     @property
     def beats_noise(self) -> bool:
         """Is it clearly likelier than a constant with independent errors?"""
-        y, weights = self.problem.y, self.problem.weights
+        y, weights = self.data.y, self.data.weights
         squares = max(float(weights @ np.vecdot(y, y)), 1e-300)
         white = (len(y) * math.log(squares) - np.log(weights).sum()) / 2
-        # Only the likeliest of many kernels gets here, and some fit noise by luck.
-        return bool(self.score + (LUCK + self.freedom / 2) * min(len(y) / 30, 1) < white)
+        # Only the likeliest of many kernels gets here, and some fit noise by chance.
+        return bool(
+            self.aic + (NOISE_MARGIN + self.effective_parameters / 2) * min(len(y) / 30, 1) < white
+        )
 
     @cached_property
     def held_out(self) -> tuple[Array, Array]:
         """Leave-one-out residuals (n, m) within the blocks, and their relative variances (n,)."""
-        order = np.argsort(np.concatenate(self.problem.groups))
-        residuals, variances = zip(*(part.leave_one_out() for part in self.factored), strict=True)
+        order = np.argsort(np.concatenate(self.data.groups))
+        residuals, variances = zip(*(part.leave_one_out() for part in self.blocks), strict=True)
         return np.concatenate(residuals)[order], np.concatenate(variances)[order]
 
     @property
-    def typical_error(self) -> float:
-        """The mean length of the held-out residuals. Squares would rest on the few worst rows."""
+    def mean_error(self) -> float:
+        """exp(p / n) times the mean of ‖rᵢ‖, held out. Squares would rest on the worst rows."""
         lengths = np.linalg.norm(self.held_out[0], axis=1)
-        return float(lengths.mean() * np.exp(self.freedom / len(lengths)))
+        return float(lengths.mean() * np.exp(self.effective_parameters / len(lengths)))
 
 
-def evaluate(kernel: Kernel, problem: Problem, context: Context, freedom: float = 0.0) -> Tuned:
+def evaluate(
+    kernel: Kernel, data: TuningSet, context: Context, effective_parameters: float = 0.0
+) -> KernelFit:
     """The kernel as it is, or with as much more noise as these rows need."""
     while True:
         try:
-            return attrs.evolve(Tuned.of(kernel, problem, context), freedom=freedom)
+            return attrs.evolve(
+                KernelFit.of(kernel, data, context), effective_parameters=effective_parameters
+            )
         except np.linalg.LinAlgError:
             if not kernel.log_noise[0] < HIGHEST:
                 raise
@@ -98,15 +106,15 @@ def evaluate(kernel: Kernel, problem: Problem, context: Context, freedom: float 
 
 
 def tune(
-    kernel: Kernel, problem: Problem, context: Context, steps: int, *, turn: bool = True
-) -> Tuned:
-    """Improve the kernel. Oblique directions `turn` if they can; else only their rates change."""
-    fields = ["log_rates", "log_noise", "log_trend", "log_amplitudes", "bends"]
-    fields.append("directions" if turn and kernel.can_turn else "log_reaches")
-    best = evaluate(kernel, problem, context)
-    evidence, rows = best.evidence, len(problem)
+    kernel: Kernel, data: TuningSet, context: Context, steps: int, *, rotate: bool = True
+) -> KernelFit:
+    """Improve the kernel. Oblique directions `rotate` if they can; else only their rates change."""
+    fields = ["log_rates", "log_noise", "log_trend", "log_amplitudes", "warp_parameters"]
+    fields.append("directions" if rotate and kernel.can_rotate else "log_oblique_rates")
+    best = evaluate(kernel, data, context)
+    outputs, rows = best.effective_outputs, len(data)
     prior = Prior.around(best.kernel, [name for name in fields if getattr(kernel, name).size])
-    prior = attrs.evolve(prior, precision=prior.precision / evidence)
+    prior = attrs.evolve(prior, precision=prior.precision / outputs)
     damping = 1.0
     for number in range(steps):
         gradient, information = _derivatives(best, prior.free, context)
@@ -114,23 +122,25 @@ def tune(
         best = moved
         if gain == 0 or (number > 1 and gain < TOLERANCE * max(rows, 300)):
             break
-    scale = prior.reach(best.kernel)
-    data, belief = (m * np.outer(scale, scale) for m in (information, prior.precision))
-    freedom = np.trace(np.linalg.solve(data + belief + 1e-6 * np.eye(len(data)), data))
-    if not kernel.can_turn and kernel.directions.size:  # these were fitted too, if not here
-        shares = np.exp(2 * (best.kernel.log_reaches - best.kernel.log_reaches.max()))
-        freedom += len(kernel.directions) * shares.sum() ** 2 / (shares @ shares)
-    along_bends = prior.unpack(information.diagonal() * evidence, best.kernel).bends
-    return attrs.evolve(best, freedom=max(float(freedom), 0) / evidence, information=along_bends)
+    scale = prior.trust_radii(best.kernel)
+    observed, assumed = (m * np.outer(scale, scale) for m in (information, prior.precision))
+    count = np.trace(np.linalg.solve(observed + assumed + 1e-6 * np.eye(len(scale)), observed))
+    if not kernel.can_rotate and kernel.directions.size:  # these were fitted too, if not here
+        shares = np.exp(2 * (best.kernel.log_oblique_rates - best.kernel.log_oblique_rates.max()))
+        count += len(kernel.directions) * shares.sum() ** 2 / (shares @ shares)
+    of_warp = prior.unpack(information.diagonal() * outputs, best.kernel).warp_parameters
+    return attrs.evolve(
+        best, effective_parameters=max(float(count), 0) / outputs, information=of_warp
+    )
 
 
-def _derivatives(tuned: Tuned, free: Sequence[str], context: Context) -> tuple[Array, Array]:
-    rows, outputs = tuned.problem.y.shape
+def _derivatives(tuned: KernelFit, free: Sequence[str], context: Context) -> tuple[Array, Array]:
+    rows, outputs = tuned.data.y.shape
     mix = np.eye(outputs)
     if outputs > PROBES:
         mix = np.random.default_rng(0).choice([-1.0, 1.0], (outputs, PROBES))
-    precision = rows / tuned.misfits.sum()
-    parts = context.map(lambda part: part.derivatives(free, precision, mix), tuned.factored)
+    precision = rows / tuned.quadratic_forms.sum()
+    parts = context.map(lambda part: part.derivatives(free, precision, mix), tuned.blocks)
     gradient, gram = (np.sum(arrays, axis=0) for arrays in zip(*parts, strict=True))
     gram /= max(gram[-1, -1], 1e-300)
     # The outer product is what the overall scale, which is maximised out, takes up.
@@ -138,30 +148,30 @@ def _derivatives(tuned: Tuned, free: Sequence[str], context: Context) -> tuple[A
 
 
 def _step(
-    current: Tuned,
+    current: KernelFit,
     prior: Prior,
     gradient: Array,
     information: Array,
     damping: float,
     context: Context,
-) -> tuple[Tuned, float, float]:
+) -> tuple[KernelFit, float, float]:
     """The better kernel (or the same), its gain, and the damping for the next step."""
-    vector, reach = prior.pack(current.kernel), prior.reach(current.kernel)
+    vector, radii = prior.pack(current.kernel), prior.trust_radii(current.kernel)
     gradient = gradient + prior.precision @ (vector - prior.mean)
     stuck = np.where(gradient > 0, vector <= prior.lowest, vector >= prior.highest)
-    reach[stuck] = 0
-    gradient, curvature = gradient * reach, (information + prior.precision) * np.outer(reach, reach)
+    radii[stuck] = 0
+    gradient, curvature = gradient * radii, (information + prior.precision) * np.outer(radii, radii)
     for _ in range(5):
         step = _bounded_newton(gradient, curvature, damping)
-        moved = np.clip(vector + step * reach, prior.lowest, prior.highest)
+        moved = np.clip(vector + step * radii, prior.lowest, prior.highest)
         try:
-            trial = Tuned.of(prior.unpack(moved, current.kernel), current.problem, context)
+            trial = KernelFit.of(prior.unpack(moved, current.kernel), current.data, context)
         except np.linalg.LinAlgError:
             trial = current
         gain = current.loss + prior.penalty(vector) - trial.loss - prior.penalty(moved)
         if trial is not current and gain > 0:
-            promised = -step @ (gradient + curvature @ step / 2)
-            change = 0.3 if gain > 0.6 * promised else 1 if gain > 0.25 * promised else 3
+            predicted = -step @ (gradient + curvature @ step / 2)
+            change = 0.3 if gain > 0.6 * predicted else 1 if gain > 0.25 * predicted else 3
             return trial, gain, damping * change
         damping = max(6 * damping, 2)
     return current, 0, damping
@@ -169,12 +179,12 @@ def _step(
 
 def _bounded_newton(gradient: Array, curvature: Array, damping: float) -> Array:
     """A damped Newton step, with more damping for each entry that would go much past 1."""
-    brakes = np.full(len(gradient), damping)
+    shifts = np.full(len(gradient), damping)
     for _ in range(3):
-        step = -np.linalg.solve(curvature + np.diag(brakes), gradient)
+        step = -np.linalg.solve(curvature + np.diag(shifts), gradient)
         size = np.abs(step)
         if size.max() < 1.2:
             break
-        brakes = np.where(size > 1, brakes * size + 0.1 * (size - 1) * curvature.diagonal(), brakes)
+        shifts = np.where(size > 1, shifts * size + 0.1 * (size - 1) * curvature.diagonal(), shifts)
     bounded: Array = step.clip(-1.2, 1.2)
     return bounded

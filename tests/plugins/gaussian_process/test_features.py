@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from surrogate import Surrogate, create
-from surrogate_plugins.gaussian_process.output_warp import OutputWarp
-from surrogate_plugins.gaussian_process.warp import Warp
+from surrogate_plugins.warped import InputWarp, OutputWarp
 
 PLAIN = dict.fromkeys(["warp", "rotate", "detail", "outliers", "bands"], False)
 
@@ -89,7 +88,7 @@ def test_a_product_is_fitted_on_a_logarithmic_scale():
 
 @given(st.floats(-5, 8), st.floats(-0.5, 1.5), st.floats(-8, 2))
 def test_an_input_warp_rises_keeps_the_ends_and_goes_on_straight(share, centre, width):
-    warp = Warp(np.array([0]), np.array([[share], [centre], [width]]))
+    warp = InputWarp(np.array([0]), np.array([[share], [centre], [width]]))
     assert (np.diff(warp(np.linspace(-2, 3, 501)[:, None])[:, 0]) > 0).all()
     np.testing.assert_allclose(warp(np.array([[0.0], [1.0]]))[:, 0], [0, 1], atol=1e-9)
     assert np.diff(warp(np.array([[2.0], [3.0], [4.0]]))[:, 0], 2) == pytest.approx(0, abs=1e-6)

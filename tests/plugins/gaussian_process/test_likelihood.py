@@ -6,20 +6,20 @@ from sklearn.gaussian_process.kernels import Matern
 
 from surrogate import Context, Samples
 from surrogate.runtime.executor import Executor
-from surrogate_plugins.gaussian_process import conditioning, lapack, matern
+from surrogate_plugins.gaussian_process import conditioning, matern, triangular
 from surrogate_plugins.gaussian_process.kernel import Kernel
 from surrogate_plugins.gaussian_process.priors import Prior
-from surrogate_plugins.gaussian_process.problem import Problem
 from surrogate_plugins.gaussian_process.tuning import evaluate
-from surrogate_plugins.gaussian_process.warp import Warp
+from surrogate_plugins.gaussian_process.tuning_set import TuningSet
+from surrogate_plugins.warped import InputWarp
 
-FIELDS = ["log_rates", "log_noise", "log_trend", "log_amplitudes", "bends"]
-FIELDS += ["directions", "log_reaches"]
+FIELDS = ["log_rates", "log_noise", "log_trend", "log_amplitudes", "warp_parameters"]
+FIELDS += ["directions", "log_oblique_rates"]
 
 
 def rich_kernel(smoothness=2.5):
     rng = np.random.default_rng(0)
-    warp = Warp(np.array([2, 0]), np.array([[0.3, -1], [0.4, -0.1], [-2, -1.5]]))
+    warp = InputWarp(np.array([2, 0]), np.array([[0.3, -1], [0.4, -0.1], [-2, -1.5]]))
     rates, frame, directions = (rng.normal(size=shape) for shape in [(2, 3), (3, 3), (3, 2)])
     amplitude, trend, noise = np.array([[-1.0], [-0.5], [-3.0]])
     reaches = np.array([0.1, -0.4])
@@ -46,49 +46,49 @@ def dense_covariance(kernel, x, weights):
 
 @pytest.mark.parametrize("smoothness", matern.SMOOTHNESSES)
 def test_the_loss_is_a_gaussian_likelihood_with_scikit_learns_kernels(smoothness):
-    kernel, problem = rich_kernel(smoothness), Problem.of(rows())
-    tuned, (n, m) = evaluate(kernel, problem, Context()), problem.y.shape
-    scale = tuned.misfits.sum() / (n * m)
-    normal = stats.multivariate_normal(
-        cov=scale * dense_covariance(kernel, problem.x, problem.weights)
-    )
+    kernel, data = rich_kernel(smoothness), TuningSet.of(rows())
+    tuned, (n, m) = evaluate(kernel, data, Context()), data.y.shape
+    scale = tuned.quadratic_forms.sum() / (n * m)
+    normal = stats.multivariate_normal(cov=scale * dense_covariance(kernel, data.x, data.weights))
     constant = n / 2 * (1 + np.log(2 * np.pi / (n * m)))
-    assert tuned.loss + constant == pytest.approx(-normal.logpdf(problem.y.T).mean())
+    assert tuned.loss + constant == pytest.approx(-normal.logpdf(data.y.T).mean())
 
 
 @pytest.mark.parametrize("smoothness", matern.SMOOTHNESSES)
 def test_gradient_and_information_match_finite_differences(smoothness):
-    kernel, problem = rich_kernel(smoothness), Problem.of(rows())
-    prior, tuned = Prior.around(kernel, FIELDS), evaluate(kernel, problem, Context())
-    (factored,) = tuned.factored
-    gradient, gram = factored.derivatives(FIELDS, len(problem) / tuned.misfits.sum(), np.eye(2))
+    kernel, data = rich_kernel(smoothness), TuningSet.of(rows())
+    prior, tuned = Prior.around(kernel, FIELDS), evaluate(kernel, data, Context())
+    (blocks,) = tuned.blocks
+    gradient, gram = blocks.derivatives(FIELDS, len(data) / tuned.quadratic_forms.sum(), np.eye(2))
 
     slopes, actions, vector = [], [], prior.pack(kernel)
     for step in 1e-5 * np.eye(len(vector)):
         moved = [prior.unpack(vector + sign * step, kernel) for sign in (1, -1)]
-        losses = [evaluate(each, problem, Context()).loss for each in moved]
-        up, down = (dense_covariance(each, problem.x, problem.weights) for each in moved)
+        losses = [evaluate(each, data, Context()).loss for each in moved]
+        up, down = (dense_covariance(each, data.x, data.weights) for each in moved)
         slopes.append((losses[0] - losses[1]) / 2e-5)
-        actions.append((up - down) @ factored.alpha / 2e-5)
+        actions.append((up - down) @ blocks.alpha / 2e-5)
     np.testing.assert_allclose(gradient, slopes, rtol=1e-4, atol=1e-4)
-    inverse = np.linalg.inv(dense_covariance(kernel, problem.x, problem.weights))
+    inverse = np.linalg.inv(dense_covariance(kernel, data.x, data.weights))
     expected = np.einsum("pim,ij,qjm->pq", actions, inverse, actions, optimize=True)
     np.testing.assert_allclose(gram[:-1, :-1], expected, rtol=1e-3, atol=1e-4)
 
 
 def test_tiles_give_scipys_factor_on_any_number_of_cores(monkeypatch):
-    monkeypatch.setattr(lapack, "TILE", 13)
+    monkeypatch.setattr(triangular, "TILE", 13)
+    monkeypatch.setattr(triangular, "SMALL", 3)
     matrix = dense_covariance(rich_kernel(), rows().x, np.ones(40))
     one, two = (
-        np.tril(lapack.factorize_by_tiles(matrix.copy(), Context(executor=Executor(jobs))))
+        np.tril(triangular.factorize_by_tiles(matrix.copy(), Context(executor=Executor(jobs))))
         for jobs in (1, 2)
     )
     np.testing.assert_allclose(one, linalg.cholesky(matrix, lower=True), atol=1e-12)
     np.testing.assert_array_equal(one, two)
+    np.testing.assert_allclose(triangular.invert(one), linalg.inv(one), atol=1e-11)
 
 
 def test_held_out_residuals_equal_refits_without_each_run(monkeypatch):
-    monkeypatch.setattr(lapack, "TILE", 7)
+    monkeypatch.setattr(triangular, "TILE", 7)
     runs = np.random.default_rng(2).integers(15, size=40)
     kernel, samples = rich_kernel(), attrs.evolve(rows(), runs=runs)
     _, residuals = conditioning.exact(kernel, samples, np.zeros(40), 100, Context())

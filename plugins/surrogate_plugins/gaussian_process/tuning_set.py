@@ -17,23 +17,14 @@ BLOCK, SMALL_BLOCK = 500, 300
 
 @final
 @attrs.frozen(eq=False)
-class Block:
-    """Rows whose joint likelihood is exact. Different blocks count as independent."""
+class TuningSet:
+    """Rows in blocks. The likelihood is exact in each, and takes different ones as independent."""
 
-    x: Array
-    y: Array
-    weights: Array
-    slack: Array
-
-
-@final
-@attrs.frozen(eq=False)
-class Problem:
     rows: Indices  # among the samples
     x: Array
     y: Array  # centred
     weights: Array
-    slack: Array  # further noise of single rows, for outliers
+    outlier_noise: Array  # (n,): variance that is added to the kernel's noise
     groups: tuple[Indices, ...]  # the rows of each block
 
     @classmethod
@@ -53,10 +44,10 @@ class Problem:
     def __len__(self) -> int:
         return len(self.x)
 
-    def head(self, count: int) -> Self:
-        """The first rows, as one block."""
-        x, y, weights, slack = (a[:count] for a in (self.x, self.y, self.weights, self.slack))
-        return type(self)(self.rows[:count], x, y, weights, slack, (np.arange(len(x)),))
+    def take(self, rows: Indices | slice) -> Self:
+        """Some of the rows, as one block."""
+        numbers, x, y, weights, noise = (a[rows] for a in attrs.astuple(self, recurse=False)[:-1])
+        return type(self)(numbers, x, y, weights, noise, (np.arange(len(x)),))
 
     def sketched(self) -> Self:
         """With few outputs of about the same y yᵀ: the first, and random sums of the rest."""
@@ -74,8 +65,8 @@ class Problem:
         return attrs.evolve(self, groups=_bisect(kernel.embed(kernel.inputs(self.x), 0), size))
 
     @cached_property
-    def blocks(self) -> list[Block]:
-        return [Block(self.x[r], self.y[r], self.weights[r], self.slack[r]) for r in self.groups]
+    def blocks(self) -> list[Self]:
+        return [self.take(rows) for rows in self.groups]
 
 
 def _bisect(points: Array, size: int) -> tuple[Indices, ...]:

@@ -1,0 +1,58 @@
+"""The `warped` component: any local model, in variables that a pilot process has straightened."""
+
+from typing import Protocol, final
+
+import attrs
+
+from surrogate import Context, Fit, LocalModel, Samples, as_local_model, at_least, create, one_of
+from surrogate_plugins.warped.inputs import InputWarp, WarpedInputs
+from surrogate_plugins.warped.outputs import OutputWarp, WarpedOutputs
+
+
+class WarpLearner(Protocol):
+    """What `warped` asks of its pilot, the component `gaussian_process`."""
+
+    def learn_warps(
+        self, samples: Samples, rows: int, context: Context, *, inputs: bool, outputs: bool
+    ) -> tuple[InputWarp, OutputWarp | None]:
+        """The warps, of the kinds allowed, that the first `rows` rows clearly call for."""
+
+
+@final
+@attrs.frozen
+class Warped(LocalModel):
+    """Learn warps by a Gaussian process's likelihood, then fit a model in the warped variables.
+
+    Attributes:
+        local_model: Any local model or refiner.
+        inputs: Warp each input where that pays.
+        outputs: Take a shifted logarithm of each output where that pays, if there are at most 12.
+            The result has no reduced basis.
+        rows: The size of the subsample that the warps are learned on.
+    """
+
+    local_model: LocalModel = attrs.field(
+        factory=lambda: create("combination"), converter=as_local_model
+    )
+    inputs: bool = attrs.field(default=True, validator=one_of(True, False))
+    outputs: bool = attrs.field(default=False, validator=one_of(True, False))
+    rows: int = attrs.field(default=500, validator=at_least(1, whole=True))
+
+    def fit(self, samples: Samples, context: Context) -> Fit:
+        pilot: WarpLearner = create("gaussian_process")
+        outputs = self.outputs and not samples.layout.is_field
+        warp, output_warp = pilot.learn_warps(
+            samples, self.rows, context, inputs=self.inputs, outputs=outputs
+        )
+        warped = samples.transform(
+            lambda rows: rows.replace(
+                x=warp(rows.x), y=output_warp(rows.y) if output_warp else rows.y
+            )
+        )
+        fit = self.local_model.fit(warped, context.child("local_model"))
+        if output_warp:
+            fit = WarpedOutputs.wrap(output_warp, fit, warped, samples)
+        if not len(warp.columns):
+            return fit
+        fit = attrs.evolve(fit, model=WarpedInputs(warp, fit.model))
+        return warp.correct_residuals(fit, samples)
