@@ -8,7 +8,7 @@ import numpy as np
 
 from surrogate import Array, Classifier, Context, Description, Gate, Samples
 
-Merit = Callable[[Array, Array, Array, Array], Array]
+Criterion = Callable[[Array, Array, Array, Array], Array]
 """Scores cuts from the weight and the weighted sum on the low side, and those on the high."""
 
 COLUMNS_AT_ONCE = 64
@@ -48,8 +48,8 @@ class Cut(Classifier):
         return cut if agreement >= 0 else attrs.evolve(cut, slope=-cut.slope)
 
 
-def best_cut(samples: Samples, values: Array, merit: Merit, min_rows: int = 1) -> Threshold:
-    """The cut of the highest merit for `values`, (n,). Its slope is 0 if there is none.
+def best_cut(samples: Samples, values: Array, criterion: Criterion, min_rows: int = 1) -> Threshold:
+    """The cut that maximises `criterion` for `values`, (n,). Its slope is 0 if there is none.
 
     The boundary may be anywhere in the gap between two rows, so the log-odds reach ±4 at its ends.
     """
@@ -64,9 +64,9 @@ def best_cut(samples: Samples, values: Array, merit: Merit, min_rows: int = 1) -
         low = (np.cumsum(term, axis=1)[:, places] for term in terms)
         high = (np.cumsum(term[:, ::-1], axis=1)[:, -2::-1][:, places] for term in terms)
         starts, gaps = x[:, places], np.diff(x)[:, places]
-        merits = np.where(gaps > 1e-12, merit(*low, *high), -np.inf)
-        at = np.unravel_index(merits.argmax(), merits.shape)
-        if merits[at] > highest:
-            highest, gap = merits[at], float(gaps[at])
+        scores = np.where(gaps > 1e-12, criterion(*low, *high), -np.inf)
+        at = np.unravel_index(scores.argmax(), scores.shape)
+        if scores[at] > highest:
+            highest, gap = scores[at], float(gaps[at])
             best = Threshold(first + int(at[0]), float(starts[at]) + gap / 2, 8 / gap)
     return best

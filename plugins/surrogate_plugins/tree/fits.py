@@ -6,11 +6,24 @@ import attrs
 import numpy as np
 
 from surrogate import Array, Context, Fit, Gate, LocalModel, Samples
-from surrogate_plugins.tree.children import SURELY, Child, advantage, routed_errors, share_of
-from surrogate_plugins.tree.model import Fork, Leaf, SplitRecord, Tree, ramp
+from surrogate_plugins.tree.children import (
+    SIGNIFICANT_T,
+    Child,
+    paired_t,
+    routed_errors,
+    weighted_rows,
+)
+from surrogate_plugins.tree.model import (
+    NEGLIGIBLE_PROBABILITY,
+    Fork,
+    Leaf,
+    SplitRecord,
+    Tree,
+    smoothstep,
+)
 
-LEAST_LEVEL = 1e-10
-BLENDED_ROWS = (0.003, 0.01, 0.03, 0.1, 0.3)  # the shares of rows that a blend may reach
+LEAST_SCALE = 1e-10
+BLENDED_ROWS = (0.003, 0.01, 0.03, 0.1, 0.3)  # the shares of rows that a blend may cover
 
 
 @final
@@ -21,7 +34,7 @@ class Split:
     gate: Gate
     shares: Array  # (2, n)
     log_odds: Array  # (n,), held out
-    doubt: Array  # (n,), held out
+    error_probability: Array  # (n,), held out: that the gate misroutes each row
 
     def part(self, samples: Samples, side: int) -> Samples:
         return part(samples, self.shares, self.gate, side)
@@ -29,7 +42,7 @@ class Split:
 
 def part(samples: Samples, shares: Array, gate: Gate, side: int) -> Samples:
     """The rows of one child: by their `shares`, (2, n), and by the gate beyond those in memory."""
-    rows = share_of(samples.in_memory(), shares[side])
+    rows = weighted_rows(samples.in_memory(), shares[side])
     if samples.overflow is None:
         return rows
     routed = samples.transform(lambda chunk: chunk.take((gate.log_odds(chunk.x) > 0) == side))
@@ -53,17 +66,17 @@ def fit_leaf(model: LocalModel, samples: Samples, context: Context, *, own_box: 
         )
     fit = model.fit(samples, context)
     squares, spread = np.sum(fit.residuals**2, axis=1), fit.held_out_spread(samples)
-    level, levels = _levels(squares / spread**2, samples.weights)
+    scale, held_out_scales = _root_mean(squares / spread**2, samples.weights)
     variance = float(np.average(squares, weights=samples.weights)) / samples.y.shape[1]
-    leaf = Leaf(fit.model, origin, zoom, level, variance, len(samples), sigma(fit, samples))
-    return attrs.evolve(fit, model=leaf, spread=levels * spread)
+    leaf = Leaf(fit.model, origin, zoom, scale, variance, len(samples), sigma(fit, samples))
+    return attrs.evolve(fit, model=leaf, spread=held_out_scales * spread)
 
 
-def _levels(squares: Array, weights: Array) -> tuple[float, Array]:
-    """The root of the weighted mean: of all rows, and of all but each one in turn."""
+def _root_mean(squares: Array, weights: Array) -> tuple[float, Array]:
+    """√(Σ w s / Σ w) of the `squares` s: over all rows, and over all but each one in turn."""
     total, mass = weights @ squares, weights.sum()
     others = np.maximum(total - weights * squares, 0) / np.maximum(mass - weights, 1e-12 * mass)
-    return float(np.sqrt(total / mass)) + LEAST_LEVEL, np.sqrt(others) + LEAST_LEVEL
+    return float(np.sqrt(total / mass)) + LEAST_SCALE, np.sqrt(others) + LEAST_SCALE
 
 
 def join(
@@ -73,27 +86,28 @@ def join(
     children = Child(low, split.shares[0] > 0), Child(high, split.shares[1] > 0)
     z, is_high = split.log_odds, split.log_odds > 0
     may_blend = not low.projects if blend is None else blend
-    reaches = np.quantile(np.abs(z), BLENDED_ROWS).tolist() if may_blend else [0.0]
-    near = (np.abs(z) < max(reaches)) | (split.doubt > 0)
+    widths = np.quantile(np.abs(z), BLENDED_ROWS).tolist() if may_blend else [0.0]
+    near = (np.abs(z) < max(widths)) | (split.error_probability > 0)
     below = children[0].residuals(samples, near | ~is_high)
     gap = children[1].residuals(samples, near | is_high) - below
 
-    def residuals(reach: float) -> Array:
-        return below + ramp(z, reach)[:, None] * gap
+    def residuals(width: float) -> Array:
+        return below + smoothstep(z, width)[:, None] * gap
 
-    def squares(reach: float) -> Array:
-        total: Array = np.square(residuals(reach)).sum(axis=1)
+    def squares(width: float) -> Array:
+        total: Array = np.square(residuals(width)).sum(axis=1)
         return total
 
-    reach = 0.0
+    width = 0.0
     if may_blend:
-        reach = min(reaches, key=lambda each: float(samples.weights @ squares(each)))
-        if not blend and advantage(squares(reach), squares(0.0), samples) <= SURELY:
-            reach = 0.0
+        width = min(widths, key=lambda each: float(samples.weights @ squares(each)))
+        if not blend and paired_t(squares(width), squares(0.0), samples) <= SIGNIFICANT_T:
+            width = 0.0
 
     spreads = children[0].spread(samples, ~is_high), children[1].spread(samples, is_high)
     own = np.where(is_high, spreads[1], spreads[0])
-    spread = np.sqrt(own**2 + split.doubt * np.einsum("nm,nm->n", gap, gap))
+    spread = np.sqrt(own**2 + split.error_probability * np.einsum("nm,nm->n", gap, gap))
     losses = routed_errors(children, is_high, samples) if low.projects else None
-    fork = Fork(split.gate, cast(Tree, low.model), cast(Tree, high.model), reach, record)
-    return Fit(fork, residuals(reach), spread, losses, projects=low.projects)
+    sides = cast(Tree, low.model), cast(Tree, high.model)
+    fork = Fork(split.gate, *sides, width, record, NEGLIGIBLE_PROBABILITY)
+    return Fit(fork, residuals(width), spread, losses, projects=low.projects)

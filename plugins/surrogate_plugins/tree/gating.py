@@ -1,4 +1,4 @@
-"""Gates that are tried on rows which they have not seen."""
+"""Cross-validation of gates: to choose a classifier, and to find outlying labels."""
 
 from collections.abc import Sequence
 
@@ -7,19 +7,19 @@ import numpy as np
 from surrogate import FOLDS, Array, Classifier, Context, Gate, Mask, Samples, create
 from surrogate_plugins.tree.cut import Cut
 from surrogate_plugins.tree.fits import Split
-from surrogate_plugins.tree.model import doubt, sigmoid
+from surrogate_plugins.tree.model import error_probability, sigmoid
 
 GATE_ROWS = 5000
 CUBIC_INPUTS = 20  # give 1,770 terms
-OPINION_ROWS = 100  # halves of fewer know too little to object
-OBJECTION = 3.0  # in log-odds
-LEAST_TRUST = 0.01
+CROSS_FITTING_ROWS = 100  # with fewer, a gate on half of them is too poor to judge labels
+OUTLIER_MARGIN = 3.0  # the log-odds against a label, from which its weight falls
+LEAST_LABEL_WEIGHT = 0.01
 
 
-def entrants(
+def candidate_classifiers(
     classifier: Classifier, samples: Samples, sides: Mask, context: Context
 ) -> tuple[Classifier, ...]:
-    """The classifier and its stiff rivals, which need far fewer rows to find a smooth boundary."""
+    """The classifier, a cut and polynomial RVMs, which need fewer rows for a smooth boundary."""
     cut = Cut().fit(samples, sides * 1.0, context)
     if np.array_equal(cut.log_odds(samples.x) > 0, sides):
         return (Cut(),)
@@ -28,15 +28,19 @@ def entrants(
     return classifier, Cut(), *polynomials
 
 
-def contest(
-    classifiers: Sequence[Classifier], samples: Samples, sides: Mask, draft: Gate, context: Context
+def select_gate(
+    classifiers: Sequence[Classifier],
+    samples: Samples,
+    sides: Mask,
+    initial: Gate,
+    context: Context,
 ) -> Split:
     """The split into these `sides`, by the classifier of the least cross-validated Brier score.
 
-    Of many rows the gates see a random few, and those nearest to the boundary of the `draft`.
+    Of many rows the gates see a random few, and those nearest to the boundary of `initial`.
     """
     seen = np.arange(len(samples)) < GATE_ROWS // 2
-    seen[np.argsort(np.abs(draft.log_odds(samples.x)), kind="stable")[: GATE_ROWS // 2]] = True
+    seen[np.argsort(np.abs(initial.log_odds(samples.x)), kind="stable")[: GATE_ROWS // 2]] = True
     seen |= len(samples) <= GATE_ROWS
 
     def fit(number: int, rows: Mask, name: int | str) -> Gate:
@@ -44,7 +48,7 @@ def contest(
         return classifiers[number].fit(samples.take(rows), sides[rows] * 1.0, place)
 
     def held_out(number: int) -> Array:
-        """(2, n): the log-odds in units of their usual size, and the calibrated ones."""
+        """(2, n): the log-odds over their `size`, and the calibrated ones."""
         odds = np.zeros((2, len(samples)))
         for fold in range(FOLDS):
             held = samples.folds == fold
@@ -54,7 +58,7 @@ def contest(
         return odds
 
     def size(gate: Gate) -> float:
-        """Separable labels leave it almost to chance, and a blend's reach is measured by it."""
+        """median |z|. Separable labels hardly fix it, and a blend's width is in its units."""
         return float(np.median(np.abs(gate.log_odds(samples.x[:GATE_ROWS])))) or 1.0
 
     odds = context.map(held_out, range(len(classifiers)))
@@ -62,15 +66,17 @@ def contest(
     gate, (z, calibrated) = fit(best, seen, "all"), odds[best]
     if np.array_equal(z > 0, sides):  # new rows will fall in the gap that these have left
         z[np.abs(z).argmin()] *= -1
-    return Split(gate, np.array([~sides, sides]) * 1.0, z * size(gate), doubt(calibrated))
+    return Split(
+        gate, np.array([~sides, sides]) * 1.0, z * size(gate), error_probability(calibrated)
+    )
 
 
-def second_opinion(
+def cross_fitted_log_odds(
     classifier: Classifier, samples: Samples, labels: Array, context: Context
 ) -> Array:
     """(n,): each row's log-odds under a gate that is fitted to the other half of the rows."""
     z = np.zeros(len(samples))
-    if len(samples) >= OPINION_ROWS:
+    if len(samples) >= CROSS_FITTING_ROWS:
         even = np.arange(len(samples)) % 2 == 0
         for number, half in enumerate((even, ~even)):
             gate = classifier.fit(samples.take(~half), labels[~half], context.child(number))
@@ -78,9 +84,11 @@ def second_opinion(
     return z
 
 
-def trust(labels: Array, opinion: Array) -> Array:
-    """(n,): weights that mute the labels to which the second opinion strongly objects.
+def label_weights(labels: Array, log_odds: Array) -> Array:
+    """(n,): exp(z (2 c - 1) + OUTLIER_MARGIN), clipped, for held-out log-odds z.
 
-    A gate that bends to fetch one odd row takes a whole stripe of new rows with it.
+    A gate that fits one outlying label c misroutes a whole stripe of new rows.
     """
-    return np.exp(np.clip(opinion * (2 * labels - 1) + OBJECTION, np.log(LEAST_TRUST), 0))
+    return np.exp(
+        np.clip(log_odds * (2 * labels - 1) + OUTLIER_MARGIN, np.log(LEAST_LABEL_WEIGHT), 0)
+    )

@@ -12,7 +12,7 @@ from surrogate import Array, Description, Gate, Indices, Mask, Model, Subspace
 from surrogate_plugins.tree.printout import Outline
 
 Scalar = TypeVar("Scalar", bound=np.generic)
-LEAST_DOUBT = 1e-3  # a gate that errs less often than this is taken at its word
+NEGLIGIBLE_PROBABILITY = 1e-3  # of misrouting: below it, the other side need not be evaluated
 
 
 def sigmoid(z: Array) -> Array:
@@ -20,20 +20,20 @@ def sigmoid(z: Array) -> Array:
     return probability
 
 
-def ramp(z: Array, reach: float) -> Array:
-    """The high side's share of a prediction: a cubic from 0 at -reach to 1 at reach, or a step.
+def smoothstep(z: Array, half_width: float) -> Array:
+    """The high side's weight: 3 t² - 2 t³ with t = (1 + z / half_width) / 2 in [0, 1].
 
-    Unlike the sigmoid it ends, so that most rows need one leaf only.
+    Unlike the sigmoid it attains 0 and 1, so that most rows need one leaf only.
     """
-    if not reach:
+    if not half_width:
         return (z > 0).astype(float)
-    t = np.clip(0.5 + 0.5 * z / reach, 0, 1)
+    t = np.clip(0.5 + 0.5 * z / half_width, 0, 1)
     return t * t * (3 - 2 * t)
 
 
-def doubt(calibrated_log_odds: Array) -> Array:
-    """The chance that the less probable side is the right one."""
-    return (sigmoid(-np.abs(calibrated_log_odds)) - LEAST_DOUBT).clip(0)
+def error_probability(z: Array, negligible: float = NEGLIGIBLE_PROBABILITY) -> Array:
+    """max(σ(-|z|) - negligible, 0): that a gate of calibrated log-odds z picks the wrong side."""
+    return (sigmoid(-np.abs(z)) - negligible).clip(0)
 
 
 @final
@@ -44,7 +44,7 @@ class Leaf(Model):
     model: Model
     origin: Array  # (d,)
     zoom: Array  # (d,)
-    level: float  # the held-out error that one unit of the model's spread stands for
+    error_scale: float  # the held-out error that one unit of the model's spread stands for
     variance: float  # held out, per output
     rows: int
     sigma: float
@@ -56,7 +56,7 @@ class Leaf(Model):
         return self.model.gradient(self._inside(x)) * self.zoom
 
     def spread(self, x: Array) -> Array:
-        return self.level * self.model.spread(self._inside(x))
+        return self.error_scale * self.model.spread(self._inside(x))
 
     def log_density(self, x: Array, y: Array, variance: float) -> Array:
         return self.model.log_density(self._inside(x), y, self.variance)
@@ -71,9 +71,9 @@ class Leaf(Model):
         return np.ones((len(x), 1))
 
     def describe(self, names: Sequence[str]) -> Description:
-        return self.enter(Outline(names), None).description()
+        return self.add_to(Outline(names), None).description()
 
-    def enter(self, outline: Outline, parent: int | None) -> Outline:
+    def add_to(self, outline: Outline, parent: int | None) -> Outline:
         outline.add_leaf(parent, self.rows, self.sigma, self.model)
         return outline
 
@@ -98,39 +98,40 @@ class SplitRecord:
 @final
 @attrs.frozen(eq=False)
 class Fork(Model):
-    """Sends a row to `high` where the gate's log-odds are positive, and blends within `reach`."""
+    """Sends a row to `high` where the gate's log-odds are positive, and blends near 0."""
 
     gate: Gate
     low: "Tree"
     high: "Tree"
-    reach: float  # in log-odds
+    half_width: float  # of the blend, in log-odds
     record: SplitRecord
+    negligible_probability: float  # of misrouting
 
     def predict(self, x: Array) -> Array:
         z = self.gate.log_odds(x)
-        if not self.reach:
+        if not self.half_width:
             return _route(z > 0, x, self.low.predict, self.high.predict)
-        return _blend(ramp(z, self.reach), x, self.low.predict, self.high.predict)
+        return _blend(smoothstep(z, self.half_width), x, self.low.predict, self.high.predict)
 
     def gradient(self, x: Array) -> Array:
         z = self.gate.log_odds(x)
-        slopes = _blend(ramp(z, self.reach), x, self.low.gradient, self.high.gradient)
-        if (near := np.abs(z) < self.reach).any():
-            steepness = 0.75 * (1 - (z[near] / self.reach) ** 2) / self.reach
+        slopes = _blend(smoothstep(z, self.half_width), x, self.low.gradient, self.high.gradient)
+        if (near := np.abs(z) < self.half_width).any():
+            steepness = 0.75 * (1 - (z[near] / self.half_width) ** 2) / self.half_width
             turn = steepness[:, None] * self.gate.gradient(x[near])
             slopes[near] += self._gap(x[near])[:, :, None] * turn[:, None]
         return slopes
 
     def spread(self, x: Array) -> Array:
-        """The side's own, and the two sides' disagreement as far as the gate is in doubt."""
+        """√(s² + p ‖high - low‖²), with s the chosen side's spread and p = P(wrong side)."""
         variance = _route(self.gate.log_odds(x) > 0, x, self.low.spread, self.high.spread) ** 2
-        chance = doubt(self.gate.calibrated_log_odds(x))
-        if (near := chance > 0).any():
-            variance[near] += chance[near] * np.sum(self._gap(x[near]) ** 2, axis=1)
+        p = error_probability(self.gate.calibrated_log_odds(x), self.negligible_probability)
+        if (near := p > 0).any():
+            variance[near] += p[near] * np.sum(self._gap(x[near]) ** 2, axis=1)
         return np.sqrt(variance)
 
     def log_density(self, x: Array, y: Array, variance: float) -> Array:
-        """Of the mixture, Σ P(leaf | x) P(y | leaf, x). Every leaf takes part."""
+        """log Σ P(leaf | x) P(y | leaf, x), as on the slide "Probabilistic Formulation"."""
         z = self.gate.calibrated_log_odds(x)
         low = self.low.log_density(x, y, variance) - np.logaddexp(0, z)
         high = self.high.log_density(x, y, variance) - np.logaddexp(0, -z)
@@ -155,12 +156,12 @@ class Fork(Model):
         return _route(high, x, self.low.locate, self.high.locate) + first * high
 
     def describe(self, names: Sequence[str]) -> Description:
-        return self.enter(Outline(names), None).description()
+        return self.add_to(Outline(names), None).description()
 
-    def enter(self, outline: Outline, parent: int | None) -> Outline:
+    def add_to(self, outline: Outline, parent: int | None) -> Outline:
         """Add this node to the outline, and then all below it."""
-        number = outline.add_fork(parent, attrs.asdict(self.record), self.gate, self.reach > 0)
-        return self.high.enter(self.low.enter(outline, number), number)
+        number = outline.add_fork(parent, attrs.asdict(self.record), self.gate, self.half_width > 0)
+        return self.high.add_to(self.low.add_to(outline, number), number)
 
     @cached_property
     def _subspaces(self) -> tuple[Subspace, ...]:

@@ -12,7 +12,7 @@ from surrogate_plugins.tree.model import SplitRecord
 
 @final
 @attrs.frozen(eq=False)
-class Bud:
+class GrowingLeaf:
     """A leaf. It is open until a split of it has failed, or is ruled out."""
 
     fit: Fit
@@ -21,23 +21,25 @@ class Bud:
 
 @final
 @attrs.frozen(eq=False)
-class Branch:
+class GrowingFork:
+    """A fork whose sides may still be split."""
+
     split: Split
     record: SplitRecord
     low: "Node"
     high: "Node"
 
 
-Node: TypeAlias = Bud | Branch
+Node: TypeAlias = GrowingLeaf | GrowingFork
 
 
 @final
 @attrs.frozen(eq=False)
-class Site:
-    """A bud with its rows. The address has a 0 for each turn to the low side, and a 1 otherwise."""
+class OpenLeaf:
+    """A leaf with its rows. Its address has a 0 for each turn to the low side, else a 1."""
 
     address: str
-    bud: Bud
+    node: GrowingLeaf
     samples: Samples
 
     @property
@@ -46,38 +48,39 @@ class Site:
 
     @property
     def total_error(self) -> float:
-        return float(self.samples.weights @ self.bud.fit.squared_errors())
+        return float(self.samples.weights @ self.node.fit.squared_errors())
 
 
-def buds(node: Node) -> Iterator[Bud]:
-    if isinstance(node, Bud):
+def leaves_of(node: Node) -> Iterator[GrowingLeaf]:
+    if isinstance(node, GrowingLeaf):
         yield node
     else:
-        yield from buds(node.low)
-        yield from buds(node.high)
+        yield from leaves_of(node.low)
+        yield from leaves_of(node.high)
 
 
-def open_sites(node: Node, samples: Samples, address: str = "") -> Iterator[Site]:
-    if isinstance(node, Bud):
+def open_leaves(node: Node, samples: Samples, address: str = "") -> Iterator[OpenLeaf]:
+    if isinstance(node, GrowingLeaf):
         if node.is_open:
-            yield Site(address, node, samples)
+            yield OpenLeaf(address, node, samples)
         return
     for side, child in enumerate((node.low, node.high)):
-        if any(bud.is_open for bud in buds(child)):
-            yield from open_sites(child, node.split.part(samples, side), f"{address}{side}")
+        if any(leaf.is_open for leaf in leaves_of(child)):
+            yield from open_leaves(child, node.split.part(samples, side), f"{address}{side}")
 
 
-def graft(node: Node, grown: Mapping[str, Node], address: str = "") -> Node:
-    """The tree with the buds at these addresses replaced."""
-    if isinstance(node, Bud):
+def replace_leaves(node: Node, grown: Mapping[str, Node], address: str = "") -> Node:
+    """The tree with the leaves at these addresses replaced."""
+    if isinstance(node, GrowingLeaf):
         return grown.get(address, node)
-    low, high = graft(node.low, grown, f"{address}0"), graft(node.high, grown, f"{address}1")
-    return Branch(node.split, node.record, low, high)
+    low = replace_leaves(node.low, grown, f"{address}0")
+    high = replace_leaves(node.high, grown, f"{address}1")
+    return GrowingFork(node.split, node.record, low, high)
 
 
 def assemble(node: Node, samples: Samples, blend: bool | None) -> Fit:
     """The fitted tree, joined from the leaves upwards."""
-    if isinstance(node, Bud):
+    if isinstance(node, GrowingLeaf):
         return node.fit
     low = assemble(node.low, node.split.part(samples, 0), blend)
     high = assemble(node.high, node.split.part(samples, 1), blend)

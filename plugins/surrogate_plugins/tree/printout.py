@@ -1,4 +1,4 @@
-"""A tree's account of itself: a flat list of nodes, and a printout of bounded length."""
+"""A tree's description: a flat list of nodes, and a printout of bounded length."""
 
 from collections.abc import Sequence
 from typing import Any, TypeAlias, final
@@ -7,7 +7,7 @@ import numpy as np
 
 from surrogate import Description, Gate, Model
 
-Node: TypeAlias = dict[str, Any]
+Entry: TypeAlias = dict[str, Any]
 
 PRINTED_NODES = 63
 PRINTED_LEAF_MODELS = 4
@@ -25,14 +25,14 @@ class Outline:
 
     def __init__(self, names: Sequence[str]) -> None:
         self._names = names
-        self._nodes: list[Node] = []
+        self._nodes: list[Entry] = []
         self._leaf_models: list[Model] = []
 
     def add_leaf(self, parent: int | None, rows: int, sigma: float, model: Model) -> None:
         self._add(parent, {"leaf": True, "rows": rows, "sigma": sigma})
         self._leaf_models.append(model)
 
-    def add_fork(self, parent: int | None, record: Node, gate: Gate, blends: bool) -> int:
+    def add_fork(self, parent: int | None, record: Entry, gate: Gate, blends: bool) -> int:
         """Returns the node's number."""
         shares = record["input_weights"]
         falling = np.argsort(-shares, kind="stable")
@@ -55,7 +55,7 @@ class Outline:
         parts = [model.describe(self._names) for model in self._leaf_models[:PRINTED_LEAF_MODELS]]
         return {"kind": "tree", "lines": lines, "parts": parts, "leaves": leaves, "nodes": nodes}
 
-    def _add(self, parent: int | None, facts: Node) -> int:
+    def _add(self, parent: int | None, facts: Entry) -> int:
         depth = 1 if parent is None else self._nodes[parent]["depth"] + 1
         self._nodes.append({"parent": parent, "depth": depth, **facts})
         return len(self._nodes) - 1

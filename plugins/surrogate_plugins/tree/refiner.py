@@ -20,13 +20,21 @@ from surrogate import (
     one_of,
 )
 from surrogate_plugins.tree.fits import fit_leaf
-from surrogate_plugins.tree.nodes import Bud, Node, Site, assemble, buds, graft, open_sites
+from surrogate_plugins.tree.nodes import (
+    GrowingLeaf,
+    Node,
+    OpenLeaf,
+    assemble,
+    leaves_of,
+    open_leaves,
+    replace_leaves,
+)
 from surrogate_plugins.tree.splitting import Splitter
 from surrogate_plugins.tree.starts import STARTS
 
 DEEPEST = 50
 SUBTREES = 8  # with this many open leaves, each grows a subtree on its own
-SUBTREE_LEVELS = 8  # and comes back after this many, for the checkpoint
+SUBTREE_DEPTH = 8  # and comes back at this depth, for the checkpoint
 ROWS_PER_LEAF = 10
 SPLITS_FOR_PROCESSES = 150  # fewer are done before a process has started
 
@@ -54,7 +62,7 @@ class TreeRefiner(Refiner[Node]):
         min_rows: In a leaf. By default the rank plus 2 for projections, and otherwise 10.
         starts: Where EM sets out from: "kmeans", "responsibility", "inputs" or several.
         em_steps: How many steps of EM follow the first, for the best start.
-        scout: The model that EM runs on. By default a cheap stand-in is chosen where the leaves
+        scout: The model that EM runs on. By default a cheap proxy is chosen where the leaves
             predict; where they project it is the local model itself.
         rivals: Where the leaves predict, let a threshold on one input and polynomial RVMs
             compete with the classifier for each gate.
@@ -86,28 +94,30 @@ class TreeRefiner(Refiner[Node]):
 
     def start(self, samples: Samples, context: Context) -> Node:
         fit = fit_leaf(self.local_model, samples, context, own_box=False)
-        return self._splitter().bud(fit, depth=1)
+        return self._splitter().new_leaf(fit, depth=1)
 
     def step(self, state: Node, samples: Samples, context: Context) -> Node | None:
         """Split the open leaves, or just the worst. What is split never depends on the cores."""
-        if projects := next(buds(state)).fit.projects:
+        if projects := next(leaves_of(state)).fit.projects:
             samples = samples.in_memory()  # a projection has enough in the rows in memory
-        sites = sorted(open_sites(state, samples), key=lambda site: -site.total_error)
+        leaves = sorted(open_leaves(state, samples), key=lambda leaf: -leaf.total_error)
         if self.max_leaves is not None:
-            sites = sites[:1] if len(list(buds(state))) < self.max_leaves else []
-        if not sites:
+            leaves = leaves[:1] if len(list(leaves_of(state))) < self.max_leaves else []
+        if not leaves:
             return None
-        grow = partial(self._grow, 1 if len(sites) < SUBTREES else SUBTREE_LEVELS, context)
-        if samples.overflow is None and self._splits_ahead(sites) >= SPLITS_FOR_PROCESSES:
-            sites.sort(key=lambda site: -len(site.samples))  # so that the workers end together
-            if len(sites) == 1 and self.max_leaves is None:
+        grow = partial(self._grow, 1 if len(leaves) < SUBTREES else SUBTREE_DEPTH, context)
+        if samples.overflow is None and self._splits_ahead(leaves) >= SPLITS_FOR_PROCESSES:
+            leaves.sort(key=lambda leaf: -len(leaf.samples))  # so that the workers end together
+            if len(leaves) == 1 and self.max_leaves is None:
                 context.warm_up(type(self))  # while the root is split on one core
-            grown = context.distribute(grow, sites)
+            grown = context.distribute(grow, leaves)
         elif projects:  # small fits hold the interpreter's lock, so threads would only wait
-            grown = list(map(grow, sites))
+            grown = list(map(grow, leaves))
         else:
-            grown = context.map(grow, sites)
-        return graft(state, {site.address: node for site, node in zip(sites, grown, strict=True)})
+            grown = context.map(grow, leaves)
+        return replace_leaves(
+            state, {leaf.address: node for leaf, node in zip(leaves, grown, strict=True)}
+        )
 
     def finish(self, state: Node, samples: Samples, context: Context) -> Fit:
         return assemble(state, samples.in_memory(), self.blend)
@@ -115,15 +125,15 @@ class TreeRefiner(Refiner[Node]):
     def _splitter(self) -> Splitter:
         return Splitter(**{name: getattr(self, name) for name in attrs.fields_dict(Splitter)})
 
-    def _grow(self, levels: int, context: Context, site: Site) -> Node:
-        node = self._splitter().split(site, context.child(f"node{site.address}"))
-        if levels == 1 or isinstance(node, Bud):
+    def _grow(self, depth: int, context: Context, leaf: OpenLeaf) -> Node:
+        node = self._splitter().split(leaf, context.child(f"node{leaf.address}"))
+        if depth == 1 or isinstance(node, GrowingLeaf):
             return node
-        below = open_sites(node, site.samples, site.address)
-        grown = {child.address: self._grow(levels - 1, context, child) for child in below}
-        return graft(node, grown, site.address)
+        below = open_leaves(node, leaf.samples, leaf.address)
+        grown = {child.address: self._grow(depth - 1, context, child) for child in below}
+        return replace_leaves(node, grown, leaf.address)
 
-    def _splits_ahead(self, sites: list[Site]) -> float:
-        room = (2 ** min(self.max_depth - site.depth, SUBTREE_LEVELS) for site in sites)
-        rows = (len(site.samples) / ROWS_PER_LEAF for site in sites)
+    def _splits_ahead(self, leaves: list[OpenLeaf]) -> float:
+        room = (2 ** min(self.max_depth - leaf.depth, SUBTREE_DEPTH) for leaf in leaves)
+        rows = (len(leaf.samples) / ROWS_PER_LEAF for leaf in leaves)
         return sum(map(min, room, rows))

@@ -6,20 +6,27 @@ import attrs
 import numpy as np
 
 from surrogate import Array, Classifier, Context, Fit, LocalModel
-from surrogate_plugins.tree.children import SURELY, Child, Children, advantage, merit, routed_errors
+from surrogate_plugins.tree.children import (
+    SIGNIFICANT_T,
+    Child,
+    Children,
+    paired_t,
+    routed_errors,
+    split_criterion,
+)
 from surrogate_plugins.tree.cut import Cut
-from surrogate_plugins.tree.em import Mixture, Trial, belonging
+from surrogate_plugins.tree.em import EMIterate, Mixture, reassign
 from surrogate_plugins.tree.fits import Split, fit_leaf, join, part
-from surrogate_plugins.tree.gating import contest, entrants
-from surrogate_plugins.tree.model import Leaf, doubt, sigmoid
-from surrogate_plugins.tree.nodes import Branch, Bud, Node, Site
-from surrogate_plugins.tree.scout import Scout, rank_of, scouts
+from surrogate_plugins.tree.gating import candidate_classifiers, select_gate
+from surrogate_plugins.tree.model import Leaf, error_probability, sigmoid
+from surrogate_plugins.tree.nodes import GrowingFork, GrowingLeaf, Node, OpenLeaf
+from surrogate_plugins.tree.proxies import Proxy, proxies, rank_of
 from surrogate_plugins.tree.starts import propose
 from surrogate_plugins.tree.statistics import record_split
 
 LEAST_WEIGHT = 0.03  # a row from the other side must weigh this much to be shared
 PREDICTING_ROWS = 10
-EVIDENT_GAIN = 0.99  # with a perfect gate. That proves a jump, whatever the real gate's luck
+EVIDENT_GAIN = 0.99  # with a perfect gate. That proves a jump, whatever the real gate's errors
 
 
 @final
@@ -39,100 +46,104 @@ class Splitter:
     rivals: bool
     blend: bool | None
 
-    def bud(self, fit: Fit, depth: int) -> Bud:
+    def new_leaf(self, fit: Fit, depth: int) -> GrowingLeaf:
         leaf = cast(Leaf, fit.model)
         has_room = depth < self.max_depth and leaf.rows >= 2 * self._min_rows(fit)
-        return Bud(fit, has_room and leaf.sigma > self.tolerance)
+        return GrowingLeaf(fit, has_room and leaf.sigma > self.tolerance)
 
-    def split(self, site: Site, context: Context) -> Node:
-        """A branch with two new buds, or the same bud closed."""
-        fit, place = site.bud.fit, context.child("scout")
+    def split(self, leaf: OpenLeaf, context: Context) -> Node:
+        """A fork with two new leaves, or the same leaf closed."""
+        fit, place = leaf.node.fit, context.child("scout")
         if self.scout is None:
-            candidates = scouts(self.local_model, site.samples, fit, place)
+            candidates = proxies(self.local_model, leaf.samples, fit, place)
         else:
-            candidates = iter([Scout.of(self.scout, site.samples.in_memory(), place)])
-        realise = self._project if fit.projects else self._predict
-        for number, scout in enumerate(candidates):
+            candidates = iter([Proxy.of(self.scout, leaf.samples.in_memory(), place)])
+        fit_fork = self._projecting_fork if fit.projects else self._predicting_fork
+        for number, proxy in enumerate(candidates):
             attempt = context.child(number)
-            trial = self._search(scout, self._min_rows(fit), attempt.child("search"))
-            if trial and (branch := realise(site, trial, attempt)):
-                return branch
-        return Bud(fit, is_open=False)
+            em = self._search(proxy, self._min_rows(fit), attempt.child("search"))
+            if em and (fork := fit_fork(leaf, em, attempt)):
+                return fork
+        return GrowingLeaf(fit, is_open=False)
 
-    def _search(self, scout: Scout, min_rows: int, context: Context) -> Trial | None:
-        """The best split that EM finds for the scout, if it pays for the scout."""
-        predicts = not scout.fit.projects
+    def _search(self, proxy: Proxy, min_rows: int, context: Context) -> EMIterate | None:
+        """The best split that EM finds for the proxy, if it pays for the proxy."""
+        predicts = not proxy.fit.projects
         gates = {"inputs": Cut()} if predicts and self.rivals else {}
         starts = [
             (name, gates.get(name, self.classifier), labels)
             for name in self.starts
-            for labels in propose(name, scout.samples, scout.fit, scout.missed, min_rows)
+            for labels in propose(name, proxy.samples, proxy.fit, proxy.residuals, min_rows)
         ]
-        mixture = Mixture(scout.samples, scout.model, predicts, min_rows)
-        trial = mixture.search(starts, self.em_steps, context)
-        limit = (1 - max(self.min_gain, scout.least_gain)) * scout.error
-        return trial if trial is not None and trial.error < limit else None
+        mixture = Mixture(proxy.samples, proxy.model, predicts, min_rows)
+        em = mixture.search(starts, self.em_steps, context)
+        limit = (1 - max(self.min_gain, proxy.least_gain)) * proxy.error
+        return em if em is not None and em.error < limit else None
 
-    def _project(self, site: Site, trial: Trial, context: Context) -> Branch:
+    def _projecting_fork(self, leaf: OpenLeaf, em: EMIterate, context: Context) -> GrowingFork:
         """Rows near the gate go to both children, so that a misrouted row still finds a patch."""
-        samples, gate = site.samples, trial.gate
-        z, chance = gate.log_odds(samples.x), doubt(gate.calibrated_log_odds(samples.x))
+        samples, gate = leaf.samples, em.gate
+        z = gate.log_odds(samples.x)
+        p_wrong = error_probability(gate.calibrated_log_odds(samples.x))
         shares = sigmoid(np.array([-z, z]))
         shares[np.array([z > 0, z <= 0]) & (shares * samples.weights < LEAST_WEIGHT)] = 0
-        # Cross-validating hundreds of gates would double the cost: let them err as they expect to.
-        errs = context.rng().random(len(z)) < chance
-        split = Split(gate, shares, np.where(errs, -z, z), chance)
-        return self._branch(site, trial, split, self._children(site, trial, shares, context))
+        # Cross-validating hundreds of gates would double the cost: misroute at their own rate.
+        misrouted = context.rng().random(len(z)) < p_wrong
+        split = Split(gate, shares, np.where(misrouted, -z, z), p_wrong)
+        return self._fork(leaf, em, split, self._children(leaf, em, shares, context))
 
-    def _predict(self, site: Site, trial: Trial, context: Context) -> Branch | None:
+    def _predicting_fork(
+        self, leaf: OpenLeaf, em: EMIterate, context: Context
+    ) -> GrowingFork | None:
         """Each row goes to one child. The local model is fitted once or twice on either side."""
-        samples, fit = site.samples.in_memory(), site.bud.fit
-        sides = trial.gate.log_odds(samples.x) > 0
-        sides[: len(trial.sides)] = trial.sides
-        children = self._children(site, trial, np.array([~sides, sides]) * 1.0, context)
+        samples, fit = leaf.samples.in_memory(), leaf.node.fit
+        sides = em.gate.log_odds(samples.x) > 0
+        sides[: len(em.sides)] = em.sides
+        children = self._children(leaf, em, np.array([~sides, sides]) * 1.0, context)
         errors = np.array([child.squared_errors(samples) for child in children])
-        corrected = belonging(sides, errors, samples)
-        if _gain(np.where(corrected, errors[1], errors[0]), site) <= self.min_gain:
+        corrected = reassign(sides, errors, samples)
+        if _gain(np.where(corrected, errors[1], errors[0]), leaf) <= self.min_gain:
             return None  # not even with a perfect gate
         shares = np.array([~corrected, corrected]) * 1.0
         if (corrected != sides).any() and shares.sum(axis=1).min() >= self._min_rows(fit):
-            sides, children = corrected, self._children(site, trial, shares, context.child("again"))
+            sides = corrected
+            children = self._children(leaf, em, shares, context.child("again"))
 
         gates: tuple[Classifier, ...] = (self.classifier,)
         if self.rivals:
-            gates = entrants(self.classifier, samples, sides, context)
-        split = contest(gates, samples, sides, trial.gate, context.child("gates"))
-        branch = self._branch(site, trial, split, children)
-        joined = join(split, children[0].fit, children[1].fit, branch.record, samples, self.blend)
+            gates = candidate_classifiers(self.classifier, samples, sides, context)
+        split = select_gate(gates, samples, sides, em.gate, context.child("gates"))
+        fork = self._fork(leaf, em, split, children)
+        joined = join(split, children[0].fit, children[1].fit, fork.record, samples, self.blend)
         routed = joined.squared_errors()
-        lead = advantage(routed, fit.squared_errors(), samples)
-        if _gain(routed_errors(children, sides, samples), site) > EVIDENT_GAIN:
-            return branch if lead > 0 else None
-        return branch if lead > SURELY and _gain(routed, site) > self.min_gain else None
+        t = paired_t(routed, fit.squared_errors(), samples)
+        if _gain(routed_errors(children, sides, samples), leaf) > EVIDENT_GAIN:
+            return fork if t > 0 else None
+        return fork if t > SIGNIFICANT_T and _gain(routed, leaf) > self.min_gain else None
 
-    def _children(self, site: Site, trial: Trial, shares: Array, context: Context) -> Children:
-        predicts = not site.bud.fit.projects
+    def _children(self, leaf: OpenLeaf, em: EMIterate, shares: Array, context: Context) -> Children:
+        predicts = not leaf.node.fit.projects
 
         def child(side: int) -> Child:
-            rows = part(site.samples, shares, trial.gate, side)
+            rows = part(leaf.samples, shares, em.gate, side)
             fit = fit_leaf(self.local_model, rows, context.child(side), own_box=predicts)
             return Child(fit, shares[side] > 0)
 
         low, high = context.map(child, (0, 1)) if predicts else map(child, (0, 1))
         return low, high
 
-    def _branch(self, site: Site, trial: Trial, split: Split, children: Children) -> Branch:
-        record = record_split(trial.start, split, site.bud.fit, children, site.samples.in_memory())
-        return Branch(split, record, *(self.bud(child.fit, site.depth + 1) for child in children))
+    def _fork(self, leaf: OpenLeaf, em: EMIterate, split: Split, children: Children) -> GrowingFork:
+        record = record_split(em.start, split, leaf.node.fit, children, leaf.samples.in_memory())
+        low, high = (self.new_leaf(child.fit, leaf.depth + 1) for child in children)
+        return GrowingFork(split, record, low, high)
 
     def _min_rows(self, fit: Fit) -> int:
         usual = rank_of(fit.model) + 2 if fit.projects else PREDICTING_ROWS
         return self.min_rows or usual
 
 
-def _gain(squared_errors: Array, site: Site) -> float:
-    """The share of the bud's error that is gone."""
-    samples, fit = site.samples, site.bud.fit
-    return 1 - merit(squared_errors, samples, fit) / (
-        merit(fit.squared_errors(), samples, fit) or 1e-300
-    )
+def _gain(squared_errors: Array, leaf: OpenLeaf) -> float:
+    """1 - after / before, of the split criterion."""
+    samples, fit = leaf.samples, leaf.node.fit
+    before = split_criterion(fit.squared_errors(), samples, fit.projects)
+    return 1 - split_criterion(squared_errors, samples, fit.projects) / (before or 1e-300)

@@ -1,4 +1,4 @@
-"""First guesses at which rows belong together, from which EM sets out."""
+"""Initial labels for EM. The slide "Obstacles no longer in the way" names the first two."""
 
 from collections.abc import Iterator
 
@@ -12,20 +12,22 @@ STARTS = ("kmeans", "responsibility", "inputs")
 POWER_STEPS = 8
 LLOYD_STEPS = 10
 CUT_ROWS = 2000
-FAINT = 1e-6  # of the mean squared error: smaller ones all count as none
+ERROR_FLOOR = 1e-6  # of the mean squared error: smaller ones all count as none
 
 
-def propose(name: str, samples: Samples, fit: Fit, missed: Array, min_rows: int) -> Iterator[Array]:
-    """Labels (n,) of 0 and 1 by the start `name`, for a leaf whose `fit` has `missed` (n, m)."""
+def propose(
+    name: str, samples: Samples, fit: Fit, residuals: Array, min_rows: int
+) -> Iterator[Array]:
+    """Labels (n,) of 0 and 1 by the start `name`, given a leaf's `fit` and `residuals`."""
     if name == "kmeans":
         yield _two_means(samples.y, samples.weights)
     elif name == "responsibility":
-        yield _two_means(_leading_coordinate(missed, samples.weights)[:, None], samples.weights)
+        yield _two_means(_leading_coordinate(residuals, samples.weights)[:, None], samples.weights)
     else:
         yield from _cuts(samples, fit, min_rows)
 
 
-def separation(values: Array, weights: Array) -> float:
+def bimodality(values: Array, weights: Array) -> float:
     """The share of the variance along the principal axis that two clusters explain."""
     shares = weights / weights.sum()
     along = _leading_coordinate(values - shares @ values, shares)
@@ -67,7 +69,7 @@ def _cuts(samples: Samples, fit: Fit, min_rows: int) -> Iterator[Array]:
     if fit.projects:
         return
     squares = np.sum(residuals**2, axis=1)
-    squares += FAINT * squares.mean() + np.finfo(float).tiny
+    squares += ERROR_FLOOR * squares.mean() + np.finfo(float).tiny
     edge = best_cut(rows, squares, _likelihood, min_rows)
     yield (edge.log_odds(samples.x) > 0) * 1.0
     # That cut runs along the edge of a singularity. This one runs through it.
@@ -77,12 +79,12 @@ def _cuts(samples: Samples, fit: Fit, min_rows: int) -> Iterator[Array]:
 
 
 def _explained(low_weight: Array, low: Array, high_weight: Array, high: Array) -> Array:
-    """The sum of squares that a mean on either side accounts for."""
+    """Σ (Σ w v)² / Σ w over both sides: the sum of squares that two means explain."""
     return low**2 / low_weight + high**2 / high_weight
 
 
 def _likelihood(low_weight: Array, low: Array, high_weight: Array, high: Array) -> Array:
-    """Of errors with a variance of their own on either side."""
+    """-Σ W log(S / W) over both sides, for errors with a variance S / W on each."""
     logs: Array = low_weight * np.log(low / low_weight)
     logs += high_weight * np.log(high / high_weight)
     return -logs

@@ -1,4 +1,4 @@
-"""The figures by which Köstler judges a split."""
+"""A split's figures, from the slides "MCR bound" and "Heat Conduction…: Discussion"."""
 
 import numpy as np
 
@@ -43,6 +43,6 @@ def input_weights(gate: Gate, samples: Samples) -> Array:
     The slope is averaged where the gate is undecided, since only there does it route anything.
     """
     high = sigmoid(gate.calibrated_log_odds(samples.x))
-    attention = samples.weights * (high * (1 - high) + 1e-12)
-    slopes: Array = attention @ np.abs(gate.gradient(samples.x)) * samples.x.std(axis=0)
+    weights = samples.weights * (high * (1 - high) + 1e-12)
+    slopes: Array = weights @ np.abs(gate.gradient(samples.x)) * samples.x.std(axis=0)
     return slopes / slopes.sum() if slopes.any() else slopes

@@ -120,7 +120,7 @@ def test_a_stiff_model_is_split_and_blended_on_a_smooth_problem(scouts_itself, p
 def test_gradient_of_a_blend_matches_differences(planes):
     tree = TreeRefiner(planes, max_depth=3, blend=True).fit(draw(trend, 400), Context()).model
     x = draw(trend, 20_000, seed=1).x
-    x = np.vstack([x[np.abs(tree.gate.log_odds(x)) < tree.reach][:50], x[:200]])
+    x = np.vstack([x[np.abs(tree.gate.log_odds(x)) < tree.half_width][:50], x[:200]])
     assert len(x) > 210
     np.testing.assert_allclose(tree.gradient(x), Model.gradient(tree, x), rtol=1e-3, atol=1e-4)
     np.testing.assert_allclose(np.vstack([tree.predict(row[None]) for row in x]), tree.predict(x))
@@ -153,6 +153,14 @@ def test_intervals_cover_and_each_leaf_has_its_own_level():
     assert min(covered[in_disc(x[600:])].mean(), covered[~in_disc(x[600:])].mean()) > 0.85
     spread, quiet = model.fitted_.spread(x[600:]), in_disc(x[600:])
     assert np.median(spread[~quiet]) / np.median(spread[quiet]) == pytest.approx(15, rel=0.25)
+
+
+def test_a_fork_keeps_the_threshold_on_which_its_spread_depends(planes):
+    x = np.random.default_rng(0).random((300, 2))
+    rows = Samples.of(x, 1.0 * (x.sum(axis=1) > 1))
+    fork = TreeRefiner(planes, max_depth=2).fit(rows, Context()).model
+    sure = attrs.evolve(fork, negligible_probability=0.5)
+    assert fork.spread(x).max() > 10 * sure.spread(x).max()
 
 
 def test_rows_beyond_memory_reach_their_own_leaf_in_its_own_box(planes):

@@ -13,7 +13,7 @@ from surrogate import Classifier, Context, Gate, Samples, create
 from surrogate_plugins.tree import Leaf
 from surrogate_plugins.tree.cut import Cut
 from surrogate_plugins.tree.em import Mixture
-from surrogate_plugins.tree.sketch import Sketch
+from surrogate_plugins.tree.radial import RadialRegression
 from surrogate_plugins.tree.statistics import mcr_bound
 
 
@@ -128,9 +128,9 @@ def test_a_cut_is_the_best_of_all_thresholds():
     assert weights @ ((gate.log_odds(x) > 0) != labels) == pytest.approx(least)
 
 
-def test_steps_uncover_a_jump_that_is_smaller_than_the_trend():
+def test_detrending_uncovers_a_jump_that_is_smaller_than_the_trend():
     x = np.random.default_rng(0).random((500, 2))
     beyond = x[:, 1] > 0.5 + 0.2 * np.sin(5 * x[:, 0])
     y = np.sin(6 * x[:, 0]) + 2 * x[:, 1] ** 2 + 0.3 * beyond
-    steps = Sketch(np.ones(2), 50).steps(Samples.of(x, y))[:, 0]
+    steps = RadialRegression(np.ones(2), 50).detrend(Samples.of(x, y))[:, 0]
     assert steps[beyond].min() > steps[~beyond].max()

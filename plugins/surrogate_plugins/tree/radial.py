@@ -5,7 +5,17 @@ from typing import final
 import attrs
 import numpy as np
 
-from surrogate import Array, Context, Features, Fit, Indices, LocalModel, Model, Samples
+from surrogate import (
+    Array,
+    Context,
+    Features,
+    Fit,
+    Indices,
+    LocalModel,
+    Model,
+    Samples,
+    leave_one_out,
+)
 
 RIDGE = 1e-7  # of a function's mean square
 MOST_INPUTS = 32
@@ -17,7 +27,7 @@ REWEIGHTINGS = 8
 
 @final
 @attrs.frozen(eq=False)
-class Cubics(Features):
+class CubicRadials(Features):
     """1, u and |u - center|³, with u = (x[columns] - mean) scale."""
 
     columns: Indices  # (d,): the most relevant inputs
@@ -26,7 +36,7 @@ class Cubics(Features):
     centers: Array  # (k, d), in units of u
 
     @classmethod
-    def over(cls, x: Array, relevance: Array, count: int) -> "Cubics":
+    def over(cls, x: Array, relevance: Array, count: int) -> "CubicRadials":
         columns = np.argsort(-relevance, kind="stable")[:MOST_INPUTS]
         x, relevance = x[:, columns], relevance[columns]
         mean, scale = x.mean(axis=0), relevance / (np.linalg.norm(x.std(axis=0) * relevance) or 1)
@@ -45,8 +55,8 @@ class Cubics(Features):
 
 @final
 @attrs.frozen(eq=False)
-class Sketched(Model):
-    features: Cubics
+class RadialModel(Model):
+    features: CubicRadials
     coefficients: Array  # (1 + d + k, m)
 
     def predict(self, x: Array) -> Array:
@@ -55,30 +65,34 @@ class Sketched(Model):
 
 @final
 @attrs.frozen(eq=False)
-class Sketch(LocalModel):
+class RadialRegression(LocalModel):
     """With no `centers` it is a plane. Its residuals are leave-one-out."""
 
     relevance: Array  # (d,): each input's factor in the distance
     centers: int
 
     def fit(self, samples: Samples, context: Context) -> Fit:
-        features = Cubics.over(samples.x, self.relevance, min(self.centers, len(samples) // 2))
+        features = CubicRadials.over(
+            samples.x, self.relevance, min(self.centers, len(samples) // 2)
+        )
         design, shares = features(samples.x), samples.weights / samples.weights.sum()
-        influence = _influence(design, shares, RIDGE)
-        coefficients = influence @ samples.y
-        free = np.maximum(1 - np.einsum("nk,kn->n", design, influence), 1e-6)
-        residuals = (samples.y - design @ coefficients) / free[:, None]
-        return Fit(Sketched(features, coefficients), residuals)
+        inverse = _ridge_inverse(design, shares, RIDGE)
+        coefficients = inverse @ samples.y
+        leverage = np.einsum("nk,kn->n", design, inverse)
+        residuals = leave_one_out(samples.y - design @ coefficients, leverage)
+        return Fit(RadialModel(features, coefficients), residuals)
 
-    def steps(self, samples: Samples) -> Array:
-        """(n, m): y less a trend that does not follow jumps, so that it has a level either side.
+    def detrend(self, samples: Samples) -> Array:
+        """(n, m): y less a trend that does not follow jumps, so it is constant on either side.
 
         The trend is fitted to the differences between neighbours. The few pairs that straddle a
         jump are outliers there, and Cauchy's weights set them aside.
         """
         from scipy.spatial import KDTree
 
-        features = Cubics.over(samples.x, self.relevance, min(TREND_CENTERS, len(samples) // 4))
+        features = CubicRadials.over(
+            samples.x, self.relevance, min(TREND_CENTERS, len(samples) // 4)
+        )
         u, design = features.scaled(samples.x), features(samples.x)
         count = min(NEIGHBOURS, len(u) - 1)
         others = KDTree(u).query(u, range(2, count + 2))[1]
@@ -88,12 +102,12 @@ class Sketch(LocalModel):
         for _ in range(REWEIGHTINGS):
             squares = np.sum((rises - runs @ trend) ** 2, axis=1)
             weights = 1 / (squares + np.median(squares) + 1e-20)
-            trend = _influence(runs, weights / weights.sum(), TREND_RIDGE) @ rises
+            trend = _ridge_inverse(runs, weights / weights.sum(), TREND_RIDGE) @ rises
         return samples.y - design @ trend
 
 
-def _influence(design: Array, shares: Array, ridge: float) -> Array:
-    """(k, n): the map from targets to their ridge regression's coefficients."""
+def _ridge_inverse(design: Array, shares: Array, ridge: float) -> Array:
+    """(k, n): (XᵀWX + ridge)⁻¹ XᵀW, from targets to coefficients."""
     weighted = design.T * shares
     gram = weighted @ design
     gram[np.diag_indices_from(gram)] += ridge * (gram.diagonal() + gram.diagonal().mean()) + 1e-100
