@@ -1,4 +1,4 @@
-"""Köstler's sharpness increase: scale a gate's log-odds, so that it shares rows more decisively."""
+"""Köstler's slide "Sharpness-Increase": scale a gate's log-odds, to share rows more decisively."""
 
 from collections.abc import Sequence
 from typing import final
@@ -81,9 +81,9 @@ class Sharpness(Classifier):
 
 def lambda_max(z: Array, labels: Array, weights: Array) -> float:
     """Σ R |z| e / Σ R |z|, with e a row's label mass on the wrong side; 1/2 where z = 0."""
-    leverage = weights * np.abs(z)
-    total = leverage.sum()
-    return float(leverage @ np.where(z > 0, 1 - labels, labels) / total) if total else 0.5
+    mass = weights * np.abs(z)
+    total = mass.sum()
+    return float(mass @ np.where(z > 0, 1 - labels, labels) / total) if total else 0.5
 
 
 def best_alpha(z: Array, weights: Array, limit: float, penalty: float, cap: float) -> float:
@@ -99,11 +99,11 @@ def best_alpha(z: Array, weights: Array, limit: float, penalty: float, cap: floa
     target, alpha = (limit - penalty) / (1 - 2 * penalty), 0.0
     for _ in range(MOST_STEPS):
         odds = np.exp(-alpha * size)
-        doubt = odds / (1 + odds)
-        excess = shares @ doubt - target
+        tail = odds / (1 + odds)
+        excess = shares @ tail - target
         if excess <= TOLERANCE * target or alpha >= cap:
             break
-        alpha += excess / (shares @ (size * doubt * (1 - doubt)))
+        alpha += excess / (shares @ (size * tail * (1 - tail)))
     return float(min(alpha, cap))
 
 

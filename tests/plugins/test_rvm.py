@@ -45,7 +45,7 @@ def soft_problem(rows=120, candidates=12):
     rng = np.random.default_rng(1)
     design = rng.normal(size=(candidates, rows))
     labels = expit(2 * design[0] - design[1] + rng.normal(size=rows))
-    return laplace.Problem(design, labels, rng.uniform(0.5, 3, rows))
+    return laplace.LogisticProblem(design, labels, rng.uniform(0.5, 3, rows))
 
 
 def log_likelihood(problem, z):
@@ -65,7 +65,7 @@ def test_evidence_agrees_with_a_direct_laplace_approximation():
     hessian = (design * problem.weights * p * (1 - p)) @ design.T + np.diag(deviations**-2)
     direct = -best.fun - 0.5 * np.linalg.slogdet(hessian / (2 * np.pi))[1]
     assert found.log_evidence == pytest.approx(direct, abs=0.05)
-    np.testing.assert_allclose(found.mode, best.x, atol=0.03)
+    np.testing.assert_allclose(found.mode.coefficients, best.x, atol=0.03)
 
 
 def test_evidence_agrees_with_quadrature():
@@ -81,13 +81,13 @@ def test_evidence_agrees_with_quadrature():
 
 def test_rank_one_steps_climb_the_gaussian_evidence_to_its_maximum(monkeypatch):
     monkeypatch.setattr(moves, "STEP_GAIN", 1e-10)
-    monkeypatch.setattr(moves, "PRICE", 1e-10)
+    monkeypatch.setattr(moves, "SIZE_PENALTY", 1e-10)
     problem = soft_problem()
     start = laplace.laplace(problem, np.array([0, 5]), np.array([0.1, 9.0]), np.zeros(2))
-    targets, design = start.log_odds + start.misfit / start.curvature, problem.design
+    targets, design = start.mode.log_odds + start.mode.misfit / start.mode.curvature, problem.design
 
     def covariance(variances):
-        return np.diag(1 / start.curvature) + (design.T * variances) @ design
+        return np.diag(1 / start.mode.curvature) + (design.T * variances) @ design
 
     def height(variances):
         return multivariate_normal.logpdf(targets, cov=covariance(variances))
@@ -109,7 +109,7 @@ def test_rank_one_steps_climb_the_gaussian_evidence_to_its_maximum(monkeypatch):
 def test_shortlists_find_the_few_useful_candidates_among_thousands():
     design = np.random.default_rng(0).normal(size=(3000, 300))
     useful = [17, 1501, 2998]
-    problem = laplace.Problem(design, expit(design[useful].sum(axis=0)), np.ones(300))
+    problem = laplace.LogisticProblem(design, expit(design[useful].sum(axis=0)), np.ones(300))
     assert evidence.maximise_evidence(problem).active.tolist() == useful
 
 

@@ -1,8 +1,8 @@
-"""Basis functions for classifiers."""
+"""Basis functions for classifiers, from Köstler's slide "Basis functions"."""
 
 from surrogate import hookimpl
-from surrogate_plugins.bases.adapted import AdaptedBumps, AdaptedGaussian
-from surrogate_plugins.bases.gaussian import Bumps, Gaussian
+from surrogate_plugins.bases.adapted import AdaptedGaussian, AdaptedKernels
+from surrogate_plugins.bases.gaussian import Gaussian, GaussianKernels
 from surrogate_plugins.bases.polynomial import DotKernels, Linear, Monomials, Polynomial
 
 __all__ = ["AdaptedGaussian", "Gaussian", "Linear", "Polynomial"]
@@ -16,7 +16,7 @@ def surrogate_bases() -> dict[str, type]:
         "polynomial.monomials": Monomials,
         "polynomial.kernels": DotKernels,
         "gaussian": Gaussian,
-        "gaussian.kernels": Bumps,
+        "gaussian.kernels": GaussianKernels,
         "adapted_gaussian": AdaptedGaussian,
-        "adapted_gaussian.kernels": AdaptedBumps,
+        "adapted_gaussian.kernels": AdaptedKernels,
     }

@@ -1,4 +1,4 @@
-"""Köstler's adapted Gaussian kernels, exp(-|J (x - c)|² / width²) with J the Jacobian at c."""
+"""Köstler's slide "Adapted Gaussian Kernels": exp(-|J (x - c)|² / width²), J the Jacobian at c."""
 
 from collections.abc import Sequence
 from typing import final
@@ -6,22 +6,32 @@ from typing import final
 import attrs
 import numpy as np
 
-from surrogate import Array, Basis, Context, Features, Indices, Samples, at_least
-from surrogate_plugins.bases.gaussian import MIN_ROWS, decay, ladder, valid_width
-from surrogate_plugins.bases.jacobians import local_slopes, mean_metric
+from surrogate import (
+    Array,
+    Basis,
+    Context,
+    Features,
+    Indices,
+    Samples,
+    at_least,
+    eigenpairs,
+    principal_axes,
+)
+from surrogate_plugins.bases.gaussian import MIN_ROWS, clipped_exp, geometric_widths, valid_width
+from surrogate_plugins.bases.jacobians import jacobians_at, mean_metric
 from surrogate_plugins.bases.placement import CENTERS, draw_centers, standardise, valid_centers
 
 MOST_ROWS = 2000  # for the local fits
 MOST_DIRECTIONS = 10
 MOST_OUTPUTS = 10
-FAINT = 0.01  # of the leading direction's share: fainter ones are taken for noise
+LEAST_SHARE = 0.01  # of the leading direction's share: weaker ones are taken for noise
 SHARED = 0.25  # of each kernel's metric is the mean, so that it has a shape where J = 0
 IDENTITY = 0.01  # of the metric's trace, so that a kernel decays in every direction
 
 
 @final
 @attrs.frozen(eq=False)
-class AdaptedBumps(Features):
+class AdaptedKernels(Features):
     """exp(-vᵀ metric v - floor |u - center|²) with u = (x - mean) scale, v = (u - center) axes."""
 
     mean: Array  # (d,)
@@ -32,35 +42,35 @@ class AdaptedBumps(Features):
     floors: Array  # (k,)
 
     def __call__(self, x: Array) -> Array:
-        u, pulls = (x - self.mean) * self.scale, self._pulls()
-        exponents = pulls @ (2 * u.T)
-        exponents -= np.einsum("kd,kd->k", pulls, self.centers)[:, None]
+        u, linear = (x - self.mean) * self.scale, self._linear_terms()
+        exponents = linear @ (2 * u.T)
+        exponents -= np.einsum("kd,kd->k", linear, self.centers)[:, None]
         v, rank = u @ self.axes, self.axes.shape[1]
         squares = np.column_stack(
             [(v[:, :, None] * v[:, None]).reshape(-1, rank**2), np.einsum("nd,nd->n", u, u)]
         )
         exponents -= np.column_stack([self.metrics.reshape(-1, rank**2), self.floors]) @ squares.T
-        return decay(exponents).T
+        return clipped_exp(exponents).T
 
-    def select(self, columns: Indices) -> "AdaptedBumps":
+    def select(self, columns: Indices) -> "AdaptedKernels":
         kept = (array[columns] for array in (self.centers, self.metrics, self.floors))
-        return AdaptedBumps(self.mean, self.scale, self.axes, *kept)
+        return AdaptedKernels(self.mean, self.scale, self.axes, *kept)
 
     def gradient(self, x: Array, weights: Array) -> Array:
         terms, u = self(x) * weights, (x - self.mean) * self.scale
         along = np.einsum("nrs,ns->nr", np.tensordot(terms, self.metrics, 1), u @ self.axes)
-        pushes = along @ self.axes.T + (terms @ self.floors)[:, None] * u
-        slopes: Array = 2 * (terms @ self._pulls() - pushes) * self.scale
+        quadratic = along @ self.axes.T + (terms @ self.floors)[:, None] * u
+        slopes: Array = 2 * (terms @ self._linear_terms() - quadratic) * self.scale
         return slopes
 
     def summary(self, names: Sequence[str]) -> str:
         return f"{len(self.centers)} adapted Gaussian kernels"
 
-    def _pulls(self) -> Array:
+    def _linear_terms(self) -> Array:
         """(k, d): each kernel's whole metric times its centre."""
         along = np.einsum("krs,ks->kr", self.metrics, self.centers @ self.axes)
-        pulls: Array = along @ self.axes.T + self.floors[:, None] * self.centers
-        return pulls
+        linear: Array = along @ self.axes.T + self.floors[:, None] * self.centers
+        return linear
 
 
 @final
@@ -85,25 +95,27 @@ class AdaptedGaussian(Basis):
         rows = samples.take(context.child("fits").rng().permutation(len(samples))[:MOST_ROWS])
         u, y = (rows.x - mean) * scale, _leading_outputs(rows.y)
 
-        shares, axes = np.linalg.eigh(mean_metric(u, y, rows.weights))
-        rank = min(int(np.sum(shares > FAINT * shares[-1])), MOST_DIRECTIONS)
-        shares, axes = shares[-rank:] / shares[-rank:].sum(), axes[:, -rank:]
+        shares, axes = eigenpairs(mean_metric(u, y, rows.weights))
+        rank = min(int(np.sum(shares > LEAST_SHARE * shares[0])), MOST_DIRECTIONS)
+        shares, axes = shares[:rank] / shares[:rank].sum(), axes[:, :rank]
         near = axes * np.sqrt(shares)
-        slopes = local_slopes(u @ axes, y, rows.weights, u @ near, centers @ near)
-        local = slopes @ slopes.mT
+        slopes = jacobians_at(u @ axes, y, rows.weights, u @ near, centers @ near)
+        local = slopes.mT @ slopes
         local /= np.trace(local.mean(axis=0)) or 1
         metrics = SHARED * np.diag(shares) + (1 - SHARED) * local
 
         if self.width is None:
             dimension = 1 / np.sum(shares**2)
-            widths = ladder(len(centers), self.min_rows / len(samples), dimension)
-            sharpness = dimension / widths**2
+            widths = geometric_widths(len(centers), self.min_rows / len(samples), dimension)
+            precisions = dimension / widths**2
         else:
             per_unit = (scale / samples.layout.span)[:, None] * near
             steepest = np.linalg.norm(per_unit, 2) or 1.0
-            sharpness = np.full(len(centers), (steepest * self.width) ** -2)
-        floors = sharpness * IDENTITY / len(mean)
-        return AdaptedBumps(mean, scale, axes, centers, metrics * sharpness[:, None, None], floors)
+            precisions = np.full(len(centers), (steepest * self.width) ** -2)
+        floors = precisions * IDENTITY / len(mean)
+        return AdaptedKernels(
+            mean, scale, axes, centers, metrics * precisions[:, None, None], floors
+        )
 
 
 def _leading_outputs(y: Array) -> Array:
@@ -111,6 +123,5 @@ def _leading_outputs(y: Array) -> Array:
     if y.shape[1] <= MOST_OUTPUTS:
         return y
     centred = y - y.mean(axis=0)
-    axes = np.linalg.svd(centred[:200], full_matrices=False).Vh[:MOST_OUTPUTS]
-    leading: Array = centred @ axes.T
+    leading: Array = centred @ principal_axes(centred[:200])[1][:, :MOST_OUTPUTS]
     return leading

@@ -1,4 +1,7 @@
-"""The relevance vector machine, a sparse Bayesian classifier over any bases."""
+"""The relevance vector machine, a sparse Bayesian classifier over any bases.
+
+Its likelihood is that of Köstler's slide "Classification".
+"""
 
 from surrogate import Migration, hookimpl
 from surrogate_plugins.rvm.classifier import RVM

@@ -9,8 +9,8 @@ mode decides whether they stand.
 import attrs
 import numpy as np
 
-from surrogate_plugins.rvm.laplace import Posterior, Problem, laplace
-from surrogate_plugins.rvm.moves import PRICE, STEP_GAIN, Moves
+from surrogate_plugins.rvm.laplace import LaplacePosterior, LogisticProblem, laplace
+from surrogate_plugins.rvm.moves import SIZE_PENALTY, STEP_GAIN, Moves
 
 ROUND_GAIN = 0.3  # in log evidence: what a round of moves must bring for another to follow
 SCAN_GAIN = 2.0  # and a shortlist
@@ -21,7 +21,7 @@ STRIDE = 1_000_003  # a prime, so that the first shortlist keeps step with no pa
 MANY = 1000  # candidates, from which a shortlist saves time
 
 
-def maximise_evidence(problem: Problem) -> Posterior:
+def maximise_evidence(problem: LogisticProblem) -> LaplacePosterior:
     """The posterior at a local maximum of the evidence, reached from the empty model.
 
     Every move looks at all the candidates that it may choose from. So many of them are taken
@@ -31,24 +31,24 @@ def maximise_evidence(problem: Problem) -> Posterior:
     best = laplace(problem, nothing.astype(np.intp), nothing, nothing)
     count = len(problem.design)
     if count < MANY:
-        return _climb(problem, best)
+        return _ascend(problem, best)
     shortlist = np.arange(SHORTLIST) * STRIDE % count
     for number in range(MOST_ROUNDS):
         shortlist = np.union1d(shortlist, best.active)
         start = attrs.evolve(best, active=shortlist.searchsorted(best.active))
-        top = _climb(attrs.evolve(problem, design=problem.design[shortlist]), start)
+        top = _ascend(attrs.evolve(problem, design=problem.design[shortlist]), start)
         best = attrs.evolve(top, active=shortlist[top.active])
-        if number and _worth(top) - _worth(start) < SCAN_GAIN:
+        if number and _penalised_evidence(top) - _penalised_evidence(start) < SCAN_GAIN:
             break
-        gains = Moves(problem, best, 0).offers()[1]
+        gains = Moves(problem, best, 0).best_changes()[1]
         if gains.max() < STEP_GAIN:
             break
         shortlist = np.argpartition(-gains, SHORTLIST)[:SHORTLIST]
     return best
 
 
-def _climb(problem: Problem, best: Posterior) -> Posterior:
-    """Rounds of moves, each as long as the last one's outcome lets us trust."""
+def _ascend(problem: LogisticProblem, best: LaplacePosterior) -> LaplacePosterior:
+    """Rounds of moves. As in a trust region, their number follows the last round's success."""
     steps = FIRST_STEPS
     for _ in range(MOST_ROUNDS):
         moves = Moves(problem, best, steps)
@@ -56,7 +56,7 @@ def _climb(problem: Problem, best: Posterior) -> Posterior:
             break
         (active,) = moves.variances.nonzero()
         trial = laplace(problem, active, moves.variances[active], moves.mean[active])
-        gain = _worth(trial) - _worth(best)
+        gain = _penalised_evidence(trial) - _penalised_evidence(best)
         if gain > 0:
             best, steps = trial, max(steps, 2 * taken)
             if gain < ROUND_GAIN:
@@ -68,5 +68,5 @@ def _climb(problem: Problem, best: Posterior) -> Posterior:
     return best
 
 
-def _worth(posterior: Posterior) -> float:
-    return posterior.log_evidence - PRICE * len(posterior.active)
+def _penalised_evidence(posterior: LaplacePosterior) -> float:
+    return posterior.log_evidence - SIZE_PENALTY * len(posterior.active)

@@ -12,12 +12,12 @@ import numpy as np
 from scipy.linalg.lapack import dtrtri
 
 from surrogate import Array
-from surrogate_plugins.rvm.laplace import Posterior, Problem
+from surrogate_plugins.rvm.laplace import LaplacePosterior, LogisticProblem
 
 STEP_GAIN = 0.1  # in log evidence: what a move must promise
-PRICE = 0.2  # of a function. Two nearly equal ones would otherwise merge only after many moves
+SIZE_PENALTY = 0.2  # per function. Near copies would otherwise merge only after many moves
 COLLINEAR = 1e-9  # of a candidate's squared norm: less than this outside the model is rounding
-DOUBT = 0.03  # the most weight that the rows left out may hold together
+NEGLIGIBLE_WEIGHT = 0.03  # the most weight that the rows left out may hold together
 SMALL = 20_000  # entries of a design too small for leaving rows out to pay
 MATRIX_SPEEDUP = 32  # of one product with many rows, over as many products with one
 BLOCK = 16  # candidates at a time, so that their squares stay in the cache
@@ -27,8 +27,8 @@ BLOCK = 16  # candidates at a time, so that their squares stay in the cache
 class Moves:
     """The variances, S and Q of all candidates, with room for `steps` moves."""
 
-    def __init__(self, problem: Problem, posterior: Posterior, steps: int) -> None:
-        design, curvature, misfit = _undecided_rows(problem, posterior)
+    def __init__(self, problem: LogisticProblem, posterior: LaplacePosterior, steps: int) -> None:
+        design, curvature, misfit = _influential_rows(problem, posterior)
         active, size = posterior.active, len(posterior.active)
         crossed = np.concatenate([design[active] * curvature, misfit[None]]) @ design.T
         norms = _squared_norms(design, curvature)
@@ -40,11 +40,13 @@ class Moves:
         self._sparsity, self._quality = norms, crossed[size]
         self.variances = np.zeros(len(design))
         self.variances[active] = posterior.variances
-        self._tolls = np.where(self.variances, 0, PRICE - STEP_GAIN)
+        self._entry_costs = np.where(self.variances, 0, SIZE_PENALTY - STEP_GAIN)
         if size:
-            inverse = dtrtri(posterior.factor, lower=1)[0]
+            inverse = dtrtri(posterior.mode.factor, lower=1)[0]
             terms = self._terms[:size] = inverse @ crossed[:size]
-            left_by_newton = self._quality[active] - posterior.mode / posterior.variances
+            left_by_newton = (
+                self._quality[active] - posterior.mode.coefficients / posterior.variances
+            )
             self._sparsity -= np.einsum("mk,mk->k", terms, terms)
             self._quality -= (inverse @ left_by_newton) @ terms
 
@@ -54,37 +56,37 @@ class Moves:
         mean: Array = self.variances * self._quality
         return mean
 
-    def offers(self) -> tuple[Array, Array]:
+    def best_changes(self) -> tuple[Array, Array]:
         """The best change of each candidate's variance (k,), and its gain (k,).
 
-        A new function's gain is cut, so that it passes `STEP_GAIN` just when it pays its `PRICE`.
+        A new function's gain is shifted, to pass `STEP_GAIN` just when it passes `SIZE_PENALTY`.
         """
         sparsity = np.maximum(self._sparsity, self._floor)
         ratio = self._quality**2 / sparsity
         changes = np.maximum((ratio - (1 - 1e-12)) / sparsity, -self.variances)
-        return changes, _gain(ratio, changes * sparsity) - self._tolls
+        return changes, _gain(ratio, changes * sparsity) - self._entry_costs
 
     def make(self) -> int:
         """Take the best move until none pays or there is no room. Returns how many were taken."""
         while self._next < len(self._terms):
-            changes, gains = self.offers()
+            changes, gains = self.best_changes()
             if gains[j := int(gains.argmax())] > STEP_GAIN:
                 self._move(j, changes[j])
-            elif (spare := self._spare()) is not None:
-                self._move(spare, -self.variances[spare])
+            elif (weakest := self._least_useful()) is not None:
+                self._move(weakest, -self.variances[weakest])
             else:
                 break
         return self._next - self._first
 
-    def _spare(self) -> int | None:
-        """The function that is worth least, if that is less than its price."""
+    def _least_useful(self) -> int | None:
+        """The function that adds least to the log evidence, if that is under `SIZE_PENALTY`."""
         (active,) = self.variances.nonzero()
         if not len(active):
             return None
         sparsity = np.maximum(self._sparsity[active], self._floor[active])
         growth = np.maximum(-self.variances[active] * sparsity, 1e-12 - 1)
         gains = _gain(self._quality[active] ** 2 / sparsity, growth)
-        return int(active[gains.argmax()]) if gains.max() > -PRICE else None
+        return int(active[gains.argmax()]) if gains.max() > -SIZE_PENALTY else None
 
     def _move(self, j: int, change: float) -> None:
         row, terms = self._next, self._terms
@@ -94,7 +96,7 @@ class Moves:
         self._quality -= scale * self._quality[j] * term
         self._sparsity -= scale * term * term
         self.variances[j] += change
-        self._tolls[j] = 0 if self.variances[j] else PRICE - STEP_GAIN
+        self._entry_costs[j] = 0 if self.variances[j] else SIZE_PENALTY - STEP_GAIN
         self._next += 1
 
     def _gram_row(self, j: int) -> Array:
@@ -118,11 +120,13 @@ def _squared_norms(design: Array, curvature: Array) -> Array:
     return np.concatenate([np.square(block) @ curvature for block in blocks])
 
 
-def _undecided_rows(problem: Problem, posterior: Posterior) -> tuple[Array, Array, Array]:
-    """Design, curvature and misfit without the rows that are fitted beyond doubt, if many are."""
-    curvature, misfit = posterior.curvature, posterior.misfit
+def _influential_rows(
+    problem: LogisticProblem, posterior: LaplacePosterior
+) -> tuple[Array, Array, Array]:
+    """Design, curvature and misfit, without the rows where both are negligible if most are."""
+    curvature, misfit = posterior.mode.curvature, posterior.mode.misfit
     if problem.design.size > SMALL:
-        rows = np.flatnonzero(curvature + np.abs(misfit) > DOUBT / len(misfit))
+        rows = np.flatnonzero(curvature + np.abs(misfit) > NEGLIGIBLE_WEIGHT / len(misfit))
         if 0 < 2 * len(rows) < len(misfit):
             return problem.design.take(rows, axis=1), curvature[rows], misfit[rows]
     return problem.design, curvature, misfit

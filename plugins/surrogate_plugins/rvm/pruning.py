@@ -8,7 +8,7 @@ import numpy as np
 from surrogate import Array, Context, Features, Indices, Samples
 from surrogate_plugins.rvm.evidence import maximise_evidence
 from surrogate_plugins.rvm.gate import SparseGate
-from surrogate_plugins.rvm.laplace import Problem, laplace
+from surrogate_plugins.rvm.laplace import LogisticProblem, laplace
 
 ROUNDING = 1e-12  # a function that varies by less than this share of its size is constant
 USUAL_ENTRIES = 2**23  # of a design matrix: 64 MiB
@@ -33,14 +33,14 @@ def prune(
     counts = [features(samples.x[:1]).shape[1] for features in candidates]
     rows, _ = _rows_that_fit(importance, sum(counts), context)
     design, means = _design(candidates, sum(counts), samples.x[rows], samples.weights[rows])
-    posterior = maximise_evidence(Problem(design, labels[rows], samples.weights[rows]))
+    posterior = maximise_evidence(LogisticProblem(design, labels[rows], samples.weights[rows]))
     complete = design.shape[1] == len(samples)
     del design
 
     chosen = posterior.active > 0
     kept, ends = _survivors(candidates, counts, posterior.active[chosen] - 1)
-    means, mode = means[posterior.active[chosen]], posterior.mode[chosen]
-    bias = posterior.mode[~chosen].sum()
+    means, mode = means[posterior.active[chosen]], posterior.mode.coefficients[chosen]
+    bias = posterior.mode.coefficients[~chosen].sum()
     if not complete:
         rows, inflation = _rows_that_fit(importance, len(mode), context)
         weights = samples.weights[rows] * inflation
@@ -48,8 +48,10 @@ def prune(
         # The bias is left free, since drawing rows has changed the odds of the classes.
         variances = np.append(1 / ROUNDING, posterior.variances[chosen])
         everything = np.arange(len(design))
-        again = laplace(Problem(design, labels[rows], weights), everything, variances, 0 * means)
-        means, mode, bias = means[1:], again.mode[1:], again.mode[0]
+        again = laplace(
+            LogisticProblem(design, labels[rows], weights), everything, variances, 0 * means
+        )
+        means, mode, bias = means[1:], again.mode.coefficients[1:], again.mode.coefficients[0]
     parts = tuple(mode[start:end] for start, end in zip([0, *ends], ends, strict=False))
     return SparseGate(tuple(kept), parts, float(bias - mode @ means), posterior.log_evidence)
 
