@@ -52,13 +52,15 @@ def test_auto_takes_the_process_for_a_ridge_and_says_so():
 
 
 def test_auto_splits_a_field_at_a_jump():
-    errors = []
+    errors, splits = [], 0
     for seed in range(3):  # on some draws a process separates the rows as well as a gate does
         x, s = draw(800, 2, seed), np.linspace(0, 1, 30)
         beyond = (x[:, 1] > 0.3 + 0.4 * x[:, 0] ** 2)[:, None]
         y = np.where(beyond, np.sin(3 * s + x[:, :1]), x[:, 1:] * s - 2)
-        predicted = Surrogate().fit(x[:200], y[:200]).predict(x[200:])
-        errors.append(np.quantile(np.abs(predicted - y[200:]), 0.9))
+        model = Surrogate().fit(x[:200], y[:200])
+        errors.append(np.quantile(np.abs(model.predict(x[200:]) - y[200:]), 0.9))
+        splits += "by the split" in model.summary()
+    assert splits >= 2
     assert np.median(errors) < 1e-3
 
 

@@ -1,8 +1,8 @@
-"""The indices that might come next, and how much evidence each of them needs.
+"""The indices that might come next, and the significance at which each is tested.
 
 A candidate is a parent index extended by one level of one more input. The old indices are parents,
-which covers Garcke's active set and looks ahead of it. So are a few scouts that are not old, which
-find interactions that have no main effects.
+which covers Garcke's active set and looks ahead of it. So are a few lines and pairs of lines that
+are not old, which find interactions that have no main effects.
 """
 
 import itertools
@@ -18,18 +18,18 @@ from surrogate import Array, Indices, Mask
 from surrogate_plugins.combination.indices import Index, Limits, backward, unknowns
 
 SCREENING_WORK = 2e10  # multiplications in one round
-SCOUTING_ROWS = 8192  # what needs more rows than this to be found is too weak to scout for
-SCOUTING_TERMS, MOST_CELLS = 32, 4e5  # past the first rounds, the table of candidates is bounded
+LOOK_AHEAD_ROWS = 8192  # what needs more rows than this to be found is too weak to look ahead for
+EARLY_TERMS, MOST_CELLS = 32, 4e5  # past the first rounds, the table of candidates is bounded
 MOST_MISSING = 3  # backward neighbours that are not old
-LENIENCY = 0.5  # the chance that a useless active index is let in, where they are few
-STEP_AHEAD = 0.03, 0.2  # the range of what each missing backward neighbour multiplies it by
-CAREFREE_ROWS = 200  # with more, caution grows in proportion
+SIGNIFICANCE = 0.5  # P(a useless active index is accepted), where they are few
+MISSING_FACTOR = 0.03, 0.2  # the range of what each missing backward neighbour multiplies it by
+FEW_ROWS = 200  # with more, the significance of a novel index falls as 1 / rows
 NOT_OLD, NO_NEIGHBOUR = -2, -1  # the last rows of the tables by old index
 
 
 @final
 @attrs.frozen(eq=False)
-class Frontier:
+class Candidates:
     """The candidates, as a table of parents by extensions. One of order k appears up to k times."""
 
     parents: list[Index]
@@ -37,7 +37,7 @@ class Frontier:
     unknowns: tuple[Indices, Indices]  # of each parent, and of each extension
     open: Mask  # allowed, and not all in the model yet
     kinds: Indices  # twice the backward neighbours that are not old, plus 1 if novel
-    chances: Array  # with which a candidate of each kind may get in by luck
+    significance: Array  # for each kind: P(a useless candidate is accepted)
 
     @classmethod
     def around(
@@ -52,16 +52,16 @@ class Frontier:
         """As many candidates as can be screened against residuals of that `shape`.
 
         `old` is downward closed and sorted by importance; `fitted` has each term's index. A novel
-        candidate changes the account of the inputs: which are used, linear, or interact in pairs.
+        candidate changes which inputs are used, linear, or interact in pairs.
         """
-        reached = np.full(len(limits.finest), -1)
+        used_levels = np.full(len(limits.finest), -1)
         for column, level in (index[0] for index in old if len(index) == 1):
-            reached[column] = max(reached[column], level)
-        counts = np.minimum(_reach(reached, sizes, shape[0]), limits.finest) + 1
+            used_levels[column] = max(used_levels[column], level)
+        counts = np.minimum(_last_levels(used_levels, sizes, shape[0]), limits.finest) + 1
         starts, columns = np.cumsum(counts) - counts, np.repeat(np.arange(len(counts)), counts)
         levels = np.arange(len(columns)) - starts[columns]
         affordable = SCREENING_WORK / (math.prod(shape) * len(columns) + 1)
-        if len(fitted) > SCOUTING_TERMS:
+        if len(fitted) > EARLY_TERMS:
             affordable = min(affordable, MOST_CELLS / (len(columns) + 1))
         budget = min(affordable, 2 * len(fitted) + len(counts) + 256) + 16
         parents, widths = _parents(old, limits, sizes, budget, shape[0])
@@ -83,20 +83,22 @@ class Frontier:
             return count
 
         own = np.array([place.get(parent, NOT_OLD) for parent in parents])
-        scout = (own == NOT_OLD)[:, None]
-        coarser = np.where(levels > 0, np.roll(is_old[own], 1, axis=1), ~scout)
+        new_parent = (own == NOT_OLD)[:, None]
+        coarser = np.where(levels > 0, np.roll(is_old[own], 1, axis=1), ~new_parent)
         missing = not_old([backward(parent) for parent in parents]) + ~coarser
         new_pairs = not_old([[((column, 0),) for column, _ in parent] for parent in parents])
-        novel = (new_pairs[:, starts[columns]] > 0) | scout
-        novel |= reached[columns] < np.minimum(levels, 1)
+        novel = (new_pairs[:, starts[columns]] > 0) | new_parent
+        novel |= used_levels[columns] < np.minimum(levels, 1)
 
         allowed = limits.partners(parents)[:, columns] & ~is_full[own] & (missing <= MOST_MISSING)
         kinds = 2 * np.minimum(missing, MOST_MISSING) + novel
         copies = np.array([len(parent) + 1 for parent in parents])[:, None]
-        crowds = np.bincount(kinds.ravel(), (allowed / copies).ravel(), 2 * MOST_MISSING + 2)
+        tests = np.bincount(kinds.ravel(), (allowed / copies).ravel(), 2 * MOST_MISSING + 2)
         extensions = list(zip(columns.tolist(), levels.tolist(), strict=True))
-        chances = _chances(crowds, len(fitted), rows)
-        return cls(parents, extensions, (widths, np.diff(sizes)[levels]), allowed, kinds, chances)
+        significance = _significance(tests, len(fitted), rows)
+        return cls(
+            parents, extensions, (widths, np.diff(sizes)[levels]), allowed, kinds, significance
+        )
 
     def factors(self) -> list[Index]:
         """The parents, then the extensions."""
@@ -107,18 +109,21 @@ class Frontier:
         parent, extension = divmod(cell, len(self.extensions))
         return tuple(sorted((*self.parents[parent], self.extensions[extension])))
 
-    def active(self) -> Self:
-        """Only the candidates whose backward neighbours are all old."""
+    def admissible(self) -> Self:
+        """Garcke's active set A: the candidates whose backward neighbours are all old."""
         return attrs.evolve(self, open=self.open & (self.kinds < 2))
 
 
-def _chances(crowds: Array | Indices, terms: int, rows: int) -> Array:
-    """Lower for a crowded kind and for a leap ahead; with many rows, novelty must be certain."""
-    missing, novel = np.divmod(np.arange(len(crowds)), 2)
-    daring = min(CAREFREE_ROWS / rows, 1)
-    caution = np.clip(daring, *STEP_AHEAD) ** missing * daring**novel
-    chances: Array = LENIENCY * caution * (terms + 4) / (terms + 4 + crowds)
-    return chances
+def _significance(tests: Array | Indices, terms: int, rows: int) -> Array:
+    """SIGNIFICANCE clip(s)^missing s^novel (p + 4) / (p + 4 + k), with s = min(FEW_ROWS / rows, 1).
+
+    The last factor is a Bonferroni correction for the k candidates of a kind, against p terms.
+    """
+    missing, novel = np.divmod(np.arange(len(tests)), 2)
+    s = min(FEW_ROWS / rows, 1)
+    factor = np.clip(s, *MISSING_FACTOR) ** missing * s**novel
+    significance: Array = SIGNIFICANCE * factor * (terms + 4) / (terms + 4 + tests)
+    return significance
 
 
 def _cells(
@@ -132,25 +137,25 @@ def _cells(
     )
 
 
-def _reach(reached: Indices, sizes: Sequence[int], rows: int) -> Indices:
+def _last_levels(used_levels: Indices, sizes: Sequence[int], rows: int) -> Indices:
     """The last level of each input that is looked at: further where inputs and rows are few."""
-    spare = min(max(32 // len(reached), 2), 8) if rows <= SCOUTING_ROWS else 1
-    affordable = np.searchsorted(sizes, 1.3 * np.take(sizes, reached + 1) + spare, side="right")
-    last: Indices = np.maximum(affordable - 2, reached + 1)
+    extra = min(max(32 // len(used_levels), 2), 8) if rows <= LOOK_AHEAD_ROWS else 1
+    affordable = np.searchsorted(sizes, 1.3 * np.take(sizes, used_levels + 1) + extra, side="right")
+    last: Indices = np.maximum(affordable - 2, used_levels + 1)
     return last
 
 
 def _parents(
     old: Sequence[Index], limits: Limits, sizes: Sequence[int], budget: float, rows: int
 ) -> tuple[list[Index], Indices]:
-    """The most important old indices and then scouts, up to a budget of terms; their unknowns."""
-    scouts: list[Index] = []
-    if rows <= SCOUTING_ROWS:
-        scouts = [((column, 0),) for column in np.flatnonzero(limits.finest >= 0).tolist()]
-        if len(scouts) ** 2 <= min(rows, 512):
-            pairs = np.argwhere(np.triu(limits.partners(scouts)[:, limits.finest >= 0]))
-            scouts += [scouts[first] + scouts[second] for first, second in pairs.tolist()]
-    ranked = list(dict.fromkeys([(), *old, *scouts[:rows]]))[: int(budget)]
+    """The most important old indices and then new ones, up to a budget of terms; their unknowns."""
+    lines: list[Index] = []
+    if rows <= LOOK_AHEAD_ROWS:
+        lines = [((column, 0),) for column in np.flatnonzero(limits.finest >= 0).tolist()]
+        if len(lines) ** 2 <= min(rows, 512):
+            pairs = np.argwhere(np.triu(limits.partners(lines)[:, limits.finest >= 0]))
+            lines += [lines[first] + lines[second] for first, second in pairs.tolist()]
+    ranked = list(dict.fromkeys([(), *old, *lines[:rows]]))[: int(budget)]
     widths = np.array([unknowns(index, sizes) for index in ranked])
     count = np.searchsorted(np.cumsum(widths), budget, side="right")
     return ranked[:count], widths[:count]

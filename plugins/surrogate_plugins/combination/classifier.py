@@ -16,10 +16,9 @@ from surrogate import (
     Model,
     Samples,
     as_local_model,
+    logistic_mode,
 )
 from surrogate_plugins.combination.refiner import CombinationRefiner
-
-NEWTON_STEPS = 50
 
 
 @final
@@ -71,21 +70,9 @@ def calibrate(scores: Array, labels: Array, weights: Array) -> tuple[float, floa
     ones, zeros = weights @ labels, weights @ (1 - labels)
     targets = labels * (ones + 1) / (ones + 2) + (1 - labels) / (zeros + 2)
     rate = np.average(targets, weights=weights)
-    prior = np.array([0, np.log(rate / (1 - rate))])
-    features = np.column_stack([scores, np.ones(len(scores))])
-
-    def loss(line: Array) -> float:
-        return float(weights @ (np.logaddexp(0, features @ line) - targets * (features @ line)))
-
-    line = prior
-    for _ in range(NEWTON_STEPS if np.ptp(scores) > 1e-9 else 0):
-        chances = (1 + np.tanh(features @ line / 2)) / 2
-        curvature = (features.T * (weights * chances * (1 - chances))) @ features
-        step = np.linalg.lstsq(curvature, features.T @ (weights * (targets - chances)))[0]
-        while np.abs(step).max() > 1e-8 and loss(line + step) > loss(line):
-            step /= 2
-        if np.abs(step).max() <= 1e-8:
-            break
-        line = line + step
-    slope, offset = line if line[0] > 0 else prior
+    constant = np.array([0, np.log(rate / (1 - rate))])
+    line, design = constant, np.array([scores, np.ones(len(scores))])
+    if np.ptp(scores) > 1e-9:
+        line = logistic_mode(design, targets, weights, np.zeros(2), constant, 1e-14).coefficients
+    slope, offset = line if line[0] > 0 else constant
     return float(slope), float(offset)

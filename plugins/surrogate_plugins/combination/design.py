@@ -11,7 +11,7 @@ import attrs
 import numpy as np
 
 from surrogate import Array, Indices
-from surrogate_plugins.combination.hierarchies import Functions, Hierarchies
+from surrogate_plugins.combination.hierarchies import Hierarchies, UnivariateBasis
 from surrogate_plugins.combination.indices import STRIDE
 
 CACHED_VALUES = 2**16  # of one temporary array
@@ -26,7 +26,7 @@ class Design:
     columns: Indices  # (u,): those of x that are used, group by group
     centre: Array  # (u, 1)
     scale: Array  # (u, 1)
-    groups: tuple[Functions, ...]
+    groups: tuple[UnivariateBasis, ...]
     factors: Indices  # (order, p): rows of the table; row 0 is the constant
 
     @classmethod

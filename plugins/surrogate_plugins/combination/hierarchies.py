@@ -15,7 +15,7 @@ from surrogate import Array, Indices
 
 SAMPLED_ROWS = 4096  # enough to know one input's distribution
 MIXING_ENTRIES = 2**21  # over all inputs: many inputs get fewer levels each
-UNIFORM_SHARE = 0.03  # of the measure, so that functions stay tame between the data
+UNIFORM_SHARE = 0.03  # of the measure, so that functions stay bounded between the data
 
 
 class Family(NamedTuple):
@@ -36,7 +36,7 @@ FAMILIES = {
 
 @final
 @attrs.frozen(eq=False)
-class Functions:
+class UnivariateBasis:
     """The first k functions of several inputs, each scaled to t in [-1, 1]."""
 
     mixing: Array  # (d, k, k), lower triangular: from the raw functions to the orthonormal ones
@@ -69,15 +69,11 @@ class Hierarchies:
     """One hierarchy for each column of x, over the range that the column covers."""
 
     family: str
+    sizes: tuple[int, ...]  # sizes[l + 1] is the dimension of V(l)
     centre: Array  # (d,)
     scale: Array  # (d,): t = (x - centre) * scale
     finest: Indices  # (d,): the last level with no more functions than the column has values
-    functions: Functions
-
-    @property
-    def sizes(self) -> tuple[int, ...]:
-        """sizes[l + 1] is the dimension of V(l)."""
-        return FAMILIES[self.family].sizes
+    functions: UnivariateBasis
 
     @classmethod
     def fit(cls, family: str, x: Array) -> Self:
@@ -101,7 +97,8 @@ class Hierarchies:
                 ranks = np.linspace(0, 1, len(values))
                 row[:] = 0.2 * row + 0.8 * np.interp(fractions, ranks, values)
         mixing = _orthonormalise(t, count, knots[..., None], degree)
-        return cls(family, centre, scale, finest, Functions(mixing, knots[..., None], degree))
+        functions = UnivariateBasis(mixing, knots[..., None], degree)
+        return cls(family, sizes, centre, scale, finest, functions)
 
     def integrals(self, column: int, count: int) -> tuple[Array, Array]:
         """The mass and stiffness matrices, (count, count), with the range scaled to [0, 1]."""

@@ -18,7 +18,7 @@ from surrogate import Indices, Mask
 
 Index: TypeAlias = tuple[tuple[int, int], ...]
 Term: TypeAlias = tuple[int, ...]
-STRIDE = 256
+STRIDE = 256  # part of the file format: saved terms are written in it
 
 
 def backward(index: Index) -> list[Index]:
@@ -29,7 +29,7 @@ def backward(index: Index) -> list[Index]:
     ]
 
 
-def inherit(values: Mapping[Index, float]) -> dict[Index, float]:
+def ranked_closure(values: Mapping[Index, float]) -> dict[Index, float]:
     """The downward closure, by falling value: an index gets the largest at or above itself."""
     closed: dict[Index, float] = {}
     for start in heapq.nlargest(len(values), values, key=values.__getitem__):
@@ -43,7 +43,7 @@ def inherit(values: Mapping[Index, float]) -> dict[Index, float]:
 
 def closure(indices: Iterable[Index]) -> list[Index]:
     """The least admissible set (Garcke's equation 8) that holds the indices, sorted."""
-    return sorted(inherit(dict.fromkeys(indices, 0.0)))
+    return sorted(ranked_closure(dict.fromkeys(indices, 0.0)))
 
 
 def classical_coefficients(indices: Collection[Index]) -> dict[Index, int]:

@@ -1,4 +1,4 @@
-"""The fitted function, and its account of the inputs."""
+"""The fitted function, and its description."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -9,7 +9,6 @@ import numpy as np
 
 from surrogate import Array, Description, Indices, Model, listed
 from surrogate_plugins.combination.design import Design
-from surrogate_plugins.combination.hierarchies import FAMILIES
 from surrogate_plugins.combination.indices import closure, indices_of
 
 
@@ -36,6 +35,7 @@ class SparseGrid(Model):
     """A sum of products of one-dimensional functions."""
 
     family: str
+    sizes: tuple[int, ...]  # sizes[l + 1] is the dimension of V(l)
     terms: Indices  # (p, order)
     design: Design
     coefficients: Array  # (p, m)
@@ -52,7 +52,7 @@ class SparseGrid(Model):
         return np.sqrt(1 + self.leverage(x))
 
     def describe(self, names: Sequence[str]) -> Description:
-        owners = indices_of(self.terms, FAMILIES[self.family].sizes)
+        owners = indices_of(self.terms, self.sizes)
         counts, shares = Counter(owners), dict.fromkeys(closure(owners), 0.0)
         for owner, share in zip(owners, self.shares.tolist(), strict=True):
             shares[owner] += share
@@ -65,7 +65,7 @@ class SparseGrid(Model):
             for index in sorted(shares, key=lambda index: -shares[index])
         ]
         title = f"Sparse grid of {len(indices)} indices and {len(owners)} unknowns"
-        lines = [f"{title}, {self.family} basis", *_account(indices, names)]
+        lines = [f"{title}, {self.family} basis", *_roles_of_inputs(indices, names)]
         return {"kind": "combination", "lines": lines, "parts": [], "indices": indices}
 
 
@@ -80,7 +80,7 @@ def _in_chunks(function: Callable[[Array], Array], x: Array, rows: int) -> Array
     return np.concatenate([function(x[start : start + rows]) for start in range(0, len(x), rows)])
 
 
-def _account(indices: Sequence[dict[str, Any]], names: Sequence[str]) -> list[str]:
+def _roles_of_inputs(indices: Sequence[dict[str, Any]], names: Sequence[str]) -> list[str]:
     finest, shares = dict.fromkeys(names, -1), dict[tuple[str, ...], float]()
     for index in indices:
         levels = index["levels"]

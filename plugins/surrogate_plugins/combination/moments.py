@@ -1,4 +1,4 @@
-"""The one Gram matrix: all that least squares needs to know of the rows."""
+"""The normal equations of weighted least squares, summed over the rows, and their solution."""
 
 from functools import partial
 from typing import Self, final
@@ -6,7 +6,7 @@ from typing import Self, final
 import attrs
 import numpy as np
 
-from surrogate import Array, Context, Indices, Samples
+from surrogate import Array, Context, Indices, Samples, cholesky
 from surrogate_plugins.combination.design import Design
 
 LIGHT_TERMS = 80  # with fewer, threads only queue for the interpreter
@@ -74,22 +74,8 @@ def _sums(design: Design, samples: Samples) -> Array:
     return sums
 
 
-def cholesky(matrix: Array) -> Array:
-    """The lower factor of a semidefinite matrix, with the least ridge that rounding calls for."""
-    from scipy.linalg.lapack import dpotrf
-
-    for ridge in (1e-14, 1e-11, 1e-8, 1e-5):
-        shifted = matrix.copy().T
-        np.einsum("ii->i", shifted)[:] += ridge * matrix.diagonal() + 1e-200
-        factor: Array
-        factor, failed = dpotrf(shifted, lower=True, overwrite_a=True)
-        if not failed:
-            return factor
-    raise np.linalg.LinAlgError("The normal equations are not finite. Check x and y for overflow.")
-
-
 def whitener(matrix: Array) -> Array:
-    """The inverse of the Cholesky factor: its transpose times itself inverts the matrix."""
+    """L⁻¹, with L the Cholesky factor: the inverse of the matrix is L⁻ᵀ L⁻¹."""
     from scipy.linalg.lapack import dtrtri
 
     inverse: Array = dtrtri(cholesky(matrix), lower=True, overwrite_c=True)[0]

@@ -42,8 +42,8 @@ class Relevance:
             determined = np.maximum(1 - old * np.einsum("ij,ij->j", inverse, inverse), 1e-9)
             noise = _noise(part, whitened, old @ sizes, determined.sum())
             new = determined * noise / np.maximum(sizes, 1e-30 * noise)
-            hopeless = determined * old < UNDETERMINED * new
-            weights[kept] = np.where(hopeless & (new > old) & (determined < 0.5), np.inf, new)
+            diverging = determined * old < UNDETERMINED * new
+            weights[kept] = np.where(diverging & (new > old) & (determined < 0.5), np.inf, new)
             weights[0] = 0
         return weights
 

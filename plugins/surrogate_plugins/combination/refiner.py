@@ -13,20 +13,20 @@ from surrogate_plugins.combination.combining import COMBINATIONS
 from surrogate_plugins.combination.hierarchies import FAMILIES, Hierarchies
 from surrogate_plugins.combination.indices import Limits, Term, terms_of
 from surrogate_plugins.combination.penalties import Relevance, Smoothness
-from surrogate_plugins.combination.search import Rules, Search, map_folds
+from surrogate_plugins.combination.search import AdaptiveAlgorithm, Search, map_folds
 
 FEW_ROWS, FEW_RUNS = 2500, 50  # up to either, every fold gets a search of its own
 GROWTH = 4  # of the subsample
 ROWS_PER_TERM = 8  # with fewer, the subsample grows
-COSTLY = 2e9  # rows times the square of the terms: such a round must pay, with no second chance
+COSTLY = 2e9  # rows times the square of the terms: such a round must pay, at the first attempt
 COSTLY_TOLERANCE, LEAST_TOLERANCE = 0.015, 0.001
 LARGEST_GRID = 4000  # unknowns: the folds' Gram matrices then take about 1 GB
-EVIDENCE = 2  # the rows' worth of squared error by which a model must beat the mean
+MEAN_MARGIN = 2  # the rows' worth of squared error by which a model must beat the mean
 
 
 @final
 @attrs.frozen(eq=False)
-class Progress:
+class CombinationState:
     """The state between two rounds."""
 
     hierarchies: Hierarchies
@@ -64,7 +64,7 @@ def _check_penalty(component: Any, field: Any, value: object) -> None:
 
 @final
 @attrs.frozen
-class CombinationRefiner(Refiner[Progress]):
+class CombinationRefiner(Refiner[CombinationState]):
     """Garcke's dimension-adaptive sparse grid combination technique.
 
     Attributes:
@@ -95,16 +95,20 @@ class CombinationRefiner(Refiner[Progress]):
     look_ahead: bool = attrs.field(default=True, validator=one_of(True, False))
     tolerance: float | None = attrs.field(default=None, validator=at_least(1e-6, optional=True))
 
-    def start(self, samples: Samples, context: Context) -> Progress:
+    def start(self, samples: Samples, context: Context) -> CombinationState:
         hierarchies, rows = Hierarchies.fit(self.basis, samples.x), len(samples)
-        first = Search.of(self._first_terms(self.rules(hierarchies, samples)), samples.y.shape[1])
+        first = Search.of(
+            self._first_terms(self.algorithm(hierarchies, samples)), samples.y.shape[1]
+        )
         few = rows <= FEW_ROWS or len(np.unique(samples.runs[:FEW_ROWS])) <= FEW_RUNS
         searches = (first,) * (FOLDS if few else 1)
         while rows > 2 * FEW_ROWS and self.level is None:
             rows = -(-rows // GROWTH)
-        return Progress(hierarchies, rows, searches, searches)
+        return CombinationState(hierarchies, rows, searches, searches)
 
-    def step(self, state: Progress, samples: Samples, context: Context) -> Progress | None:
+    def step(
+        self, state: CombinationState, samples: Samples, context: Context
+    ) -> CombinationState | None:
         if self.level is not None or np.ptp(samples.folds) == 0:
             return None
         all_rows = state.rows == len(samples)
@@ -113,23 +117,28 @@ class CombinationRefiner(Refiner[Progress]):
             return None
         if not all_rows and (stalled or len(state.best[0].terms) * ROWS_PER_TERM > state.rows):
             rows = min(GROWTH * state.rows, len(samples))
-            state = Progress(state.hierarchies, rows, state.best, state.best)
+            state = CombinationState(state.hierarchies, rows, state.best, state.best)
         return self._round(state, samples, context)
 
-    def finish(self, state: Progress, samples: Samples, context: Context) -> Fit:
-        rules, (samples, mean) = self.rules(state.hierarchies, samples), _standardise(samples)
+    def finish(self, state: CombinationState, samples: Samples, context: Context) -> Fit:
+        algorithm, (samples, mean) = (
+            self.algorithm(state.hierarchies, samples),
+            _standardise(samples),
+        )
         if self.level is not None:
-            return Assembly.of(state.best, rules, self.combine).fit(samples, mean, 0, context)
-        fit = Assembly.of(state.best, rules, self.combine).fit(samples, mean, state.rows, context)
+            return Assembly.of(state.best, algorithm, self.combine).fit(samples, mean, 0, context)
+        fit = Assembly.of(state.best, algorithm, self.combine).fit(
+            samples, mean, state.rows, context
+        )
         rows = samples.weights.sum()
         variance = samples.weights @ np.sum(samples.y**2, axis=1) / rows
-        if fit.error(samples) * (1 + EVIDENCE / rows) < variance:
+        if fit.error(samples) * (1 + MEAN_MARGIN / rows) < variance:
             return fit
-        constant = Assembly.of([Search.of([()], len(mean))], rules, self.combine)
+        constant = Assembly.of([Search.of([()], len(mean))], algorithm, self.combine)
         return constant.fit(samples, mean, 0, context)
 
-    def rules(self, hierarchies: Hierarchies, samples: Samples) -> Rules:
-        """These settings, for these columns."""
+    def algorithm(self, hierarchies: Hierarchies, samples: Samples) -> AdaptiveAlgorithm:
+        """The algorithm with these settings, for these columns."""
         origin, groups = samples.layout.origin, None
         if self.interactions is not None:
             if unknown := [n for group in self.interactions for n in group if n > origin.max()]:
@@ -142,15 +151,17 @@ class CombinationRefiner(Refiner[Progress]):
         strength = None if isinstance(self.penalty, str) else self.penalty
         learned = self.penalty == "auto" and self.combine == "joint"
         penalty = Relevance() if learned else Smoothness(hierarchies, strength)
-        return Rules(hierarchies, limits, penalty, self.look_ahead, len(samples))
+        return AdaptiveAlgorithm(hierarchies, limits, penalty, self.look_ahead, len(samples))
 
-    def _round(self, state: Progress, samples: Samples, context: Context) -> Progress:
-        rules = self.rules(state.hierarchies, samples)
+    def _round(
+        self, state: CombinationState, samples: Samples, context: Context
+    ) -> CombinationState:
+        algorithm = self.algorithm(state.hierarchies, samples)
         head = _standardise(samples.head(state.rows))[0]
 
-        def advance(fold: int) -> Search:
+        def refine(fold: int) -> Search:
             training = head.take(np.flatnonzero(head.folds != fold))
-            return rules.advance(state.searches[fold], training, context.child(fold))
+            return algorithm.refine(state.searches[fold], training, context.child(fold))
 
         def error(searches: tuple[Search, ...]) -> float:
             """In the mean norm: a few wild rows would decide the mean square."""
@@ -162,19 +173,21 @@ class CombinationRefiner(Refiner[Progress]):
             return total
 
         values = state.rows * len(state.searches[0].terms)
-        searches = tuple(map_folds(advance, len(state.searches), values, context))
+        searches = tuple(map_folds(refine, len(state.searches), values, context))
         before = error(state.searches) if state.error is None else state.error
         after = error(searches)
         tolerance = self.tolerance or max(COSTLY_TOLERANCE * state.cost**0.5, LEAST_TOLERANCE)
         stalls = 0 if after < (1 - tolerance) * before else state.stalls + 1
         # Validation cannot see the small gains that tests on four times the rows have found.
         best = searches if after <= before * (1 + min(20 / state.rows, 1e-3)) else state.best
-        return Progress(state.hierarchies, state.rows, searches, best, min(before, after), stalls)
+        return CombinationState(
+            state.hierarchies, state.rows, searches, best, min(before, after), stalls
+        )
 
-    def _first_terms(self, rules: Rules) -> list[Term]:
+    def _first_terms(self, algorithm: AdaptiveAlgorithm) -> list[Term]:
         terms: list[Term] = []
-        for index in rules.limits.regular(self.level or 0):
-            terms += terms_of(index, rules.hierarchies.sizes)
+        for index in algorithm.limits.regular(self.level or 0):
+            terms += terms_of(index, algorithm.hierarchies.sizes)
             if len(terms) > LARGEST_GRID:
                 raise ValueError(
                     f"Got level={self.level}, a grid of over {LARGEST_GRID} unknowns, whose Gram "

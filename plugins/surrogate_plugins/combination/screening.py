@@ -9,21 +9,21 @@ from functools import partial
 import numpy as np
 
 from surrogate import Array, Context, Samples
-from surrogate_plugins.combination.candidates import Frontier
+from surrogate_plugins.combination.candidates import Candidates
 from surrogate_plugins.combination.design import Design
 from surrogate_plugins.combination.hierarchies import Hierarchies
 from surrogate_plugins.combination.indices import Index, Term, all_terms, pack, terms_of
 from surrogate_plugins.combination.moments import task_rows
-from surrogate_plugins.combination.selection import Shortlist, luck
+from surrogate_plugins.combination.selection import Shortlist, critical_value
 
 SKETCHED_OUTPUTS = 8  # more are screened by this many random combinations of them
-SPARE_TERMS = 32
-CHEAP, DEAR = 5e7, 8e9  # rows times the square of the terms
+EXTRA_TERMS = 32
+CHEAP_WORK, MOST_WORK = 5e7, 8e9  # rows times the square of the terms
 PROBE_MARGIN = 4  # covers the scatter of an estimate from few probes
 
 
 def screen(
-    frontier: Frontier,
+    candidates: Candidates,
     hierarchies: Hierarchies,
     present: Sequence[Term],
     residuals: Samples,
@@ -31,53 +31,59 @@ def screen(
     room: int,
     context: Context,
 ) -> Shortlist:
-    """The most promising candidates for about `room` new terms.
+    """The candidates of the highest score for about `room` new terms.
 
     `probes` are residuals of white noise. A candidate's gain on them is the share of it that the
     present terms do not span, and only that share counts as its norm.
     """
     errors = residuals.y - np.average(residuals.y, axis=0, weights=residuals.weights)
-    if not (frontier.open.any() and errors.any()):
+    if not (candidates.open.any() and errors.any()):
         return Shortlist([], np.zeros(0), 1.0)
     errors /= np.abs(errors).max()
-    freedom = _freedom(errors)
+    dof = _effective_dof(errors)
     if errors.shape[1] > SKETCHED_OUTPUTS:
         errors = errors @ context.rng().standard_normal((errors.shape[1], SKETCHED_OUTPUTS))
-    design = Design.of(hierarchies, pack(all_terms(frontier.factors(), hierarchies.sizes)))
-    gains = _gains(frontier, design, residuals.replace(y=errors), context)
+    design = Design.of(hierarchies, pack(all_terms(candidates.factors(), hierarchies.sizes)))
+    gains = _gains(candidates, design, residuals.replace(y=errors), context)
     if probes is not None:
-        gains /= np.clip(PROBE_MARGIN * _gains(frontier, design, probes, context), 1e-7, 1)
+        gains /= np.clip(PROBE_MARGIN * _gains(candidates, design, probes, context), 1e-7, 1)
 
-    promise = gains / _hurdles(frontier, _freedom(errors))
-    counts, budget = np.outer(*frontier.unknowns), 3 * room // 2 + SPARE_TERMS
-    cells = np.flatnonzero(frontier.open & (counts <= budget))
-    if len(residuals) * budget**2 > CHEAP:  # then list few beyond those that clearly pass
-        passing = int(counts.flat[cells] @ (promise.flat[cells] > 2))
-        affordable = max(int(np.sqrt(DEAR / len(residuals))) - len(present), 2 * room // 3)
-        budget = min(budget, passing + SPARE_TERMS // 2, affordable)
+    scores = gains / _critical_values(candidates, _effective_dof(errors))
+    counts, budget = np.outer(*candidates.unknowns), 3 * room // 2 + EXTRA_TERMS
+    cells = np.flatnonzero(candidates.open & (counts <= budget))
+    if len(residuals) * budget**2 > CHEAP_WORK:  # then list few beyond those that clearly pass
+        passing = int(counts.flat[cells] @ (scores.flat[cells] > 2))
+        affordable = max(int(np.sqrt(MOST_WORK / len(residuals))) - len(present), 2 * room // 3)
+        budget = min(budget, passing + EXTRA_TERMS // 2, affordable)
     if len(cells) > 8 * budget:  # enough, although an index may fill several cells
-        cells = cells[np.argpartition(-promise.flat[cells], 8 * budget)[: 8 * budget]]
+        cells = cells[np.argpartition(-scores.flat[cells], 8 * budget)[: 8 * budget]]
 
     blocks: dict[Index, list[Term]] = {}
     known, listed = set(present), []
-    for cell in cells[np.argsort(-promise.flat[cells])].tolist():
-        if budget > 0 and (index := frontier.index(cell)) not in blocks:
+    for cell in cells[np.argsort(-scores.flat[cells])].tolist():
+        if budget > 0 and (index := candidates.index(cell)) not in blocks:
             blocks[index] = [t for t in terms_of(index, hierarchies.sizes) if t not in known]
             budget -= len(blocks[index])
             listed.append(cell)
-    return Shortlist(list(blocks.values()), frontier.chances[frontier.kinds.flat[listed]], freedom)
+    return Shortlist(
+        list(blocks.values()), candidates.significance[candidates.kinds.flat[listed]], dof
+    )
 
 
-def _hurdles(frontier: Frontier, freedom: float) -> Array:
+def _critical_values(candidates: Candidates, dof: float) -> Array:
     """The gain that each candidate needs; computed once for each kind and size."""
-    (down, rows), (across, columns) = (np.unique(n, return_inverse=True) for n in frontier.unknowns)
+    (down, rows), (across, columns) = (
+        np.unique(n, return_inverse=True) for n in candidates.unknowns
+    )
     sizes, which = np.unique(np.outer(down, across), return_inverse=True)
-    return luck(frontier.chances[:, None], freedom * sizes)[frontier.kinds, which[rows][:, columns]]
+    return critical_value(candidates.significance[:, None], dof * sizes)[
+        candidates.kinds, which[rows][:, columns]
+    ]
 
 
-def _gains(frontier: Frontier, design: Design, residuals: Samples, context: Context) -> Array:
-    """What each candidate alone would take from the squares, per unknown and over their mean."""
-    down, across = frontier.unknowns
+def _gains(candidates: Candidates, design: Design, residuals: Samples, context: Context) -> Array:
+    """Σ ‖φᵀ W r‖² / (φᵀ W φ) over a candidate's terms φ, per unknown and over mean ‖r‖²."""
+    down, across = candidates.unknowns
     rows, weights = task_rows(design, residuals), residuals.weights
     sums = residuals.reduce(partial(_correlate, design, int(down.sum())), context, rows)
     gains = np.sum(sums[1:] ** 2, axis=0) / (sums[0] + 1e-6 * weights.sum())
@@ -103,7 +109,7 @@ def _correlate(design: Design, parents: int, residuals: Samples) -> Array:
     return sums
 
 
-def _freedom(residuals: Array) -> float:
-    """How many independent outputs the residuals amount to (Satterthwaite's approximation)."""
+def _effective_dof(residuals: Array) -> float:
+    """tr(C)² / tr(C²) for the outputs' covariance C: Satterthwaite's degrees of dof."""
     covariance = residuals[:2048].T @ residuals[:2048]
     return max(float(np.trace(covariance) ** 2 / (np.sum(covariance**2) + 1e-300)), 1.0)

@@ -1,19 +1,14 @@
-"""One round of the dimension-adaptive algorithm (Garcke's Algorithm 1), for many indices at once.
-
-Screen the candidates against the residuals; form the Gram matrix of the model and the best of
-them; move indices to the old set, by the fall of the functional per unknown, while that fall is
-more than luck; and tune the penalty.
-"""
+"""Garcke's Algorithm 1, the dimension-adaptive algorithm: see `AdaptiveAlgorithm.refine`."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Self, TypeVar, final
 
 import attrs
 import numpy as np
 
 from surrogate import Array, Context, Indices, Samples
-from surrogate_plugins.combination.candidates import Frontier
+from surrogate_plugins.combination.candidates import Candidates
 from surrogate_plugins.combination.design import Design
 from surrogate_plugins.combination.hierarchies import Hierarchies
 from surrogate_plugins.combination.indices import (
@@ -23,22 +18,22 @@ from surrogate_plugins.combination.indices import (
     all_terms,
     closure,
     indices_of,
-    inherit,
     pack,
+    ranked_closure,
     unpack,
 )
 from surrogate_plugins.combination.model import evaluate
 from surrogate_plugins.combination.moments import Moments, solve, whitener
 from surrogate_plugins.combination.penalties import Penalty
 from surrogate_plugins.combination.screening import SKETCHED_OUTPUTS, screen
-from surrogate_plugins.combination.selection import select
+from surrogate_plugins.combination.selection import ErrorIndicators
 
 Result = TypeVar("Result")
 
 MOST_TERMS = 2400
 GRAM_WORK = 1e11  # rows times the square of the terms
 SWEEPS = 2
-CERTAINTY = 25  # the square of a t statistic
+LEAST_T_SQUARED = 25
 PROBING_ROWS = 2500  # with fewer, what near copies of the model's terms add is not worth its risk
 CANCELLATION = 10  # of the coefficients' squares over the variance: they are equal without it
 
@@ -46,7 +41,7 @@ CANCELLATION = 10  # of the coefficients' squares over the variance: they are eq
 @final
 @attrs.frozen(eq=False)
 class Search:
-    """A model on the rows outside one fold."""
+    """A model on the rows outside one fold. It lists only the terms of finite penalty weight."""
 
     terms: Indices  # (p, order), the constant first
     weights: Array  # (p,), of the penalty
@@ -57,6 +52,14 @@ class Search:
         """Not yet fitted, under a light penalty."""
         return cls(pack(terms), np.full(len(terms), 1e-3), np.zeros((len(terms), outputs)))
 
+    def old_set(self, sizes: Sequence[int]) -> list[Index]:
+        """Garcke's O: the terms' indices and their ancestors, by falling Σ c² at or above each."""
+        energies: dict[Index, float] = defaultdict(float)
+        squares = np.sum(self.coefficients**2, axis=1).tolist()
+        for index, square in zip(indices_of(self.terms, sizes), squares, strict=True):
+            energies[index] += square
+        return list(ranked_closure(energies))
+
     def residuals(self, hierarchies: Hierarchies, samples: Samples) -> Array:
         design = Design.of(hierarchies, self.terms)
         return samples.y - evaluate(design, self.coefficients, samples.x)
@@ -64,7 +67,7 @@ class Search:
 
 @final
 @attrs.frozen(eq=False)
-class Rules:
+class AdaptiveAlgorithm:
     """What all the searches of a fit have in common."""
 
     hierarchies: Hierarchies
@@ -73,26 +76,44 @@ class Rules:
     look_ahead: bool
     rows: int  # in memory, of which a search may see only a part
 
-    def advance(self, search: Search, samples: Samples, context: Context) -> Search:
-        """The search after one more round on these rows. Its terms at most double."""
-        if len(search.terms) == 1 and len(samples) > 2 * samples.x.shape[1] + 8:
-            search = self._plain_trends(samples, context)
-        count, sizes = len(search.terms), self.hierarchies.sizes
-        most = int(min(MOST_TERMS, np.sqrt(GRAM_WORK / self.rows), max(self.rows / 3, 600)))
-        room = min(max(count, 8), most - count)
-        if 10 * room < count or not len(samples):
-            return search
-        residuals = samples.replace(y=search.residuals(self.hierarchies, samples))
-        frontier, present = self.frontier(search, samples), unpack(search.terms)
-        probes = self._probes(search, samples, context)
-        shortlist = screen(frontier, self.hierarchies, present, residuals, probes, room, context)
+    def refine(self, search: Search, samples: Samples, context: Context) -> Search:
+        """One round of Algorithm 1, whose lines are in the comments. The terms at most double.
 
+        The paper extends A after each index that it moves to O. A round moves many first, and
+        `CombinationRefiner.step` applies the global stopping criterion between rounds.
+        """
+        # Start from index -1, the constant, and look at the grids that are linear in one input.
+        if len(search.terms) == 1:
+            search = self.add_significant_lines(search, samples, context)
+        present, room = unpack(search.terms), self._room(len(search.terms))
+        if 10 * room < len(present) or not len(samples):
+            return search
+
+        # For i ∈ O and t = 1, …, d: j := i + e_t. If j - e_l ∈ O for all l, then A := A ∪ {j}.
+        old = search.old_set(self.hierarchies.sizes)
+        active = self.candidates(old, search, samples)
+        if not self.look_ahead:
+            active = active.admissible()
+
+        # Compute the partial problem for j: here, of the most promising, in one Gram matrix.
+        residuals = samples.replace(y=search.residuals(self.hierarchies, samples))
+        probes = self._probes(search, samples, context)
+        shortlist = screen(active, self.hierarchies, present, residuals, probes, room, context)
         terms = pack(present + [term for block in shortlist.blocks for term in block])
         moments = self._moments(terms, samples, context)
-        weights = np.append(search.weights, np.zeros(len(terms) - count))
+        weights = np.append(search.weights, np.zeros(len(terms) - len(present)))
+
+        # For all k ∈ A: compute the local error indicator ε_k.
         system = self.penalty.system(moments, terms, weights)
-        weights[count:] = select(system, moments, shortlist, room, self.penalty.whole_grids)
-        if self.penalty.whole_grids:  # the winners bring their missing ancestors
+        indicators = ErrorIndicators(system, moments, shortlist, room)
+        # Choose i ∈ A with the largest ε_i. O := O ∪ {i}, A := A \ {i}, and recompute each ε_k.
+        while (index := indicators.largest()) is not None:
+            indicators.accept(index, self.penalty.whole_grids)
+        weights[len(present) :] = indicators.ridges
+
+        # Solve on O. An index from beyond A has brought its ancestors, so O is admissible.
+        if self.penalty.whole_grids:  # otherwise their terms have an infinite weight
+            sizes = self.hierarchies.sizes
             terms = pack(all_terms(closure(indices_of(terms[weights < np.inf], sizes)), sizes))
             if len(terms) > MOST_TERMS:
                 return search
@@ -102,33 +123,35 @@ class Rules:
         kept = np.flatnonzero(weights < np.inf)
         return self._solve(moments.terms(kept), terms[kept], weights[kept])
 
-    def frontier(self, search: Search, samples: Samples) -> Frontier:
-        """The candidates around the old set, which is the downward closure of the terms."""
+    def candidates(self, old: list[Index], search: Search, samples: Samples) -> Candidates:
+        """The forward neighbours of the `old` set, and some indices beyond them."""
         sizes = self.hierarchies.sizes
-        fitted, energies = indices_of(search.terms, sizes), np.sum(search.coefficients**2, axis=1)
-        importance: dict[Index, float] = defaultdict(float)
-        for index, energy in zip(fitted, energies.tolist(), strict=True):
-            importance[index] += energy
         shape = len(samples), min(samples.y.shape[1], SKETCHED_OUTPUTS)
-        old = list(inherit(importance))
-        frontier = Frontier.around(old, fitted, self.limits, sizes, shape, self.rows)
-        return frontier if self.look_ahead else frontier.active()
+        fitted = indices_of(search.terms, sizes)
+        return Candidates.around(old, fitted, self.limits, sizes, shape, self.rows)
 
-    def _plain_trends(self, samples: Samples, context: Context) -> Search:
-        """The lines that are beyond doubt in a linear regression on all inputs.
+    def add_significant_lines(self, constant: Search, samples: Samples, context: Context) -> Search:
+        """The lines with t² > LEAST_T_SQUARED in a regression on all inputs, if the rows allow one.
 
         One at a time, no line would get in where only a difference of like inputs matters.
         """
+        if len(samples) <= 2 * samples.x.shape[1] + 8:
+            return constant
         lines = [((column, 0),) for column in np.flatnonzero(self.limits.finest >= 0).tolist()]
         terms = pack(all_terms([(), *lines], self.hierarchies.sizes))
         moments = self._moments(terms, samples, context)
         inverse = whitener(moments.gram)
         whitened = inverse @ moments.right
-        left = max(float(moments.squares.sum() - np.vdot(whitened, whitened)), moments.floor)
+        rss = max(float(moments.squares.sum() - np.vdot(whitened, whitened)), moments.floor)
         gains = np.sum((inverse.T @ whitened) ** 2, axis=1) / np.sum(inverse**2, axis=0)
-        certain = gains * (moments.rows - len(terms)) > CERTAINTY * left
-        kept = np.append(0, 1 + np.flatnonzero(certain[1:]))
+        significant = gains * (moments.rows - len(terms)) > LEAST_T_SQUARED * rss
+        kept = np.append(0, 1 + np.flatnonzero(significant[1:]))
         return self._solve(moments.terms(kept), terms[kept], np.full(len(kept), 1e-8))
+
+    def _room(self, terms: int) -> int:
+        """How many terms a round may add."""
+        most = int(min(MOST_TERMS, np.sqrt(GRAM_WORK / self.rows), max(self.rows / 3, 600)))
+        return min(max(terms, 8), most - terms)
 
     def _probes(self, search: Search, samples: Samples, context: Context) -> Samples | None:
         """What the terms leave of white noise; None unless dependent inputs make them cancel."""

@@ -9,11 +9,12 @@ from typing import final
 import attrs
 import numpy as np
 
-from surrogate import Array
+from surrogate import Array, cholesky
 from surrogate_plugins.combination.indices import Term
-from surrogate_plugins.combination.moments import Moments, cholesky
+from surrogate_plugins.combination.moments import Moments
 
-DECISIVE = 0.7  # an index that explains this share of what is left gets in, however few the rows
+SUFFICIENT_SHARE = 0.7  # of the RSS: an index that explains it is accepted, however few the rows
+LEAST_F = 0.7  # a term's gain over the noise, below which an accepted index goes without it
 LARGEST_COEFFICIENT = 10.0  # squared, over the variance of y: keeps out near copies of old terms
 
 
@@ -23,65 +24,78 @@ class Shortlist:
     """The candidates whose indicator is computed."""
 
     blocks: list[list[Term]]  # the new terms of each
-    chances: Array  # with which each may get in by luck
-    freedom: float  # the number of independent outputs
+    significance: Array  # of each one's test
+    dof: float  # the effective number of independent outputs
 
 
-def luck(chance: Array, freedom: Array) -> Array:
-    """The gain per unknown, over the noise, that a useless index passes with this chance."""
+def critical_value(significance: Array, dof: Array) -> Array:
+    """The upper quantile of χ² / dof, which a useless index's gain per unknown over σ² follows."""
     from scipy.special import chdtri
 
-    gain: Array = np.maximum(chdtri(freedom, chance) / freedom, 1 + 0.5 / np.sqrt(freedom))
-    return gain
+    value: Array = np.maximum(chdtri(dof, significance) / dof, 1 + 0.5 / np.sqrt(dof))
+    return value
 
 
-def select(
-    system: Array, moments: Moments, shortlist: Shortlist, room: int, whole_grids: bool
-) -> Array:
-    """Choose about `room` of the system's last terms: a ridge for each, infinite if left out."""
-    from scipy.linalg.blas import dtrsm
+@final
+class ErrorIndicators:
+    """Garcke's ε for a shortlist, whose terms are the last of `system`. About `room` can join."""
 
-    counts = np.array([len(block) for block in shortlist.blocks], dtype=np.intp)
-    ridges = np.full(counts.sum(), np.inf)
-    if room <= 0 or not len(ridges):
-        return ridges
-    old = len(system) - len(ridges)
-    coupled = np.hstack([system[:old, old:], moments.right[:old]])
-    whitened = dtrsm(1.0, cholesky(system[:old, :old]), coupled, lower=True)
-    coupling, explained = whitened[:, : len(ridges)], whitened[:, len(ridges) :]
-    schur = system[old:, old:] - coupling.T @ coupling
-    right = moments.right[old:] - coupling.T @ explained
-    total = max(float(moments.squares.sum()), moments.floor)
-    left = total - float(np.vdot(explained, explained))
+    def __init__(self, system: Array, moments: Moments, shortlist: Shortlist, room: int) -> None:
+        from scipy.linalg.blas import dtrsm
 
-    pivots, starts = schur.diagonal().copy(), np.cumsum(counts) - counts
-    least = 1e-11 * system.diagonal()[old:] + 1e-100
-    hurdles, waiting = luck(shortlist.chances, shortlist.freedom * counts), 1.0 / counts
-    factor, chosen = np.empty((room + counts.max(), len(ridges))), 0
-    while chosen < room and left > 100 * moments.floor:
-        spare = max(moments.rows - old - chosen, 1.0)
-        noise = left / spare
-        tame = least + noise * moments.rows / (LARGEST_COEFFICIENT * total)
-        gains = np.einsum("jm,jm->j", right, right) / (np.abs(pivots) + tame)
-        merits = np.add.reduceat(gains, starts) * waiting / np.minimum(hurdles, DECISIVE * spare)
-        best = int(merits.argmax())
-        if merits[best] <= noise:
-            break
-        waiting[best] = 0
-        for term in range(starts[best], starts[best] + counts[best]):
-            pivot = abs(pivots[term]) + least[term]
-            gain = float(right[term] @ right[term]) / pivot
+        self._counts = counts = np.array([len(block) for block in shortlist.blocks], dtype=np.intp)
+        self._starts, self._active = np.cumsum(counts) - counts, np.ones(len(counts))
+        self._critical = critical_value(shortlist.significance, shortlist.dof * counts)
+        self.ridges = np.full(counts.sum(), np.inf)  # of each new term; infinite until it joins
+
+        new, old = len(self.ridges), len(system) - len(self.ridges)
+        coupled = np.hstack([system[:old, old:], moments.right[:old]])
+        whitened = dtrsm(1.0, cholesky(system[:old, :old]), coupled, lower=True)
+        coupling, explained = whitened[:, :new], whitened[:, new:]
+        self._schur = system[old:, old:] - coupling.T @ coupling
+        self._right = moments.right[old:] - coupling.T @ explained
+        self._pivots = self._schur.diagonal().copy()
+        self._least_pivots = 1e-11 * system.diagonal()[old:] + 1e-100
+        self._factor = np.empty((room + counts.max(initial=0), new))
+        self._rows, self._floor = moments.rows, moments.floor
+        self._total = max(float(moments.squares.sum()), moments.floor)
+        self._rss = self._total - float(np.vdot(explained, explained))
+        self._old, self._joined, self._room = old, 0, room if new else 0
+
+    def largest(self) -> int | None:
+        """The candidate of the largest gain per unknown over its critical value, if above σ²."""
+        if self._joined >= self._room or self._rss <= 100 * self._floor:
+            return None
+        dof = self._residual_dof()
+        noise = self._rss / dof
+        ridge = self._least_pivots + noise * self._rows / (LARGEST_COEFFICIENT * self._total)
+        gains = np.einsum("jm,jm->j", self._right, self._right) / (np.abs(self._pivots) + ridge)
+        indicators = np.add.reduceat(gains, self._starts) * (self._active / self._counts)
+        indicators /= np.minimum(self._critical, SUFFICIENT_SHARE * dof)
+        best = int(indicators.argmax())
+        return best if indicators[best] > noise else None
+
+    def accept(self, candidate: int, whole_grids: bool) -> None:
+        """Let the candidate's terms join: all for `whole_grids`, else those that pay."""
+        dof, start = self._residual_dof(), self._starts[candidate]
+        noise, self._active[candidate] = self._rss / dof, 0
+        for term in range(start, start + self._counts[candidate]):
+            pivot = abs(self._pivots[term]) + self._least_pivots[term]
+            gain = float(self._right[term] @ self._right[term]) / pivot
             if whole_grids:
-                ridges[term] = 0
-            elif gain > DECISIVE * noise:  # the ridge of highest evidence (Tipping and Faul, 2003)
-                after = max(left - gain, moments.floor) / max(spare - 1, 1.0)
-                ridges[term] = pivot * after / max(gain - after, 0.1 * after)
-            else:
-                continue
-            root = np.sqrt(pivot + ridges[term])
-            factor[chosen] = (schur[term] - factor[:chosen, term] @ factor[:chosen]) / root
-            step = right[term] / root
-            right -= factor[chosen, :, None] * step
-            pivots -= factor[chosen] ** 2
-            left, chosen = left - float(step @ step), chosen + 1
-    return ridges
+                self._eliminate(term, pivot, 0.0)
+            elif gain > LEAST_F * noise:  # the ridge of highest evidence (Tipping and Faul, 2003)
+                after = max(self._rss - gain, self._floor) / max(dof - 1, 1.0)
+                self._eliminate(term, pivot, pivot * after / max(gain - after, 0.1 * after))
+
+    def _eliminate(self, term: int, pivot: float, ridge: float) -> None:
+        root, done = np.sqrt(pivot + ridge), self._factor[: self._joined]
+        row = self._factor[self._joined] = (self._schur[term] - done[:, term] @ done) / root
+        step = self._right[term] / root
+        self._right -= row[:, None] * step
+        self._pivots -= row**2
+        self._rss -= float(step @ step)
+        self.ridges[term], self._joined = ridge, self._joined + 1
+
+    def _residual_dof(self) -> float:
+        return max(self._rows - self._old - self._joined, 1.0)

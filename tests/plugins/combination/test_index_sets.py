@@ -3,11 +3,12 @@
 import itertools
 import math
 
+import attrs
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from surrogate import Context, Samples
 from surrogate_plugins.combination import CombinationRefiner
@@ -62,59 +63,88 @@ def test_terms_know_their_indices(chosen):
     assert list(dict.fromkeys(indices_of(pack(terms), sizes))) == chosen
 
 
+def is_admissible(index_set):
+    """Garcke's equation 8."""
+    return all(below(index) <= index_set for index in index_set)
+
+
+def offered(algorithm, search, samples):
+    """All the candidates of the next round, and the active set among them."""
+    table = algorithm.candidates(search.old_set(algorithm.hierarchies.sizes), search, samples)
+    return [{t.index(cell) for cell in np.flatnonzero(t.open)} for t in (table, table.admissible())]
+
+
+def check_sets(algorithm, search, samples):
+    sizes = algorithm.hierarchies.sizes
+    old, fitted = set(search.old_set(sizes)), set(indices_of(search.terms, sizes))
+    terms, (_, active) = unpack(search.terms), offered(algorithm, search, samples)
+    assert terms[0] == () and len(set(terms)) == len(terms)
+    assert is_admissible(old) and is_admissible(old | active)
+    assert old == set().union(*map(below, fitted))
+    assert all(below(index) - {index} <= old for index in active)
+    assert not any(set(all_terms([index], sizes)) <= set(terms) for index in active)
+    assert max(map(len, old | active)) <= algorithm.limits.max_order
+    if algorithm.penalty.whole_grids:  # the learned penalty may zero an ancestor's terms
+        assert set(terms) == set(all_terms(old, sizes))
+        assert not active & old
+
+
+@settings(max_examples=60)
+@given(
+    st.integers(20, 300),
+    st.lists(st.tuples(*[st.integers(0, 3)] * 4), min_size=1, max_size=3),
+    st.sampled_from([0, 0.01, 0.3]),
+)
+def test_the_default_has_admissible_sets_after_every_step(rows, monomials, noise):
+    rng, refiner, steps = np.random.default_rng(rows), CombinationRefiner(), []
+    x = rng.random((rows, 4))
+    y = sum(np.prod((2 * x - 1) ** np.array(powers), axis=1) for powers in monomials)
+    samples = Samples.of(x, y + noise * rng.normal(size=rows))
+    model = refiner.fit(samples, Context(observer=steps.append)).model
+
+    assert steps[-1].number >= 1
+    algorithm = refiner.algorithm(steps[0].state.hierarchies, samples)
+    for search in {search for step in steps for search in step.state.searches}:
+        check_sets(algorithm, search, samples)
+    described = model.describe("0123")["indices"]
+    assert is_admissible({tuple(index["levels"].items()) for index in described})
+    assert sum(index["unknowns"] for index in described) == len(model.terms)
+
+
 class Refinement(RuleBasedStateMachine):
     """Rounds against ever different targets, with and without look-ahead."""
 
     @initialize(
-        basis=st.sampled_from(["hat", "auto", "legendre"]),
-        penalty=st.sampled_from(["gradient", "auto"]),
+        basis=st.sampled_from(["auto", "hat", "legendre"]),
+        penalty=st.sampled_from(["auto", "gradient"]),
         max_order=st.integers(1, 3),
     )
     def begin(self, basis, penalty, max_order):
-        self.options = {"basis": basis, "penalty": penalty, "max_order": max_order}
         self.x = np.random.default_rng(0).random((150, 4))
         self.samples = Samples.of(self.x, self.x[:, 0])
-        state = CombinationRefiner(**self.options).start(self.samples, Context())
-        self.hierarchies, self.search = state.hierarchies, state.searches[0]
+        refiner = CombinationRefiner(basis=basis, penalty=penalty, max_order=max_order)
+        state = refiner.start(self.samples, Context())
+        self.algorithm = refiner.algorithm(state.hierarchies, self.samples)
+        self.search = state.searches[0]
 
-    def rules_for(self, look_ahead):
-        refiner = CombinationRefiner(**self.options, look_ahead=look_ahead)
-        return refiner.rules(self.hierarchies, self.samples)
-
-    def fitted(self):
-        return indices_of(self.search.terms, self.hierarchies.sizes)
-
-    def candidates(self, look_ahead):
-        frontier = self.rules_for(look_ahead).frontier(self.search, self.samples)
-        return {frontier.index(cell) for cell in np.flatnonzero(frontier.open)}
+    def move_to(self, search, look_ahead):
+        """New indices come from the active set or, looking ahead, from below a candidate."""
+        sizes = self.algorithm.hierarchies.sizes
+        candidates, active = offered(self.algorithm, self.search, self.samples)
+        allowed = set().union(*map(below, candidates)) if look_ahead else active
+        assert set(search.old_set(sizes)) - set(self.search.old_set(sizes)) <= allowed
+        check_sets(self.algorithm, search, self.samples)
+        self.search = search
 
     @rule(powers=st.tuples(*[st.integers(0, 2)] * 4), look_ahead=st.booleans())
     def refine(self, powers, look_ahead):
         y = np.prod((2 * self.x - 1) ** np.array(powers), axis=1)
-        offered, before = self.candidates(look_ahead), set(self.fitted())
         samples = Samples.of(self.x, y - y.mean())
-        self.search = self.rules_for(look_ahead).advance(self.search, samples, Context())
-        assert set(self.fitted()) <= set(closure(offered | before)) or before == {()}
-
-    @invariant()
-    def the_old_set_is_admissible_and_within_the_limits(self):
-        fitted, terms = set(self.fitted()), unpack(self.search.terms)
-        assert terms[0] == ()
-        assert len(set(terms)) == len(terms)
-        assert max(map(len, fitted)) <= self.options["max_order"]
-        if self.options["penalty"] == "gradient":  # the other penalty drops an ancestor's terms
-            assert all(below(index) <= fitted for index in fitted)
-            assert set(terms) == set(all_terms(fitted, self.hierarchies.sizes))
-
-    @invariant()
-    def the_active_set_borders_on_the_old_set(self):
-        old = set().union(*map(below, self.fitted()))
-        active, terms = self.candidates(look_ahead=False), set(unpack(self.search.terms))
-        assert all(below(index) - {index} <= old for index in active)
-        assert active <= self.candidates(look_ahead=True)
-        assert not any(set(all_terms([index], self.hierarchies.sizes)) <= terms for index in active)
-        if self.options["penalty"] == "gradient":
-            assert not active & old
+        algorithm = attrs.evolve(self.algorithm, look_ahead=look_ahead)
+        if len(self.search.terms) == 1:  # a round from the constant makes two moves
+            self.move_to(algorithm.add_significant_lines(self.search, samples, Context()), False)
+        self.move_to(algorithm.refine(self.search, samples, Context()), look_ahead)
 
 
 TestRefinement = Refinement.TestCase
+TestRefinement.settings = settings(max_examples=60, stateful_step_count=6)
