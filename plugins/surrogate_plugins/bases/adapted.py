@@ -113,9 +113,8 @@ class AdaptedGaussian(Basis):
             steepest = np.linalg.norm(per_unit, 2) or 1.0
             precisions = np.full(len(centers), (steepest * self.width) ** -2)
         floors = precisions * IDENTITY / len(mean)
-        return AdaptedKernels(
-            mean, scale, axes, centers, metrics * precisions[:, None, None], floors
-        )
+        metrics *= precisions[:, None, None]
+        return AdaptedKernels(mean, scale, axes, centers, metrics, floors)
 
 
 def _leading_outputs(y: Array) -> Array:

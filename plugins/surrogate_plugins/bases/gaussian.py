@@ -36,9 +36,8 @@ class GaussianKernels(Features):
         return clipped_exp(coefficients @ np.concatenate([u * u, u, np.ones((1, len(x)))])).T
 
     def select(self, columns: Indices) -> "GaussianKernels":
-        return GaussianKernels(
-            self.mean, self.scale, self.centers[columns], self.precisions[columns]
-        )
+        centers, precisions = self.centers[columns], self.precisions[columns]
+        return GaussianKernels(self.mean, self.scale, centers, precisions)
 
     def gradient(self, x: Array, weights: Array) -> Array:
         terms, u = self(x) * weights, (x - self.mean) * self.scale
@@ -71,11 +70,9 @@ class Gaussian(Basis):
         mean, scale = standardise(samples)
         centers = draw_centers(samples, self.centers, context) - mean
         if self.width is not None:
-            span = samples.layout.span
-            return GaussianKernels(
-                mean, span, centers * span, np.full(centers.shape, self.width**-2.0)
-            )
-        precisions = _mixed_shapes(len(centers), self.min_rows / len(samples), scale)
+            scale, precisions = samples.layout.span, np.full(centers.shape, self.width**-2.0)
+        else:
+            precisions = _mixed_shapes(len(centers), self.min_rows / len(samples), scale)
         return GaussianKernels(mean, scale, centers * scale, precisions)
 
 

@@ -7,7 +7,7 @@ from surrogate_plugins.combination.classifier import CalibratedGate, Combination
 from surrogate_plugins.combination.design import Design
 from surrogate_plugins.combination.hierarchies import Hierarchies, UnivariateBasis
 from surrogate_plugins.combination.model import Leverage, SparseGrid
-from surrogate_plugins.combination.refiner import CombinationRefiner, CombinationState
+from surrogate_plugins.combination.refiner import CombinationRefiner, GridState
 from surrogate_plugins.combination.search import Search
 
 __all__ = ["CombinationClassifier", "CombinationRefiner"]
@@ -22,7 +22,7 @@ def surrogate_refiners() -> dict[str, type]:
         "combination.grid": SparseGrid,
         "combination.hierarchies": Hierarchies,
         "combination.leverage": Leverage,
-        "combination.progress": CombinationState,
+        "combination.progress": GridState,
         "combination.search": Search,
     }
 

@@ -87,9 +87,8 @@ class Assembly:
         weights = [_harmonic_mean(band) for band in zip(*tuned, strict=True)]
         if len(self.searches) > 1 and self.combine == "joint" and np.ptp(samples.folds):
             smaller = {f: (without(f), _harmonic_mean(tuned[f])) for f in np.unique(samples.folds)}
-            residuals *= self._error_ratios(
-                (total, _harmonic_mean(weights)), smaller, residuals, samples
-            )
+            whole = total, _harmonic_mean(weights)
+            residuals *= self._error_ratios(whole, smaller, residuals, samples)
         coefficients = self._solve(total, bands, weights)
         coefficients[0] += mean
         model = self._model(coefficients, total, _harmonic_mean(weights))
@@ -110,10 +109,8 @@ class Assembly:
             loo_quantile = partial(self._loo_quantile, values, samples)
             own = loo_quantile(*whole, samples.folds >= 0)
             for fold, solved in smaller.items():
-                ratios[fold] = (
-                    min(own / loo_quantile(*solved, samples.folds != fold), 1.0) ** exponent
-                )
-        return ratios[samples.folds]
+                ratios[fold] = min(own / loo_quantile(*solved, samples.folds != fold), 1.0)
+        return ratios[samples.folds] ** float(exponent)
 
     def _loo_quantile(
         self, values: Array, samples: Samples, moments: Moments, weights: Array, rows: Mask

@@ -96,9 +96,8 @@ class Candidates:
         tests = np.bincount(kinds.ravel(), (allowed / copies).ravel(), 2 * MOST_MISSING + 2)
         extensions = list(zip(columns.tolist(), levels.tolist(), strict=True))
         significance = _significance(tests, len(fitted), rows)
-        return cls(
-            parents, extensions, (widths, np.diff(sizes)[levels]), allowed, kinds, significance
-        )
+        added = widths, np.diff(sizes)[levels]
+        return cls(parents, extensions, added, allowed, kinds, significance)
 
     def factors(self) -> list[Index]:
         """The parents, then the extensions."""

@@ -26,7 +26,7 @@ MEAN_MARGIN = 2  # the rows' worth of squared error by which a model must beat t
 
 @final
 @attrs.frozen(eq=False)
-class CombinationState:
+class GridState:
     """The state between two rounds."""
 
     hierarchies: Hierarchies
@@ -64,7 +64,7 @@ def _check_penalty(component: Any, field: Any, value: object) -> None:
 
 @final
 @attrs.frozen
-class CombinationRefiner(Refiner[CombinationState]):
+class CombinationRefiner(Refiner[GridState]):
     """Garcke's dimension-adaptive sparse grid combination technique.
 
     Attributes:
@@ -95,20 +95,17 @@ class CombinationRefiner(Refiner[CombinationState]):
     look_ahead: bool = attrs.field(default=True, validator=one_of(True, False))
     tolerance: float | None = attrs.field(default=None, validator=at_least(1e-6, optional=True))
 
-    def start(self, samples: Samples, context: Context) -> CombinationState:
+    def start(self, samples: Samples, context: Context) -> GridState:
         hierarchies, rows = Hierarchies.fit(self.basis, samples.x), len(samples)
-        first = Search.of(
-            self._first_terms(self.algorithm(hierarchies, samples)), samples.y.shape[1]
-        )
+        terms = self._first_terms(self.algorithm(hierarchies, samples))
+        first = Search.of(terms, samples.y.shape[1])
         few = rows <= FEW_ROWS or len(np.unique(samples.runs[:FEW_ROWS])) <= FEW_RUNS
         searches = (first,) * (FOLDS if few else 1)
         while rows > 2 * FEW_ROWS and self.level is None:
             rows = -(-rows // GROWTH)
-        return CombinationState(hierarchies, rows, searches, searches)
+        return GridState(hierarchies, rows, searches, searches)
 
-    def step(
-        self, state: CombinationState, samples: Samples, context: Context
-    ) -> CombinationState | None:
+    def step(self, state: GridState, samples: Samples, context: Context) -> GridState | None:
         if self.level is not None or np.ptp(samples.folds) == 0:
             return None
         all_rows = state.rows == len(samples)
@@ -117,19 +114,16 @@ class CombinationRefiner(Refiner[CombinationState]):
             return None
         if not all_rows and (stalled or len(state.best[0].terms) * ROWS_PER_TERM > state.rows):
             rows = min(GROWTH * state.rows, len(samples))
-            state = CombinationState(state.hierarchies, rows, state.best, state.best)
+            state = GridState(state.hierarchies, rows, state.best, state.best)
         return self._round(state, samples, context)
 
-    def finish(self, state: CombinationState, samples: Samples, context: Context) -> Fit:
-        algorithm, (samples, mean) = (
-            self.algorithm(state.hierarchies, samples),
-            _standardise(samples),
-        )
+    def finish(self, state: GridState, samples: Samples, context: Context) -> Fit:
+        algorithm = self.algorithm(state.hierarchies, samples)
+        assembly = Assembly.of(state.best, algorithm, self.combine)
+        samples, mean = _standardise(samples)
         if self.level is not None:
-            return Assembly.of(state.best, algorithm, self.combine).fit(samples, mean, 0, context)
-        fit = Assembly.of(state.best, algorithm, self.combine).fit(
-            samples, mean, state.rows, context
-        )
+            return assembly.fit(samples, mean, 0, context)
+        fit = assembly.fit(samples, mean, state.rows, context)
         rows = samples.weights.sum()
         variance = samples.weights @ np.sum(samples.y**2, axis=1) / rows
         if fit.error(samples) * (1 + MEAN_MARGIN / rows) < variance:
@@ -153,9 +147,7 @@ class CombinationRefiner(Refiner[CombinationState]):
         penalty = Relevance() if learned else Smoothness(hierarchies, strength)
         return AdaptiveAlgorithm(hierarchies, limits, penalty, self.look_ahead, len(samples))
 
-    def _round(
-        self, state: CombinationState, samples: Samples, context: Context
-    ) -> CombinationState:
+    def _round(self, state: GridState, samples: Samples, context: Context) -> GridState:
         algorithm = self.algorithm(state.hierarchies, samples)
         head = _standardise(samples.head(state.rows))[0]
 
@@ -180,9 +172,7 @@ class CombinationRefiner(Refiner[CombinationState]):
         stalls = 0 if after < (1 - tolerance) * before else state.stalls + 1
         # Validation cannot see the small gains that tests on four times the rows have found.
         best = searches if after <= before * (1 + min(20 / state.rows, 1e-3)) else state.best
-        return CombinationState(
-            state.hierarchies, state.rows, searches, best, min(before, after), stalls
-        )
+        return GridState(state.hierarchies, state.rows, searches, best, min(before, after), stalls)
 
     def _first_terms(self, algorithm: AdaptiveAlgorithm) -> list[Term]:
         terms: list[Term] = []

@@ -65,9 +65,8 @@ def screen(
             blocks[index] = [t for t in terms_of(index, hierarchies.sizes) if t not in known]
             budget -= len(blocks[index])
             listed.append(cell)
-    return Shortlist(
-        list(blocks.values()), candidates.significance[candidates.kinds.flat[listed]], dof
-    )
+    significance = candidates.significance[candidates.kinds.flat[listed]]
+    return Shortlist(list(blocks.values()), significance, dof)
 
 
 def _critical_values(candidates: Candidates, dof: float) -> Array:

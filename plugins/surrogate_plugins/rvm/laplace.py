@@ -40,7 +40,5 @@ def laplace(
     """
     design, labels, weights = problem.design[active], problem.labels, problem.weights
     mode = logistic_mode(design, labels, weights, 1 / variances, start, NEWTON_GAIN)
-    log_determinant = np.log(mode.factor.diagonal() ** 2 * variances).sum()
-    return LaplacePosterior(
-        active, variances, mode, float(mode.log_posterior - log_determinant / 2)
-    )
+    log_occam = -0.5 * np.log(mode.factor.diagonal() ** 2 * variances).sum()
+    return LaplacePosterior(active, variances, mode, float(mode.log_posterior + log_occam))

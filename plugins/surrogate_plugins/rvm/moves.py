@@ -44,11 +44,9 @@ class Moves:
         if size:
             inverse = dtrtri(posterior.mode.factor, lower=1)[0]
             terms = self._terms[:size] = inverse @ crossed[:size]
-            left_by_newton = (
-                self._quality[active] - posterior.mode.coefficients / posterior.variances
-            )
+            slope = self._quality[active] - posterior.mode.coefficients / posterior.variances
             self._sparsity -= np.einsum("mk,mk->k", terms, terms)
-            self._quality -= (inverse @ left_by_newton) @ terms
+            self._quality -= (inverse @ slope) @ terms
 
     @property
     def mean(self) -> Array:

@@ -47,11 +47,9 @@ def prune(
         design, means = _design(kept, len(mode), samples.x[rows], weights)
         # The bias is left free, since drawing rows has changed the odds of the classes.
         variances = np.append(1 / ROUNDING, posterior.variances[chosen])
-        everything = np.arange(len(design))
-        again = laplace(
-            LogisticProblem(design, labels[rows], weights), everything, variances, 0 * means
-        )
-        means, mode, bias = means[1:], again.mode.coefficients[1:], again.mode.coefficients[0]
+        problem = LogisticProblem(design, labels[rows], weights)
+        again = laplace(problem, np.arange(len(design)), variances, 0 * means).mode.coefficients
+        means, mode, bias = means[1:], again[1:], again[0]
     parts = tuple(mode[start:end] for start, end in zip([0, *ends], ends, strict=False))
     return SparseGate(tuple(kept), parts, float(bias - mode @ means), posterior.log_evidence)
 

@@ -115,9 +115,7 @@ class Mixture:
         if (routed := self.fit_children(sides * 1.0, context.child("routed"))) is None:
             return None
         labels, costs = self.e_step(children, z), np.sqrt(np.abs(errors[1] - errors[0]))
-        error = split_criterion(
-            routed_errors(routed, z > 0, samples), samples, routed[0].fit.projects
-        )
+        error = split_criterion(routed_errors(routed, z > 0, samples), samples, not self.predicts)
         return EMIterate(start, classifier, gate, labels, costs, sides, error)
 
     def fit_children(self, labels: Array, context: Context) -> Children | None:
@@ -126,10 +124,8 @@ class Mixture:
         if np.count_nonzero(shares, axis=1).min() < self.min_rows:
             return None
         low, high = (
-            Child(
-                self.model.fit(weighted_rows(self.samples, share), context.child(side)), share > 0
-            )
-            for side, share in enumerate(shares)
+            Child(self.model.fit(weighted_rows(self.samples, own), context.child(side)), own > 0)
+            for side, own in enumerate(shares)
         )
         return low, high
 

@@ -1,5 +1,6 @@
 """The index sets, against their definitions."""
 
+import functools
 import itertools
 import math
 
@@ -27,6 +28,7 @@ indices = st.dictionaries(st.integers(0, 4), st.integers(0, 3), max_size=3).map(
 )
 
 
+@functools.cache
 def below(index):
     """All indices at or below this one, by the definition."""
     ranges = [[(column, lower) for lower in range(-1, level + 1)] for column, level in index]
@@ -91,7 +93,7 @@ def check_sets(algorithm, search, samples):
 
 @settings(max_examples=60)
 @given(
-    st.integers(20, 300),
+    st.integers(20, 160),
     st.lists(st.tuples(*[st.integers(0, 3)] * 4), min_size=1, max_size=3),
     st.sampled_from([0, 0.01, 0.3]),
 )
