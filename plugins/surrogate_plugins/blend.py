@@ -87,7 +87,8 @@ class Blend(LocalModel):
         few = samples.head(TRIAL_ROWS)
 
         def try_out(number: int) -> Fit:
-            return self.models[number].fit(few, context.child(f"audition{number}"))  # seeds it
+            # The name is part of the seed, and of saved checkpoints.
+            return self.models[number].fit(few, context.child(f"audition{number}"))
 
         first, *trials = context.map(lambda n: try_out(n) if n else fit(n), numbers)
         # The error of a fourth-order method falls as n^(-4/d). The factor 2 is a margin.

@@ -15,7 +15,7 @@ import numpy as np
 
 from surrogate import Array, Indices
 from surrogate_plugins.gaussian_process import matern, triangular
-from surrogate_plugins.gaussian_process.kernel import Kernel
+from surrogate_plugins.gaussian_process.kernel import Kernel, strips
 from surrogate_plugins.gaussian_process.tuning_set import TuningSet
 
 
@@ -60,7 +60,7 @@ class BlockLikelihood:
         """
         root = triangular.invert(self.factor)
         doubled = root.T @ root
-        doubled -= (precision * self.alpha) @ self.alpha.T  # 2 W
+        doubled -= np.dot(precision * self.alpha, self.alpha.T)  # 2 W; @ is slow for one output
         probes = (self.alpha @ mix).T[:, :, None]
 
         sizes = {name: getattr(self.kernel, name).size for name in free}
@@ -94,9 +94,7 @@ class BlockLikelihood:
 
         width = u.shape[1]
         for term, columns in enumerate(kernel.columns(u)):
-            squares = kernel.squares(u, columns, term)
-            np.fill_diagonal(squares, 0)
-            values, slopes = matern.correlation_and_slope(kernel.smoothness[term], squares)
+            values, slopes = self._correlations(columns, term)
             amplitude, v = kernel.amplitudes[term], kernel.embed(u, term)
             if term:
                 total = amplitude * np.array([np.vdot(w, values)])
@@ -109,15 +107,26 @@ class BlockLikelihood:
                 yield ("warp_parameters", 0), *in_u.stretch(warped, moves, np.arange(len(warped)))
             oblique = np.arange(width, v.shape[1])
             if term == 0 and "log_oblique_rates" in free:
-                yield (
-                    ("log_oblique_rates", 0),
-                    *metric.stretch(oblique, v[:, width:], oblique - width),
-                )
+                part, action = metric.stretch(oblique, v[:, width:], oblique - width)
+                yield ("log_oblique_rates", 0), part, action
             if term == 0 and "directions" in free:
                 axis, direction = np.indices(kernel.directions.shape).reshape(2, -1)
                 part, action = metric.stretch(oblique[direction], u @ kernel.frame, axis)
                 rates = np.exp(kernel.log_oblique_rates)[direction]
                 yield ("directions", 0), part * rates, action * rates
+
+    def _correlations(self, columns: Array, term: int) -> tuple[Array, Array]:
+        """One term's k(r²) and dk/dr², (n, n). Strips of the lower triangle stay in the cache."""
+        u, smoothness = self.u, self.kernel.smoothness[term]
+        both, rows = np.empty((2, len(u), len(u))), matern.extend_rows(self.kernel.embed(u, term))
+        for part in strips(len(u), len(u) // 2):
+            squares = rows[part] @ columns[:, : part.stop]
+            np.fill_diagonal(squares[:, part], 0)
+            strip = matern.correlation_and_slope(smoothness, squares)
+            for whole, lower in zip(both, strip, strict=True):
+                whole[part, : part.stop] = lower
+                whole[: part.start, part] = lower[:, : part.start].T
+        return both[0], both[1]
 
 
 @final
@@ -129,28 +138,27 @@ class _Metric:
     slopes: Array  # (n, n): dk/dr², with a zero diagonal
     probes: Array
     p: Array  # (n, k)
-    forces: Array  # (n, k): Σ_j w_ij slope_ij (p_i - p_j)
-    drifts: Array  # (probes, n, k): Σ_j slope_ij α_j (p_i - p_j)
+    by_w: Array  # (n, k): Σ_j w_ij slope_ij (p_i - p_j)
+    by_alpha: Array  # (probes, n, k): Σ_j slope_ij α_j (p_i - p_j)
 
     @classmethod
     def of(cls, amplitude: float, slopes: Array, w: Array, probes: Array, p: Array) -> Self:
         np.fill_diagonal(slopes, 0)
         weighted = w * slopes
-        forces = weighted.sum(axis=1)[:, None] * p - weighted @ p
-        return cls(
-            amplitude, slopes, probes, p, forces, p * (slopes @ probes) - slopes @ (p * probes)
-        )
+        by_w = weighted.sum(axis=1)[:, None] * p - weighted @ p
+        by_alpha = p * (slopes @ probes) - slopes @ (p * probes)
+        return cls(amplitude, slopes, probes, p, by_w, by_alpha)
 
     def pulled_back(self, kernel: Kernel, term: int) -> Self:
         """The same for changes of u itself."""
-        p, forces, drifts = (kernel.pull_back(a, term) for a in (self.p, self.forces, self.drifts))
-        return attrs.evolve(self, p=p, forces=forces, drifts=drifts)
+        p, by_w, by_alpha = (kernel.pull_back(a, term) for a in (self.p, self.by_w, self.by_alpha))
+        return attrs.evolve(self, p=p, by_w=by_w, by_alpha=by_alpha)
 
     def stretch(self, in_p: Indices, q: Array, in_q: Indices) -> tuple[Array, Array]:
         """Σ w ∘ ∂K and ∂K α for the pairs of columns p[:, in_p] and q[:, in_q]."""
         p, paired, loaded = self.p[:, in_p], q[:, in_q], q * self.probes
         action = self.slopes @ (p * loaded[..., in_q])
         action -= p * (self.slopes @ loaded)[..., in_q]
-        action += paired * self.drifts[..., in_p]
+        action += paired * self.by_alpha[..., in_p]
         action *= 2 * self.amplitude
-        return 4 * self.amplitude * np.vecdot(self.forces[:, in_p].T, paired.T), action
+        return 4 * self.amplitude * np.vecdot(self.by_w[:, in_p].T, paired.T), action

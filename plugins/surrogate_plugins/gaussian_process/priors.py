@@ -81,10 +81,5 @@ def _per_entry(
     kernel: Kernel, free: Sequence[str], values: dict[str, object], other: float
 ) -> Array:
     """A value for each field, broadcast over its entries."""
-    return np.concatenate(
-        [
-            np.broadcast_to(np.asarray(values.get(name, other), float), getattr(kernel, name).shape)
-            for name in free
-        ],
-        axis=None,
-    )
+    parts = [np.full(getattr(kernel, name).shape, values.get(name, other), float) for name in free]
+    return np.concatenate(parts, axis=None)

@@ -109,14 +109,11 @@ class GaussianProcess(Refiner[KernelSearch]):
 
         def without(fold: int) -> Fit:
             seen = np.flatnonzero(samples.folds != fold)
-            return run_refinement(
-                self,
-                samples.take(seen),
-                context.child(fold),
-                finish=lambda state, _, context: self._posterior(
-                    state, samples, seen, 0.0, context
-                ),
-            )
+
+            def condition_on_all(state: KernelSearch, _: Samples, context: Context) -> Fit:
+                return self._posterior(state, samples, seen, 0.0, context)
+
+            return run_refinement(self, samples.take(seen), context.child(fold), condition_on_all)
 
         # Such small arrays would keep threads waiting for each other.
         whole = self._posterior(state, samples, np.arange(len(samples)), 0.0, context)
@@ -151,9 +148,8 @@ class GaussianProcess(Refiner[KernelSearch]):
             outlier_noise[seen[tuned.data.rows]] = tuned.data.outlier_noise
             expansion, missed = self._condition(tuned, own, outlier_noise, context)
             expansions.append(expansion)
-            residuals[:, columns] = missed * np.exp(
-                min(optimism * tuned.effective_parameters / len(own), 0.6)
-            )
+            log_inflation = min(optimism * tuned.effective_parameters / len(own), 0.6)
+            residuals[:, columns] = missed * np.exp(log_inflation)
         order = np.argsort(np.concatenate([columns for columns, _ in chosen]))
         neighbours, spread = LocalSpread.fit(shared.kernel, samples, residuals, context)
         fit = Fit(PosteriorMean(tuple(expansions), order, offset, neighbours), residuals, spread)

@@ -51,21 +51,18 @@ def with_warps(tuned: KernelFit) -> Kernel:
         place = np.convolve(errors[order], window, "same").argmax()
         at_an_end = abs(2 * place / (len(x) - 1) - 1) > 1 - 2 * END_SHARE
         parameters[1, number] = round(place / len(x)) if at_an_end else values[order[place]]
-    warp = InputWarp(
-        np.append(kernel.warp.columns, columns), np.hstack([kernel.warp.parameters, parameters])
-    )
+    old = kernel.warp
+    warp = InputWarp(np.append(old.columns, columns), np.hstack([old.parameters, parameters]))
     return attrs.evolve(kernel, warp=warp)
 
 
 def without_idle_warps(tuned: KernelFit, least: float) -> Kernel:
     """Only the warps whose share p differs from 0 by `least` squared standard errors."""
-    kernel = tuned.kernel
+    kernel, warp = tuned.kernel, tuned.kernel.warp
     if tuned.information is None:
         return kernel
-    kept = tuned.information[0] * (1 + np.exp(kernel.warp.parameters[0])) ** 2 > least
-    return attrs.evolve(
-        kernel, warp=InputWarp(kernel.warp.columns[kept], kernel.warp.parameters[:, kept])
-    )
+    kept = tuned.information[0] * (1 + np.exp(warp.parameters[0])) ** 2 > least
+    return attrs.evolve(kernel, warp=InputWarp(warp.columns[kept], warp.parameters[:, kept]))
 
 
 def with_smoothness(kernel: Kernel, term: int, smoothness: float) -> Kernel:
@@ -131,9 +128,8 @@ def with_outliers(tuned: KernelFit, limit: float) -> TuningSet:
     (residuals, variances), data = tuned.held_out, tuned.data
     squares = np.sum(residuals**2, axis=1)
     squares /= max(np.mean(squares / variances), 1e-300)
-    return attrs.evolve(
-        data, outlier_noise=squares * (squares > limit * (variances - data.outlier_noise))
-    )
+    outlying = squares > limit * (variances - data.outlier_noise)
+    return attrs.evolve(data, outlier_noise=squares * outlying)
 
 
 def are_isolated(data: TuningSet, kernel: Kernel) -> bool:

@@ -40,9 +40,8 @@ def warps(tuned: KernelFit, context: Context) -> KernelFit:
     if len(tuned.data) < LEAST_ROWS:
         return tuned
     trial = tune(proposals.with_warps(tuned), tuned.data, context, 8)
-    return _better(
-        tuned, tune(proposals.without_idle_warps(trial, SIGNIFICANT), tuned.data, context, 8)
-    )
+    pruned = proposals.without_idle_warps(trial, SIGNIFICANT)
+    return _better(tuned, tune(pruned, tuned.data, context, 8))
 
 
 def smoothness(tuned: KernelFit, context: Context) -> KernelFit:

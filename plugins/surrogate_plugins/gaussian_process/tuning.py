@@ -60,10 +60,8 @@ class KernelFit:
     @property
     def aic(self) -> float:
         """loss + p n / (n - p - 1): half of Akaike's criterion, with its small-sample term."""
-        rows = len(self.data)
-        return self.loss + self.effective_parameters * rows / max(
-            rows - self.effective_parameters - 1, 1
-        )
+        n, p = len(self.data), self.effective_parameters
+        return self.loss + p * n / max(n - p - 1, 1)
 
     @property
     def beats_noise(self) -> bool:
@@ -72,9 +70,8 @@ class KernelFit:
         squares = max(float(weights @ np.vecdot(y, y)), 1e-300)
         white = (len(y) * math.log(squares) - np.log(weights).sum()) / 2
         # Only the likeliest of many kernels gets here, and some fit noise by chance.
-        return bool(
-            self.aic + (NOISE_MARGIN + self.effective_parameters / 2) * min(len(y) / 30, 1) < white
-        )
+        margin = (NOISE_MARGIN + self.effective_parameters / 2) * min(len(y) / 30, 1)
+        return bool(self.aic + margin < white)
 
     @cached_property
     def held_out(self) -> tuple[Array, Array]:
@@ -90,15 +87,11 @@ class KernelFit:
         return float(lengths.mean() * np.exp(self.effective_parameters / len(lengths)))
 
 
-def evaluate(
-    kernel: Kernel, data: TuningSet, context: Context, effective_parameters: float = 0.0
-) -> KernelFit:
-    """The kernel as it is, or with as much more noise as these rows need."""
+def evaluate(kernel: Kernel, data: TuningSet, context: Context, p: float = 0.0) -> KernelFit:
+    """The kernel, of `p` effective parameters, with more noise if these rows need it."""
     while True:
         try:
-            return attrs.evolve(
-                KernelFit.of(kernel, data, context), effective_parameters=effective_parameters
-            )
+            return attrs.evolve(KernelFit.of(kernel, data, context), effective_parameters=p)
         except np.linalg.LinAlgError:
             if not kernel.log_noise[0] < HIGHEST:
                 raise
@@ -129,9 +122,8 @@ def tune(
         shares = np.exp(2 * (best.kernel.log_oblique_rates - best.kernel.log_oblique_rates.max()))
         count += len(kernel.directions) * shares.sum() ** 2 / (shares @ shares)
     of_warp = prior.unpack(information.diagonal() * outputs, best.kernel).warp_parameters
-    return attrs.evolve(
-        best, effective_parameters=max(float(count), 0) / outputs, information=of_warp
-    )
+    per_output = max(float(count), 0) / outputs
+    return attrs.evolve(best, effective_parameters=per_output, information=of_warp)
 
 
 def _derivatives(tuned: KernelFit, free: Sequence[str], context: Context) -> tuple[Array, Array]:
