@@ -26,7 +26,8 @@ class _Commands(click.Group):
         if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a letter of a name
             sys.stdout.reconfigure(errors="backslashreplace")
         # On Windows, click would expand patterns like "run_*.vtu", even in quotes.
-        return super().main(*arguments, **options | {"windows_expand_args": False})
+        options["windows_expand_args"] = False
+        return super().main(*arguments, **options)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)

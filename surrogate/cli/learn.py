@@ -1,19 +1,17 @@
 """`surrogate learn`: from an external program to a saved model."""
 
 import re
-from contextlib import suppress
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from surrogate.cli import shared
-from surrogate.cli.overwriting import check_model_target, check_target, publishing
+from surrogate.cli.overwriting import check_model_target, check_target
 from surrogate.cli.recipes import read_refiner
 
 if TYPE_CHECKING:
-    from surrogate.learning import Run, Runs
+    from surrogate.learning import Runs
     from surrogate.learning.program import Program
     from surrogate.learning.results import Result
 
@@ -58,6 +56,11 @@ POSITIVE = click.FloatRange(min=0, min_open=True)
 @click.option("--timeout", type=POSITIVE, metavar="SECONDS", help="Kill a run after this long.")
 @click.option("--tolerance", type=POSITIVE, help="Stop at this error, as a share of the spread.")
 @click.option("--runs", type=shared.EXISTING_FILE, help="A table of runs that you have already.")
+@click.option(
+    "--keep-runs",
+    is_flag=True,
+    help="Keep the study's runs, although the program, a template or the outputs have changed.",
+)
 @click.option("--refiner", default="auto", show_default=True, help="As for `surrogate fit`.")
 @click.option("--inner-product", type=shared.EXISTING_FILE, help="A mass matrix or nodal weights.")
 @click.option("--jobs", default=1, show_default=True, help="How many runs to make at once.")
@@ -76,6 +79,7 @@ def learn(
     timeout: float | None,
     tolerance: float | None,
     runs: Path | None,
+    keep_runs: bool,
     refiner: str,
     inner_product: Path | None,
     jobs: int,
@@ -85,8 +89,8 @@ def learn(
     """Run a program where the model is least sure, and fit a model to the runs.
 
     COMMAND, in quotes or after --, is run without a shell in a new folder for each run. {NAME}
-    stands for an input's value, {run} for the run's number and {here} for this folder. The same
-    call resumes after an interruption, and a larger budget continues.
+    or {NAME:.6e} stands for an input's value, {run} for the run's number and {here} for this
+    folder. The same call resumes after an interruption, and a larger budget continues.
 
     \b
         surrogate learn './beam --load {F} --height {h}' \\
@@ -94,9 +98,11 @@ def learn(
     """
     from surrogate import Surrogate, learning
     from surrogate.cli.accounts import error_lines
+    from surrogate.cli.journal import Announcer, write_log
     from surrogate.files.formats import read_matrix
     from surrogate.learning.program import Program, split_command, template_files
     from surrogate.learning.results import Result
+    from surrogate.storage.atomic import locked
 
     target = output or Path("model.h5")
     folder = folder or target.with_name(f"{target.stem}-runs")
@@ -122,8 +128,9 @@ def learn(
     check_target(checkpoint, *sources)
     if checkpoint.exists() and checkpoint.stat().st_size:
         shared.say(f"Resuming from the {len(learning.read_runs(checkpoint))} runs in {checkpoint}")
+    busy = f"Another process is making runs in {folder}. Wait for it, or name another --folder."
     try:
-        with shared.cluster(scheduler):
+        with locked(folder / ".lock", busy), shared.cluster(scheduler):
             model = learning.learn(
                 program,
                 bounds,
@@ -131,10 +138,11 @@ def learn(
                 checkpoint,
                 tolerance=tolerance,
                 runs=given,
+                keep_runs=keep_runs,
                 n_jobs=jobs,
                 surrogate=surrogate,
                 random_state=seed,
-                callback=_announce,
+                callback=Announcer(program),
             )
     except learning.SolverError as error:
         raise ValueError(f"{error}. Each ran in its own folder under {folder}.") from error
@@ -144,7 +152,7 @@ def learn(
     model.emulator.attachments.update(_attachments(model.runs_, program, reader))
     check_model_target(target)  # again, since a file may have appeared during the study
     model.save(target)
-    _write_log(folder, model.runs_, sources)
+    write_log(folder, model.runs_, sources)
     shared.say(f"Fitted on {len(model.runs_.succeeded):,} runs, and saved as {target}")
     shared.say(*error_lines(model.emulator))
 
@@ -173,24 +181,32 @@ def _read_bounds(texts: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _read_given(path: Path, inputs: tuple[str, ...], outputs: tuple[str, ...]) -> tuple[Any, Any]:
-    import numpy as np
-
+    """Inputs and outputs by name. An array Y keeps its values in their places."""
     from surrogate.files import read_table
-    from surrogate.files.values import numbers
+    from surrogate.files.roles import is_identifier
+    from surrogate.files.table import is_text
+    from surrogate.files.values import looks_numeric, numbers
+
+    def is_output(column: str) -> bool:
+        values = table.columns[column]
+        is_remark = is_text(values) and not looks_numeric(values[:].tolist())
+        return not (column in taken or is_remark or is_identifier(table, column))
 
     table = read_table(path)
-    columns = [table.name(name) for name in inputs]
-    results = table.select(outputs) or [name for name in table.columns if name not in columns]
-    if not results:
+    X = {name: numbers(table, table.name(name))[:] for name in inputs}
+    taken = set(map(table.name, inputs))
+    if table.outputs in (("Y",), ("y",)) and not any(map(table.find, outputs)):
+        return X, numbers(table, table.outputs[0])[:]
+    columns: dict[str, str] = {}
+    for name in outputs:
+        parts = [c for c in table.columns if re.fullmatch(rf"{re.escape(name)}(_\d+)+", c, re.I)]
+        whole = table.find(name) or not parts
+        columns |= {name: table.name(name)} if whole else {part: part for part in parts}
+    columns = columns or {column: column for column in filter(is_output, table.columns)}
+    if not columns:
         raise ValueError(f"{path} has the inputs only. Add a column for each output.")
-    X, Y = ([numbers(table, name)[:] for name in names] for names in (columns, results))
-    flat = [values.reshape(len(table), -1) for values in Y]
-    return np.column_stack(X), Y[0] if len(Y) == 1 else np.hstack(flat)
-
-
-def _announce(run: "Run") -> None:
-    outcome = f"failed: {run.reason}" if run.reason else f"took {run.seconds:.3g} s"
-    shared.say(f"Run {run.number} {outcome}")
+    Y = {name: numbers(table, column)[:] for name, column in columns.items()}
+    return X, Y
 
 
 def _attachments(runs: "Runs", program: "Program", reader: "Result") -> dict[str, Any]:
@@ -211,28 +227,3 @@ def _attachments(runs: "Runs", program: "Program", reader: "Result") -> dict[str
         return attachments(fields, reader.on_mesh(folder)[0])
     warn(f"No run's {reader.file} is left, so the model is saved without its mesh.")
     return attachments(fields, None)
-
-
-def _write_log(folder: Path, runs: "Runs", sources: list[Path | None]) -> None:
-    """The inputs of each run that the program made, and what became of it."""
-    import numpy as np
-
-    from surrogate.files.output import write_table
-
-    own = [run for run in runs if run.number]
-    if not own:
-        return
-    inputs = dict(zip(runs.input_names or (), np.array([run.x for run in own]).T, strict=True))
-    outcomes = {
-        "run time (s)": np.array([run.seconds for run in own]),
-        "why it failed": np.array([run.reason or "" for run in own], dtype=object),
-    }
-    log = {"run": np.array([run.number for run in own])} | inputs | outcomes
-    for attempt in count(1):
-        path = folder / ("log.csv" if attempt == 1 else f"log_{attempt}.csv")
-        with suppress(FileExistsError):
-            with publishing(path, *sources) as draft:
-                write_table(draft, [log])
-            break
-    if attempt > 1:
-        shared.say(f"The log is {path}, since log.csv holds something else.")

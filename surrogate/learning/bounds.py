@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 
 from surrogate.core.arrays import Array
+from surrogate.learning.runs import by_name
 
 TAIL = 1e-4  # of a distribution, at either end, is never run
 LEVELS = np.linspace(0, 1, 9)
@@ -33,8 +34,8 @@ class Bounds:
 
     @classmethod
     def of(cls, bounds: Any) -> Self:
-        """From a sequence or a dict with one of the `FORMS` for each input."""
-        if not np.iterable(bounds) or not len(bounds := _sized(bounds)):
+        """From a sequence, a dict or a Series with one of the `FORMS` for each input."""
+        if not np.iterable(bounds) or not len(bounds := _sized(by_name(bounds))):
             raise ValueError(f"Got bounds={bounds!r}. Give a list with, for each input, {FORMS}.")
         if not isinstance(bounds, Mapping):
             return cls(tuple(_axis(f"bounds[{i}]", entry) for i, entry in enumerate(bounds)), None)

@@ -10,9 +10,15 @@ from typing import TYPE_CHECKING, Any, final
 import attrs
 
 from surrogate.core.errors import SurrogateWarning
+from surrogate.core.wording import listed
 from surrogate.learning.bounds import Bounds
 from surrogate.learning.dispatch import Batch, Dispatcher
-from surrogate.learning.runs import Run, Runs, SolverError, given_runs
+from surrogate.learning.given import given_runs, matched
+from surrogate.learning.origin import changes, origin_of, reconcile
+from surrogate.learning.program import Program
+from surrogate.learning.progress import Watch, reporting
+from surrogate.learning.rounding import Rounding
+from surrogate.learning.runs import Run, Runs, SolverError
 from surrogate.learning.solvers import Function, Solver
 from surrogate.learning.store import Store, storing
 
@@ -31,6 +37,7 @@ def learn(
     *,
     tolerance: float | None = None,
     runs: Any = None,
+    keep_runs: bool = False,
     timeout: float | None = None,
     n_jobs: int | None = 1,
     surrogate: Any = "auto",
@@ -43,12 +50,14 @@ def learn(
         solver: Takes one run's inputs, (d,), in the order of `bounds`. Returns a number, an
             array of any shape, or a dict of those.
         bounds: For each input `(low, high)`, `(low, high, "log")` or a `scipy.stats`
-            distribution: as a list, an array (d, 2), or a dict by name.
+            distribution: as a list, an array (d, 2), or a dict or Series by name.
         budget: The most runs to make. Failed ones count, and so do those in the checkpoint.
         checkpoint: A file that keeps each run as soon as it ends. The same call resumes from it.
         tolerance: Stop once the RMS error on random inputs is this share of the outputs' spread.
         runs: Those that you have already, as `(X, Y)` or another model's `runs_`. They do not
-            count toward the budget.
+            count toward the budget. Named inputs and outputs are matched by name.
+        keep_runs: Vouch that the checkpoint's runs still hold although the solver's code has
+            changed, which ends the warnings about it.
         timeout: Seconds after which a run is killed, and counts as failed.
         n_jobs: How many runs to make at once; -1 is one for each core. With several, or with a
             `timeout`, the solver runs in other processes. With a Dask client, on its workers.
@@ -65,22 +74,27 @@ def learn(
     """
     # Imported here, since worker processes import this package and need no scikit-learn.
     from surrogate.learning.planner import Planner
-    from surrogate.learning.progress import reporting
 
     _check_limits(budget, tolerance, timeout)
     space = Bounds.of(bounds)
     given = given_runs(runs, len(space), space.names)
-    planner = Planner.of(space, surrogate, random_state)
+    rounding = Rounding.of(space, solver.formats() if isinstance(solver, Program) else {})
+    planner = Planner.of(space, rounding, surrogate, random_state)
     dispatcher = Dispatcher.of(solver, timeout, n_jobs)
+    origin = {} if checkpoint is None else origin_of(solver)
     with storing(checkpoint, space) as store, closing(dispatcher):
+        reconcile(store, solver, origin, keep_runs)
         study = _Study(store, given, dispatcher, planner)
         try:
             with reporting(callback, len(store.ended), budget) as report:
                 model, met = study.pursue(budget, tolerance, report)
         except BaseException as error:
             dispatcher.close()
-            vars(error).setdefault("runs", study.runs())
+            vars(error).setdefault("runs", study.finished_runs())
             raise
+    if isinstance(solver, Program) and (changed := changes(origin, solver.origin())):
+        message = f"Changed during the study, so its runs may disagree: {listed(changed.values())}."
+        warnings.warn(message, SurrogateWarning, stacklevel=2)
     _warn_of_shortfalls(model, None if met else tolerance)
     return model
 
@@ -98,23 +112,38 @@ class _Study:
         own = self.store.runs
         known = {run.x.tobytes() for run in own}
         given = [run for run in self.given if run.x.tobytes() not in known]
-        return Runs.of(given + own, self.store.names)
+        return Runs.of(matched(given, Runs.of(own, None).fields) + own, self.store.names)
+
+    def finished_runs(self) -> Runs:
+        """For an exception to carry, even one about the given runs."""
+        try:
+            return self.runs()
+        except ValueError:
+            return Runs.of(self.store.runs, self.store.names)
 
     def pursue(
         self, budget: int, tolerance: float | None, report: Callable[[Run], object]
     ) -> tuple["Surrogate", bool]:
         """The model, and whether it meets the tolerance."""
+        watch = Watch(self.store.runs)
 
         def record(run: Run) -> None:
             self.store.add(run)
             self.new.append(run)
             report(run)
+            if watch.add(run) == 1:
+                self.runs()  # given runs that lack an output stop the study now, not after a batch
 
         while (left := budget - len(self.store.ended)) > 0:
             if tolerance is not None and (model := self._good_enough(tolerance)):
                 return model, True
-            self.dispatcher.run(self._next_batch(left), record)
+            if not (batch := self._next_batch(left)):
+                message = "The placeholders' formats leave no other inputs to run."
+                warnings.warn(message, SurrogateWarning, stacklevel=3)
+                budget = len(self.store.ended)
+            self.dispatcher.run(batch, record)
             self._stop_if_broken(budget)
+        watch.close()
         if not (runs := self.runs()).succeeded:
             raise ValueError(f"No run has succeeded within budget={budget}. Raise the budget.")
         model = self.planner.fit(runs)
@@ -134,7 +163,8 @@ class _Study:
         if not self._has_succeeded():
             trial = max(TRIAL_RUNS - len(self.new), 1)
             most = min(most, trial + -trial % capacity)
-        return self.store.waiting()[:most]
+        # Rounded again, since a resumed plan may have been made for other formats.
+        return [(number, self.planner.rounding(x)) for number, x in self.store.waiting()[:most]]
 
     def _has_succeeded(self) -> bool:
         numbers = {run.number for run in self.new}
@@ -143,7 +173,7 @@ class _Study:
     def _stop_if_broken(self, budget: int) -> None:
         runs = self.runs()
         never = len(self.store.ended) >= budget and all(r.number is None for r in runs.succeeded)
-        if self._has_succeeded() or not (never or len(self.new) >= TRIAL_RUNS):
+        if not self.new or self._has_succeeded() or not (never or len(self.new) >= TRIAL_RUNS):
             return
         numbers = {run.number for run in self.new if run.number}
         first = next(run for run in runs if run.number in numbers)

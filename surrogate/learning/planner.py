@@ -1,6 +1,7 @@
 """From the runs so far, in the user's units, to the next batch or to a fitted model."""
 
 import math
+from collections.abc import Iterator
 from typing import Any, Self, final
 
 import attrs
@@ -13,11 +14,13 @@ from surrogate.encoding.snapshots import Snapshots
 from surrogate.estimators.regressor import Surrogate
 from surrogate.learning import sampling
 from surrogate.learning.bounds import Bounds
+from surrogate.learning.rounding import Rounding
 from surrogate.learning.runs import Runs
 from surrogate.recipes import as_local_model
 from surrogate.runtime.executor import Executor, serial_blas
 
 LEAST_HELD_BACK = 16
+SPARE_POINTS = 16  # for each run, since rounding can make points coincide
 GUIDE_OUTPUTS = 32
 GUIDE_RUNS = 4  # the fewest that can tell anything about each other
 
@@ -30,26 +33,34 @@ class Planner:
     bounds: Bounds
     template: Surrogate
     seed: int
+    rounding: Rounding
 
     @classmethod
-    def of(cls, bounds: Bounds, surrogate: Any, random_state: Any) -> Self:
+    def of(cls, bounds: Bounds, rounding: Rounding, surrogate: Any, random_state: Any) -> Self:
         seed = Surrogate(random_state=random_state)._seed()
         if not isinstance(surrogate, Surrogate):
             surrogate = Surrogate(surrogate, random_state=seed)
         as_local_model(surrogate.refiner)  # a misspelt name must not wait until the runs are made
-        return cls(bounds, surrogate, seed)
+        return cls(bounds, surrogate, seed, rounding)
 
     def plan(self, runs: Runs, jobs: int) -> Array:
-        """The inputs of the next batch, (k, d), the most useful first. It fills all `jobs`."""
+        """The inputs of the next batch, (k, d), the most useful first. It fills all `jobs`.
+
+        It falls short only where coarse formats leave no other inputs to run.
+        """
         missing = sampling.start_size(len(self.bounds)) - len(runs)
         count = missing if missing > 0 else math.ceil(sampling.GROWTH * len(runs))
         count += -count % jobs
-        if missing > 0 or len(runs.succeeded) < GUIDE_RUNS:
-            return self._fill_space(runs, count)
-        rng = np.random.default_rng([self.seed, len(runs)])
-        with serial_blas():
-            points = sampling.propose(*self._in_unit_cube(runs), self._encode(runs), count, rng)
-        return self.bounds.from_unit(points)
+        known = {run.x.tobytes() for run in runs}
+        batch: list[Array] = []
+        for exact in self._candidates(runs, count, guided=missing <= 0):
+            x = self.rounding(exact)
+            if known.isdisjoint([exact.tobytes(), x.tobytes()]):
+                known.add(x.tobytes())
+                batch.append(x)
+            if len(batch) == count:
+                break
+        return np.reshape(batch, (-1, len(self.bounds)))
 
     def can_judge(self, runs: Runs) -> bool:
         """Whether there are enough runs to believe `meets`."""
@@ -88,11 +99,15 @@ class Planner:
         shares: Array = volumes / volumes.sum()
         return shares
 
-    def _fill_space(self, runs: Runs, count: int) -> Array:
-        """The first points of one fixed Sobol sequence that have not been run."""
-        rng, known = np.random.default_rng(self.seed), {run.x.tobytes() for run in runs}
-        X = self.bounds.from_unit(sampling.sobol(len(runs) + count, len(self.bounds), rng))
-        return X[[x.tobytes() not in known for x in X]][:count]
+    def _candidates(self, runs: Runs, count: int, guided: bool) -> Iterator[Array]:
+        """The guide's choice, and then the points of one fixed Sobol sequence."""
+        if guided and len(runs.succeeded) >= GUIDE_RUNS:
+            rng = np.random.default_rng([self.seed, len(runs)])
+            with serial_blas():
+                points = sampling.propose(*self._in_unit_cube(runs), self._encode(runs), count, rng)
+            yield from self.bounds.from_unit(points)
+        size, rng = SPARE_POINTS * (len(runs) + count), np.random.default_rng(self.seed)
+        yield from self.bounds.from_unit(sampling.sobol(size, len(self.bounds), rng))
 
     def _in_unit_cube(self, runs: Runs) -> tuple[Array, Mask]:
         """The inputs of all runs, and which of them succeeded."""

@@ -1,13 +1,13 @@
 """An external program as the solver: a folder for each run, filled from templates."""
 
+import hashlib
 import json
 import os
 import re
 import shlex
 import shutil
 import subprocess
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any, final
@@ -16,15 +16,18 @@ import attrs
 
 from surrogate.core.arrays import Array
 from surrogate.files.table import warn
+from surrogate.learning import placeholders
 from surrogate.learning.processes import Supervisor, how_it_ended, timed_out
+from surrogate.learning.results import STDOUT, Result
 from surrogate.learning.runs import Run, RunFailedError
 from surrogate.learning.solvers import Solver
 
-INPUTS, STDOUT, STDERR = "inputs.json", "stdout.txt", "stderr.txt"
+INPUTS, STDERR = "inputs.json", "stderr.txt"
 BUILT_IN = ("run", "here")
+DIGEST = "sha256:"
 SHELL_OPERATORS = frozenset(["|", "||", "&&", ";", "<", ">", ">>", "2>&1"])
 TAIL_BYTES = 1 << 12
-_PLACEHOLDER = re.compile(rb"(?<!\$)\{([^{}\s]+)\}")  # ${name} belongs to scripts and decks
+_SHARED_FILE = re.compile(rb"""\{here\}/([^\s"',;)]+)""")
 
 
 @final
@@ -32,15 +35,15 @@ _PLACEHOLDER = re.compile(rb"(?<!\$)\{([^{}\s]+)\}")  # ${name} belongs to scrip
 class Program(Solver):
     """A command that is run without a shell, in a folder of its own for each run.
 
-    In its words and in the templates, `{name}` stands for an input, with every digit; `{run}`
-    for the run's number, and `{here}` for the starting folder. Other braces stay as they are.
+    In its words and in the templates, `{name}` or `{name:.6e}` stands for an input, `{run}` for
+    the run's number, and `{here}` for the starting folder. Other braces stay as they are.
     Paths are absolute, since Dask's workers start elsewhere.
     """
 
     words: tuple[str, ...]
     names: tuple[str, ...]  # of the inputs
     folder: Path  # that holds those of the runs
-    read: Callable[[Path], Any]  # from a run's folder to its outputs
+    result: Result
     templates: tuple[Path, ...] = ()  # files, or folders whose contents are taken
     timeout: float | None = None
     here: Path = attrs.field(factory=Path.cwd)
@@ -52,25 +55,55 @@ class Program(Solver):
         for template in self.templates:
             if self.folder.resolve().is_relative_to(template.resolve()):
                 raise ValueError(f"The runs would land in the template {template}. Move either.")
-        texts = [_encoded(word) for word in self.words]
-        texts += [source.read_bytes() for source, _ in template_files(self.templates)]
-        used = {name for text in texts for name in _PLACEHOLDER.findall(text)}
-        unused = [name for name in self.names if _encoded(name) not in used]
-        if unused and not any(INPUTS.encode() in text for text in texts):
+
+    def formats(self) -> dict[str, set[str]]:
+        """Those of each input's placeholders. ValueError if the program cannot get some input."""
+        found = placeholders.formats(self._texts(), self.names)
+        unused = [name for name in self.names if name not in found]
+        if unused and not any(INPUTS.encode() in text for _, text in self._texts()):
             raise ValueError(
                 f"The program would never see the input '{unused[0]}'. Write {{{unused[0]}}} in "
                 f"the command or in a template, or pass it {INPUTS}."
             )
+        return found
+
+    def origin(self) -> dict[str, str]:
+        """What decides the answers. Paths count from the starting folder, so a study can move."""
+        templates = {str(place): source for source, place in template_files(self.templates)}
+        origin = {
+            "the command": shlex.join(map(self._relative, self.words)),
+            "--outputs": ",".join(self.result.names),
+            "--result": self.result.file or "",
+            "the set of templates": ", ".join(sorted(templates)),
+        }
+        files = {f"the template {place}": source for place, source in templates.items()}
+        for word in self.words:  # not only the first, which may be mpirun
+            command = word.replace("{here}", str(self.here))
+            if found := shutil.which(command):
+                files[f"the program {self._relative(command)}"] = Path(found)
+        for path in self._shared_files():
+            if path not in files.values():
+                files[f"the file {self._relative(str(path))}"] = path
+        return origin | {name: _digest(path) for name, path in files.items()}
 
     def run(self, number: int, x: Array) -> Run:
         # A folder that cannot be made is no failure of the solver, so that error is not caught.
-        folder = self.run_folder(number)
-        inputs = dict(zip(self.names, x.tolist(), strict=True))
-        values = {name: repr(value) for name, value in inputs.items()}
-        fill = partial(_fill, values | {"run": str(number), "here": str(self.here)})
-        self._prepare(folder, inputs, fill)
-        words = [fill(_encoded(word)).decode(errors="surrogateescape") for word in self.words]
+        folder, inputs = self.run_folder(number), self._inputs(x)
+        values: dict[str, float | str] = {**inputs, "run": number, "here": str(self.here)}
+        self._prepare(folder, inputs, values)
+        words = [os.fsdecode(placeholders.fill(os.fsencode(word), values)) for word in self.words]
         return Run.attempt(number, x, lambda _: self._execute(words, folder))
+
+    def read_again(self, run: Run) -> Run:
+        """The run with the outputs that are now in its folder, or the reason why there are none."""
+
+        def read(x: Array) -> Any:
+            folder = self.run_folder(run.number or 0)
+            if json.loads((folder / INPUTS).read_bytes()) != self._inputs(x):
+                raise RunFailedError(f"{folder} holds a run of other inputs")
+            return self._read(folder)
+
+        return attrs.evolve(Run.attempt(run.number, run.x, read), seconds=run.seconds)
 
     def run_folder(self, number: int) -> Path:
         return self.folder / f"run_{number:04d}"
@@ -78,7 +111,28 @@ class Program(Solver):
     def close(self) -> None:
         self._supervisor.close()
 
-    def _prepare(self, folder: Path, inputs: object, fill: Callable[[bytes], bytes]) -> None:
+    def _inputs(self, x: Array) -> dict[str, float]:
+        return dict(zip(self.names, x.tolist(), strict=True))
+
+    def _texts(self) -> Iterator[tuple[str, bytes]]:
+        """All that is filled in, with its title."""
+        yield from (("the command", os.fsencode(word)) for word in self.words)
+        for source, _ in template_files(self.templates):
+            if not _is_binary(content := source.read_bytes()):
+                yield source.name, content
+
+    def _shared_files(self) -> list[Path]:
+        """Those outside a run's folder that the command or a template names."""
+        words = [word.replace("{here}", str(self.here)) for word in self.words]
+        paths = [Path(part) for word in words for part in (word, word.partition("=")[2])]
+        for _, text in self._texts():
+            paths += [self.here / os.fsdecode(name) for name in _SHARED_FILE.findall(text)]
+        return [path for path in paths if path.is_absolute() and os.path.isfile(path)]  # noqa: PTH113
+
+    def _relative(self, word: str) -> str:
+        return word.removeprefix(os.path.join(self.here, ""))  # noqa: PTH118
+
+    def _prepare(self, folder: Path, inputs: object, values: Mapping[str, Any]) -> None:
         if folder.exists():  # from a run that was cut off: its results must not be read as new
             spare = (folder.with_name(f"old{attempt}_{folder.name}") for attempt in count(1))
             folder.rename(next(path for path in spare if not path.exists()))
@@ -87,11 +141,13 @@ class Program(Solver):
         for source, place in template_files(self.templates):
             (folder / place).parent.mkdir(parents=True, exist_ok=True)
             content = source.read_bytes()
-            (folder / place).write_bytes(content if b"\0" in content else fill(content))
+            if not _is_binary(content):
+                content = placeholders.fill(content, values)
+            (folder / place).write_bytes(content)
             shutil.copymode(source, folder / place)
 
     def _execute(self, words: Sequence[str], folder: Path) -> Any:
-        (folder / "command.txt").write_bytes(_encoded(shlex.join(words) + "\n"))
+        (folder / "command.txt").write_bytes(os.fsencode(shlex.join(words) + "\n"))
         with (folder / STDOUT).open("wb") as out, (folder / STDERR).open("wb") as err:
             group = self._supervisor.start(words, cwd=folder, stdout=out, stderr=err)
         try:
@@ -104,8 +160,11 @@ class Program(Solver):
         if code:
             complaint = _last_lines(folder / STDERR) or _last_lines(folder / STDOUT)
             raise RunFailedError(f"it {how_it_ended(code)}{': ' if complaint else ''}{complaint}")
+        return self._read(folder)
+
+    def _read(self, folder: Path) -> Any:
         try:
-            return self.read(folder)
+            return self.result.read(folder).outputs
         except (OSError, ValueError) as error:
             raise RunFailedError(f"its result could not be read: {error}") from error
 
@@ -142,7 +201,7 @@ def template_files(templates: Sequence[Path]) -> Iterator[tuple[Path, Path]]:
         if not root.is_dir():
             yield root, Path(_copied_name(root))
             continue
-        for path in filter(Path.is_file, root.rglob("*")):
+        for path in filter(Path.is_file, sorted(root.rglob("*"))):  # deck.template after deck
             yield path, path.relative_to(root).with_name(_copied_name(path))
 
 
@@ -150,13 +209,16 @@ def _copied_name(template: Path) -> str:
     return template.stem if template.suffix == ".template" else template.name
 
 
-def _encoded(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")
+def _is_binary(content: bytes) -> bool:
+    return b"\0" in content
 
 
-def _fill(values: Mapping[str, str], text: bytes) -> bytes:
-    known = {_encoded(name): _encoded(value) for name, value in values.items()}
-    return _PLACEHOLDER.sub(lambda match: known.get(match[1], match[0]), text)
+def _digest(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return DIGEST + hashlib.file_digest(file, "sha256").hexdigest()
+    except PermissionError:  # a licensed program may be open to running only
+        return f"{path.stat().st_size:,} bytes"
 
 
 def _last_lines(log: Path) -> str:

@@ -12,11 +12,22 @@ import numpy as np
 from surrogate.files import Mesh, read_snapshots, read_table
 from surrogate.files.cells import number
 from surrogate.files.values import numbers
-from surrogate.learning.program import STDOUT
+from surrogate.learning.labels import Labelled, find_labelled
 
+STDOUT = "stdout.txt"
 MESH_SUFFIXES = (".vtk", ".vtu", ".xdmf", ".xmf", ".msh", ".med", ".exo", ".e")
 _SEPARATORS = re.compile(r"[\s,;\[\]()]+")
 _MESH_READER = threading.Lock()  # it redirects standard output, which all threads share
+
+
+@final
+@attrs.frozen
+class Reading:
+    """The outputs of one run, and where they stood."""
+
+    outputs: Any  # a number, an array, or a dict of those
+    source: str
+    labelled: dict[str, Labelled] = attrs.Factory(dict)
 
 
 @final
@@ -26,19 +37,18 @@ class Result:
 
     file: str | None  # relative to the run's folder; None for standard output
     names: tuple[str, ...] = ()
+    _labels: dict[str, str] = attrs.field(factory=dict, init=False, eq=False)  # in earlier runs
 
-    def __call__(self, folder: Path) -> Any:
-        """A number, an array, or a dict of those."""
-        if self.file is None:
-            return self._printed((folder / STDOUT).read_text(errors="replace"))
-        path = folder / self.file
-        if self.is_mesh:
-            return self.on_mesh(folder)[1]
-        if path.suffix.lower() == ".json":
-            return self._chosen(json.loads(path.read_bytes()))
-        if path.suffix.lower() == ".npy":
-            return self._named(np.load(path, allow_pickle=False))
-        return self._labelled(path.read_text(errors="replace")) or self._tabulated(path)
+    def read(self, folder: Path) -> Reading:
+        """ValueError also if an output lacks the label that it had in earlier runs."""
+        reading = self._read(folder)
+        for name in self.names:
+            found = reading.labelled.get(name)
+            label = _pattern(found.label) if found else ""
+            if (usual := self._labels.get(name)) and label not in (usual, _pattern(name)):
+                raise ValueError(f"it lacks '{usual} = ...', which earlier runs have")
+            self._labels[name] = label
+        return reading
 
     @property
     def is_mesh(self) -> bool:
@@ -49,31 +59,38 @@ class Result:
             snapshots = read_snapshots([folder / str(self.file)] * 2, self.names)
         return snapshots.mesh, {name: values[0] for name, values in snapshots.fields.items()}
 
-    def _printed(self, text: str) -> Any:
-        """The wanted `name = value`s, or else the last line that is numbers or a JSON object."""
-        if labelled := self._labelled(text):
-            return labelled
-        for line in map(str.strip, reversed(text.splitlines())):
+    def _read(self, folder: Path) -> Reading:
+        path, source = folder / (self.file or STDOUT), self.file or "standard output"
+        if self.is_mesh:
+            return Reading(self.on_mesh(folder)[1], source)
+        if path.suffix.lower() == ".json":
+            return Reading(self._chosen(json.loads(path.read_bytes())), source)
+        if path.suffix.lower() == ".npy":
+            return Reading(self._named(np.load(path, allow_pickle=False)), source)
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+        labelled = {name: found for name in self.names if (found := find_labelled(text, name))}
+        missing = [name for name in self.names if name not in labelled]
+        if labelled and not missing:
+            return Reading({name: one.value for name, one in labelled.items()}, source, labelled)
+        if self.file is not None:
+            return Reading(self._tabulated(path), f"the table in {source}")
+        return self._last_line(text, missing)
+
+    def _last_line(self, text: str, missing: list[str]) -> Reading:
+        """The last that is a JSON object or, unless some outputs have labels, all numbers."""
+        for place, line in reversed(list(enumerate(map(str.strip, text.split("\n")), 1))):
             if line.startswith('{"'):
-                return self._chosen(json.loads(line))
+                return Reading(self._chosen(json.loads(line)), f"line {place} of standard output")
             words = [word for word in _SEPARATORS.split(line) if word]
             values = [number(word) for word in words]
             if None not in values and any(word.strip("-") for word in words):
-                return self._named(np.squeeze(np.array(values)))
-        wanted = (
-            " or ".join(f"'{name} = ...'" for name in self.names) or "'name = ...' of --outputs"
-        )
-        raise ValueError(f"standard output has no line of numbers, and lacks {wanted}")
-
-    def _labelled(self, text: str) -> dict[str, complex] | None:
-        """The last value after each name, if all the names are there."""
-        found = {}
-        for name in self.names:
-            words = re.findall(rf"(?<![\w.]){re.escape(name)}[ \t]*[=:][ \t]*([^\s;]+)", text)
-            if not words or (value := number(words[-1].rstrip(",."))) is None:
-                return None
-            found[name] = value
-        return found
+                if len(missing) < len(self.names):
+                    break
+                source = f"line {place} of standard output, the last that is all numbers"
+                return Reading(self._named(np.squeeze(np.array(values))), source)
+        wanted = " and ".join(f"'{name} = ...'" for name in missing) or "'name = ...' of --outputs"
+        bare = "has no line of numbers, and " * (len(missing) == len(self.names))
+        raise ValueError(f"standard output {bare}lacks {wanted}")
 
     def _tabulated(self, path: Path) -> Any:
         """Columns by name: single numbers if there is one row, else curves."""
@@ -98,3 +115,8 @@ class Result:
         if values.shape[-1:] != (len(self.names),):
             raise ValueError(f"it has {values.size} values for the {len(self.names)} outputs")
         return dict(zip(self.names, np.moveaxis(values, -1, 0), strict=True))
+
+
+def _pattern(label: str) -> str:
+    """A label may hold the number of a run or a step."""
+    return re.sub(r"\d+", "#", label)

@@ -5,6 +5,7 @@ import time
 import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import accumulate, pairwise
 from typing import Any, Self, TypeAlias, final
 
 import attrs
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surrogate.core.arrays import Array
-from surrogate.encoding.columns import as_array, column_names
+from surrogate.encoding.columns import as_array
 from surrogate.storage.flatten import stored_as
 
 Fields: TypeAlias = dict[str, tuple[int, ...]]
@@ -46,13 +47,28 @@ class Run:
         """Call the solver. Only Ctrl-C gets through."""
         began = time.perf_counter()
         try:
-            y, fields = _outputs(solver(x.copy()))
+            y, fields = _outputs(by_name(solver(x.copy())))
         except RunFailedError as error:
             return cls(number, x, None, str(error), time.perf_counter() - began)
         except (Exception, SystemExit) as error:
             reason, seconds = f"{type(error).__name__}: {error}", time.perf_counter() - began
             return cls(number, x, None, reason, seconds, traceback.format_exc())
         return cls(number, x, y, None, time.perf_counter() - began, fields=fields)
+
+
+def by_name(data: Any) -> Any:
+    """A Series whose labels are all text as a dict, and anything else as it is."""
+    if getattr(data, "ndim", None) == 1 and hasattr(data, "items"):
+        named = dict(data.items())
+        if len(named) == len(data) and all(isinstance(name, str) for name in named):
+            return named
+    return data
+
+
+def places(fields: Fields) -> dict[str, range]:
+    """Where each output stands in a flat y."""
+    ends = pairwise(accumulate(map(math.prod, fields.values()), initial=0))
+    return {name: range(*pair) for name, pair in zip(fields, ends, strict=True)}
 
 
 def _outputs(result: Any) -> tuple[NDArray[Any], Fields]:
@@ -142,47 +158,10 @@ def _conformed(run: Run, shape: tuple[int, ...], fields: Fields) -> Run:
         if fields != run.fields:
             reason = f"its outputs have the shapes {run.fields}, but other runs have {fields}"
             return attrs.evolve(run, y=None, reason=reason)
-        ends = np.cumsum([math.prod(part) for part in run.fields.values()])
-        parts = dict(zip(run.fields, np.split(run.y.ravel(), ends), strict=False))
-        y = np.concatenate([parts[name] for name in fields]).reshape(shape)
+        parts = places(run.fields)
+        y = np.concatenate([run.y.ravel()[parts[name]] for name in fields]).reshape(shape)
         return attrs.evolve(run, y=y, fields=fields)
     if run.y.shape == shape or run.y.size == math.prod(shape) == 1:
         return attrs.evolve(run, y=run.y.reshape(shape))
     reason = f"it returned the shape {run.y.shape}, but other runs have {shape}"
     return attrs.evolve(run, y=None, reason=reason)
-
-
-def given_runs(runs: Any, width: int, names: tuple[str, ...] | None) -> list[Run]:
-    """The user's `(X, Y)`, or the `Runs` of an earlier call. A row of Y with NaN has failed."""
-    if runs is None:
-        return []
-    if isinstance(runs, Runs):
-        given = [attrs.evolve(run, number=None) for run in runs]
-        _check_inputs(np.array([run.x for run in given] or np.empty((0, width))), width)
-        return given
-    if not isinstance(runs, tuple | list) or len(runs) != 2:
-        raise ValueError(f"Got a {type(runs).__name__} for runs. Give the pair (X, Y).")
-    X, Y = runs
-    if names and (columns := column_names(X)):
-        if missing := [name for name in names if name not in columns]:
-            raise ValueError(f"The given runs lack the input {missing[0]!r}. They have {columns}.")
-        X = {name: X[name] for name in names}
-    X, outputs = np.array(as_array(X, "X"), dtype=float), np.asarray(as_array(Y, "Y"))
-    _check_inputs(X, width)
-    if outputs.shape[:1] != X.shape[:1]:
-        raise ValueError(f"The given X has {len(X)} rows, but Y has shape {outputs.shape}.")
-    fields: Fields = dict.fromkeys(column_names(Y) or (), ())
-    return [
-        Run(None, x, np.asarray(y), fields=fields)
-        if np.isfinite(y).all()
-        else Run(None, x, reason="it was given with NaN or infinity")
-        for x, y in zip(X, outputs, strict=True)
-    ]
-
-
-def _check_inputs(X: Array, width: int) -> None:
-    if X.shape[1:] != (width,) or not np.isfinite(X).all():
-        raise ValueError(
-            f"The given runs' X has shape {X.shape}, or holds NaN. Give a row of {width} finite "
-            "numbers for each run, in the order of the bounds."
-        )

@@ -8,7 +8,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self, final
 
@@ -35,6 +35,7 @@ class Store:
     quantiles: Array  # of the bounds
     plan: Array  # (n, d)
     ended: dict[int, Run] = attrs.Factory(dict)
+    origin: dict[str, str] = attrs.Factory(dict)  # what made the runs; empty from release 0.1.0
     # Names the folder, so that a new study does not adopt the parts of a deleted one.
     study: str = attrs.Factory(lambda: uuid.uuid4().hex[:8])
 
@@ -81,15 +82,21 @@ class Store:
 
     def read_parts(self) -> None:
         for path in self.folder.glob("run-*.h5"):
-            run = hdf5.read(path, CONTENT)
-            self.ended[run.number] = run
-        if (path := self.folder / "plan.h5").exists():
-            self.plan = hdf5.read(path, CONTENT)
+            with suppress(FileNotFoundError):  # the study has just gathered it
+                run = hdf5.read(path, CONTENT)
+                self.ended[run.number] = run
+        with suppress(FileNotFoundError):
+            self.plan = hdf5.read(self.folder / "plan.h5", CONTENT)
 
-    def write(self) -> None:
-        assert self.file is not None
-        saved = {key: getattr(self, key) for key in ("names", "quantiles", "plan", "study")}
+    def save(self) -> None:
+        """Gather the runs into the checkpoint, and only once that is on disk delete their parts."""
+        if self.file is None:
+            return
+        keys = ("names", "quantiles", "plan", "origin", "study")
+        saved = {key: getattr(self, key) for key in keys}
         hdf5.write(self.file, CONTENT, saved | {"runs": tuple(self.runs)})
+        for part in self.folder.glob("run-*.h5"):
+            part.unlink()
 
     def _write_part(self, name: str, value: Any) -> None:
         if self.file is not None:
@@ -112,11 +119,11 @@ def storing(checkpoint: str | os.PathLike[str] | None, bounds: Bounds) -> Iterat
         if file.exists() and file.stat().st_size and _resumable(saved := Store.read(file), store):
             store = saved
         store.folder.mkdir(exist_ok=True)
-        store.write()  # which also puts the new folder's name on disk
+        store.save()  # which also puts the new folder's name on disk
         try:
             yield store
         finally:
-            store.write()
+            store.save()
             shutil.rmtree(store.folder, ignore_errors=True)
 
 
@@ -139,5 +146,8 @@ def _resumable(saved: Store, new: Store) -> bool:
 
 def read_runs(checkpoint: str | os.PathLike[str]) -> Runs:
     """The runs in a checkpoint of `learn`, also after a kill or while it is still going."""
-    store = Store.read(Path(checkpoint).resolve())
-    return Runs.of(store.runs, store.names)
+    file = Path(checkpoint).resolve()
+    while True:
+        version, store = file.stat().st_mtime_ns, Store.read(file)
+        if file.stat().st_mtime_ns == version:  # else it was gathered meanwhile, and its parts went
+            return Runs.of(store.runs, store.names)

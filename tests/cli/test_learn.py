@@ -45,7 +45,7 @@ def ends(pid):
     return False
 
 
-def test_values_arrive_with_every_digit_and_the_same_call_continues():
+def test_values_arrive_exactly_and_the_same_call_continues():
     script('echo "iteration 1 of 1"; echo "$1, $2"; echo done; echo warning >&2')
     learn("./solver {a} {b}", 18, "--outputs", "p,q", "--jobs", "2")
     assert "Resuming from the 18 runs" in learn("./solver {a} {b}", 20, "--outputs", "p,q")

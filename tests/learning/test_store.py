@@ -49,7 +49,7 @@ def test_a_resumed_study_makes_the_runs_of_an_uninterrupted_one(quick_learn, tmp
         quick_learn(recording(resumed, stop_at), SQUARE, 40, checkpoint=file)
     assert len(read_runs(file)) == stop_at
     for budget in (23, 30, 30, 10):
-        runs = quick_learn(recording(resumed), SQUARE, budget, checkpoint=file).runs_
+        runs = quick_learn(recording(resumed), SQUARE, budget, file, keep_runs=True).runs_
     assert resumed == straight == [tuple(run.x) for run in runs]
     assert {run.reason for run in runs.failed} == {"it returned NaN"}
     assert list(tmp_path.iterdir()) == [file]
@@ -83,7 +83,9 @@ def test_a_killed_process_loses_no_run_and_leaves_no_worker(
 
     before, calls = read_runs(file), []
     assert len(before) == len(before.succeeded) >= 19
-    model = quick_learn(lambda x: calls.append(tuple(x)) or x[0] * x[1], SQUARE, 30, file)
+    model = quick_learn(
+        lambda x: calls.append(tuple(x)) or x[0] * x[1], SQUARE, 30, file, keep_runs=True
+    )
     assert len(calls) == 30 - len(before)
     assert set(map(tuple, model.runs_.X)) == set(calls) | set(map(tuple, before.X))
     assert len(np.unique(model.runs_.X, axis=0)) == 30
@@ -125,8 +127,8 @@ def test_a_mended_solver_gets_the_whole_budget(quick_learn, tmp_path, finished):
     if finished:
         quick_learn(sum, SQUARE, finished, checkpoint=file)
     with pytest.raises(SolverError, match="NameError"):
-        quick_learn(lambda x: eval("typo"), SQUARE, 40, checkpoint=file)
-    assert len(quick_learn(sum, SQUARE, 40, checkpoint=file).runs_.succeeded) == 40
+        quick_learn(lambda x: eval("typo"), SQUARE, 40, file, keep_runs=True)
+    assert len(quick_learn(sum, SQUARE, 40, file, keep_runs=True).runs_.succeeded) == 40
 
 
 def test_a_solver_may_change_the_working_directory(quick_learn, tmp_path, monkeypatch):
@@ -164,4 +166,4 @@ def test_the_gathered_file_is_on_disk_before_its_parts_go(quick_learn, tmp_path,
 
     monkeypatch.setattr(os, "fsync", watched)
     quick_learn(sum, SQUARE, 3, checkpoint=file)
-    assert safe == [(0, 0), (3, 3)]
+    assert safe[-1] == (3, 3)

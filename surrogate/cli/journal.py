@@ -1,0 +1,81 @@
+"""What `surrogate learn` tells of its runs: as they end, and in its log."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import Any, final
+
+import attrs
+import numpy as np
+
+from surrogate.cli import shared
+from surrogate.cli.overwriting import publishing
+from surrogate.encoding.columns import as_array
+from surrogate.files.output import write_table
+from surrogate.files.table import warn
+from surrogate.learning import Run, Runs
+from surrogate.learning.program import Program
+from surrogate.learning.results import Reading
+
+MOST_LINES = 12
+LONGEST_QUOTE = 80
+
+
+@final
+@attrs.define
+class Announcer:
+    """A line for each run. The first that succeeds also shows what was read from where."""
+
+    program: Program
+    has_shown: bool = False
+
+    def __call__(self, run: Run) -> None:
+        outcome = f"failed: {run.reason}" if run.reason else f"took {run.seconds:.3g} s"
+        shared.say(f"Run {run.number} {outcome}")
+        if run.reason or self.has_shown or run.number is None:
+            return
+        with suppress(OSError, ValueError):  # a cluster's files may take a while to show up here
+            reading = self.program.result.read(self.program.run_folder(run.number))
+            lines, self.has_shown = list(_reading_lines(reading)), True
+            shared.say(*lines[:MOST_LINES], *["  ..."] * (len(lines) > MOST_LINES))
+            for found in reading.labelled.values():
+                for doubt in found.doubts:
+                    warn(doubt)
+
+
+def _reading_lines(reading: Reading) -> Iterator[str]:
+    outputs = reading.outputs
+    for name, value in (outputs if isinstance(outputs, Mapping) else {"y": outputs}).items():
+        place = reading.source
+        if found := reading.labelled.get(name):
+            place = f'line {found.line} of {place}: "{found.quote[:LONGEST_QUOTE]}"'
+            place += "".join(f", not '{rival}'" for rival in found.rivals[:3])
+        yield f"  Read {name} = {_brief(value)} from {place}"
+
+
+def _brief(value: Any) -> str:
+    values = as_array(value, "The result")
+    start = ", ".join(f"{one:.7g}" for one in values.ravel()[:4])
+    return start if values.size <= 4 else f"{start}, ... ({values.size:,} values)"
+
+
+def write_log(folder: Path, runs: Runs, sources: list[Path | None]) -> None:
+    """The inputs of each run that the program made, and what became of it."""
+    own = [run for run in runs if run.number]
+    if not own:
+        return
+    inputs = dict(zip(runs.input_names or (), np.array([run.x for run in own]).T, strict=True))
+    outcomes = {
+        "run time (s)": np.array([run.seconds for run in own]),
+        "why it failed": np.array([run.reason or "" for run in own], dtype=object),
+    }
+    log = {"run": np.array([run.number for run in own])} | inputs | outcomes
+    for attempt in count(1):
+        path = folder / ("log.csv" if attempt == 1 else f"log_{attempt}.csv")
+        with suppress(FileExistsError):
+            with publishing(path, *sources) as draft:
+                write_table(draft, [log])
+            break
+    if attempt > 1:
+        shared.say(f"The log is {path}, since log.csv holds something else.")

@@ -1,0 +1,117 @@
+"""Runs that the user has already, matched with the bounds and the solver's outputs by name."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from surrogate.core.arrays import Array, Indices
+from surrogate.core.wording import listed
+from surrogate.encoding.columns import as_array, column_names
+from surrogate.files.cells import key
+from surrogate.learning.runs import Fields, Run, Runs, places
+
+
+def given_runs(runs: Any, width: int, names: tuple[str, ...] | None) -> list[Run]:
+    """The user's `(X, Y)`, or the `Runs` of an earlier call. A row of Y with NaN has failed."""
+    if runs is None:
+        return []
+    if isinstance(runs, Runs):
+        if not len(runs):
+            return []
+        X = np.array([run.x for run in runs])
+        named = runs.input_names and dict(zip(runs.input_names, X.T, strict=True))
+        X = _inputs(named or X, width, names)
+        return [attrs.evolve(run, number=None, x=x) for run, x in zip(runs, X, strict=True)]
+    if not isinstance(runs, tuple | list) or len(runs) != 2:
+        raise ValueError(f"Got a {type(runs).__name__} for runs. Give the pair (X, Y).")
+    X, (Y, fields) = _inputs(runs[0], width, names), _outputs(runs[1])
+    if Y.shape[:1] != X.shape[:1]:
+        raise ValueError(f"The given X has {len(X)} rows, but Y has shape {Y.shape}.")
+    return [
+        Run(None, x, np.asarray(y), fields=fields)
+        if np.isfinite(y).all()
+        else Run(None, x, reason="it was given with NaN or infinity")
+        for x, y in zip(X, Y, strict=True)
+    ]
+
+
+def _inputs(X: Any, width: int, names: tuple[str, ...] | None) -> Array:
+    if names and (columns := column_names(X)):
+        if missing := [name for name in names if name not in columns]:
+            raise ValueError(f"The given runs lack the input {missing[0]!r}. They have {columns}.")
+        X = {name: X[name] for name in names}
+    inputs = np.array(as_array(X, "X"), dtype=float)
+    if inputs.shape[1:] != (width,) or not np.isfinite(inputs).all():
+        raise ValueError(
+            f"The given runs' X has shape {inputs.shape}, or holds NaN. Give a row of {width} "
+            "finite numbers for each run, in the order of the bounds."
+        )
+    return inputs
+
+
+def _outputs(Y: Any) -> tuple[Any, Fields]:
+    names = column_names(Y)
+    if not (names and isinstance(Y, Mapping)):
+        return np.asarray(as_array(Y, "Y")), dict.fromkeys(names or (), ())
+    parts = {name: np.asarray(as_array(Y[name], f"Y[{name!r}]")) for name in names}
+    arrays = [np.atleast_1d(part) for part in parts.values()]
+    if len(lengths := set(map(len, arrays))) > 1:
+        raise ValueError(f"The columns of Y have {sorted(lengths)} rows. Give all as many.")
+    flat = [array.reshape(len(array), math.prod(array.shape[1:])) for array in arrays]
+    fields = {name: part.shape[1:] for name, part in parts.items()}
+    return arrays[0] if len(arrays) == 1 else np.hstack(flat), fields
+
+
+def matched(given: Sequence[Run], fields: Fields) -> list[Run]:
+    """The runs with just the solver's outputs, in its order.
+
+    An output goes by its name, in any case, or by columns like U_1, U_2, ... Where either side
+    has no names, the values keep their places. Sizes that differ stay so, for `Runs.of` to judge.
+    """
+    example = next((run for run in given if run.y is not None), None)
+    if not fields or example is None or example.y is None:
+        return list(given)
+    order: Indices = np.arange(sum(map(math.prod, fields.values())))
+    if example.fields:
+        order, fields = _select(example.fields, fields)
+    elif example.y.size != len(order):
+        return list(given)
+    shape = next(iter(fields.values())) if len(fields) == 1 else order.shape
+    return [
+        run
+        if run.y is None
+        else attrs.evolve(run, y=run.y.ravel()[order].reshape(shape), fields=fields)
+        for run in given
+    ]
+
+
+def _select(offered: Fields, wanted: Fields) -> tuple[Indices, Fields]:
+    """Where the values of the wanted outputs stand among those offered, and their shapes."""
+    parts = places(offered)
+    spellings = {key(name): name for name in offered} | {name: name for name in offered}
+    order: list[int] = []
+    shapes: Fields = {}
+    for name, shape in wanted.items():
+        if title := spellings.get(name, spellings.get(key(name))):
+            found = list(parts[title])
+        else:
+            found = [place for column in _numbered(offered, name) for place in parts[column]]
+        if not found:
+            raise ValueError(
+                f"The given runs lack the solver's output '{name}'. They have {listed(offered)}. "
+                "Name them as the solver does, with columns like U_1, U_2, ... for an array U."
+            )
+        order += found
+        shapes[name] = shape if len(found) == math.prod(shape) else (len(found),)
+    return np.array(order), shapes
+
+
+def _numbered(titles: Iterable[str], name: str) -> list[str]:
+    """Those like U_1_2, in the order of their indices."""
+    pattern = re.compile(re.escape(key(name)) + r"((?:_\d+)+)")
+    indices = {title: match[1] for title in titles if (match := pattern.fullmatch(key(title)))}
+    return sorted(indices, key=lambda title: list(map(int, indices[title].split("_")[1:])))

@@ -1,0 +1,90 @@
+"""What made a study's runs, and what happens when that changes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from surrogate.core.errors import FileFormatError
+from surrogate.core.wording import counted, listed
+from surrogate.files.table import warn
+from surrogate.learning.code import code_digest
+from surrogate.learning.program import DIGEST, Program
+from surrogate.learning.runs import Run
+from surrogate.learning.store import Store
+
+READING = ("--outputs", "--result")
+
+
+def origin_of(solver: Any) -> dict[str, str]:
+    """Each thing that decides the solver's answers, by its name in messages."""
+    if isinstance(solver, Program):
+        return {"the kind of solver": "a program"} | solver.origin()
+    return {"the kind of solver": "Python", "the solver's code": DIGEST + code_digest(solver)}
+
+
+def changes(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str]:
+    """In words, by name. A file that only one side has is as a rule one that the program writes."""
+    return {
+        name: name if was.startswith(DIGEST) else f"{name} (was: {was or 'not given'})"
+        for name, was in old.items()
+        if new.get(name, was) != was
+    }
+
+
+def reconcile(store: Store, solver: Any, origin: dict[str, str], keep_runs: bool) -> None:
+    """Let the solver go on with the stored runs if it made them, or if the user vouches for it."""
+    changed = changes(store.origin, origin)
+    solved = [run for run in store.runs if run.y is not None]
+    if solved and not store.origin and isinstance(solver, Program):  # from release 0.1.0
+        if _reads_otherwise(solver, solved[-1]):
+            changed = {READING[0]: "what is read from their folders"}
+        elif not keep_runs:
+            warn(
+                f"{store.file} does not say what made its runs. They are taken for this program's."
+            )
+    if store.origin and not changed:
+        return
+    if changed and not solved:  # the failures say nothing about a mended solver
+        for number in list(store.ended):
+            store.forget(number)
+    elif changed and not keep_runs:
+        news = (
+            f"Changed since the {counted(len(store.ended), 'run')} in {store.file}: "
+            f"{listed(changed.values())}."
+        )
+        if isinstance(solver, Program):
+            raise FileFormatError(
+                f"{news} To start anew, name another --folder (and --checkpoint, if you gave one). "
+                "To keep them, add --keep-runs."
+            )
+        warn(
+            f"{news} They are used all the same. If the answers have changed, start anew with "
+            "another checkpoint. If not, pass keep_runs=True once."
+        )
+        return
+    elif isinstance(solver, Program) and changed.keys() & READING:
+        store.ended |= _read_again(solver, solved)
+    store.origin = origin
+    store.save()
+
+
+def _reads_otherwise(program: Program, run: Run) -> bool:
+    again = program.read_again(run)
+    if again.y is None or run.y is None:
+        return False
+    return not np.array_equal(again.y.ravel(), run.y.ravel())
+
+
+def _read_again(program: Program, runs: list[Run]) -> dict[int, Run]:
+    renewed = {}
+    for run in map(program.read_again, runs):
+        if run.reason:
+            raise FileFormatError(
+                f"The runs cannot be kept, since run {run.number} does not give the new outputs: "
+                f"{run.reason.rstrip('.')}. Give the old --outputs and --result, or start anew "
+                "in another --folder."
+            )
+        assert run.number is not None
+        renewed[run.number] = run
+    return renewed
