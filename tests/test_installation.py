@@ -17,7 +17,10 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 PACKAGES = ROOT / "surrogate", ROOT / "plugins" / "surrogate_plugins"
-EXTRAS = "aiohttp dask distributed jinja2 matplotlib meshio openpyxl orjson pandas pyarrow skfem"
+EXTRAS = (
+    "aiohttp dask distributed jinja2 matplotlib meshio netCDF4 openpyxl orjson pandas pyarrow "
+    "pyvista skfem vtkmodules"
+)
 WITHOUT_EXTRAS = f"import sys; sys.modules.update(dict.fromkeys({EXTRAS!r}.split()))\n"
 COMMAND = "from surrogate.cli import main; main()"
 

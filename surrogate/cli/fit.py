@@ -27,6 +27,7 @@ def _columns(name: str, text: str) -> Callable[[shared.Command], shared.Command]
 @click.option("--weights", metavar="COLUMN", help="How much each row counts.")
 @click.option("--runs", metavar="COLUMN", help="Rows that share its value are held out together.")
 @shared.snapshots_option
+@shared.step_option
 @click.option("--field", "fields", metavar="NAMES", multiple=True, help="Data in the snapshots.")
 @click.option("--moving-mesh", is_flag=True, help="Predict the positions of the nodes too.")
 @click.option(
@@ -45,6 +46,7 @@ def fit(
     data: Path,
     output: Path | None,
     snapshots: str | None,
+    step: str | None,
     fields: tuple[str, ...],
     moving_mesh: bool,
     refiner: str,
@@ -70,8 +72,8 @@ def fit(
     from surrogate.files.pairing import Pairing
     from surrogate.files.training import Choice, Training
 
-    if (fields or moving_mesh) and not snapshots:
-        raise click.UsageError("--field and --moving-mesh need --snapshots.")
+    if (fields or moving_mesh or step) and not snapshots:
+        raise click.UsageError("--field, --step and --moving-mesh need --snapshots.")
     if output is None and Path("model.h5").exists():
         raise click.UsageError("model.h5 exists. Give -o model.h5 to replace it, or another name.")
     output = output or Path("model.h5")
@@ -87,7 +89,9 @@ def fit(
     if pairing and pairing.column:
         choice = attrs.evolve(choice, ignore=(*choice.ignore, pairing.column))
     names = [name.strip() for request in fields for name in request.split(",")]
-    training = Training.of(table, choice, pairing.read(names, moving_mesh) if pairing else None)
+    training = Training.of(
+        table, choice, pairing.read(names, moving_mesh, step) if pairing else None
+    )
     shared.say(*source_lines(training), *[f"Snapshots: {pairing}"] * bool(pairing))
 
     from surrogate.estimators.regressor import (

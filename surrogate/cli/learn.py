@@ -47,6 +47,7 @@ POSITIVE = click.FloatRange(min=0, min_open=True)
     multiple=True,
     help="The values, columns or mesh fields to predict, between commas.",
 )
+@shared.step_option
 @click.option(
     "--folder",
     type=click.Path(file_okay=False, path_type=Path),
@@ -74,6 +75,7 @@ def learn(
     templates: tuple[Path, ...],
     result: str | None,
     outputs: tuple[str, ...],
+    step: str | None,
     folder: Path | None,
     checkpoint: Path | None,
     timeout: float | None,
@@ -116,7 +118,10 @@ def learn(
         raise click.UsageError("--result must lie in the run's folder, or runs would share it.")
 
     bounds = _read_bounds(inputs)
-    reader = Result(result, tuple(name.strip() for text in outputs for name in text.split(",")))
+    names = tuple(name.strip() for text in outputs for name in text.split(","))
+    reader = Result(result, names, step)
+    if step and not reader.is_mesh:
+        raise click.UsageError("--step needs a mesh file as --result.")
     words = split_command(command, {str(place) for _, place in files} | {str(Path(result or ""))})
     roots = tuple(path.absolute() for path in templates)
     program = Program(words, tuple(bounds), folder.absolute(), reader, roots, timeout)

@@ -14,6 +14,16 @@ EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 PROBABILITY = click.FloatRange(0, 1, min_open=True, max_open=True)
 
+
+def _check_step(context: click.Context, option: click.Parameter, step: str | None) -> str | None:
+    """Before any solver is run."""
+    if step is not None:
+        from surrogate.files.meshes.choices import parse_step
+
+        parse_step(step)
+    return step
+
+
 model_argument = click.argument("model", type=EXISTING_FILE)
 seed_option = click.option(
     "--seed",
@@ -32,6 +42,12 @@ snapshots_option = click.option(
     "--snapshots",
     metavar="PATTERN",
     help="A mesh file for each row: a quoted pattern like 'run_*.vtu', or a column of file names.",
+)
+step_option = click.option(
+    "--step",
+    metavar="STEP",
+    callback=_check_step,
+    help="The time step in each mesh file: first, last, all, a number from 0, or like t=0.5.",
 )
 
 

@@ -1,5 +1,6 @@
 """`surrogate show`: a saved model in words."""
 
+from collections import Counter
 from pathlib import Path
 
 import click
@@ -23,6 +24,7 @@ def show(model: Path) -> None:
     shared.say(f"Fitted on {fitted.validation.rows:,} rows", *input_lines(fitted.inputs))
     shared.say(output_line(output_fields(fitted)))
     if mesh := saved_mesh(fitted):
-        cells = ", ".join(f"{len(block):,} {kind} cells" for kind, block in mesh.cells)
+        counts = Counter(kind for kind, block in mesh.cells for _ in range(len(block)))
+        cells = ", ".join(f"{count:,} {kind} cells" for kind, count in counts.items())
         shared.say(f"Mesh: {len(mesh.points):,} nodes, {cells}")
     shared.say(*description_lines(fitted.describe()), *error_lines(fitted))

@@ -14,6 +14,7 @@ from surrogate.cli import shared
     "--coverage", type=shared.PROBABILITY, help="Of the intervals to check.  [default: 0.9]"
 )
 @shared.snapshots_option
+@shared.step_option
 @shared.jobs_option
 @shared.table_options
 def validate(
@@ -21,6 +22,7 @@ def validate(
     data: Path,
     coverage: float | None,
     snapshots: str | None,
+    step: str | None,
     jobs: int,
     sheet: str | None,
     decimal: str | None,
@@ -39,7 +41,7 @@ def validate(
     from surrogate.files.training import failed_rows, stack_outputs
 
     emulator, table = Emulator.load(model), read_table(data, sheet=sheet, decimal=decimal)
-    outputs = match_outputs(table, emulator, snapshots)
+    outputs = match_outputs(table, emulator, snapshots, step)
     failed = failed_rows(table, outputs)
     X, Y = match_inputs(table, emulator, failed, outputs), stack_outputs(outputs, failed)
     coverage = coverage or usual_coverage(emulator)

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from surrogate.files.meshes import Mesh
+from surrogate.files.meshes.mesh import Mesh, as_plain_data, from_plain_data
 from surrogate.files.table import Column
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def lay_out(columns: Mapping[str, Column]) -> tuple[Field, ...]:
 def attachments(fields: Sequence[Field], mesh: Mesh | None) -> dict[str, Any]:
     """What to save with a model, for `output_fields` and `saved_mesh` to find."""
     data: dict[str, Any] = {"fields": tuple(attrs.asdict(f, recurse=False) for f in fields)}
-    return data if mesh is None else data | {"mesh": attrs.asdict(mesh, recurse=False)}
+    return data if mesh is None else data | {"mesh": as_plain_data(mesh)}
 
 
 def output_fields(emulator: "Emulator") -> tuple[Field, ...]:
@@ -63,4 +63,4 @@ def output_fields(emulator: "Emulator") -> tuple[Field, ...]:
 
 def saved_mesh(emulator: "Emulator") -> Mesh | None:
     """The mesh of a model that was fitted on snapshots."""
-    return Mesh(**emulator.attachments["mesh"]) if "mesh" in emulator.attachments else None
+    return from_plain_data(emulator.attachments["mesh"]) if "mesh" in emulator.attachments else None

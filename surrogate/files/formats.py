@@ -32,7 +32,7 @@ _REFUSALS = {
     (".npy",): "holds one array without a name. Use numpy.savez(file, X=X, Y=Y)",
     (".gz", ".zip", ".bz2", ".xz"): "is compressed. Unpack it first",
     (".json",): "is JSON, which is not read. Save it as .csv",
-    (".vtk", ".vtu", ".xdmf", ".xmf", ".msh"): (
+    (".vtk", ".vtu", ".pvtu", ".pvd", ".xdmf", ".xmf", ".msh", ".e", ".exo", ".cgns", ".foam"): (
         "is a mesh. Give a table of the runs' inputs, and the meshes with --snapshots"
     ),
 }

@@ -12,7 +12,6 @@ from surrogate.core.wording import counted, listed
 from surrogate.emulator import Emulator
 from surrogate.files.cells import key, label
 from surrogate.files.fields import Field, output_fields, saved_mesh
-from surrogate.files.meshes import POINTS
 from surrogate.files.pairing import Pairing
 from surrogate.files.roles import head, is_identifier
 from surrogate.files.table import Column, Table, warn
@@ -83,21 +82,16 @@ def _warn_of_changed_constants(table: Table, emulator: Emulator) -> None:
                 warn(f"The model ignores '{found}': it was {value} in every training run.")
 
 
-def match_outputs(table: Table, emulator: Emulator, snapshots: str | None) -> dict[str, Column]:
+def match_outputs(
+    table: Table, emulator: Emulator, snapshots: str | None, step: str | None = None
+) -> dict[str, Column]:
     """The true outputs in the model's order, from the table and from a mesh file for each row."""
     fields, mesh = output_fields(emulator), saved_mesh(emulator)
     on_mesh: dict[str, Any] = {}
     if snapshots is not None:
         if mesh is None:
             raise ValueError("This model was not fitted on snapshots. Leave out --snapshots.")
-        pairing = Pairing.of(table, snapshots)
-        names = [name for name in mesh.locations if name != POINTS]
-        found = pairing.read(names, moving := POINTS in mesh.locations)
-        if difference := found.mesh.differs_from(mesh):
-            raise ValueError(f"{pairing.files[0]} does not match the model's mesh: {difference}.")
-        if not moving and (POINTS in found.fields or not found.mesh.lies_at(mesh.points)):
-            raise ValueError(f"The nodes of {snapshots} do not lie where the model's do.")
-        on_mesh = dict(zip(mesh.locations, found.fields.values(), strict=True))
+        on_mesh = Pairing.of(table, snapshots).read_on(mesh, step)
     elif mesh is not None and not all(map(table.find, mesh.locations)):
         raise ValueError(
             "This model predicts fields on a mesh. Give the true ones with --snapshots."

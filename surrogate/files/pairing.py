@@ -9,9 +9,11 @@ from typing import Self, final
 import attrs
 import numpy as np
 
+from surrogate.core.arrays import Array
 from surrogate.core.wording import counted
 from surrogate.files.cells import is_missing, label
-from surrogate.files.meshes import Snapshots, companion, find_snapshots, read_snapshots
+from surrogate.files.meshes import POINTS, Mesh, Snapshots, find_snapshots, read_snapshots
+from surrogate.files.meshes.choices import plain_name
 from surrogate.files.roles import head, is_identifier
 from surrogate.files.table import Table, is_text
 
@@ -39,7 +41,7 @@ class Pairing:
         for name, column in table.columns.items():
             if is_text(column) and any(_look_up(cell, known) for cell in head(column).flat):
                 return cls(table, _named(table, name, known, snapshots), name)
-        if len(files) != len(table) and not (len(files) == 1 and companion(files[0])):
+        if len(files) not in (len(table), 1):  # the steps of one file may be the runs
             odd = files[len(table) :]
             raise ValueError(
                 f"{table.source} has {counted(len(table), 'row')}, but '{snapshots}' matches "
@@ -58,22 +60,45 @@ class Pairing:
     def files(self) -> list[Path]:
         return [path for path in self.by_row if path]
 
-    def read(self, fields: Sequence[str], moving: bool = False) -> Snapshots:
+    def read(
+        self, fields: Sequence[str], moving: bool = False, step: int | str | None = None
+    ) -> Snapshots:
         """The fields of each row. Those of a failed run are NaN."""
         table, files = self.table, self.files
         if not files:
             raise ValueError(f"In {table.source}, '{self.column}' names no file.")
-        snapshots = read_snapshots(files, fields, moving=moving)
+        snapshots = read_snapshots(files, fields, moving=moving, step=step)
         failed = np.flatnonzero([path is None for path in self.by_row])
         if (runs := len(next(iter(snapshots.fields.values())))) + len(failed) != len(table):
             raise ValueError(
                 f"{table.source} has {counted(len(table), 'row')}, but {files[0]} holds "
-                f"{counted(runs, 'snapshot')}. Give one for each row."
+                f"{counted(runs, 'snapshot')}. Give one for each row or, if its time steps are "
+                "the runs, --step all."
             )
         if len(failed):
             for name, values in snapshots.fields.items():
                 snapshots.fields[name] = np.insert(values, failed - range(len(failed)), np.nan, 0)
         return snapshots
+
+    def read_on(self, mesh: Mesh, step: str | None = None) -> dict[str, Array]:
+        """The fields of a model's mesh, by default at the time step that it was fitted on."""
+        requests = [
+            f"{location}:{plain_name(name, location)}"
+            for name, location in mesh.locations.items()
+            if name != POINTS
+        ]
+        moving = POINTS in mesh.locations
+        found = self.read(requests, moving, mesh.step if step is None else step)
+        own = found.mesh
+        if not moving and "cell" not in mesh.locations.values():
+            own = attrs.evolve(own, cells=mesh.cells)  # the nodes' positions suffice to tell
+        if difference := own.differs_from(mesh):
+            raise ValueError(f"{self.files[0]} does not match the model's mesh: {difference}.")
+        if not moving and (POINTS in found.fields or not own.lies_at(mesh.points)):
+            raise ValueError(
+                f"The nodes of {self.files[0]} and the rest do not lie where the model's do."
+            )
+        return dict(zip(mesh.locations, found.fields.values(), strict=True))
 
     def __str__(self) -> str:
         how = f"by '{self.column}'" if self.column else "in natural order"
@@ -89,7 +114,7 @@ def _listed(table: Table, name: str) -> list[Path | None]:
     folder = Path(table.source).parent
     files = [None if is_missing(cell) else folder / cell for cell in _cells(table, name)]
     for row, path in enumerate(files):
-        if path and not path.is_file():
+        if path and not path.exists():
             raise FileNotFoundError(f"{table.place(row, name)}: there is no file {path}.")
     return files
 

@@ -74,6 +74,7 @@ class Program(Solver):
             "the command": shlex.join(map(self._relative, self.words)),
             "--outputs": ",".join(self.result.names),
             "--result": self.result.file or "",
+            "--step": self.result.step or "",
             "the set of templates": ", ".join(sorted(templates)),
         }
         files = {f"the template {place}": source for place, source in templates.items()}

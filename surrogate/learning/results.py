@@ -2,22 +2,19 @@
 
 import json
 import re
-import threading
 from pathlib import Path
 from typing import Any, final
 
 import attrs
 import numpy as np
 
-from surrogate.files import Mesh, read_snapshots, read_table
+from surrogate.files import Mesh, meshes, read_table
 from surrogate.files.cells import number
 from surrogate.files.values import numbers
 from surrogate.learning.labels import Labelled, find_labelled
 
 STDOUT = "stdout.txt"
-MESH_SUFFIXES = (".vtk", ".vtu", ".xdmf", ".xmf", ".msh", ".med", ".exo", ".e")
 _SEPARATORS = re.compile(r"[\s,;\[\]()]+")
-_MESH_READER = threading.Lock()  # it redirects standard output, which all threads share
 
 
 @final
@@ -37,6 +34,7 @@ class Result:
 
     file: str | None  # relative to the run's folder; None for standard output
     names: tuple[str, ...] = ()
+    step: str | None = None  # the time step, in a mesh file
     _labels: dict[str, str] = attrs.field(factory=dict, init=False, eq=False)  # in earlier runs
 
     def read(self, folder: Path) -> Reading:
@@ -52,11 +50,10 @@ class Result:
 
     @property
     def is_mesh(self) -> bool:
-        return Path(self.file or "").suffix.lower() in MESH_SUFFIXES
+        return meshes.is_mesh(self.file or "")
 
     def on_mesh(self, folder: Path) -> tuple[Mesh, dict[str, Any]]:
-        with _MESH_READER:  # a file that is given once has its time steps taken for runs
-            snapshots = read_snapshots([folder / str(self.file)] * 2, self.names)
+        snapshots = meshes.read_runs([folder / str(self.file)], self.names, step=self.step)
         return snapshots.mesh, {name: values[0] for name, values in snapshots.fields.items()}
 
     def _read(self, folder: Path) -> Reading:

@@ -1,21 +1,22 @@
 """The visible surface of a mesh, as triangles in the plane of the page."""
 
-import re
-from typing import Any, Self, final
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self, final
 
 import attrs
 import numpy as np
 
 from surrogate.core.arrays import Array, Indices
+from surrogate.files.meshes.cells import CORNERS, Cells, Faces, linear_type, offsets_of
 
-# In VTK's numbering, where the corners come first. A triangle repeats its last corner.
+# By the numbers of the corners, in hexadecimal.
 FACES = {
-    "triangle": ["0122"],
-    "quad": ["0123"],
-    "tetra": ["0122", "0133", "0233", "1233"],
-    "pyramid": ["0123", "0144", "1244", "2344", "3044"],
-    "wedge": ["0122", "3455", "0143", "1254", "2035"],
+    "tetra": ["012", "013", "023", "123"],
+    "pyramid": ["0123", "014", "124", "234", "304"],
+    "wedge": ["012", "345", "0143", "1254", "2035"],
     "hexahedron": ["0123", "4567", "0154", "1265", "2376", "3047"],
+    "penta_prism": ["01234", "56789", "0165", "1276", "2387", "3498", "4059"],
+    "hexa_prism": ["012345", "6789ab", "0176", "1287", "2398", "34a9", "45ba", "506b"],
 }
 # Rows: right, up, and toward the eye, which looks down on the mesh from the front right.
 VIEW = np.array([[0.819, 0.574, 0], [-0.242, 0.346, 0.906], [0.520, -0.742, 0.423]])
@@ -33,21 +34,41 @@ class Surface:
 
     @classmethod
     def of(cls, mesh: Any) -> Self:
-        blocks = [b if isinstance(b, tuple) else (b.type, b.data) for b in mesh.cells]
-        points = _project(np.asarray(mesh.points, dtype=float))
-        faces, start = [np.empty((0, 5), np.intp)], 0
-        for kind, cells in blocks:
-            own = _outer_faces(re.sub(r"\d+$", "", kind), np.asarray(cells, dtype=np.intp))
-            faces.append(own + np.array([0, 0, 0, 0, start]))
-            start += len(cells)
-        quads = np.vstack(faces)
-        halves = np.vstack([quads[:, [0, 1, 2, 4]], quads[:, [0, 2, 3, 4]]])
-        halves = halves[halves[:, 1] != halves[:, 2]]
-        halves = halves[np.argsort(points[halves[:, :3], 2].sum(axis=1), kind="stable")]
-        centres = [points[cells[:, :8], :2].mean(axis=1) for _, cells in blocks]
-        return cls(
-            points[:, :2], halves[:, :3], halves[:, 3], np.vstack([np.empty((0, 2)), *centres])
-        )
+        """From a `Mesh` or a `meshio.Mesh`."""
+        cells, points = _cells_of(mesh), _project(np.asarray(mesh.points, dtype=float))
+        polygons = [*_flat_cells(cells), *_unshared(list(_faces(cells)), len(points))]
+        fans = [
+            np.column_stack([corners[:, [0, k, k + 1]], owners])
+            for corners, owners in polygons
+            for k in range(1, corners.shape[1] - 1)
+        ]
+        triangles = np.vstack([np.empty((0, 4), np.intp), *fans])
+        triangles = triangles[np.argsort(points[triangles[:, :3], 2].sum(axis=1), kind="stable")]
+        centres = np.zeros((len(cells), 2))
+        for _, numbers, places in cells.by_type():
+            centres[numbers] = points[cells.nodes[places], :2].sum(axis=1) / max(places.shape[1], 1)
+        return cls(points[:, :2], triangles[:, :3], triangles[:, 3], centres)
+
+
+class _Polygons(NamedTuple):
+    corners: Indices  # (k, corners of each)
+    owners: Indices  # (k,): the cell of each
+
+
+def _cells_of(mesh: Any) -> Cells:
+    blocks, faces, start = [], [], 0
+    for block in mesh.cells:
+        kind, cells = block if isinstance(block, tuple) else (block.type, block.data)
+        if kind.startswith("polyhedron") and isinstance(cells, list):  # meshio lists their faces
+            faces += [(start + k, face) for k, cell in enumerate(cells) for face in cell]
+            cells = [np.unique(np.concatenate(cell)) for cell in cells]
+        blocks.append((kind, cells))
+        start += len(cells)
+    if not faces:
+        return Cells.of(blocks, getattr(mesh, "faces", Faces()))
+    owners, corners = zip(*faces, strict=True)
+    sizes = np.array([len(face) for face in corners])
+    return Cells.of(blocks, Faces(np.array(owners), sizes, np.concatenate(corners)))
 
 
 def _project(points: Array) -> Array:
@@ -61,17 +82,35 @@ def _project(points: Array) -> Array:
     return np.asarray(points @ VIEW.T)
 
 
-def _outer_faces(kind: str, cells: Indices) -> Indices:
-    """(k, 5): four corners, then the cell, of each face that no two cells share."""
-    if kind == "polygon":
-        corners = [[0, k, k + 1, k + 1] for k in range(1, cells.shape[1] - 1)]
-    else:
-        corners = [[int(corner) for corner in face] for face in FACES.get(kind, [])]
-    faces = cells[:, np.array(corners, dtype=np.intp).reshape(-1, 4)].reshape(-1, 4)
-    owners = np.repeat(np.arange(len(cells)), len(corners))
-    keys = np.sort(np.where(faces == np.roll(faces, 1, axis=1), -1, faces), axis=1)
-    order = np.lexsort(keys.T)
-    same = (keys[order[1:]] == keys[order[:-1]]).all(axis=1)
-    shared = np.zeros(len(faces), bool)
-    shared[order[1:][same]] = shared[order[:-1][same]] = True
-    return np.column_stack([faces, owners])[~shared]
+def _flat_cells(cells: Cells) -> Iterator[_Polygons]:
+    for kind, numbers, places in cells.by_type():
+        nodes, shape = cells.nodes[places], linear_type(kind)
+        if shape in ("triangle", "quad", "polygon"):
+            yield _Polygons(nodes[:, : CORNERS.get(shape)], numbers)
+        elif shape == "quadratic_polygon":
+            yield _Polygons(nodes[:, : nodes.shape[1] // 2], numbers)
+        elif shape == "triangle_strip":
+            yield from (_Polygons(nodes[:, k : k + 3], numbers) for k in range(nodes.shape[1] - 2))
+
+
+def _faces(cells: Cells) -> Iterator[_Polygons]:
+    """Of the solid cells."""
+    for kind, numbers, places in cells.by_type():
+        for face in FACES.get(linear_type(kind), []):
+            yield _Polygons(cells.nodes[places[:, [int(corner, 16) for corner in face]]], numbers)
+    owners, sizes, nodes = cells.faces
+    starts = offsets_of(sizes)[:-1]
+    for size in np.unique(sizes):
+        yield _Polygons(nodes[starts[sizes == size, None] + np.arange(size)], owners[sizes == size])
+
+
+def _unshared(faces: list[_Polygons], node_count: int) -> Iterator[_Polygons]:
+    """The faces that belong to one cell only. A sum of random 64-bit keys identifies each."""
+    if not faces:
+        return
+    keys = np.random.default_rng(0).integers(2**64, size=node_count, dtype=np.uint64)
+    sums = [keys[corners].sum(axis=1) for corners, _ in faces]
+    _, which, counts = np.unique(np.concatenate(sums), return_inverse=True, return_counts=True)
+    masks = np.split(counts[which] == 1, np.cumsum([len(own) for own in sums])[:-1])
+    for (corners, owners), is_outer in zip(faces, masks, strict=True):
+        yield _Polygons(corners[is_outer], owners[is_outer])

@@ -5,11 +5,15 @@ from pathlib import Path
 import meshio
 import numpy as np
 import pytest
+import pyvista
 from click.testing import CliRunner
 
 from surrogate import load
 from surrogate.cli import main
-from surrogate.files import output_fields, read_snapshots, saved_mesh
+from surrogate.files import Mesh, output_fields, read_snapshots, read_table, saved_mesh
+from surrogate.files.meshes import write_mesh
+from surrogate.files.pairing import Pairing
+from surrogate.plots.surface import Surface
 
 POINTS = np.array([[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0], [2, 0.5, 0]])
 CELLS = [("quad", np.array([[0, 1, 2, 3]])), ("triangle", np.array([[1, 4, 2]]))]
@@ -127,7 +131,7 @@ def test_two_rows_cannot_share_a_file():
 def test_predictions_do_not_replace_the_snapshots():
     assert "RMSE of flux" in assert_paired("run_*.vtu")
     before = Path("run_1.vtu").read_bytes()
-    assert "training data" in run("predict", "m.h5", "runs.csv", "-o", "run.vtu", status=1)
+    assert "not overwritten" in run("predict", "m.h5", "runs.csv", "-o", "run.vtu", status=1)
     assert Path("run_1.vtu").read_bytes() == before
 
 
@@ -177,3 +181,94 @@ def test_time_series():
     run("predict", "m.h5", "new.csv", "-o", "out.vtu")
     np.testing.assert_allclose(meshio.read("out.vtu").point_data["T@0.5"][1], 0.75, rtol=1e-4)
     assert "overwrite" in run("predict", "m.h5", "new.csv", "-o", "m.xdmf", status=1)
+
+
+def write_transient(number, heat):
+    entries = ""
+    for time in 1, 2, 3:
+        mesh = solve(time * heat)
+        mesh.point_data["flux"] = np.zeros(5)
+        mesh.write(name := f"step_{number}_{time}.vtu")
+        entries += f'<DataSet timestep="{time}" file="{name}"/>'
+    Path(f"run_{number}.pvd").write_text(f"<VTKFile><Collection>{entries}</Collection></VTKFile>")
+
+
+def test_the_model_remembers_its_step_and_kind_of_data():
+    for number, heat in enumerate(HEAT):
+        write_transient(number, heat)
+    run(*FIT, "--snapshots", "run_*.pvd", "--field", "cell:flux", "--step", "t=2")
+    np.testing.assert_allclose(load("m.h5").predict([[1.5]]), [[3, -6]], rtol=1e-4)
+
+    def error(*options):
+        scores = run("validate", "m.h5", "runs.csv", "--snapshots", "run_*.pvd", *options)
+        return float(next(s for s in scores.splitlines() if s.startswith("flux")).split()[1])
+
+    assert error() < 1e-4 < 1 < error("--step", "last")
+    assert "--step all" in run(*FIT, "--snapshots", "run_1.pvd", "--field", "T", status=1)
+
+
+def solids():
+    """Unit cubes in a row, as polyhedra and hexahedra in turn, and a quadratic wedge on top."""
+    row = pyvista.ImageData(dimensions=(5, 2, 2)).to_hexahedra()
+    cells = []
+    for number, cube in enumerate(row.cell):
+        faces = [entry for face in cube.faces for entry in (4, *face.point_ids)]
+        cells.append(cube.point_ids if number % 2 else [6, *faces])
+    corners = np.array([[0, 0, 2], [1, 0, 2], [0, 1, 2], [0, 0, 3], [1, 0, 3], [0, 1, 3]])
+    edges = [[0, 1], [1, 2], [2, 0], [3, 4], [4, 5], [5, 3], [0, 3], [1, 4], [2, 5]]
+    points = np.vstack([row.points, corners, corners[edges].mean(axis=1)])
+    entries = [entry for cell in (*cells, range(20, 35)) for entry in (len(cell), *cell)]
+    return pyvista.UnstructuredGrid(entries, [42, 12, 42, 12, 26], points)
+
+
+def test_polyhedra_and_quadratic_wedges_are_saved_written_and_drawn():
+    grid = solids()
+    for number, heat in enumerate(HEAT, 1):
+        grid.cell_data["q"] = heat * np.arange(1, 6)
+        grid.save(f"run_{number}.vtu")
+    run(*FIT, "--snapshots", "run_*.vtu")
+    assert "2 polyhedron cells, 2 hexahedron cells, 1 wedge15" in run("show", "m.h5")
+    for output in "out.vtu", "out.vtk":
+        run("predict", "m.h5", "new.csv", "-o", output)
+        written = pyvista.read(output)
+        assert written.celltypes.tolist() == [42, 12, 42, 12, 26]
+        np.testing.assert_allclose(written["q"], 1.5 * np.arange(1, 6), rtol=1e-4)
+        volumes = [one.compute_cell_sizes()["Volume"] for one in (written, grid)]
+        np.testing.assert_allclose(*volumes)
+    assert "need a .vtu" in run("predict", "m.h5", "new.csv", "-o", "out.xdmf", status=1)
+    surface = Surface.of(saved_mesh(load("m.h5").emulator))
+    assert np.bincount(surface.owners).tolist() == [10, 8, 8, 10, 8]
+
+
+def test_mixed_quadratic_cells_come_back_from_xdmf():
+    cells = (("wedge15", np.c_[:15].T), ("line", np.array([[0, 1]])), ("quad8", np.c_[:8].T))
+    mesh = Mesh(np.random.default_rng(0).random((15, 3)), cells, {"q": "cell"})
+    write_mesh(Path("a.xdmf"), mesh, {"q": ("cell", np.arange(3.0))})
+    found = read_snapshots("a.xdmf")
+    assert found.fields["q"].tolist() == [[0, 1, 2]]
+    assert [kind for kind, _ in found.mesh.cells] == ["wedge15", "line", "quad8"]
+    assert found.mesh.differs_from(mesh) is None
+
+
+def test_nodal_fields_pair_with_a_saved_mesh_that_lacks_cells():
+    """Format 1 kept only the cells of a file's last piece."""
+    pairing = Pairing.of(read_table("runs.csv"), "run_*.vtu")
+    assert pairing.read_on(Mesh(POINTS, tuple(CELLS[1:]), {"T": "point"}))["T"].shape == (12, 5)
+    with pytest.raises(ValueError, match="cells differ"):
+        pairing.read_on(Mesh(POINTS, tuple(CELLS[1:]), {"flux": "cell"}))
+    with pytest.raises(ValueError, match="do not lie"):
+        pairing.read_on(Mesh(POINTS[::-1], tuple(CELLS), {"T": "point"}))
+
+
+def test_learn_takes_the_step_and_minds_a_change_of_it():
+    solve(111.0).write("early.vtk", binary=False)
+    Path("early.vtk").write_text(Path("early.vtk").read_text().replace("111.0", "{heat}"))
+    entries = '<DataSet timestep="1" file="early.vtk"/><DataSet timestep="2" file="run_1.vtu"/>'
+    Path("out.pvd").write_text(f"<VTKFile><Collection>{entries}</Collection></VTKFile>")
+    words = "learn true --input heat=1:2 --budget 6 --result out.pvd --field cell:flux -o m.h5"
+    words += " --template early.vtk --template out.pvd --template run_1.vtu --step"
+    run(*words.split(), "first")
+    np.testing.assert_allclose(load("m.h5").predict([[1.5]]), [[1.5, -222]], rtol=1e-3)
+    assert saved_mesh(load("m.h5").emulator).step == "first"
+    assert "--step" in run(*words.split(), "last", status=1)
+    assert "like t=0.5" in run(*words.split(), "end", status=1)
