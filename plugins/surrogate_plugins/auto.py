@@ -35,6 +35,8 @@ def recipe(samples: Samples) -> Refiner[Any]:
 class Auto(Refiner[Any]):
     """Chooses the family, the rank and the splits by validation."""
 
+    separates_quantities = True
+
     def start(self, samples: Samples, context: Context) -> Any:
         return recipe(samples).start(samples, context)
 

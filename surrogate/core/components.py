@@ -6,7 +6,7 @@ separate object from `surrogate.core.fitted`.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Generic, TypeVar, final
+from typing import ClassVar, Generic, TypeVar, final
 
 from surrogate.core.arrays import Array
 from surrogate.core.context import Context, Step
@@ -17,7 +17,13 @@ State = TypeVar("State")
 
 
 class LocalModel(ABC):
-    """Settings of a regression method."""
+    """Settings of a regression method.
+
+    With `separates_quantities`, as `auto` has, `Surrogate` fits it to each quantity in turn, and
+    may map the values. Otherwise all outputs share one fit and one linear basis.
+    """
+
+    separates_quantities: ClassVar[bool] = False
 
     @abstractmethod
     def fit(self, samples: Samples, context: Context) -> Fit:

@@ -1,7 +1,10 @@
 """What can go wrong for a user, as opposed to a bug."""
 
 import importlib
+from collections.abc import Sequence
 from typing import Any
+
+from surrogate.core.wording import counted, listed
 
 
 class FileFormatError(ValueError):
@@ -18,6 +21,22 @@ class MissingExtraError(ImportError):
 
 class SurrogateWarning(UserWarning):
     """A result holds, with a caveat that the user should know."""
+
+
+class RowsWarning(SurrogateWarning):
+    """A caveat about some of the user's rows. `{rows}` in its text stands for their numbers."""
+
+    def __init__(self, template: str, rows: Sequence[int]) -> None:
+        super().__init__(template, rows)
+        self.template, self.rows = template, sorted(rows)
+
+    def __str__(self) -> str:
+        return self.naming(self.rows, ", counting from 0")
+
+    def naming(self, numbers: Sequence[int], remark: str = "") -> str:
+        """The text, with other numbers for the rows, such as their lines in a file."""
+        rows = f"{counted(len(numbers), 'row')} ({listed(numbers, 10)}{remark})"
+        return self.template.replace("{rows}", rows)
 
 
 def require(module: str, extra: str) -> Any:

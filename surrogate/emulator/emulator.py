@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
+from numbers import Integral
 from typing import Any, Self, final
 
 import attrs
@@ -11,40 +12,34 @@ from numpy.typing import NDArray
 
 from surrogate.core.arrays import Array, Indices
 from surrogate.core.errors import FileFormatError
-from surrogate.core.fitted import Description, Model, Subspace
-from surrogate.emulator.narrowing import narrow
+from surrogate.core.fitted import Description, Subspace
+from surrogate.emulator import bases, density, format_1
+from surrogate.emulator.predictions import HeldOut, Predictions, side_by_side
+from surrogate.emulator.submodel import Submodel
 from surrogate.encoding.columns import as_array, column_names, declared_categories, labelled
 from surrogate.encoding.inputs import InputCodec
-from surrogate.encoding.outputs import OutputCodec
+from surrogate.encoding.modes import ALL
+from surrogate.encoding.outputs import OutputLayout
 from surrogate.runtime import blocks
-from surrogate.runtime.batching import in_batches, on_dask
+from surrogate.runtime.batching import on_dask
 from surrogate.storage import hdf5
 from surrogate.storage.flatten import stored_as
-from surrogate.validation.levels import few_levels, gap_error
-from surrogate.validation.validation import Validation
-
-BATCHED_OUTPUTS = 32  # more are decoded in one product, on BLAS's own threads
-OUTSIDE_GROWTH = 4.0  # of an interval, per width of the box
 
 
-@stored_as("emulator")
+@stored_as("emulator", format_1.into_submodel)
 @final
 @attrs.frozen(eq=False)
 class Emulator:
-    """What `Surrogate.fit` produces and `save` stores. `Surrogate` documents the methods."""
+    """What `Surrogate.fit` produces and `save` stores. `Surrogate` documents the methods.
+
+    A *table* holds inputs as numbers, and a *flat* row holds all outputs as real numbers.
+    """
 
     inputs: InputCodec
-    model: Model
-    outputs: OutputCodec
-    validation: Validation
+    outputs: OutputLayout
+    submodels: tuple[Submodel, ...]  # each with a `model` of some outputs, and its `validation`
+    rows: int  # that it was given
     attachments: dict[str, Any] = attrs.Factory(dict)  # plain data to keep with it, like a mesh
-
-    @classmethod
-    def of(
-        cls, inputs: InputCodec, model: Model, outputs: OutputCodec, validation: Validation
-    ) -> Self:
-        """The parts of a fit, less the modes that its model has no use for."""
-        return cls(inputs, *narrow(inputs, model, outputs, validation))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -55,14 +50,47 @@ class Emulator:
         return fitted
 
     @cached_property
-    def levels(self) -> dict[int, Array]:
-        """The numeric inputs that the runs sampled at a few values only, and those values."""
-        found = few_levels(self.validation.examples.table).items()
-        return {column: values for column, values in found if not self.inputs.categories[column]}
+    def mean(self) -> Array:
+        """(m,): of each flat output, over the runs."""
+        return self._side_by_side(lambda each: each.mean)
 
-    def evaluate(self, table: Array, n_jobs: int | None = -1) -> Array:
-        """A table of inputs -> encoded outputs."""
-        return self._batched(self.model.predict, table, n_jobs)
+    @cached_property
+    def std(self) -> Array:
+        """(m,): their standard deviations."""
+        return self._side_by_side(lambda each: each.std)
+
+    @cached_property
+    def rmse(self) -> Array:
+        """(m,): their stated errors."""
+        return self._side_by_side(lambda each: each.validation.rmse)
+
+    @property
+    def relative_error(self) -> float:
+        """The stated error over the standard deviation, of the submodel where that is greatest."""
+        return max(each.validation.relative for each in self.submodels)
+
+    @property
+    def highest_coverage(self) -> float:
+        """The most that the runs can vouch for; 0 if nothing could be validated."""
+        return min(each.validation.calibration.highest_coverage for each in self.submodels)
+
+    def at(self, table: Array, n_jobs: int | None = -1) -> Predictions:
+        """The predictions for a table, with their `values(columns)` and `interval(coverage)`."""
+        evaluations = [each.at(table, n_jobs) for each in self.submodels]
+        return Predictions(table, self.outputs.size, evaluations, [ALL] * len(evaluations))
+
+    def held_out(self) -> HeldOut:
+        """The few hundred training rows that are kept, as they were predicted in validation."""
+        examples = [each.validation.examples for each in self.submodels]
+        numbers = np.concatenate([each.numbers for each in examples])
+        fair = np.concatenate([each.numbers[: each.random] for each in examples])
+        _, firsts, inverse = np.unique(numbers, return_index=True, return_inverse=True)
+        order = np.lexsort([firsts, ~np.isin(numbers[firsts], fair)])
+        rows = np.split(np.argsort(order)[inverse], np.cumsum(list(map(len, examples)))[:-1])
+        table = np.vstack([each.table for each in examples])[firsts[order]]
+        evaluations = [each.held_out() for each in self.submodels]
+        predictions = Predictions(table, self.outputs.size, evaluations, rows)
+        return HeldOut(numbers[firsts[order]], len(np.unique(fair)), predictions)
 
     def predict(self, X: Any, n_jobs: int | None = -1) -> Any:
         if type(X) is not np.ndarray and blocks.is_lazy(X):
@@ -72,41 +100,42 @@ class Emulator:
     def predict_interval(
         self, X: Any, coverage: float = 0.9, n_jobs: int | None = -1
     ) -> tuple[NDArray[Any], NDArray[Any]]:
-        table = self.inputs.table(X)
-        half_width = self.half_width(table, coverage, n_jobs)
-        centre = self.outputs.decode(self.evaluate(table, n_jobs))
-        low = centre - half_width
-        centre += half_width
-        return self.outputs.restore(low), self.outputs.restore(centre)
+        low, high = self.at(self.inputs.table(X), n_jobs).interval(coverage)
+        return self.outputs.restore(low), self.outputs.restore(high)
 
-    def half_width(self, table: Array, coverage: float, n_jobs: int | None = -1) -> Array:
-        """(n, m): of the intervals of flat outputs, widened between an input's few levels."""
-        half_width = self.validation.calibration.half_width(self.spread(table, n_jobs), coverage)
-        evaluate = partial(self.evaluate, n_jobs=n_jobs)
-        for column, levels in self.levels.items():
-            if len(rows := np.flatnonzero(~np.isin(table[:, column], levels))):
-                error = gap_error(evaluate, table[rows], column, levels) @ self.outputs.modes
-                half_width[rows] = np.hypot(half_width[rows], error)
-        return half_width
-
-    def spread(self, table: Array, n_jobs: int | None = -1) -> Array:
-        """(n,): the model's spread, widened outside the training box."""
-        widening = (1 + OUTSIDE_GROWTH * self.inputs.outside(table)) ** 2
-        spread: Array = self._batched(self.model.spread, table, n_jobs) * widening
-        return spread
+    def sample(self, X: Any, count: int, seed: int = 0, n_jobs: int | None = -1) -> NDArray[Any]:
+        if not isinstance(count, Integral) or count < 0:
+            raise ValueError(f"Got count={count!r}. Give the number of draws, such as 100.")
+        for each in self.submodels:
+            each.validation.calibration.check_coverage(0.5)
+        predictions = self.at(self.inputs.table(X), n_jobs)
+        return self.outputs.restore(predictions.per_output(lambda each: each.sample(count, seed)))
 
     def gradient(self, X: Any, n_jobs: int | None = -1) -> NDArray[Any]:
-        encoded = self._batched(self.model.gradient, self.inputs.table(X), n_jobs)
-        return self.outputs.push_forward(self.inputs.pull_back(encoded))
+        table = self.inputs.table(X)
+
+        def gradient(each: Submodel) -> Array:
+            """(d, n, m)."""
+            encoded, slopes = each.jacobian(table, n_jobs)
+            flat: Array = (encoded.swapaxes(1, 2) @ each.decoder.codec.modes).swapaxes(0, 1)
+            flat *= slopes
+            return flat
+
+        return np.moveaxis(self.outputs.restore(self._side_by_side(gradient)), 0, -1)
+
+    def log_density(self, X: Any, Y: Any) -> Array:
+        table, flat = self._paired(X, Y)
+        parts = [density.log_density(each, table, flat[:, each.place]) for each in self.submodels]
+        total: Array = np.nansum(parts, axis=0)
+        return total
 
     def locate(self, X: Any) -> Indices:
         """(n,): the number of the basis that each row selects."""
-        return self.model.locate(self.inputs.encode(self.inputs.table(X)))
+        return bases.locate(self.submodels, self.inputs.table(X))
 
     def subspace(self, number: int) -> Subspace:
         """One of the model's bases, in flat outputs."""
-        subspaces = self.model.subspaces()
-        return self.outputs.lift(subspaces[number] if subspaces else None)
+        return bases.subspace(self.submodels, number, self.outputs.size)
 
     def basis(self, x: Any) -> tuple[NDArray[Any], NDArray[Any]]:
         if hasattr(x, "to_dict") and np.ndim(x) == 1:  # a row of a DataFrame
@@ -120,42 +149,41 @@ class Emulator:
         return self.outputs.restore(lifted.mean).reshape(size), modes.T
 
     def project(self, X: Any, Y: Any) -> NDArray[Any]:
-        located, flat = self.locate(X), self.outputs.flatten(Y)
-        if len(flat) != len(located):
-            raise ValueError(f"X has {len(located)} rows, but Y has {len(flat)}. Give as many.")
-        projected = np.empty_like(flat)
-        for number in np.unique(located):
-            rows = located == number
-            projected[rows] = self.outputs.project(flat[rows], self.subspace(number))
+        table, flat = self._paired(X, Y)
+        projected = self._side_by_side(lambda each: bases.project(each, table, flat[:, each.place]))
         return self.outputs.restore(projected)
 
     def describe(self) -> Description:
-        """The model's account of itself, with the user's names for the inputs."""
-        return self.model.describe(self.inputs.column_names)
+        """The models' accounts of themselves, with the user's names for the inputs."""
+        if len(self.submodels) == 1:
+            return self.submodels[0].describe()
+        parts = [
+            {"kind": "submodel", "lines": [f"Model of {each.name}"], "parts": [each.describe()]}
+            for each in self.submodels
+        ]
+        return {"kind": "submodels", "lines": [], "parts": parts}
 
     def check(self) -> None:
         """Raise if the parts do not fit together, as in a file that was tampered with."""
-        inputs, outputs, calibration = self.inputs, self.outputs, self.validation.calibration
-        inputs.check()
-        outputs.check()
-        flat = (self.validation.rmse, calibration.scale, calibration.floor)
-        if {array.shape for array in flat} != {outputs.mean.shape}:
-            raise ValueError("its errors do not fit its outputs")
-        z = self.evaluate(inputs.low[None])
-        if z.shape != (1, len(outputs.modes)) or not np.isfinite(outputs.decode(z)).all():
-            raise ValueError("its model does not fit its outputs")
+        self.inputs.check()
+        self.outputs.check()
+        for each in self.submodels:
+            each.check()
+        if max(each.columns[-1] for each in self.submodels) >= self.outputs.size:
+            raise ValueError("its arrays disagree on the number of outputs")
+
+    def _side_by_side(self, function: Callable[[Submodel], Array]) -> Array:
+        parts = ((each.place, function(each)) for each in self.submodels)
+        return side_by_side(parts, self.outputs.size)
+
+    def _paired(self, X: Any, Y: Any) -> tuple[Array, Array]:
+        table, flat = self.inputs.table(X), self.outputs.flatten(Y)
+        if len(flat) != len(table):
+            raise ValueError(f"X has {len(table)} rows, but Y has {len(flat)}. Give as many.")
+        return table, flat
 
     def _predict_table(self, table: Array, n_jobs: int | None) -> NDArray[Any]:
-        predict, decode = self.model.predict, self.outputs.decode
-        if self.outputs.affine.shape[1] <= BATCHED_OUTPUTS:
-            return self.outputs.restore(self._batched(lambda x: decode(predict(x)), table, n_jobs))
-        return self.outputs.restore(decode(self._batched(predict, table, n_jobs)))
-
-    def _batched(self, function: Callable[[Array], Array], table: Array, jobs: int | None) -> Array:
-        encode = self.inputs.encode
-        if len(table) == 0:
-            return function(encode(self.inputs.low[None]))[:0]
-        return in_batches(lambda rows: function(encode(rows)), table, jobs)
+        return self.outputs.restore(self._side_by_side(lambda each: each.predict(table, n_jobs)))
 
     def _predict_lazily(self, X: Any, n_jobs: int | None) -> Any:
         """A Dask array for a Dask array; else one array, with the inputs read block by block."""
@@ -166,14 +194,16 @@ class Emulator:
             return inputs.table(labelled(block, names, categories), rows.start)
 
         read(slice(0, 0), np.empty((0, *X.shape[1:])))  # wrong columns are refused at once
+        kind = complex if outputs.is_complex else float
         if blocks.is_dask(X) and X.shape[0]:
-            parts = blocks.row_parts([X], X.shape[1] + len(outputs.mean))
-            kind = complex if outputs.is_complex else float
+            parts = blocks.row_parts([X], X.shape[1] + outputs.size)
             return on_dask(lambda *p: self._predict_table(read(*p), 1), parts, outputs.shape, kind)
-        flat = np.empty((X.shape[0], len(outputs.mean)))
-        for rows, block in blocks.row_parts([X], X.shape[1] + len(outputs.modes)):
-            outputs.decode(self.evaluate(read(rows, block), n_jobs), out=flat[rows])
-        return outputs.restore(flat)
+        if len(parts := blocks.row_parts([X], X.shape[1] + min(outputs.size, 1000))) == 1:
+            return self._predict_table(read(*parts[0]), n_jobs)
+        predicted = np.empty((X.shape[0], *outputs.shape), kind)
+        for rows, block in parts:
+            predicted[rows] = self._predict_table(read(rows, block), n_jobs)
+        return predicted
 
 
 def read_model(path: str | os.PathLike[str]) -> dict[str, Any]:

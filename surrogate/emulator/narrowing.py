@@ -14,10 +14,10 @@ import numpy as np
 
 from surrogate.core.arrays import Array, Indices
 from surrogate.core.fitted import Description, Model, Subspace
-from surrogate.encoding.inputs import InputCodec
-from surrogate.encoding.outputs import WIDE, OutputCodec
+from surrogate.core.numerics import eigenpairs
+from surrogate.emulator.submodel import Submodel
+from surrogate.encoding.modes import WIDE
 from surrogate.storage.flatten import stored_as
-from surrogate.validation.validation import Validation
 
 SPARE_VALUES = 1 << 22  # in the modes that are kept only to draw the examples' true outputs
 ROUNDING = 1e-11
@@ -71,32 +71,33 @@ class Narrowed(Model):
         return turned
 
 
-def narrow(
-    inputs: InputCodec, model: Model, outputs: OutputCodec, validation: Validation
-) -> tuple[Model, OutputCodec, Validation]:
+def narrow(submodel: Submodel) -> Submodel:
     """The same predictions, intervals and bases, from fewer modes where that is possible."""
+    model, codec, validation = submodel.model, submodel.decoder.codec, submodel.validation
     examples = validation.examples
-    if outputs.affine.size < WIDE or not (subspaces := model.subspaces()):
-        return model, outputs, validation
+    if codec.affine.size < WIDE or not (subspaces := model.subspaces()):
+        return submodel
     spanning = np.hstack([np.column_stack([s.mean, s.modes]) for s in subspaces])
     turn, sizes, _ = np.linalg.svd(spanning, full_matrices=spanning.shape[1] < len(spanning))
     used, unused = np.hsplit(turn, [max(int(np.sum(sizes > ROUNDING)), 1)])
-    strays = model.predict(inputs.encode(examples.table)) @ unused
+    strays = model.predict(submodel.inputs.encode(examples.table)) @ unused
     if 5 * unused.shape[1] < len(turn) or np.abs(strays).max() > 100 * ROUNDING:
-        return model, outputs, validation
+        return submodel
 
     remainder = examples.z @ unused
-    energies, directions = np.linalg.eigh(remainder.T @ remainder / len(remainder))
-    dropped = max(len(energies) - SPARE_VALUES // len(outputs.mean), 0)
-    spare = unused @ directions[:, dropped:][:, ::-1]
+    energies, directions = eigenpairs(remainder.T @ remainder / len(remainder))
+    spare = unused @ directions[:, : SPARE_VALUES // len(codec.mean)]
     kept = np.hstack([used, spare])
-    affine = np.empty((1 + kept.shape[1], len(outputs.mean)))
-    affine[0] = outputs.mean
-    np.matmul(kept.T, outputs.modes, out=affine[1:])
-    left_out = outputs.left_out + max(float(energies[:dropped].sum()), 0)
+    affine = np.empty((1 + kept.shape[1], len(codec.mean)))
+    affine[0] = codec.mean
+    np.matmul(kept.T, codec.modes, out=affine[1:])
+    left_out = codec.left_out + float(energies[spare.shape[1] :].sum())
+    codec = attrs.evolve(codec, affine=affine, left_out=left_out)
     examples = attrs.evolve(examples, z=examples.z @ kept, residuals=examples.residuals @ kept)
-    return (
-        Narrowed(model, np.ascontiguousarray(used), spare.shape[1]),
-        attrs.evolve(outputs, affine=affine, left_out=left_out),
-        attrs.evolve(validation, examples=examples),
+    calibration = validation.calibration.turned(kept)
+    return attrs.evolve(
+        submodel,
+        model=Narrowed(model, np.ascontiguousarray(used), spare.shape[1]),
+        decoder=attrs.evolve(submodel.decoder, codec=codec),
+        validation=attrs.evolve(validation, calibration=calibration, examples=examples),
     )

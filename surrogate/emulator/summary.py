@@ -1,5 +1,6 @@
 """A fitted model in words."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,9 +8,11 @@ import numpy as np
 from surrogate.core.fitted import Description
 from surrogate.core.wording import listed
 from surrogate.emulator.emulator import Emulator
+from surrogate.encoding.outputs import Quantity
+from surrogate.validation.validation import Validation
 
-LISTED = 12  # outputs, each with an error of its own
-LEARNED_NOTHING = 0.97  # of the outputs' spread
+MOST_LISTED = 30  # quantities, each with an error of its own
+MUCH_OF_THE_BOX = 1 / 3
 
 
 def summarize(emulator: Emulator) -> str:
@@ -29,42 +32,93 @@ def description_lines(description: Description) -> Iterator[str]:
 def data_lines(emulator: Emulator) -> list[str]:
     inputs, outputs = emulator.inputs, emulator.outputs
     size = " x ".join(map(str, outputs.shape)) or "1"
-    kind = "complex " if outputs.is_complex else ""
     return [
-        f"Fitted on {emulator.validation.rows} rows",
+        f"Fitted on {emulator.rows} rows",
         f"Inputs ({len(inputs.names)}): {listed(inputs.names)}",
-        f"Outputs ({size}): {listed(outputs.names) if outputs.names else f'{kind}numbers'}",
+        f"{'Complex outputs' if outputs.is_complex else 'Outputs'} ({size}): "
+        + listed(quantity.name for quantity in outputs.quantities),
     ]
 
 
 def error_lines(emulator: Emulator) -> list[str]:
-    """The cross-validated error, in the user's units."""
-    outputs, validation = emulator.outputs, emulator.validation
-    if validation.calibration.runs < 2:
+    """Where the stated error holds, and that of each quantity in the user's units."""
+    if not emulator.highest_coverage:
         return ["Validated error: unknown, since one run cannot be held out. Add runs."]
-    parts = 2 if outputs.is_complex else 1
-    errors, spreads = (
-        np.linalg.norm(flat.reshape(-1, parts), axis=1)
-        for flat in (validation.rmse, outputs.spread)
+    lines, first = list(caveats(emulator)), emulator.submodels[0]
+    kind = "projection " * first.validation.projects
+    if first.decoder.codec.matrix is not None:
+        share = _percent(emulator.relative_error)
+        lines.append(f"Validated {kind}error in the inner product: {share} of the spread")
+    quantities = emulator.outputs.quantities
+    hardest = sorted(quantities, key=lambda each: -np.nan_to_num(relative_error(emulator, each)))
+    for quantity in (each for each in quantities if each in hardest[:MOST_LISTED]):
+        name = (
+            "" if quantity.name in ("y", "Y") and len(quantities) == 1 else f" of {quantity.name}"
+        )
+        lines.append(f"Validated {kind}RMSE{name}: {_against(emulator, quantity)}")
+    if len(quantities) > MOST_LISTED:
+        lines.append(f"The other {len(quantities) - MOST_LISTED} outputs have smaller shares.")
+    return lines
+
+
+def relative_error(emulator: Emulator, quantity: Quantity) -> float:
+    """Its stated RMSE over its standard deviation; 0 for a constant."""
+    std = quantity.rms(emulator.std)
+    return quantity.rms(emulator.rmse) / std if std else 0.0
+
+
+def caveats(emulator: Emulator) -> Iterator[str]:
+    """Sentences on what the model failed to learn, and on where its error does not hold."""
+    failed = [each.name for each in emulator.submodels if not each.validation.learned]
+    if failed and emulator.highest_coverage:
+        of = f" of {listed(failed)}" if len(failed) < len(emulator.submodels) else ""
+        yield f"The model learned nothing{of}: it does no better than the mean of the outputs."
+    if validation := _least_tested(emulator):
+        yield (
+            f"The validated error holds only near the runs, which leave "
+            f"{validation.untested_share:.0%} of their box untested: {_causes(validation)}."
+        )
+
+
+def untested_warning(emulator: Emulator) -> str | None:
+    """For runs that do not fill their box: why, and which would help."""
+    if (validation := _least_tested(emulator)) is None:
+        return None
+    box, causes = validation.region.box, validation.causes()
+    named = [n for n, name in enumerate(box.names) if any(name in each for each in causes)]
+    runs = (
+        f"({listed((f'{box.names[n]}={run[n]:.4g}' for n in named), 8)})"
+        for run in validation.region.suggestions(3)
     )
-    lines = []
-    if validation.relative > LEARNED_NOTHING:
-        lines.append("The model learned nothing: it does no better than the mean of the outputs.")
-    if few := [emulator.inputs.names[column] for column in emulator.levels]:
-        lines.append(f"Between the few tested values of {listed(few)}, errors can be larger.")
-    if outputs.matrix is not None:
-        lines.append(f"Validated error in the inner product: {_percent(validation.relative)}")
-    if 1 < len(errors) <= LISTED:
-        names = outputs.names or [f"y{number}" for number in range(1, len(errors) + 1)]
-        each = zip(names, errors, spreads, strict=True)
-        return lines + [f"Validated RMSE of {name}: {_against(e, s)}" for name, e, s in each]
-    error, spread = (float(np.sqrt(np.mean(values**2))) for values in (errors, spreads))
-    return [*lines, f"Validated RMSE: {_against(error, spread)}"]
+    return (
+        f"The runs leave {validation.untested_share:.0%} of their box untested: "
+        f"{_causes(validation)}. The validated error does not hold there, and intervals are wider. "
+        f"If you will predict there, add runs that fill the box, such as {', '.join(runs)}."
+    )
 
 
-def _against(error: float, spread: float) -> str:
-    return f"{error:.4g} ({_percent(error / spread)})" if spread else "0 (constant)"
+def _least_tested(emulator: Emulator) -> Validation | None:
+    varying = (each.validation for each in emulator.submodels if each.std.any())
+    worst = max(varying, key=lambda validation: validation.untested_share, default=None)
+    return worst if worst and worst.untested_share > MUCH_OF_THE_BOX else None
+
+
+def _causes(validation: Validation) -> str:
+    causes = validation.causes()
+    alone = [names[0] for names in causes if len(names) == 1]
+    together = [f"({listed(names)})" for names in causes if len(names) > 1]
+    phrases = [f"they have few or uneven values of {listed(alone)}"] * bool(alone)
+    phrases += [f"they do not vary {listed(together, 4)} independently"] * bool(together)
+    return ", and ".join(phrases) or "they do not vary the inputs independently"
+
+
+def _against(emulator: Emulator, quantity: Quantity) -> str:
+    error, std, mean = map(quantity.rms, (emulator.rmse, emulator.std, emulator.mean))
+    if not std > 0:
+        return "0 (constant)" if std == 0 else "unknown (missing in every run)"
+    size = _percent(error / math.hypot(mean, std))
+    return f"{error:.4g} ({_percent(error / std)} of the spread), {size} of its size"
 
 
 def _percent(share: float) -> str:
-    return f"{100 * share:.3g}% of the spread"
+    return f"{100 * share:.3g}%"

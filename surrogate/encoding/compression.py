@@ -13,20 +13,22 @@ from surrogate.core.arrays import Array
 from surrogate.core.errors import SurrogateWarning
 from surrogate.core.numerics import eigenpairs
 from surrogate.core.samples import SEPARATE_OUTPUTS
-from surrogate.encoding.groups import group_scales, guess_groups
-from surrogate.encoding.snapshots import Snapshots
+from surrogate.encoding.snapshots import SnapshotMatrix
 from surrogate.runtime import blocks
 
 LEFT_OUT = 1e-13  # of the variance: a little above what a Gram matrix can resolve
 LEFT_OUT_OF_LARGE = 1e-10  # a little above the rounding of single precision or of six digits
 LARGE = 1 << 24  # values in all the modes together
 LARGEST = 1 << 28
-ROUNDING = 1e-15  # an output whose spread is less, relative to its size, is constant
-PILOT_COLUMNS = 2048
+ROUNDING = 1e-15  # an output whose standard deviation is less, relative to its size, is constant
 SPARE_AXES = 8
 
 Scaling: TypeAlias = Callable[[Array], Array]
 """From the variance of each output to the factor that it gets."""
+
+
+class GapError(ValueError):
+    """The snapshots hold a value that is not finite."""
 
 
 @final
@@ -41,7 +43,7 @@ class Compressed:
     left_out: float  # a share of the variance
 
 
-def compress(snapshots: Snapshots, shares: Array, scaling: Scaling) -> Compressed:
+def compress(snapshots: SnapshotMatrix, shares: Array, scaling: Scaling) -> Compressed:
     """By the covariance of few outputs, or by Sirovich's method of snapshots for a wide field."""
     if snapshots.is_wide:
         return _compress_wide(snapshots, shares, scaling)
@@ -58,7 +60,7 @@ def compress(snapshots: Snapshots, shares: Array, scaling: Scaling) -> Compresse
     )
 
 
-def _compress_wide(snapshots: Snapshots, shares: Array, scaling: Scaling) -> Compressed:
+def _compress_wide(snapshots: SnapshotMatrix, shares: Array, scaling: Scaling) -> Compressed:
     """Expand each column in a few *axes*, which are orthonormal combinations of the rows.
 
     A sample of the columns usually shows all the axes, and then one pass does the work. Where it
@@ -106,19 +108,19 @@ def _centre(block: Array, shares: Array) -> tuple[Array, Array]:
         shift = shares @ block
         block -= shift
         mean, variances = first + shift, shares @ block**2
+    if not np.isfinite(shift).all():
+        raise GapError
     if not variances.max() < 1e280:
         raise ValueError("y varies by over 1e140, too much to be squared. Change its units.")
     return mean, np.where(np.sqrt(variances) > ROUNDING * np.abs(mean), variances, 0)
 
 
-def _pilot_axes(snapshots: Snapshots, shares: Array) -> Array:
+def _pilot_axes(snapshots: SnapshotMatrix, shares: Array) -> Array:
     """(n, k), from a sample of the columns. There are none where that would save little."""
     rows = len(shares)
-    count = max(PILOT_COLUMNS, 2 * rows)
-    if snapshots.width > 8 * count and np.isfinite(y := snapshots.sample(count)).all():
-        variances = _centre(y, shares)[1]
-        scales = group_scales(variances, guess_groups(variances, None))
-        y *= np.divide(1, scales, out=np.zeros_like(scales), where=variances > 0)
+    if snapshots.is_sampled:
+        y = snapshots.sample.copy()
+        y *= _centre(y, shares)[1] > 0
         values, axes = eigenpairs(y @ y.T)
         rank = _truncate(values, values.sum(), snapshots.width)[0]
         if rank < rows / 2:
@@ -126,7 +128,7 @@ def _pilot_axes(snapshots: Snapshots, shares: Array) -> Array:
     return np.zeros((rows, 0))
 
 
-def _expand(snapshots: Snapshots, shares: Array, axes: Array) -> Array:
+def _expand(snapshots: SnapshotMatrix, shares: Array, axes: Array) -> Array:
     """(3 + k, m): each column's variance, sum of squares and mean, then its coefficients."""
     expand = partial(_expand_block, shares, np.ascontiguousarray(axes.T))
     return np.hstack(snapshots.fold(expand, operator.add))

@@ -1,185 +1,161 @@
-"""The output codec: fields of any shape and unit on one side, a few coordinates on the other."""
+"""What the user's outputs are: their shape, their names, and the quantities that they hold."""
 
 import math
-from functools import cached_property, partial
-from typing import Any, Self, final
+from collections.abc import Mapping
+from itertools import accumulate, pairwise
+from typing import Any, final
 
 import attrs
 import numpy as np
 from numpy.typing import NDArray
 
 from surrogate.core.arrays import Array, Indices
-from surrogate.core.fitted import Subspace
 from surrogate.core.wording import listed
-from surrogate.encoding import groups, inner_product
 from surrogate.encoding.columns import as_array, column_names, is_frame
-from surrogate.encoding.compression import compress, mix_rows
-from surrogate.encoding.snapshots import Snapshots, read_snapshots
+from surrogate.encoding.snapshots import count_outputs, flat_rows
 from surrogate.runtime import blocks
 from surrogate.storage.flatten import stored_as
 
-WIDE = 1 << 16  # values in all the modes together
 
-
-@stored_as("outputs")
+@stored_as("quantity")
 @final
 @attrs.frozen(eq=False)
-class OutputCodec:
-    """y = mean + z @ modes, where z is Euclidean for the inner product and has total variance 1.
+class Quantity:
+    """A number, a curve or a field in one unit."""
 
-    A *flat* row has m real numbers: the user's outputs in C order, with the two parts of a
-    complex one side by side.
-    """
+    name: str
+    shape: tuple[int, ...]  # in one run; () for a number
+    columns: Indices  # rising: its places in a flat row
+
+    def rms(self, flat: Array) -> float:
+        """Of a value for each flat column, the root mean square over its own that are not NaN."""
+        own = flat[self.columns]
+        known = np.count_nonzero(~np.isnan(own)) * math.prod(self.shape) / len(own)
+        return math.sqrt(np.nansum(own**2) / known) if known else math.nan
+
+
+@stored_as("output_layout")
+@final
+@attrs.frozen(eq=False)
+class OutputLayout:
+    """A *flat* row has m real numbers: the outputs in C order, a complex one's parts in turn."""
 
     shape: tuple[int, ...]  # of one row of the user's y
     is_complex: bool
-    names: tuple[str, ...] | None
-    affine: Array  # (1 + r, m): the mean, then the modes, so that decoding is one product
-    spread: Array  # (m,): the standard deviation of each output
-    gain: Array  # (m,): one over the scale of its group; 0 for a constant
-    matrix: Any  # the inner product, sparse (m, m); None for the Euclidean
-    left_out: float
-
-    @classmethod
-    def fit(
-        cls,
-        snapshots: Snapshots,
-        weights: Array,
-        names: tuple[str, ...] | None,
-        given_product: Any,
-        given_groups: Any,
-    ) -> tuple[Self, Array]:
-        """The codec, and z for the snapshots."""
-        shape, is_complex = tuple(snapshots.outputs.shape[1:]), snapshots.outputs.dtype.kind == "c"
-        matrix = None
-        if given_product is not None:
-            matrix = inner_product.as_matrix(given_product, shape, is_complex)
-        labels = None if given_groups is None else groups.given_groups(given_groups, shape)
-        if labels is None and matrix is not None:
-            labels = np.zeros(math.prod(shape), dtype=np.intp)
-        shares = weights / weights.sum()
-        pod = compress(snapshots, shares, partial(_gain, labels, names, is_complex))
-
-        affine = pod.affine
-        if 0 < np.abs(affine[0]).max() < 1e-140 and pod.variances.max() < 1e-280:
-            raise ValueError("y is under 1e-140, too small to be squared. Change its units.")
-        if len(affine) > 1:
-            metric: Array = np.eye(len(affine) - 1)
-            if matrix is not None:
-                metric = inner_product.metric_on(matrix, affine[1:], pod.coordinates)
-            z, unmix = _whiten(pod.coordinates, metric, shares)
-            mix_rows(unmix, affine[1:])
-            affine[1:] *= _reciprocal(pod.gain)
-        else:  # constant outputs still get a coordinate
-            affine, z = np.vstack([affine, np.zeros_like(affine)]), np.zeros((len(shares), 1))
-        spread = np.sqrt(pod.variances)
-        return cls(shape, is_complex, names, affine, spread, pod.gain, matrix, pod.left_out), z
+    names: tuple[str, ...] | None  # of the columns, if each output has one
+    quantities: tuple[Quantity, ...]
 
     @property
-    def modes(self) -> Array:
-        return self.affine[1:]
-
-    @property
-    def mean(self) -> Array:
-        mean: Array = self.affine[0]
-        return mean
-
-    @cached_property
-    def _encoder(self) -> Array:
-        """(m, r): least squares on the modes, in the scaled outputs."""
-        scaled = self.modes * self.gain
-        encoder: Array = (scaled * self.gain).T @ np.linalg.pinv(scaled @ scaled.T)
-        return encoder
-
-    def encode(self, flat: Array) -> Array:
-        """(n, m) -> z."""
-        return (flat - self.mean) @ self._encoder
-
-    def decode(self, z: Array, out: Array | None = None) -> Array:
-        """z -> (n, m)."""
-        count = z.shape[1]
-        if self.affine.size >= WIDE:  # unused modes come last, and then cost nothing
-            count = int(np.flatnonzero(z.any(axis=0)).max(initial=-1)) + 1
-        extended = np.ones((len(z), 1 + count))
-        extended[:, 1:] = z[:, :count]
-        flat: Array = np.matmul(extended, self.affine[: 1 + count], out=out)
-        return flat
+    def size(self) -> int:
+        """m."""
+        return math.prod(self.shape) * (2 if self.is_complex else 1)
 
     def flatten(self, Y: Any) -> Array:
-        """The user's (n, ...) -> (n, m). Named columns are matched by name."""
-        if self.names and is_frame(Y) and (given := column_names(Y)):
-            if missing := [name for name in self.names if name not in given]:
+        """The user's (n, ...) -> (n, m). Named columns and quantities are matched by name."""
+        if is_frame(Y) and (given := column_names(Y)):
+            names = self.names or [quantity.name for quantity in self.quantities]
+            missing = [name for name in names if name not in given]
+            if missing and (self.names or len(missing) < len(names)):
                 raise ValueError(f"Y lacks the output columns {listed(missing)}.")
-            Y = {name: Y[name] for name in self.names}
-        values = np.asarray(as_array(Y, "Y"))
-        if values.ndim == 0 or math.prod(values.shape[1:]) != math.prod(self.shape):
+            Y = Y if missing else {name: Y[name] for name in names}
+        values = np.asarray(read_outputs(Y, "Y")[0])
+        if math.prod(values.shape[1:]) != math.prod(self.shape):
             raise ValueError(
                 f"Y has shape {values.shape}, but the model's rows have shape {self.shape}. "
                 "Give one row for each run."
             )
         if values.dtype.kind == "c" and not self.is_complex:
             raise ValueError("Y is complex, but the model was fitted on real outputs.")
-        return read_snapshots(values + 0j if self.is_complex else values, range(len(values)))
+        return flat_rows(values + 0j if self.is_complex else values)
 
     def restore(self, flat: Array) -> NDArray[Any]:
         """(..., m) -> (..., *shape), complex where the user's outputs were."""
         values = np.ascontiguousarray(flat).view(complex) if self.is_complex else flat
         return values.reshape(flat.shape[:-1] + self.shape)
 
-    def push_forward(self, gradient: Array) -> NDArray[Any]:
-        """Derivatives of z, (n, r, d) -> of the user's outputs, (n, *shape, d)."""
-        return np.moveaxis(self.restore(gradient.swapaxes(1, 2) @ self.modes), 1, -1)
-
-    def column_blocks(self, rows: int) -> list[slice]:
-        """Ranges of the flat outputs, for working on `rows` decoded rows in bounded memory."""
-        return blocks.ranges(self.affine.shape[1], blocks.BLOCK_VALUES // max(rows, 1))
-
-    def quadratic_form(self, matrix: Array) -> Array:
-        """(m,): for second moments of z, (r, r), the same moment of each output."""
-        pieces = [self.modes[:, part] for part in self.column_blocks(len(matrix))]
-        return np.concatenate([np.einsum("km,km->m", matrix @ piece, piece) for piece in pieces])
+    def columns_of(self, output: str | int) -> Indices:
+        """The flat columns of a quantity or a column by its name, or of an output by its number."""
+        for quantity in self.quantities:
+            if output == quantity.name:
+                return quantity.columns
+        number = self.names.index(output) if self.names and output in self.names else output
+        if number not in range(math.prod(self.shape)):
+            names = listed(self.names or [quantity.name for quantity in self.quantities])
+            raise ValueError(f"There is no output {output!r}. Give a number from 0, or: {names}.")
+        return flat_columns(np.array([number]), self.is_complex)
 
     def check(self) -> None:
         """Raise if the parts do not fit together."""
-        count = math.prod(self.shape)
-        size = 2 * count if self.is_complex else count
-        sound = {self.mean.shape, self.spread.shape, self.gain.shape} == {(size,)}
-        sound &= self.matrix is None or self.matrix.shape == (size, size)
-        if not sound or (self.names is not None and len(self.names) != count):
+        sound = self.names is None or len(self.names) == math.prod(self.shape)
+        if not sound or sum(len(quantity.columns) for quantity in self.quantities) != self.size:
             raise ValueError("its arrays disagree on the number of outputs")
 
-    def lift(self, subspace: Subspace | None) -> Subspace:
-        """A patch of z, or all of it, as flat outputs: orthonormal in the user's inner product."""
-        if subspace is None:
-            return Subspace(
-                self.mean.copy(), inner_product.orthonormalize(self.matrix, self.modes.T)
-            )
-        modes = inner_product.orthonormalize(self.matrix, self.modes.T @ subspace.modes)
-        return Subspace(self.decode(subspace.mean[None])[0], modes)
 
-    def project(self, flat: Array, lifted: Subspace) -> Array:
-        """The nearest points of a lifted patch, in the user's inner product."""
-        duals = lifted.modes if self.matrix is None else self.matrix @ lifted.modes
-        return (flat - lifted.mean) @ duals @ lifted.modes.T + lifted.mean
+def flat_columns(outputs: Indices, is_complex: bool) -> Indices:
+    """The places in a flat row of outputs with these numbers."""
+    return (2 * outputs[:, None] + [0, 1]).ravel() if is_complex else outputs
 
 
-def _gain(
-    labels: Indices | None, names: tuple[str, ...] | None, is_complex: bool, variances: Array
-) -> Array:
-    parts = 2 if is_complex else 1
-    per_output = variances.reshape(-1, parts).sum(axis=1)
-    if labels is None:
-        labels = groups.guess_groups(per_output, names)
-    return _reciprocal(np.repeat(groups.group_scales(per_output, labels), parts) * (variances > 0))
+def read_outputs(y: Any, what: str = "y") -> tuple[Any, dict[str, tuple[int, ...]]]:
+    """One array, which is not read if it is large; and for a dict with fields, their shapes."""
+    if isinstance(y, Mapping) and is_frame(y):
+        parts = {str(key): as_array(y[key], f"{what}[{key!r}]") for key in y}
+        if any(part.shape[1:] not in ((), (1,)) for part in parts.values()):
+            if len(lengths := {part.shape[:1] for part in parts.values()}) > 1:
+                raise ValueError(f"The parts of {what} have {sorted(lengths)} rows. Give as many.")
+            shapes = {name: tuple(part.shape[1:]) for name, part in parts.items()}
+            return _side_by_side(list(parts.values())), shapes
+    outputs = as_array(y, what)
+    if not outputs.shape or not count_outputs(outputs):
+        raise ValueError(
+            f"{what} has shape {outputs.shape}. Give a row of at least one output for each run."
+        )
+    return outputs, {}
 
 
-def _reciprocal(values: Array) -> Array:
-    return np.divide(1, values, out=np.zeros_like(values), where=values > 0)
+def _side_by_side(parts: list[Any]) -> Any:
+    if not any(map(blocks.is_dask, parts)):
+        return _SideBySide(parts)
+    from dask import array
+
+    return array.concatenate([array.asarray(part).reshape(part.shape[0], -1) for part in parts], 1)
 
 
-def _whiten(coordinates: Array, metric: Array, shares: Array) -> tuple[Array, Array]:
-    """z, Euclidean for the metric and of total variance 1, and the matrix that undoes that."""
-    values, vectors = np.linalg.eigh(metric)
-    z = coordinates @ ((vectors * np.sqrt(values)) @ vectors.T)
-    size = np.sqrt(np.sum(shares @ z**2))
-    return z / size, (vectors / np.sqrt(values)) @ vectors.T * size
+@final
+@attrs.frozen(eq=False)
+class _SideBySide:
+    """Arrays (n, ...) as one (n, m), with no copy of the whole."""
+
+    parts: list[Any]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.parts[0].shape[0], sum(math.prod(part.shape[1:]) for part in self.parts)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.result_type(*(part.dtype for part in self.parts), np.float32)
+
+    def __getitem__(self, index: slice | tuple[slice, slice]) -> NDArray[Any]:
+        rows, across = index if isinstance(index, tuple) else (index, slice(None))
+        start, stop, step = across.indices(self.shape[1])
+        edges = accumulate((math.prod(part.shape[1:]) for part in self.parts), initial=0)
+        pieces = [
+            _flat_range(part, rows, max(start - first, 0), min(stop, last) - first)
+            for part, (first, last) in zip(self.parts, pairwise(edges), strict=True)
+            if first < stop and start < last
+        ]
+        return np.concatenate(pieces, axis=1, dtype=self.dtype)[:, ::step]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self[:], dtype)
+
+
+def _flat_range(part: Any, rows: slice, start: int, stop: int) -> NDArray[Any]:
+    if len(part.shape) == 1:
+        return np.asarray(part[rows])[:, None]
+    depth = math.prod(part.shape[2:])
+    block = np.asarray(part[rows, start // depth : -(-stop // depth)])
+    return block.reshape(len(block), math.prod(block.shape[1:]))[:, start % depth :][
+        :, : stop - start
+    ]

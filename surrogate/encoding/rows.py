@@ -11,7 +11,7 @@ from typing import Any, Self, final
 import attrs
 import numpy as np
 
-from surrogate.core.arrays import Array, Indices
+from surrogate.core.arrays import Array, Indices, Mask
 from surrogate.core.context import Context
 from surrogate.core.samples import FOLDS, Layout, Samples
 from surrogate.encoding.hashing import Keys, hash_rows
@@ -25,6 +25,7 @@ from surrogate.runtime.executor import Executor
 MOST_ROWS = 1 << 17
 LEAST_ROWS = 1 << 12
 MOST_VALUES = 1 << 25
+HEAVIEST = 5  # times the 90th percentile of the weights
 GRID = 1 << 24  # x is rounded to it, so that a change of units keeps the order
 
 
@@ -88,15 +89,43 @@ class Rows:
                 folds = folds[np.unique(runs, return_index=True)[1]][runs]
         return cls(source, numbers, table, x, weights[order], folds, runs, last_key, digest)
 
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def subset(self, kept: Mask) -> tuple[Self, Indices]:
+        """Some rows as if the user had given only those, and where each stands among these."""
+        places: Indices = np.flatnonzero(kept)
+        if kept.all():
+            return self, places
+        source, table = self.source, self.table[places]
+        if self.last_key is None:
+            inputs = attrs.evolve(source.inputs, low=table.min(axis=0), high=table.max(axis=0))
+            source = attrs.evolve(source, inputs=inputs)
+        order = np.argsort(_places(source.inputs, table), kind="stable")
+        arrays = self.numbers[places], table, self.weights[places]
+        return self._arrange(source, order, *arrays, self.last_key, self.digest), places[order]
+
+    def winsorized(self) -> Self:
+        """With no weight far above most others: copies of a run do not average out its noise."""
+        ceiling = HEAVIEST * np.quantile(self.weights, 0.9, method="lower")
+        return attrs.evolve(self, weights=np.minimum(self.weights, ceiling))
+
+    def in_memory(self) -> Self:
+        return attrs.evolve(self, last_key=None)
+
     def samples(
         self, y: Array, encode: Callable[[Array], Array], outputs: int, left_out: float = 0.0
     ) -> Samples:
-        """These rows with their encoded outputs `y`. The overflow's will go through `encode`."""
+        """These rows with their encoded outputs `y`.
+
+        The overflow's will go through `encode`, which may give NaN for a row to leave out.
+        """
         inputs, unit = self.source.inputs, float(self.weights.mean())
+        heaviest = float(self.weights.max()) / unit
         layout = Layout(inputs.origin, inputs.span, outputs, left_out)
         overflow = None
         if self.last_key is not None:
-            reader = _OverflowReader(inputs, encode, layout, self.last_key, unit)
+            reader = _OverflowReader(inputs, encode, layout, self.last_key, unit, heaviest)
             overflow = _Overflow(self.source, reader)
         return Samples(self.x, y, self.weights / unit, self.folds, self.runs, layout, overflow)
 
@@ -130,18 +159,23 @@ class _OverflowReader:
     layout: Layout
     last_key: int
     unit_weight: float
+    heaviest: float
 
     def __call__(self, function: Callable[[Samples], Array], *part: Any) -> Any:
         block = Block.read(*part)
         kept = np.flatnonzero(block.keys() > self.last_key)
+        y = self.encode(block.outputs.take(kept, axis=0))
+        if not np.isfinite(y).all():
+            usable = np.isfinite(y).all(axis=1)
+            kept, y = kept[usable], y[usable]
         if not len(kept):
             return 0.0
         table, weights = block.table.take(kept, axis=0), block.weights[kept] / self.unit_weight
-        x, y = self.inputs.encode(table), self.encode(block.outputs.take(kept, axis=0))
+        x = self.inputs.encode(table)
         given = None if block.runs is None else block.runs[kept]
         runs = block.numbers[kept] if given is None else given
         folds = _hashed_folds(self.inputs, table, given)
-        return function(Samples(x, y, weights, folds, runs, self.layout))
+        return function(Samples(x, y, np.minimum(weights, self.heaviest), folds, runs, self.layout))
 
 
 @final

@@ -9,7 +9,7 @@ import numpy as np
 from surrogate.core.arrays import Array, Indices
 from surrogate.encoding.hashing import Keys, hash_rows, scramble
 from surrogate.encoding.inputs import InputCodec
-from surrogate.encoding.snapshots import count_outputs, read_snapshots
+from surrogate.encoding.snapshots import count_outputs, flat_rows
 from surrogate.runtime import blocks
 from surrogate.runtime.executor import Executor
 
@@ -35,7 +35,7 @@ class Block:
         weights = read_weights(weights, len(numbers))
         kept: Any = slice(None) if weights.all() else weights > 0
         table, numbers = np.asarray(table, dtype=float)[kept], numbers[kept]
-        outputs = read_snapshots(np.asarray(outputs)[kept], numbers)
+        outputs = flat_rows(np.asarray(outputs)[kept])
         return cls(numbers, table, outputs, weights[kept], None if runs is None else runs[kept])
 
     def keys(self) -> Keys:

@@ -101,9 +101,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return Rows.select(Source(inputs, table, outputs, weights, runs), executor)
 
     @contextmanager
-    def _context(self, checkpoint: Any = None, job: object = None) -> Iterator[Context]:
+    def _context(self, seed: int, checkpoint: Any = None, job: object = None) -> Iterator[Context]:
         """The root context. `job` is all that a checkpoint must match, beside the seed."""
-        seed, watch = self._seed(), installed().manager.hook.surrogate_step
+        watch = installed().manager.hook.surrogate_step
         executor = Executor(count_jobs(self.n_jobs))
         with serial_blas(), checkpointing(checkpoint, (seed, job)) as memory:
             yield Context(seed, executor, lambda step: watch(step=step), memory)

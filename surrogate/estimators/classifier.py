@@ -99,7 +99,7 @@ class SurrogateClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         classes, codes = np.unique(_labels(y), return_inverse=True)
         rows = self._select_rows(X, codes, sample_weight)
         present = np.flatnonzero(np.bincount(codes, rows.source.weights))
-        with self._context() as context:
+        with self._context(self._seed()) as context:
             fit_gate = partial(_fit_gate, component, rows, present, context)
             gates = context.map(fit_gate, range(0 if len(present) > 2 else 1, len(present)))
         self.fitted_ = ClassGates.of(rows.source.inputs, classes[present], gates)

@@ -1,6 +1,7 @@
 """`Surrogate`: the scikit-learn face of every regression model."""
 
 import html
+from functools import partial
 from typing import Any, Self, final
 
 import attrs
@@ -14,14 +15,16 @@ from surrogate.core.components import LocalModel
 from surrogate.core.fitted import Description
 from surrogate.emulator import Emulator
 from surrogate.emulator.summary import summarize
-from surrogate.encoding.columns import as_array, column_names
-from surrogate.encoding.outputs import OutputCodec
+from surrogate.encoding.columns import column_names
+from surrogate.encoding.division import divide
+from surrogate.encoding.outputs import read_outputs
 from surrogate.encoding.rows import Rows
-from surrogate.encoding.snapshots import Snapshots, count_outputs
+from surrogate.encoding.snapshots import SnapshotMatrix
 from surrogate.estimators.base import Estimator
+from surrogate.fitting.fit import fit_emulator, scale_groups
+from surrogate.fitting.targets import without_marks
 from surrogate.recipes import Recipe, as_local_model
 from surrogate.runtime.executor import Executor, count_jobs, serial_blas
-from surrogate.validation.validation import Validation
 
 
 @final
@@ -33,8 +36,11 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
         refiner: Any refiner or local model, or its name.
         inner_product: A sparse mass or stiffness matrix, or nodal weights, for all outputs or
             for one axis of them. Bases are orthonormal in it, and errors are measured in it.
-        groups: A label for each output. Outputs of one label share a unit and are scaled
-            together. By default they are guessed from names and spreads.
+        groups: A label for each output. Outputs of one label are one quantity, in one unit. By
+            default quantities are the entries of a dict, or are told apart by names and values.
+        limits: `(low, high)`, with None for no limit, or a dict of those by output. No
+            prediction, interval or sample passes them.
+        missing: A value that marks a missing output, such as -999, or a list of them.
         checkpoint: A file from which the same fit resumes after it was interrupted.
         n_jobs: How many cores to use; -1 is all. The model does not depend on it.
         random_state: The seed.
@@ -43,6 +49,8 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
     refiner: LocalModel | Recipe = "auto"
     inner_product: Any = attrs.field(default=None, kw_only=True)
     groups: Any = attrs.field(default=None, kw_only=True)
+    limits: Any = attrs.field(default=None, kw_only=True)
+    missing: Any = attrs.field(default=None, kw_only=True)
     checkpoint: Any = attrs.field(default=None, kw_only=True)
     n_jobs: int | None = attrs.field(default=-1, kw_only=True)
     random_state: Any = attrs.field(default=0, kw_only=True)
@@ -55,28 +63,39 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
         Args:
             X: (n, d): an array, a DataFrame, a dict of columns, an HDF5 dataset or a Dask array.
                 Text columns are categories.
-            y: (n, ...): real or complex outputs of any shape, in the same kinds of container.
-            sample_weight: (n,): a weight of 2 counts as two copies of the row.
+            y: (n, ...): real or complex outputs of any shape, in the same kinds of container. A
+                dict may hold quantities of any shapes. NaN and masked values are missing.
+            sample_weight: (n,): a weight of 2 counts as two copies of the row, up to five times
+                the weight that nine rows in ten stay within.
             runs: (n,): rows of equal label, such as the time steps of one run, are held out
                 together in validation.
             importance: (n,): where the rows are no fair sample, the share of future inputs that
                 each stands for. It weighs on the validated error and the intervals only.
         """
-        component = as_local_model(self.refiner)
-        Y = _outputs(y)
+        component, seed = as_local_model(self.refiner), self._seed()
+        if y is None:
+            raise ValueError("Surrogate requires y to be passed, but the target y is None.")
+        Y, shapes = read_outputs(y)
         with serial_blas():
             rows = self._select_rows(X, Y, sample_weight, runs)
-            shares = _importance(importance, rows)
-            snapshots = Snapshots(Y, rows.numbers, Executor(count_jobs(self.n_jobs)))
-            outputs, z = OutputCodec.fit(
-                snapshots, rows.weights, column_names(y), self.inner_product, self.groups
+            snapshots = SnapshotMatrix.of(Y, Executor(count_jobs(self.n_jobs))).take(rows.numbers)
+            if self.missing is not None:
+                snapshots = snapshots.mapped(partial(without_marks, _marks(self.missing)))
+            # An inner product weighs all outputs, unless they are declared to differ in unit.
+            one_scale = self.inner_product is not None and self.groups is None and not shapes
+            layout = divide(snapshots, column_names(y), shapes, self.groups)
+            self.fitted_ = fit_emulator(
+                component,
+                rows,
+                snapshots,
+                layout,
+                groups=scale_groups(layout) * (not one_scale),
+                product=self.inner_product,
+                limits=self.limits,
+                importance=_importance(importance, rows),
+                seed=seed,
+                open_context=partial(self._context, seed, self.checkpoint),
             )
-            samples = rows.samples(z, outputs.encode, snapshots.width, outputs.left_out)
-            data = (samples.x, z, samples.weights, samples.runs, samples.layout.span, rows.digest)
-            with self._context(self.checkpoint, (component, data)) as context:
-                fit = component.fit(samples, context)
-            validation = Validation.of(fit, samples, rows, outputs, shares)
-            self.fitted_ = Emulator.of(rows.source.inputs, fit.model, outputs, validation)
         return self
 
     @property
@@ -85,6 +104,11 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
         emulator: Emulator = self._fitted
         return emulator
 
+    @property
+    def rmse_(self) -> NDArray[Any]:
+        """The stated error on new inputs that are like the runs, shaped like a row of y."""
+        return self.emulator.outputs.restore(self.emulator.rmse.copy())[()]
+
     def predict(self, X: Any) -> Any:
         """The outputs, shaped like y. Named columns are matched by name; Dask arrays stay lazy."""
         return self.emulator.predict(X, self.n_jobs)
@@ -92,6 +116,35 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
     def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[NDArray[Any], NDArray[Any]]:
         """Lower and upper bounds, shaped like y, that hold a share `coverage` of new outputs."""
         return self.emulator.predict_interval(X, coverage, self.n_jobs)
+
+    def sample(self, X: Any, count: int = 100) -> NDArray[Any]:
+        """(count, n, ...): joint draws of the outputs, spread as the intervals say.
+
+        Errors are correlated between outputs as they were in validation, and between nearby inputs.
+        """
+        return self.emulator.sample(X, count, self._seed(), self.n_jobs)
+
+    def log_density(self, X: Any, Y: Any) -> Array:
+        """(n,): log P(y | x) in the user's units, by the model's own density, such as a mixture.
+
+        Quantities count as independent. Where a field has more values than its snapshots have
+        modes, the result is a score rather than a normalised density.
+        """
+        return self.emulator.log_density(X, Y)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², averaged over all outputs. Missing values are left out."""
+        true, predicted = map(self.emulator.outputs.flatten, (y, self.predict(X)))
+        if len(true) != len(predicted):
+            raise ValueError(f"X has {len(predicted)} rows, but y has {len(true)}. Give as many.")
+        known = np.isfinite(true - predicted)
+        weights = known * (1.0 if sample_weight is None else np.c_[sample_weight])
+        true, predicted, weights = (
+            np.where(known, each, 0)[:, known.any(axis=0)] for each in (true, predicted, weights)
+        )
+        mean = np.average(true, axis=0, weights=weights)
+        missed, total = (np.sum(weights * (true - each) ** 2, axis=0) for each in (predicted, mean))
+        return float(np.mean(1 - np.divide(missed, total, out=np.sign(missed), where=total > 0)))
 
     def gradient(self, X: Any) -> NDArray[Any]:
         """Derivatives in the user's units: the shape of y, then an axis for the inputs."""
@@ -105,7 +158,7 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
                 `scipy.stats` distribution, a fixed value, or None (the default) for uniform
                 over the training range.
         """
-        return uncertainty.sobol(self.emulator, inputs, self._seed(), self.n_jobs)
+        return uncertainty.sobol_indices(self.emulator, inputs, self._seed(), self.n_jobs)
 
     def propagate(self, inputs: Any) -> uncertainty.Propagation:
         """The outputs' distribution, for distributions as in `sobol` or for samples of X."""
@@ -150,10 +203,10 @@ def _importance(given: Any, rows: Rows) -> Array:
     return values[rows.numbers]
 
 
-def _outputs(y: Any) -> Any:
-    if y is None:
-        raise ValueError("Surrogate requires y to be passed, but the target y is None.")
-    Y = as_array(y, "y")
-    if not Y.shape or not count_outputs(Y):
-        raise ValueError(f"y has shape {Y.shape}. Give a row of at least one output for each run.")
-    return Y
+def _marks(given: Any) -> Array:
+    try:
+        return np.array(given, dtype=float).ravel()
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"Got missing={given!r}. Give a number, such as -999, or a list of numbers."
+        ) from None

@@ -8,10 +8,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, final
+from typing import Any, Self, final
 
+import attrs
 import numpy as np
 
+from surrogate.core.context import Memory
 from surrogate.core.errors import FileFormatError
 from surrogate.storage import hdf5
 from surrogate.storage.flatten import flatten
@@ -68,6 +70,25 @@ class Checkpoint:
         hdf5.write(self._file, "checkpoint", saved)
         if entries:
             self._next_write = began + (time.monotonic() - began) / WRITING_SHARE
+
+
+@final
+@attrs.frozen
+class Section:
+    """A part of a checkpoint, for a further fit of other data."""
+
+    whole: Memory
+    name: str
+
+    @classmethod
+    def of(cls, whole: Memory, data: object) -> Self:
+        return cls(whole, fingerprint(data))
+
+    def get(self, path: tuple[str, ...]) -> Any:
+        return self.whole.get((self.name, *path))
+
+    def put(self, path: tuple[str, ...], value: object) -> None:
+        self.whole.put((self.name, *path), value)
 
 
 @contextmanager

@@ -38,6 +38,11 @@ def stored_as(name: str, *migrations: Migration) -> Callable[[Class], Class]:
     return enter
 
 
+def retire(name: str, *migrations: Migration) -> None:
+    """Say what becomes of a class that the core no longer has."""
+    _CORE_MIGRATIONS[f"core.{name}"] = migrations
+
+
 def _classes() -> dict[str, type]:
     return {name: offer.cls for name, offer in installed().offers.items()} | _CORE
 

@@ -1,162 +1,148 @@
-"""What the held-out residuals say: errors in the user's units, and conformal intervals."""
+"""The error model of one fitted model. Intervals, samples and the stated error all read it."""
 
 import math
-from typing import Self, final
+from functools import cached_property
+from typing import Any, final
 
 import attrs
 import numpy as np
 
-from surrogate.core.arrays import Array, Indices
-from surrogate.core.fitted import Fit
-from surrogate.core.samples import Samples
-from surrogate.encoding.outputs import OutputCodec
-from surrogate.encoding.rows import Rows
+from surrogate.core.arrays import Array, Indices, Mask
+from surrogate.encoding.modes import ModalCodec
 from surrogate.storage.flatten import stored_as
+from surrogate.validation.calibration import Calibration
+from surrogate.validation.design import Region
+from surrogate.validation.examples import Examples
 
-SCORED_ROWS = 20_000
-MOST_SCORES = 1 << 20
-QUANTILES = 2001
-EXAMPLES = 300
-WORST_EXAMPLES = 10
-CORRELATED_ROWS = 2000
-ROUNDING = 1e-14
-POWERS = np.array([1, 1.2, 1.5, 2])  # a lower one would blur the levels of a tree's leaves
+UNTESTED = 0.01  # of an output's standard deviation: less is not worth a warning
+OUTSIDE = 0.05  # widths of the box: a new draw of the same inputs may lie that far beyond it
 
 
-@stored_as("calibration")
+@stored_as("set_aside")
 @final
 @attrs.frozen(eq=False)
-class Calibration:
-    """Cross-conformal intervals, of half-width quantile × spread(x)^power × scale of the output.
+class SetAside:
+    """Runs that the model does not follow. Near each, the intervals include its outputs."""
 
-    A score is a held-out residual over its spread and its output's scale. All outputs pool theirs.
-    """
+    x: Array  # (k, d)
+    radii: Array  # (k,)
+    values: Array  # (k, m)
 
-    scale: Array  # (m,)
-    floor: Array  # (m,): rounding and compression, which no residual shows
-    quantiles: Array  # of the scores, at even steps from 0 to 1
-    power: float
-    runs: int
-
-    @classmethod
-    def fit(
-        cls, residuals: Array, spread: Array, importance: Array, runs: int, outputs: OutputCodec
-    ) -> Self:
-        count, weights = len(residuals), (importance / importance.mean())[:, None]
-        power = _likeliest_power(np.linalg.norm(residuals, axis=1), spread, weights[:, 0])
-        relative = residuals / (spread**power)[:, None]
-        squares = np.maximum(outputs.quadratic_form(relative.T @ (weights * relative)), 0)
-        scored = np.flatnonzero(squares > 0)
-        scored = np.random.default_rng(0).permutation(scored)[: max(MOST_SCORES // count, 64)]
-        own = (relative @ outputs.modes[:, scored]) ** 2
-        # A new row has no part in its output's scale, so neither may a scored one.
-        others = np.maximum(squares[scored] - weights * own, 1e-6 * squares[scored])
-        others /= np.maximum(count - weights, 1)
-        quantiles = _quantiles(np.sqrt(own / others), weights) if own.size else np.zeros(1)
-        floor = ROUNDING * np.abs(outputs.mean) * (outputs.spread > 0)
-        # Compression drops about as much from every output of a group, loud or quiet.
-        unit = np.divide(1, outputs.gain, out=np.zeros_like(floor), where=outputs.gain > 0)
-        floor += (ROUNDING + 1.5 * np.sqrt(outputs.left_out)) * unit
-        return cls(np.sqrt(squares / count), floor, quantiles, power, runs)
-
-    @property
-    def highest_coverage(self) -> float:
-        """The most that this many runs can vouch for."""
-        return self.runs / (self.runs + 1) if self.runs > 1 else 0.0
-
-    def half_width(self, spread: Array, coverage: float) -> Array:
-        """(n,) -> (n, m)."""
-        if not 0 < coverage < 1:
-            raise ValueError(f"Got coverage={coverage}. Give a share between 0 and 1, such as 0.9.")
-        if coverage > self.highest_coverage + 1e-12:
-            needed = max(math.ceil(coverage / (1 - coverage) - 1e-9), 2)
-            raise ValueError(
-                f"Too few rows for coverage={coverage}: it takes {needed} distinct runs, and the "
-                f"model was fitted on {self.runs}. Add runs, or ask for less coverage."
-            )
-        level = coverage * (self.runs + 1) / self.runs
-        quantile = np.interp(level, np.linspace(0, 1, len(self.quantiles)), self.quantiles)
-        half_width = np.outer(quantile * spread**self.power, self.scale)
-        return np.maximum(half_width, self.floor, out=half_width)
+    def near(self, x: Array) -> Mask:
+        """(k, n)."""
+        near: Mask = np.linalg.norm(x - self.x[:, None], axis=2) <= self.radii[:, None]
+        return near
 
 
-@stored_as("examples")
-@final
-@attrs.frozen(eq=False)
-class Examples:
-    """Some training rows for plots: a random choice, then the worst of all the others."""
-
-    numbers: Indices  # in the user's arrays
-    table: Array  # (k, d)
-    z: Array  # (k, r): the true outputs, encoded
-    residuals: Array  # (k, r), held out
-    spread: Array  # (k,), held out
-    random: int  # how many of the first rows are the random choice
-
-
-@stored_as("validation")
+@stored_as("error_model")
 @final
 @attrs.frozen(eq=False)
 class Validation:
-    """Held-out errors. Its size does not grow with the number of rows."""
+    """What the held-out runs showed. Its size does not grow with their number."""
 
-    rows: int  # that the user gave
     rmse: Array  # (m,), in the user's units
-    relative: float  # RMS error over the outputs' spread, in the inner product or scaled by group
-    correlation: float  # the strongest between two inputs that chance does not explain
+    relative: float  # RMS error over the outputs' deviation, in the inner product or scaled alike
+    learned: bool  # does it beat the mean of the outputs?
+    projects: bool  # are those the errors of a projection, for a model that is only a basis?
     calibration: Calibration
+    region: Region
     examples: Examples
+    set_aside: SetAside | None = None
 
-    @classmethod
-    def of(
-        cls, fit: Fit, samples: Samples, rows: Rows, outputs: OutputCodec, importance: Array
-    ) -> Self:
-        """`importance`, (n,), is how much of the inputs' distribution each row stands for."""
-        residuals, weights = fit.residuals, samples.weights * importance
-        shares = weights / weights.sum()
-        moments = residuals.T @ (residuals * shares[:, None])
-        rmse = np.sqrt(np.maximum(outputs.quadratic_form(moments), 0))
+    def untested(self, table: Array) -> Mask:
+        """(n,): the rows that are outside the box, or unlike the runs by more than the error."""
+        unlike = self.region.untested(table) > max(self.relative, UNTESTED)
+        untested: Mask = unlike | (self.region.box.outside(table) > OUTSIDE)
+        return untested
 
-        worst = np.einsum("nr,nr->n", residuals[EXAMPLES:], residuals[EXAMPLES:]).argsort()
-        random, scored = min(len(samples), EXAMPLES), min(len(samples), SCORED_ROWS)
-        shown = np.append(np.arange(random), EXAMPLES + worst[: -WORST_EXAMPLES - 1 : -1])
-        needed = np.append(np.arange(scored), shown)
-        spread = fit.model.spread(samples.x[needed]) if fit.spread is None else fit.spread[needed]
-        spread = np.maximum(spread, 1e-60)
+    @cached_property
+    def untested_share(self) -> float:
+        """Of the box."""
+        return float(self.untested(self.region.probes).mean()) if self.region.aliases else 0.0
 
-        runs = np.count_nonzero(np.bincount(samples.runs[:scored]))
-        calibration = Calibration.fit(
-            residuals[:scored], spread[:scored], importance[:scored], int(runs), outputs
+    def causes(self) -> list[tuple[str, ...]]:
+        """The sets of inputs that the runs do not vary enough."""
+        return list(self.region.causes(max(self.relative, UNTESTED)))
+
+
+@final
+@attrs.frozen(eq=False)
+class LocalError:
+    """The error model at some rows, in the mapped values."""
+
+    validation: Validation
+    codec: ModalCodec
+    table: Array
+    x: Array
+    z: Array
+    spread: Array
+    runs: Indices | None = None  # of training rows, which must not be their own neighbours
+
+    def half_widths(self, coverage: Any, columns: Any) -> Array:
+        """(n, k): hypot(quantile × deviation, normal quantile × untested × std).
+
+        `coverage` is a number, or one for each value.
+        """
+        from scipy.special import ndtri
+
+        calibration, std = self.validation.calibration, self.codec.std[columns]
+        spread = self.spread * self.widening
+        half = calibration.deviations(spread, self._weights, self.codec, columns)
+        half = half * calibration.quantile(coverage)
+        if math.isfinite(calibration.reach):
+            gain = self.codec.gain[columns]
+            ranges = calibration.reach * np.maximum(std, (gain > 0) / np.where(gain > 0, gain, 1))
+            half = np.minimum(half, np.outer(self.widening, ranges))
+        if self._untested.any():
+            half = np.hypot(half, ndtri(0.5 + coverage / 2) * np.outer(self._untested, std))
+        widths: Array = np.maximum(half, calibration.floor[columns], out=half)
+        return widths
+
+    def normal_draws(self, count: int, seed: int) -> Array:
+        """(count, n, r): Gaussian, with the covariance of the held-out residuals.
+
+        Each draw is a random sum of whole residuals, whose weights vary smoothly with x, over
+        about the distance between runs. Models of the same rows get the same weights.
+        """
+        residuals, rng = self._residuals, np.random.default_rng(seed)
+        varying = max(np.count_nonzero(self.validation.region.box.gain), 1)
+        rate = 2 * self.validation.calibration.runs ** (1 / varying) / math.sqrt(varying)
+        draws = np.empty((count, len(self.x), residuals.shape[1]))
+        for draw in draws:
+            phases = self.x @ rng.normal(scale=rate, size=(self.x.shape[1], 8))
+            weights = rng.standard_normal((16, len(residuals))) / math.sqrt(8)
+            np.matmul(np.hstack([np.cos(phases), np.sin(phases)]), weights @ residuals, out=draw)
+        return draws
+
+    def from_normal(self, draws: Array, columns: Any) -> Array:
+        """(count, n, k): those draws with the marginals of the intervals (a Gaussian copula)."""
+        from scipy.special import erf
+
+        modes = self.codec.modes[:, columns]
+        scores = draws @ (modes / (np.linalg.norm(self._residuals @ modes, axis=0) + 1e-300))
+        coverages = np.minimum(erf(np.abs(scores) / math.sqrt(2)), 1 - 1e-12)
+        errors: Array = np.sign(scores) * self.half_widths(coverages, columns)
+        return errors
+
+    @cached_property
+    def widening(self) -> Array:
+        return self.validation.region.widening(self.table)
+
+    @cached_property
+    def _untested(self) -> Array:
+        return self.validation.region.untested(self.table)
+
+    @cached_property
+    def _weights(self) -> Any:
+        neighbours = self.validation.calibration.neighbours
+        return None if neighbours is None else neighbours.weights(self.x, self.z, self.runs)
+
+    @cached_property
+    def _residuals(self) -> Array:
+        examples = self.validation.examples
+        fair = slice(examples.random)
+        scaled = (
+            examples.residuals[fair]
+            / examples.spread[fair, None] ** self.validation.calibration.power
         )
-        arrays = (rows.numbers, rows.table, samples.y, residuals)
-        numbers, table, z, missed = (array[shown] for array in arrays)
-        examples = Examples(numbers, table, z, missed, spread[scored:], random)  # type: ignore[arg-type]
-        relative = float(np.sqrt(np.trace(moments)))
-        correlation = _strongest_correlation(rows.table[:CORRELATED_ROWS, :1000])
-        return cls(rows.source.table.shape[0], rmse, relative, correlation, calibration, examples)
-
-
-def _likeliest_power(errors: Array, spread: Array, weights: Array) -> float:
-    """The power of the spread that the errors follow, as exponential variables; by default 1."""
-    logs = np.log(spread) - np.average(np.log(spread), weights=weights)
-    losses = len(errors) * np.log(np.exp(-np.outer(POWERS, logs)) @ (weights * errors) + 1e-300)
-    return float(POWERS[np.argmin(losses + 8 * np.log(POWERS) ** 2)])
-
-
-def _quantiles(scores: Array, weights: Array) -> Array:
-    """Of all the scores, (n, k), each with the weight of its row, (n, 1), at even steps."""
-    order = np.argsort(scores, axis=None)
-    totals = np.cumsum(weights[order // scores.shape[1], 0])
-    steps = np.linspace(totals[0], totals[-1], min(len(order), QUANTILES))
-    return scores.ravel()[order[np.searchsorted(totals, steps)]]
-
-
-def _strongest_correlation(table: Array) -> float:
-    varying = table[:, np.ptp(table, axis=0) > 0]
-    rows, width = varying.shape
-    if width < 2 or rows < 4:
-        return 0.0
-    strongest = float(np.abs(np.triu(np.corrcoef(varying.T), 1)).max())
-    # Fisher's z of the largest of width² / 2 chance correlations stays under this, as a rule.
-    chance = np.tanh(np.sqrt(2 * np.log(50 * width**2) / (rows - 3)))
-    return strongest if strongest > chance else 0.0
+        return scaled / (np.abs(scaled).max() or 1)

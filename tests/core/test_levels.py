@@ -4,9 +4,9 @@ import itertools
 
 import numpy as np
 import pytest
+from surrogate.validation.levels import few_levels, gap_error
 
 from surrogate import Surrogate
-from surrogate.validation.levels import few_levels, gap_error
 
 
 def additive(x):

@@ -1,0 +1,101 @@
+"""All submodels at the same rows, as flat outputs."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
+from typing import Any, final
+
+import attrs
+import numpy as np
+
+from surrogate.core.arrays import Array, Indices
+from surrogate.emulator.submodel import Evaluation
+from surrogate.encoding.modes import ALL
+from surrogate.encoding.snapshots import as_range
+from surrogate.runtime import blocks
+
+
+@final
+@attrs.frozen(eq=False)
+class Predictions:
+    """Predictions that are decoded when asked for, so that a wide field can be read in parts.
+
+    `columns` is a slice of a flat row, or rising places in it. What no model predicts is NaN.
+    """
+
+    table: Array  # (n, d)
+    size: int  # of a flat row
+    evaluations: Sequence[Evaluation]
+    rows: Sequence[Any]  # for each evaluation, its own among the n
+
+    def values(self, columns: Any = ALL) -> Array:
+        """(n, k)."""
+        return self.gather(Evaluation.values, columns)
+
+    def interval(self, coverage: float, columns: Any = ALL) -> tuple[Array, Array]:
+        """The lower and the upper bounds, each (n, k)."""
+        for evaluation in self.evaluations:
+            evaluation.submodel.validation.calibration.check_coverage(coverage)
+        bounds = np.full((2, len(self.table), len(self._wanted(columns))), np.nan)
+        for evaluation, rows, places, own in self._pieces(columns):
+            for bound, values in zip(bounds, evaluation.interval(coverage, own), strict=True):
+                bound[_grid(rows, places)] = values
+        return bounds[0], bounds[1]
+
+    def gather(self, function: Callable[[Evaluation, Any], Array], columns: Any = ALL) -> Array:
+        """(n, k), from `function(evaluation, its own columns)`."""
+        values = np.full((len(self.table), len(self._wanted(columns))), np.nan)
+        for evaluation, rows, places, own in self._pieces(columns):
+            values[_grid(rows, places)] = function(evaluation, own)
+        return values
+
+    def per_output(self, statistic: Callable[[Evaluation], Array]) -> Array:
+        """(..., m), from a statistic (..., its own m) of each evaluation."""
+        parts = ((each.submodel.place, statistic(each)) for each in self.evaluations)
+        return side_by_side(parts, self.size)
+
+    def column_blocks(self) -> list[slice]:
+        """Ranges of a flat row, whose values fit in memory."""
+        return blocks.ranges(self.size, blocks.BLOCK_VALUES // max(len(self.table), 1))
+
+    def _wanted(self, columns: Any) -> Indices:
+        return np.arange(*columns.indices(self.size)) if isinstance(columns, slice) else columns
+
+    def _pieces(self, columns: Any) -> Iterator[tuple[Evaluation, Any, Any, Any]]:
+        """In bounded blocks: an evaluation, its rows, places among the `columns`, and its own."""
+        wanted = self._wanted(columns)
+        for evaluation, rows in zip(self.evaluations, self.rows, strict=True):
+            offered = evaluation.submodel.columns
+            own = np.searchsorted(offered, wanted).clip(max=len(offered) - 1)
+            places = np.flatnonzero(offered[own] == wanted)
+            for part in blocks.ranges(len(places), blocks.BLOCK_VALUES // max(len(self.table), 1)):
+                yield evaluation, rows, as_range(places[part]), as_range(own[places[part]])
+
+
+def side_by_side(parts: Iterator[tuple[Any, Array]], size: int) -> Array:
+    """(..., m), from places in a flat row with their values."""
+    place, first = next(parts)
+    if first.shape[-1] == size:
+        return first
+    flat = np.full((*first.shape[:-1], size), np.nan)
+    for where, values in chain([(place, first)], parts):
+        flat[..., where] = values
+    return flat
+
+
+def _grid(rows: Any, columns: Any) -> Any:
+    is_sliced = isinstance(rows, slice) or isinstance(columns, slice)
+    return (rows, columns) if is_sliced else np.ix_(rows, columns)
+
+
+@final
+@attrs.frozen(eq=False)
+class HeldOut:
+    """The training rows that a model keeps, each predicted without its own run."""
+
+    numbers: Indices  # in the user's arrays
+    fair: int  # how many of the first are a fair sample; the others were kept for being the worst
+    predictions: Predictions
+
+    def true(self, columns: Any = ALL) -> Array:
+        """(n, k): their outputs, with gaps within a field filled in."""
+        return self.predictions.gather(lambda e, own: e.submodel.example_values(own), columns)

@@ -1,0 +1,256 @@
+"""One fitted model with the outputs that it predicts, and its evaluation at some rows."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Self, final
+
+import attrs
+import numpy as np
+
+from surrogate.core.arrays import Array, Indices
+from surrogate.core.fitted import Description, Model, Subspace
+from surrogate.core.numerics import principal_axes
+from surrogate.encoding import inner_product
+from surrogate.encoding.decoder import Decoder
+from surrogate.encoding.inputs import InputCodec
+from surrogate.encoding.modes import ALL
+from surrogate.encoding.snapshots import as_range
+from surrogate.runtime.batching import in_batches
+from surrogate.storage.flatten import stored_as
+from surrogate.validation.examples import Examples
+from surrogate.validation.validation import LocalError, Validation
+
+BATCHED_OUTPUTS = 32  # more are decoded in one product, on BLAS's own threads
+
+
+@stored_as("submodel")
+@final
+@attrs.frozen(eq=False)
+class Submodel:
+    """table → `inputs` → x → `model` → z → `decoder` → the values of some flat `columns`."""
+
+    name: str
+    columns: Indices  # (m,), rising
+    inputs: InputCodec  # over the box of its own runs
+    model: Model
+    decoder: Decoder
+    mean: Array  # (m,), of the runs, in the user's units
+    std: Array  # (m,)
+    validation: Validation
+
+    @cached_property
+    def place(self) -> Any:
+        """Its `columns`, as the quickest index."""
+        return as_range(self.columns)
+
+    def batched(self, function: Callable[[Array], Array], table: Array, jobs: int | None) -> Array:
+        """Apply a function of x."""
+        encode = self.inputs.encode
+        if len(table) == 0:
+            return function(encode(self.inputs.low[None]))[:0]
+        return in_batches(lambda rows: function(encode(rows)), table, jobs)
+
+    def at(self, table: Array, n_jobs: int | None = -1) -> "Evaluation":
+        z = self.batched(self.model.predict, table, n_jobs)
+        return Evaluation(self, table, z, self.decoder.log_odds(table), n_jobs)
+
+    def held_out(self, rows: Examples | None = None) -> "Evaluation":
+        """Of training rows, by default its examples, each as predicted without its own run."""
+        rows = self.validation.examples if rows is None else rows
+        return Evaluation(self, rows.table, rows.predicted, rows.log_odds, 1, rows)
+
+    def example_values(self, columns: Any = ALL) -> Array:
+        """The true outputs of its examples."""
+        examples = self.validation.examples
+        return self.decoder.restore(examples.z, examples.atoms, columns)
+
+    def predict(self, table: Array, n_jobs: int | None = -1) -> Array:
+        """(n, d) -> (n, m)."""
+        if len(self.columns) > BATCHED_OUTPUTS or not self.decoder.is_linear:
+            return self.at(table, n_jobs).values()
+        predict, decode = self.model.predict, self.decoder.codec.decode
+        return self.batched(lambda x: decode(predict(x)), table, n_jobs)
+
+    def jacobian(self, table: Array, n_jobs: int | None = -1) -> tuple[Array, Array | float]:
+        """Its factors: dy/dx = slopes[:, :, None] × (modes.T @ J), with J (n, r, d) and slopes."""
+        encoded = self.inputs.pull_back(self.batched(self.model.gradient, table, n_jobs))
+        if self.decoder.is_linear:
+            return encoded, 1.0
+        evaluation = self.at(table, n_jobs)
+        return encoded, self.decoder.slopes(evaluation.z, evaluation.log_odds)
+
+    def locate(self, table: Array) -> Indices:
+        """(n,): the number of the basis that each row selects."""
+        if not self._has_own_bases:
+            return np.zeros(len(table), dtype=np.intp)
+        return self.model.locate(self.inputs.encode(table))
+
+    @property
+    def basis_count(self) -> int:
+        return len(self.model.subspaces()) if self._has_own_bases else 1
+
+    def subspace(self, number: int) -> Subspace:
+        """One of its linear bases. Under a value map, that is the POD of its examples."""
+        if self.decoder.value_map is not None:
+            values = self.example_values()
+            mean = values.mean(axis=0)
+            modes = inner_product.orthonormalize(None, principal_axes(values - mean)[1])
+            return Subspace(mean, modes)
+        return self.decoder.codec.lift(
+            self.model.subspaces()[number] if self._has_own_bases else None
+        )
+
+    def describe(self) -> Description:
+        """The model's account of itself, under a line for each step that follows it."""
+        description, decoder = self.model.describe(self.inputs.column_names), self.decoder
+        lines = [] if decoder.value_map is None else [decoder.value_map.describe()]
+        if decoder.limits is not None:
+            low, high = decoder.limits[0].min(), decoder.limits[1].max()
+            sides = (f"at least {low:.6g}", f"at most {high:.6g}")
+            finite = (
+                side for side, end in zip(sides, (low, high), strict=True) if math.isfinite(end)
+            )
+            lines += [f"Limited to {text}" for text in [" and ".join(finite)] if text]
+        if decoder.atoms is not None:
+            lines += [
+                f"{value[0]:.6g} where a classifier expects it" for value in decoder.atoms.values
+            ]
+        return {"kind": "decoder", "lines": lines, "parts": [description]} if lines else description
+
+    def check(self) -> None:
+        """Raise if the parts do not fit together, as in a file that was tampered with."""
+        codec, calibration = self.decoder.codec, self.validation.calibration
+        self.inputs.check()
+        flat = (codec.mean, codec.std, codec.gain, self.mean, self.std, self.validation.rmse)
+        sound = {a.shape for a in (*flat, calibration.scale, calibration.floor)} == {
+            self.columns.shape
+        }
+        if not sound or (codec.matrix is not None and codec.matrix.shape != self.columns.shape * 2):
+            raise ValueError("its arrays disagree on the number of outputs")
+        evaluation = self.at(self.inputs.low[None])
+        if (
+            evaluation.z.shape != (1, len(codec.modes))
+            or not np.isfinite(evaluation.values()).all()
+        ):
+            raise ValueError("its model does not fit its outputs")
+
+    @cached_property
+    def _has_own_bases(self) -> bool:
+        return self.decoder.value_map is None and bool(self.model.subspaces())
+
+
+@final
+@attrs.frozen(eq=False)
+class Evaluation:
+    """A submodel at some rows. It is small: outputs are decoded when asked for, by `columns`."""
+
+    submodel: Submodel
+    table: Array
+    z: Array
+    log_odds: Array
+    n_jobs: int | None
+    held: Examples | None = None  # the same rows, if they are training rows
+
+    def values(self, columns: Any = ALL) -> Array:
+        """(n, k)."""
+        return self.submodel.decoder.predict(self.z, self.log_odds, columns)
+
+    def interval(self, coverage: float, columns: Any = ALL) -> tuple[Array, Array]:
+        """The lower and the upper bounds, each (n, k)."""
+        decoder, validation = self.submodel.decoder, self.submodel.validation
+        centre, half = self._centre(columns), self.error.half_widths(coverage, columns)
+        low, high = (self._invert(centre + sign * half, centre, columns) for sign in (-1, 1))
+        if decoder.value_map is not None:  # which falls, for negative values
+            low, high = np.minimum(low, high), np.maximum(low, high)
+        if decoder.atoms is not None:
+            doubt = math.log((1 - coverage) / (1 + coverage))  # the log-odds of one tail
+            certain = decoder.atoms.choose(
+                self.log_odds, np.maximum(decoder.atoms.thresholds, -doubt)
+            )
+            low, high = (decoder.atoms.override(bound, certain, columns) for bound in (low, high))
+            _include(low, high, doubt < self.log_odds.T, decoder.atoms.values[:, columns])
+        if decoder.value_map is not None or decoder.atoms is not None:
+            values = self.values(columns)
+            low, high = np.minimum(low, values), np.maximum(high, values)
+        if (aside := validation.set_aside) is not None and self.held is None:
+            _include(low, high, aside.near(self.error.x), aside.values[:, columns])
+        return low, high
+
+    def sample(self, count: int, seed: int) -> Array:
+        """(count, n, m): joint draws."""
+        decoder, draws = self.submodel.decoder, self.error.normal_draws(count, seed)
+        samples = np.empty((count, len(self.z), len(self.submodel.columns)))
+        for part in decoder.codec.column_blocks(count * len(self.z)):
+            centre = self._centre(part)
+            y = self._invert(centre + self.error.from_normal(draws, part), centre, part)
+            samples[..., part] = y if decoder.value_map is None else decoder.value_map.wrap(y)
+        if decoder.atoms is not None:
+            thresholds = np.random.default_rng(seed).logistic(
+                size=(count, len(decoder.atoms.gates))
+            )
+            for y, each in zip(samples, thresholds + decoder.atoms.thresholds, strict=True):
+                decoder.atoms.override(y, decoder.atoms.choose(self.log_odds, each))
+        return samples
+
+    def mean(self) -> Array:
+        """(m,), over the rows."""
+        if self.submodel.decoder.is_linear:
+            return self.submodel.decoder.codec.decode(self.z.mean(axis=0)[None])[0]  # type: ignore[no-any-return]
+        return self.by_column(lambda y, _: y.mean(axis=0))
+
+    def variance(self) -> Array:
+        """(m,), over the rows."""
+        return np.maximum(self.mean_product(lambda y: (y - y.mean(axis=0),) * 2), 0)
+
+    def mean_product(self, factors: Callable[..., tuple[Array, ...]], *others: Self) -> Array:
+        """(m,): the mean of u v over the rows, for (u, v) = factors(y, *others' y).
+
+        Both must be linear and blind to a shift. A linear decoder then need decode nothing.
+        """
+        if self.submodel.decoder.is_linear:
+            u, v = factors(self.z, *(other.z for other in others))
+            return self.submodel.decoder.codec.quadratic_form(u.T @ v / len(u))
+
+        def of_block(y: Array, columns: slice) -> Array:
+            u, v = factors(y, *(other.values(columns) for other in others))
+            products: Array = np.einsum("nm,nm->m", u, v) / len(u)
+            return products
+
+        return self.by_column(of_block)
+
+    def by_column(self, statistic: Callable[[Array, slice], Array]) -> Array:
+        """`statistic(values, columns)` of each block of columns, side by side."""
+        parts = self.submodel.decoder.codec.column_blocks(len(self.z))
+        return np.concatenate([statistic(self.values(part), part) for part in parts], axis=-1)
+
+    @cached_property
+    def error(self) -> LocalError:
+        own = self.submodel
+        x = own.inputs.encode(self.table)
+        if self.held is not None:
+            spread, runs = self.held.spread, self.held.runs
+        else:
+            spread, runs = own.batched(own.model.spread, self.table, self.n_jobs), None
+        return LocalError(own.validation, own.decoder.codec, self.table, x, self.z, spread, runs)
+
+    def _centre(self, columns: Any) -> Array:
+        decoder = self.submodel.decoder
+        t = decoder.codec.decode(self.z, columns)
+        return t if decoder.value_map is None else decoder.value_map.wrap(t)
+
+    def _invert(self, t: Array, centre: Array, columns: Any) -> Array:
+        """A value map may stretch an error, but not past the prediction's size plus the runs' range."""
+        own = self.submodel
+        y = own.decoder.invert(t, columns)
+        if own.decoder.value_map is None:
+            return y
+        middle = own.decoder.invert(centre.copy(), columns)
+        ranges = own.validation.calibration.reach * np.outer(self.error.widening, own.std[columns])
+        return np.clip(y, middle - np.abs(middle) - ranges, middle + np.abs(middle) + ranges)
+
+
+def _include(low: Array, high: Array, rows: Any, values: Array) -> None:
+    """Stretch the intervals of each set of `rows`, (k, n), to one of the `values`, (k, m)."""
+    for chosen, value in zip(rows, values, strict=True):
+        low[chosen], high[chosen] = np.fmin(low[chosen], value), np.fmax(high[chosen], value)

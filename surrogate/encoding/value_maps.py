@@ -1,0 +1,139 @@
+"""Elementwise maps of a quantity's values, under which it is easier to learn."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Self, final
+
+import attrs
+import numpy as np
+
+from surrogate.core.arrays import Array
+from surrogate.storage.flatten import stored_as
+
+PERIODS = (2 * np.pi, 360.0)
+NEIGHBOURS = 8
+
+
+class ValueMap(ABC):
+    """From learned values t back to the user's y. `columns` says which of its own they are."""
+
+    @abstractmethod
+    def invert(self, t: Array, columns: Any) -> Array:
+        """The value of which t is the image: monotone, so that it maps intervals."""
+
+    @abstractmethod
+    def nearest_image(self, y: Array, t: Array) -> Array:
+        """The image of y that is nearest to t; NaN where it has none."""
+
+    @abstractmethod
+    def slopes(self, y: Array, columns: Any) -> Array:
+        """dy/dt."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """A line for people."""
+
+    def expected(self, t: Array, columns: Any) -> Array:
+        """The prediction of y, given that of t."""
+        return self.wrap(self.invert(t, columns))
+
+    def wrap(self, y: Array) -> Array:
+        """Of values that mean the same, the one that the user would write."""
+        return y
+
+    def shortest(self, differences: Array) -> Array:
+        """Of differences that mean the same, the smallest."""
+        return differences
+
+
+@stored_as("logarithm")
+@final
+@attrs.frozen(eq=False)
+class Logarithm(ValueMap):
+    """t = log |y|. With noise of variance σ² in t, the mean of y is exp(t + σ² / 2)."""
+
+    signs: Array  # (m,); 0 for an output that is always 0
+    variances: Array  # (m,): σ²
+
+    def invert(self, t: Array, columns: Any) -> Array:
+        y: Array = self.signs[columns] * np.exp(np.minimum(t, 300))
+        return y
+
+    def expected(self, t: Array, columns: Any) -> Array:
+        return self.invert(t + self.variances[columns] / 2, columns)
+
+    def nearest_image(self, y: Array, t: Array) -> Array:
+        return np.where(np.sign(y) == self.signs, log_magnitude(y), np.nan)
+
+    def slopes(self, y: Array, columns: Any) -> Array:
+        return y
+
+    def describe(self) -> str:
+        return "On logarithms"
+
+
+def log_magnitude(y: Array) -> Array:
+    """log |y|, and 0 for 0."""
+    return np.log(np.abs(y), out=np.zeros_like(y), where=y != 0)
+
+
+@stored_as("angle")
+@final
+@attrs.frozen(eq=False)
+class Angle(ValueMap):
+    """t = y + k × period, with whole numbers k that make it continuous.
+
+    Only the prediction is wrapped, so an interval that straddles the cut passes it.
+    """
+
+    start: float
+    period: float
+
+    @classmethod
+    def candidate(cls, y: Array) -> Self | None:
+        """The turn, from 0 or centred on it, in radians or degrees, that the values nearly fill."""
+        low, high = np.nanmin(y), np.nanmax(y)
+        for period in PERIODS:
+            for start in (0.0, -period / 2):
+                inside = abs(low + high - 2 * start - period) + high - low < 1.0001 * period
+                if inside and high - low > 0.75 * period:
+                    return cls(start, period)
+        return None
+
+    def invert(self, t: Array, columns: Any) -> Array:
+        return t
+
+    def wrap(self, y: Array) -> Array:
+        return (y - self.start) % self.period + self.start
+
+    def nearest_image(self, y: Array, t: Array) -> Array:
+        return t + self.shortest(y - t)
+
+    def slopes(self, y: Array, columns: Any) -> Array:
+        return np.ones_like(y)
+
+    def describe(self) -> str:
+        return f"As an angle, from {self.start:.4g} to {self.start + self.period:.4g}"
+
+    def shortest(self, differences: Array) -> Array:
+        return (differences + self.period / 2) % self.period - self.period / 2
+
+    def unwrap(self, x: Array, y: Array) -> Array:
+        """Add up the steps along a minimum spanning tree of neighbouring runs (Itoh's method)."""
+        from scipy.sparse import coo_array, csgraph
+        from scipy.spatial import KDTree
+
+        count = min(NEIGHBOURS, len(x) - 1)
+        starts = np.arange(len(x)).repeat(count + 1)
+        ends = KDTree(x).query(x, count + 1)[1].reshape(len(x), -1)
+        ends[:, 0] = 0  # so that the graph is connected
+        few = y[:, :: max(y.shape[1] // 64, 1)]
+        lengths = np.abs(self.shortest(few[starts] - few[ends.ravel()])).mean(axis=1) / self.period
+        lengths += np.linalg.norm(x[starts] - x[ends.ravel()], axis=1) / 2 + 1e-9
+        lengths[:: count + 1] += 1e3
+        graph = coo_array((lengths, (starts, ends.ravel())), shape=(len(x), len(x)))
+        tree = csgraph.minimum_spanning_tree(graph)
+        order, parents = csgraph.breadth_first_order(tree, 0, directed=False)
+        t = y.copy()
+        for row in order[1:]:
+            t[row] = t[parents[row]] + self.shortest(y[row] - y[parents[row]])
+        return t

@@ -1,0 +1,1 @@
+"""The steps of a fit: survey the outputs, choose what each model learns, and fit it."""

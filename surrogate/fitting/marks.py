@@ -1,0 +1,114 @@
+"""Values that are no samples of a smooth response: floors, caps, plateaus and marks of failure."""
+
+from collections.abc import Iterator
+from typing import final
+
+import attrs
+import numpy as np
+
+from surrogate.core.arrays import Array, Indices, Mask
+from surrogate.encoding.hashing import hash_rows
+
+FEWEST_ROWS = 8
+SEVERAL = 3  # runs
+MOST_PILES, CANDIDATES = 4, 8
+NEIGHBOURING_VALUES = 5
+ABSURD = 10.0  # times the range of the other runs
+
+
+@final
+@attrs.frozen(eq=False)
+class Pile:
+    """Runs with exactly the same outputs."""
+
+    rows: Mask
+    is_apart: bool  # the other runs stay away from it
+
+
+def find_piles(y: Array, x: Array, runs: Indices) -> Iterator[Pile]:
+    """Of one quantity, (n, k), the piles that neither chance nor the design explains."""
+    _, labels, counts = np.unique(hash_rows(y), return_inverse=True, return_counts=True)
+    left = np.ones(len(y), bool)
+    for _ in range(MOST_PILES if len(y) >= FEWEST_ROWS else 0):
+        values = np.unique(labels[left])
+        if len(values) < 2:
+            return
+        ranked = values[np.argsort(-counts[values], kind="stable")]
+        if len(values) == 2 and y.shape[1] == 1:  # an indicator: its rarer value is the pile
+            if not _fills_faces(rows := labels == ranked[1], x):
+                yield Pile(rows, is_apart=False)
+            return
+        shared = (labels == label for label in ranked[:CANDIDATES] if counts[label] > 1)
+        piles = (_as_pile(rows, left & ~rows, y, x, runs, counts[labels]) for rows in shared)
+        if (pile := next(filter(None, piles), None)) is None:
+            return
+        yield pile
+        left &= ~pile.rows
+
+
+def _as_pile(
+    rows: Mask, rest: Mask, y: Array, x: Array, runs: Indices, multiplicity: Indices
+) -> Pile | None:
+    value, others = y[rows.argmax()], y[rest]
+    distances, firsts = np.unique(np.linalg.norm(others - value, axis=1), return_index=True)
+    gap, extent = distances[0], float(np.linalg.norm(np.ptp(others, axis=0)))
+    is_apart = gap > max(np.quantile(distances, 0.25) - gap, extent / 10)
+    if 0 < ABSURD * extent < gap and len(others) >= SEVERAL:
+        return Pile(rows, is_apart=True)
+    usual = multiplicity[rest][firsts[:NEIGHBOURING_VALUES]].max()
+    stands_out = len(np.unique(runs[rows])) >= SEVERAL and rows.sum() > 2 * usual
+    stands_out |= usual == 1 and len(others) >= FEWEST_ROWS and gap > extent
+    is_extreme = (
+        not others.min() < value[0] < others.max() if len(value) == 1 else not np.ptp(value)
+    )
+    if stands_out and (is_apart or is_extreme) and not _fills_faces(rows, x):
+        return Pile(rows, bool(is_apart))
+    return None
+
+
+def _fills_faces(rows: Mask, x: Array) -> bool:
+    """Are these just the runs on some faces of the box, as where a load is 0?"""
+    faces = np.hstack([x < 1e-9, x > 1 - 1e-9])
+    filled = (faces.sum(axis=0) > 1) & ~faces[~rows].any(axis=0)
+    return bool(faces[rows][:, filled].any(axis=1).all())
+
+
+def find_limits(y: Array, x: Array) -> tuple[float, float]:
+    """The floor and the cap at which values of a quantity, (n, k), pile up; infinite for none."""
+    varying = y[:, np.fmin.reduce(y) < np.fmax.reduce(y)]
+    if len(y) < FEWEST_ROWS or not varying.size:
+        return -np.inf, np.inf
+    return _floor(varying, x), -_floor(-varying, x)
+
+
+def _floor(y: Array, x: Array) -> float:
+    hits = y == (least := float(np.nanmin(y)))
+    if hits.sum(axis=0).max() < SEVERAL:
+        return -np.inf
+    column = y[:, hits.sum(axis=0).argmax()]
+    counts = np.unique(y[y > least], return_counts=True)[1]
+    stands_out = len(counts) == 1 or hits.sum() > 2 * counts[:NEIGHBOURING_VALUES].max()
+    return least if stands_out and not _fills_faces(column == least, x) else -np.inf
+
+
+def find_absurd(y: Array, x: Array) -> tuple[Mask, Array]:
+    """A few runs far beyond all others; and each run's distance, in ranges of those others.
+
+    The heavier the tail of the others, the further that must be. Neighbouring runs are another
+    regime and not absurd, unless they have diverged.
+    """
+    rows = np.zeros(len(y), bool)
+    with np.errstate(all="ignore"):
+        distances = np.abs(y - np.median(y, axis=0)).mean(axis=1)
+        ranked = np.sort(distances)
+        ranges = 2 * ranked[-max(len(y) // 10, 1) - 1 : -1]
+        gaps = np.diff(ranked)[-len(ranges) :] / ranges
+        beyond = gaps > ABSURD / 4 * ranges / ranked[len(y) // 2]
+    if len(y) < FEWEST_ROWS or not beyond.any():
+        return rows, distances
+    sizes = distances / ranges[beyond.argmax()]
+    rows = sizes > 1
+    for row in np.flatnonzero(rows & (sizes < 100 * ABSURD))[:CANDIDATES]:
+        if rows[np.argpartition(np.linalg.norm(x - x[row], axis=1), 1)[:2]].all():
+            return sizes > 100 * ABSURD, sizes
+    return rows, sizes

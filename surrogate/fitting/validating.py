@@ -1,0 +1,97 @@
+"""Putting a regression and its error model together, and stating its error."""
+
+import attrs
+import numpy as np
+
+from surrogate.core.arrays import Array
+from surrogate.emulator.submodel import Submodel
+from surrogate.encoding.decoder import NO_ATOM, Decoder
+from surrogate.encoding.rows import Rows
+from surrogate.fitting.regression import Regression
+from surrogate.fitting.targets import Target
+from surrogate.validation.calibrating import calibrate
+from surrogate.validation.comparison import beats, optimism
+from surrogate.validation.design import Region
+from surrogate.validation.examples import Examples
+from surrogate.validation.validation import Validation
+
+DECODED_VALUES = 1 << 26
+
+
+def validated(
+    target: Target,
+    regression: Regression,
+    decoder: Decoder,
+    held: Examples,
+    rows: Rows,
+    importance: Array,
+) -> Submodel:
+    """`held` and `importance` follow the `rows`, which include those at predicted atoms."""
+    fit, inputs, codec = regression.fit, regression.rows.source.inputs, decoder.codec
+    factor, regular = optimism(fit, regression.samples), held.atoms == NO_ATOM
+    scored = held if regular.all() else held.take(regular)
+    calibration = calibrate(scored, inputs, fit.model, importance[regular], codec, factor)
+    runs = len(np.unique(held.runs))
+    if decoder.atoms is not None:
+        calibration = attrs.evolve(calibration, runs=runs)
+    weights = rows.winsorized().weights * importance
+    shares = weights / weights.sum()
+
+    if decoder.is_linear and target.guide is None:
+        residuals = _projection_residuals(regression) if fit.projects else held.residuals * factor
+        moments = residuals.T @ (residuals * shares[:, None])
+        mean, std = codec.mean, codec.std
+        rmse = np.sqrt(np.maximum(codec.quadratic_form(moments), 0))
+        losses = [np.linalg.norm(each, axis=1) for each in (residuals, held.z)]
+        relative = float(np.sqrt(np.trace(moments)))
+    else:
+        (mean, std, rmse), losses = _decoded(target, decoder, held, shares, factor)
+        gain = codec.gain if decoder.value_map is None and codec.gain.any() else std > 0
+        relative = float(np.linalg.norm(rmse * gain) / (np.linalg.norm(std * gain) or 1))
+    count = len(losses[0])
+    learned = beats(losses[0], losses[1] * runs / max(runs - 1, 1), shares[:count]) or not std.any()
+    region = Region.fit(rows.source.inputs, held.table, runs)
+    validation = Validation(rmse, relative, learned, fit.projects, calibration, region, held.few())
+    columns = target.snapshots.columns
+    return Submodel(target.name, columns, inputs, fit.model, decoder, mean, std, validation)
+
+
+def _projection_residuals(regression: Regression) -> Array:
+    """(n, r): what each row's basis leaves of it, stretched to its held-out length."""
+    fit, samples = regression.fit, regression.samples
+    residuals, located = samples.y.copy(), fit.model.locate(samples.x)
+    for number, subspace in enumerate(fit.model.subspaces()):
+        offsets = samples.y[located == number] - subspace.mean
+        residuals[located == number] = offsets - offsets @ subspace.modes @ subspace.modes.T
+    lengths = np.linalg.norm(residuals, axis=1) + 1e-300
+    stretched: Array = residuals * (np.sqrt(fit.squared_errors()) / lengths)[:, None]
+    return stretched
+
+
+def _decoded(
+    target: Target, decoder: Decoder, held: Examples, shares: Array, optimism: float
+) -> tuple[Array, list[Array]]:
+    """From the user's values: each output's mean, deviation and RMSE; and two losses of each row.
+
+    Those are the sizes of its held-out error and of its distance from the mean.
+    """
+    count = min(len(held), max(DECODED_VALUES // target.snapshots.width, 64))
+    held, shares = held.take(slice(count)), shares[:count, None]
+    z = held.z - optimism * held.residuals
+
+    def of_block(columns: slice, true: Array) -> tuple[list[Array], Array]:
+        errors = decoder.predict(z, held.log_odds, columns) - true
+        if decoder.value_map is not None:
+            errors = decoder.value_map.shortest(errors)
+        known = np.isfinite(true)
+        weights = shares * known / np.maximum(shares.T @ known, 1e-300)
+        true, errors = np.where(known, true, 0), np.where(known, errors, 0)
+        first = true[known.argmax(axis=0), np.arange(true.shape[1])]  # a constant's mean is exact
+        mean = first + np.sum(weights * (true - first), axis=0)
+        squares = np.array([errors, (true - mean) * known]) ** 2
+        moments = np.sqrt(np.sum(weights * squares, axis=1))
+        return [np.array([mean, moments[1], moments[0]])], squares.sum(axis=2)
+
+    snapshots = target.snapshots.take(rows=held.numbers)
+    statistics, squares = snapshots.fold(of_block, lambda a, b: (a[0] + b[0], a[1] + b[1]))
+    return np.hstack(statistics), list(np.sqrt(squares))

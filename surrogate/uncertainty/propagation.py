@@ -1,0 +1,174 @@
+"""The distribution of the outputs, for uncertain inputs."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, final
+
+import attrs
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from surrogate.core.arrays import Array
+from surrogate.core.samples import SEPARATE_OUTPUTS
+from surrogate.emulator import Emulator
+from surrogate.emulator.predictions import Predictions
+from surrogate.emulator.submodel import Evaluation, Submodel
+from surrogate.uncertainty.distributions import Distributions, is_labelled, warn_if_untested
+from surrogate.uncertainty.rare_events import subset_simulation
+
+LOG2_POINTS = 14
+ENOUGH_HITS = 200  # fewer leave a probability rougher than 7%
+STATES, PILOT_STATES, DRAWN_VALUES = 1 << 16, 1 << 10, 1 << 21  # in a level of subset simulation
+REFINED_IN_FIELD = 3
+
+Reader = Callable[[Evaluation, Any], Array]
+"""Gives values, or one bound of their intervals, in some columns."""
+
+
+@final
+@attrs.frozen(eq=False)
+class Propagation:
+    """The distribution of the outputs. Each result is shaped like one row of y.
+
+    The two parts of a complex output are treated separately.
+    """
+
+    _emulator: Emulator = attrs.field(repr=False)
+    _points: Predictions = attrs.field(repr=False)
+    _distributions: Distributions | None = attrs.field(repr=False)  # None for given samples
+    _seed: int = attrs.field(repr=False)
+
+    @property
+    def mean(self) -> NDArray[Any]:
+        """The expected value."""
+        return self._restore(self._points.per_output(Evaluation.mean))
+
+    @property
+    def spread(self) -> NDArray[Any]:
+        """The standard deviation."""
+        return self._restore(np.sqrt(self._points.per_output(Evaluation.variance)))
+
+    def quantiles(self, levels: ArrayLike = (0.05, 0.5, 0.95)) -> NDArray[Any]:
+        """With a leading axis for several levels."""
+
+        def of(each: Evaluation) -> Array:
+            return each.by_column(lambda y, _: np.quantile(y, np.asarray(levels, float), axis=0))
+
+        return self._restore(self._points.per_output(of))
+
+    def exceedance(self, limit: ArrayLike) -> NDArray[Any]:
+        """The chance that each output is above `limit`, one number or one for each output.
+
+        Chances near 0 or 1 are found by subset simulation, down to 10⁻¹⁰: for each number, and
+        for the three values of a field that come nearest. That needs distributions, not samples.
+        """
+        return self._restore(self._chances(limit, Evaluation.values, STATES)[0])
+
+    def exceedance_interval(
+        self, limit: ArrayLike, coverage: float = 0.9
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Bounds on that chance, which include the model's error and that of sampling.
+
+        They are the chances that the lower and the upper end of the prediction's interval is above.
+        """
+        for each in self._emulator.submodels:
+            each.validation.calibration.check_coverage(coverage)
+
+        def bound(side: int) -> Array:
+            chance, error = self._chances(
+                limit, lambda each, columns: each.interval(coverage, columns)[side], STATES // 8
+            )
+            return chance * np.exp((2 if side else -2) * error / np.maximum(chance, 1e-300))
+
+        middle = self._chances(limit, Evaluation.values, STATES)[0]
+        low, high = np.minimum(bound(0), middle), np.maximum(bound(1), middle).clip(max=1)
+        return self._restore(low), self._restore(high)
+
+    def _chances(self, limit: ArrayLike, read: Reader, states: int) -> Array:
+        """(2, m): the probabilities, and their standard errors."""
+        outputs = self._emulator.outputs
+        limits = outputs.flatten(np.broadcast_to(limit, (1, *outputs.shape)))[0]
+
+        def of(each: Evaluation) -> Array:
+            own, count = limits[each.submodel.place], len(each.z)
+            parts = each.submodel.decoder.codec.column_blocks(count)
+            chances, distances = np.hstack([_tally(read(each, p) - own[p]) for p in parts])
+            found = np.array([chances, np.sqrt(chances * (1 - chances) / count)])
+            rare = np.minimum(chances, 1 - chances) * count < ENOUGH_HITS
+            rare = np.flatnonzero(rare & (distances < np.inf) & (self._distributions is not None))
+            most = REFINED_IN_FIELD if len(own) > SEPARATE_OUTPUTS else None
+            for column in rare[np.argsort(distances[rare], kind="stable")][:most]:
+                sign = 1 if chances[column] < 0.5 else -1
+                margin = partial(self._margin, each.submodel, read, column, own[column], sign)
+                chance, error = self._rare(margin, states)
+                found[:, column] = chance if sign > 0 else 1 - chance, error
+            return found
+
+        return self._points.per_output(of)
+
+    def _rare(self, margin: Callable[[Array], Array], states: int) -> tuple[float, float]:
+        """A few states tell first whether the limit is within reach at all."""
+        width, rng = self._points.table.shape[1], np.random.default_rng(self._seed)
+        if not subset_simulation(margin, width, PILOT_STATES, rng)[0]:
+            return 0.0, 0.0
+        count = max(min(states, DRAWN_VALUES // width), states // 8)
+        chance, variation, failures = subset_simulation(margin, width, count, rng)
+        if chance:
+            warn_if_untested(
+                self._emulator, self._table(rng.permutation(failures)), "A small chance"
+            )
+        return chance, chance * variation
+
+    def _margin(
+        self, submodel: Submodel, read: Reader, column: int, limit: float, sign: int, u: Array
+    ) -> Array:
+        """Positive where the output is above the limit; for a `sign` of −1, where it is not."""
+        excess = read(submodel.at(self._table(u)), slice(column, column + 1))[:, 0] - limit
+        return excess if sign > 0 else np.nextafter(-excess, np.inf)
+
+    def _table(self, u: Array) -> Array:
+        from scipy.special import ndtr
+
+        assert self._distributions is not None
+        return self._distributions.quantiles(ndtr(u))
+
+    def _restore(self, flat: Array) -> NDArray[Any]:
+        return self._emulator.outputs.restore(flat)[()]
+
+
+def _tally(excess: Array) -> Array:
+    """(2, k): the share above 0, and the mean's distance from 0 in standard deviations."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.array(
+            [np.mean(excess > 0, axis=0), np.abs(excess.mean(axis=0)) / excess.std(axis=0)]
+        )
+
+
+def propagate(
+    emulator: Emulator, inputs: Any, seed: int = 0, n_jobs: int | None = -1
+) -> Propagation:
+    """Push distributions through the model, or samples: anything that `predict` takes."""
+    distributions = None
+    if _are_samples(inputs):
+        if not len(table := emulator.inputs.table(inputs)):
+            raise ValueError("Got no samples to propagate. Give rows of inputs, or distributions.")
+    else:
+        distributions = Distributions.of(emulator.inputs, inputs)
+        (table,) = distributions.draw(LOG2_POINTS, seed)
+    warn_if_untested(emulator, table[:: len(table) // 1024 | 1], "propagate")
+    return Propagation(emulator, emulator.at(table, n_jobs), distributions, seed)
+
+
+def _are_samples(inputs: Any) -> bool:
+    if is_labelled(inputs) and not isinstance(inputs, Mapping):
+        return False
+    if hasattr(inputs, "shape"):
+        return len(inputs.shape) > 1 or getattr(inputs, "dtype", None) != object
+    entries = (
+        list(inputs.values() if isinstance(inputs, Mapping) else inputs)
+        if np.iterable(inputs)
+        else []
+    )
+    return bool(entries) and all(
+        np.iterable(each) and not isinstance(each, str) for each in entries
+    )

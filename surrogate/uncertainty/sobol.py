@@ -1,0 +1,135 @@
+"""Sobol indices by quasi-Monte Carlo, with bounds that include the model's own error."""
+
+from collections.abc import Iterator
+from typing import Any, final
+
+import attrs
+import numpy as np
+
+from surrogate.core.arrays import Array
+from surrogate.emulator import Emulator
+from surrogate.emulator.predictions import Predictions, side_by_side
+from surrogate.runtime import blocks
+from surrogate.uncertainty.distributions import Distributions, warn_if_untested
+
+PREDICTIONS, DECODED_VALUES = 1 << 18, 1 << 31
+LOG2_POINTS = 10, 14  # the fewest and the most
+SCREENED_TOGETHER = 16
+ERROR_POINTS, ERROR_VALUES = 256, 1 << 24
+
+
+@final
+@attrs.frozen(eq=False)
+class Sobol:
+    """Shares of the variance: `first` from an input alone, `total` with its interactions.
+
+    The intervals hold the true function's indices, given the model's error and that of sampling.
+    """
+
+    names: tuple[str, ...]
+    first: Array  # (d,), over all outputs, each weighted by its variance
+    total: Array  # (d,)
+    first_by_output: Array  # (*shape, d)
+    total_by_output: Array  # (*shape, d)
+    first_interval: Array  # (2, d): the lower and the upper bounds
+    total_interval: Array  # (2, d)
+    first_interval_by_output: Array  # (2, *shape, d)
+    total_interval_by_output: Array  # (2, *shape, d)
+
+
+def sobol_indices(
+    emulator: Emulator, inputs: Any = None, seed: int = 0, n_jobs: int | None = -1
+) -> Sobol:
+    width = len(emulator.inputs.names)
+    distributions = Distributions.of(emulator.inputs, inputs)
+    a, b = distributions.draw(log2_points(emulator, width), seed, copies=2)
+    warn_if_untested(emulator, a, "sobol")
+    parts = variance_parts(emulator, a, b, np.arange(width)[:, None].tolist(), n_jobs)
+    errors = _squared_errors(emulator, a, n_jobs)
+    flat = np.column_stack([*parts, errors])
+    flat = flat.reshape(-1, 2, flat.shape[1]).sum(axis=1) if emulator.outputs.is_complex else flat
+
+    def indices(rows: Array, shape: tuple[int, ...]) -> list[Array]:
+        variance = rows[..., :1]
+        shares = np.divide(rows[..., 1:], variance, out=rows[..., 1:] * 0, where=variance > 0)
+        total = shares[..., width:-1].clip(0, 1)
+        first, sampling = shares[..., :width].clip(0, total), 2 * np.sqrt(total / len(a))
+        bounds = (_bounds(each, np.sqrt(shares[..., -1:]), sampling) for each in (first, total))
+        return [first.reshape(*shape, width), total.reshape(*shape, width)] + [
+            each.reshape(2, *shape, width) for each in bounds
+        ]
+
+    overall, each = indices(np.nansum(flat, axis=0), ()), indices(flat, emulator.outputs.shape)
+    return Sobol(emulator.inputs.names, *overall[:2], *each[:2], *overall[2:], *each[2:])
+
+
+def log2_points(emulator: Emulator, sets: int) -> int:
+    """Fewer for many sets of inputs, and for a wide field that has to be decoded."""
+    decoded = sum(len(each.columns) for each in emulator.submodels if not each.decoder.is_linear)
+    affordable = np.log2(DECODED_VALUES / (sets + 2) / (decoded + 1))
+    return int(min(np.clip(np.log2(PREDICTIONS / (sets + 2)), *LOG2_POINTS), max(affordable, 8)))
+
+
+def variance_parts(
+    emulator: Emulator, a: Array, b: Array, sets: list[list[int]], n_jobs: int | None = -1
+) -> tuple[Array, Array, Array]:
+    """Each flat output's variance, (m,), and the parts of it due to each set of inputs, (m, k).
+
+    With f_i at `a`, but for the set's inputs from `b`, the first-order part is Saltelli's (2010)
+    mean of f_b (f_i − f_a), and the total one Jansen's mean of (f_i − f_a)² / 2.
+    """
+    at_a, at_b = emulator.at(a, n_jobs), emulator.at(b, n_jobs)
+
+    def mean_product(factors: Any, *tables: Predictions) -> Array:
+        each = zip(*(table.evaluations for table in tables), strict=True)
+        parts = ((own.submodel.place, own.mean_product(factors, *rest)) for own, *rest in each)
+        return side_by_side(parts, emulator.outputs.size)
+
+    variance = mean_product(lambda *y: (np.vstack(y) - np.vstack(y).mean(axis=0),) * 2, at_a, at_b)
+    variance[variance < 1e-24 * emulator.std**2 + 1e-30 * emulator.mean**2] = 0  # rounding alone
+    first, total = np.zeros((2, len(variance), len(sets)))
+    for number, mixed in _mixtures(emulator, at_a, b, sets, n_jobs):
+        total[:, number] = mean_product(lambda i, a: (i - a, (i - a) / 2), mixed, at_a)
+        first[:, number] = mean_product(
+            lambda i, a, b: (i - a, b - b.mean(axis=0)), mixed, at_a, at_b
+        )
+    return variance, first, total
+
+
+def _mixtures(
+    emulator: Emulator, at_a: Predictions, b: Array, sets: list[list[int]], n_jobs: int | None
+) -> Iterator[tuple[int, Predictions]]:
+    """Each set's number, and the predictions with its inputs from `b`. Idle ones are skipped."""
+
+    def mixed(columns: list[int]) -> Predictions:
+        table = at_a.table.copy()
+        table[:, columns] = b[:, columns]
+        return emulator.at(table, n_jobs)
+
+    def matters(group: slice) -> bool:
+        moved = mixed([column for each in sets[group] for column in each])
+        pairs = zip(moved.evaluations, at_a.evaluations, strict=True)
+        return any((u.z != v.z).any() or (u.log_odds != v.log_odds).any() for u, v in pairs)
+
+    for group in blocks.ranges(len(sets), SCREENED_TOGETHER):
+        if len(sets) <= SCREENED_TOGETHER or matters(group):
+            yield from ((number, mixed(sets[number])) for number in range(len(sets))[group])
+
+
+def _squared_errors(emulator: Emulator, table: Array, n_jobs: int | None) -> Array:
+    """(m,): the mean squared half-width of the 90% intervals, as a bound on the squared error."""
+    if not emulator.highest_coverage:
+        return np.full(emulator.outputs.size, np.inf)
+    count = int(np.clip(ERROR_VALUES // emulator.outputs.size, 16, ERROR_POINTS))
+    low, high = emulator.at(table[:count], n_jobs).interval(min(emulator.highest_coverage, 0.9))
+    return np.maximum(np.mean((high - low) ** 2, axis=0) / 4, emulator.rmse**2)
+
+
+def _bounds(indices: Array, error: Array, sampling: Array) -> Array:
+    """An index is sin² θ, for the angle θ of the function to a subspace of L².
+
+    A relative `error` ε turns the function, and so θ, by at most arcsin ε.
+    """
+    turn, angles = np.arcsin(np.minimum(error, 1)), np.arcsin(np.sqrt(indices))
+    low, high = (np.sin(np.clip(angles + sign * turn, 0, np.pi / 2)) ** 2 for sign in (-1, 1))
+    return np.clip([low - sampling, high + sampling], 0, 1)
