@@ -17,6 +17,8 @@ from scipy.sparse.linalg import splu
 
 from surrogate.core.arrays import Indices
 from surrogate.emulator import Emulator
+from surrogate.encoding.outputs import flat_columns
+from surrogate.runtime import blocks
 
 Numbers: TypeAlias = NDArray[Any]  # real or complex
 NEGLIGIBLE = 1e-6  # of a mode or a snapshot: what compression and rounding leave
@@ -116,6 +118,11 @@ class Galerkin:
         self._size, self._rank = int(np.prod(self._emulator.outputs.shape)), rank
         self._fixed = _unknowns(dirichlet, self._size)
         self._free = np.setdiff1d(np.arange(self._size), self._fixed)
+        if len(masked := self._free[np.isnan(self._unflatten(self._emulator.mean)[self._free])]):
+            raise ValueError(
+                f"Unknown {masked[0]} is missing in every snapshot. Fill it in and fit again, or "
+                "list it in `dirichlet`."
+            )
         self._operator = _Affine.of(operator, "operator", self._matrix)
         self._load = _Affine.of(load, "load", self._vector)
         values = self._shared_values() if values is None else values
@@ -150,7 +157,8 @@ class Galerkin:
 
     def _project(self, leaf: int) -> _Projection:
         subspace = self._emulator.subspace(leaf)
-        patch = self._unflatten(np.vstack([subspace.mean, subspace.modes.T[: self._rank]]))
+        mean = np.nan_to_num(subspace.mean)
+        patch = self._unflatten(np.vstack([mean, subspace.modes.T[: self._rank]]))
         patch /= np.append(1, np.linalg.norm(patch[1:], axis=1))[:, None]
         patch -= self._extend(patch[:, self._fixed])
         _, sizes, modes = np.linalg.svd(patch[1:], full_matrices=False)
@@ -169,19 +177,29 @@ class Galerkin:
 
         Extending by zero would leave a step one element wide, which no smooth mode can mend.
         """
-        outputs, z = self._emulator.outputs, self._emulator.validation.examples.z
-        shares = boundary @ self._snapshot_shares
-        modes, mean = self._unflatten(outputs.modes), self._unflatten(outputs.mean[None])
-        extended: Numbers = shares @ z @ modes + shares.sum(axis=1, keepdims=True) * mean
+        directions, extensions = self._extensions
+        extended: Numbers = boundary @ directions @ extensions
         extended[:, self._fixed] = boundary
         return extended
 
     @cached_property
-    def _snapshot_shares(self) -> Numbers:
-        outputs, z = self._emulator.outputs, self._emulator.validation.examples.z
-        modes, mean = self._unflatten(outputs.modes), self._unflatten(outputs.mean[None])
-        snapshots = z @ modes[:, self._fixed] + mean[:, self._fixed]
-        return np.linalg.pinv(snapshots, rcond=NEGLIGIBLE)
+    def _extensions(self) -> tuple[Numbers, Numbers]:
+        """The principal boundary values of the snapshots, (fixed, k), and their extensions."""
+        kept, outputs = self._emulator.held_out(), self._emulator.outputs
+
+        def snapshots(unknowns: Indices) -> Numbers:
+            columns = flat_columns(unknowns, outputs.is_complex)
+            flat = kept.true(columns)
+            flat = np.nan_to_num(np.where(np.isnan(flat), self._emulator.mean[columns], flat))
+            return np.ascontiguousarray(flat).view(complex) if outputs.is_complex else flat
+
+        rising, places = np.unique(self._fixed, return_inverse=True)
+        left, sizes, right = np.linalg.svd(snapshots(rising)[:, places], full_matrices=False)
+        used = sizes > NEGLIGIBLE * sizes.max(initial=0)
+        shares = (left[:, used] / sizes[used]).conj().T
+        parts = blocks.ranges(self._size, blocks.BLOCK_VALUES // len(left))
+        extensions = [shares @ snapshots(np.arange(part.start, part.stop)) for part in parts]
+        return right[used].conj().T, np.hstack(extensions)
 
     def _triangle(self, columns: Numbers) -> Numbers:
         """R such that |R c| is the norm of columns @ c."""
@@ -206,11 +224,10 @@ class Galerkin:
         return splu(free, permc_spec="MMD_AT_PLUS_A", options={"SymmetricMode": True}).solve
 
     def _unflatten(self, flat: Numbers) -> Numbers:
-        return self._emulator.outputs.restore(flat).reshape(len(flat), self._size)
+        return self._emulator.outputs.restore(flat).reshape(*flat.shape[:-1], self._size)
 
     def _shared_values(self) -> Numbers:
-        outputs = self._emulator.outputs
-        mean, spread = self._unflatten(np.array([outputs.mean, outputs.spread]))
+        mean, spread = self._unflatten(np.nan_to_num([self._emulator.mean, self._emulator.std]))
         if len(moving := self._fixed[abs(spread[self._fixed]) > NEGLIGIBLE * abs(spread).max()]):
             raise ValueError(
                 f"Unknown {moving[0]} is listed in `dirichlet`, but differs between the "

@@ -5,7 +5,7 @@ so the few endpoints are written here on aiohttp.
 """
 
 import socket
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from typing import Any, TypeAlias, final
 
@@ -42,7 +42,7 @@ class Bridge:
     """The protocol without the transport: one vector of inputs, and one of flat outputs.
 
     A category is given as the number of its label. With the config {"coverage": 0.9}, the lower
-    and upper bounds are two more output vectors.
+    and upper bounds are two more output vectors. An output that every run lacked is null.
     """
 
     emulator: Emulator
@@ -54,7 +54,7 @@ class Bridge:
 
     @property
     def outputs(self) -> int:
-        return len(self.emulator.outputs.mean)
+        return self.emulator.outputs.size
 
     def answer(self, endpoint: str, request: Any) -> Message:
         """The reply to a POST. Raises `ProtocolError`."""
@@ -70,35 +70,51 @@ class Bridge:
             case "OutputSizes":
                 return {"outputSizes": [self.outputs] * (1 if _coverage(request) is None else 3)}
             case "Evaluate":
-                return {"output": [_finite(vector) for vector in self._evaluate(request)]}
+                return {"output": [self._checked(vector) for vector in self._evaluate(request)]}
             case "Gradient":
-                sens = _vector(request.get("sens"), self.outputs, "sens")
-                modes = self.emulator.outputs.modes
-                return {"output": _finite(modes @ sens @ self._jacobian(request))}
+                return {"output": _finite(self._gradient(request))}
             case "ApplyJacobian":
-                vec = _vector(request.get("vec"), self.inputs, "vec")
-                modes = self.emulator.outputs.modes
-                return {"output": _finite(self._jacobian(request) @ vec @ modes)}
+                return {"output": self._checked(self._apply_jacobian(request))}
         raise ProtocolError("UnsupportedFeature", f"This model does not offer {endpoint}.")
 
     def _evaluate(self, request: Message) -> list[Array]:
-        emulator, table, coverage = self.emulator, self._table(request), _coverage(request)
-        centre = emulator.outputs.decode(emulator.evaluate(table))[0]
+        predictions, coverage = self.emulator.at(self._table(request)), _coverage(request)
+        centre = predictions.per_output(lambda each: each.values()[0])
         if coverage is None:
             return [centre]
         try:
-            half_width = emulator.half_width(table, coverage)[0]
+            low, high = predictions.interval(coverage)
         except ValueError as error:
             raise invalid(str(error)) from error
-        return [centre, centre - half_width, centre + half_width]
+        return [centre, low[0], high[0]]
 
-    def _jacobian(self, request: Message) -> Array:
-        """(r, d), of the encoded outputs: a field's own Jacobian is never formed."""
+    def _gradient(self, request: Message) -> Array:
+        sens, gradient = _vector(request.get("sens"), self.outputs, "sens"), np.zeros(self.inputs)
+        for place, slopes, modes, encoded in self._jacobians(request):
+            gradient += modes @ (slopes * sens[place]) @ encoded
+        return gradient
+
+    def _apply_jacobian(self, request: Message) -> Array:
+        vec, image = _vector(request.get("vec"), self.inputs, "vec"), np.full(self.outputs, np.nan)
+        for place, slopes, modes, encoded in self._jacobians(request):
+            image[place] = slopes * (encoded @ vec @ modes)
+        return image
+
+    def _jacobians(self, request: Message) -> Iterator[tuple[Any, Array, Array, Array]]:
+        """Each submodel's place and factors, (m,), (r, m), (r, d): their product is not formed."""
         for key in ("inWrt", "outWrt"):
             if request.get(key) != 0:
                 raise invalid(f"{key} must be 0: only the first vector has derivatives.")
-        codec = self.emulator.inputs
-        return codec.pull_back(self.emulator.model.gradient(codec.encode(self._table(request)))[0])
+        table = self._table(request)
+        for submodel in self.emulator.submodels:
+            encoded, slopes = submodel.jacobian(table)
+            yield submodel.place, np.ravel(slopes), submodel.decoder.codec.modes, encoded[0]
+
+    def _checked(self, outputs: Array) -> Array:
+        """NaN, which is sent as null, may stand only where no submodel predicts."""
+        for submodel in self.emulator.submodels:
+            _finite(outputs[submodel.place])
+        return outputs
 
     def _table(self, request: Message) -> Array:
         vectors, codec = request.get("input"), self.emulator.inputs

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from surrogate.core.arrays import Array, Indices
 from surrogate.core.errors import FileFormatError
 from surrogate.core.fitted import Description, Subspace
-from surrogate.emulator import bases, density, format_1
+from surrogate.emulator import bases, density, format_1, narrowing  # noqa: F401 (stored names)
 from surrogate.emulator.predictions import HeldOut, Predictions, side_by_side
 from surrogate.emulator.submodel import Submodel
 from surrogate.encoding.columns import as_array, column_names, declared_categories, labelled

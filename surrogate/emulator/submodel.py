@@ -91,15 +91,18 @@ class Submodel:
         return len(self.model.subspaces()) if self._has_own_bases else 1
 
     def subspace(self, number: int) -> Subspace:
-        """One of its linear bases. Under a value map, that is the POD of its examples."""
+        """One of its linear bases, with its atoms. Under a value map, the POD of its examples."""
+        codec, atoms = self.decoder.codec, self.decoder.atoms
         if self.decoder.value_map is not None:
             values = self.example_values()
             mean = values.mean(axis=0)
             modes = inner_product.orthonormalize(None, principal_axes(values - mean)[1])
             return Subspace(mean, modes)
-        return self.decoder.codec.lift(
-            self.model.subspaces()[number] if self._has_own_bases else None
-        )
+        basis = codec.lift(self.model.subspaces()[number] if self._has_own_bases else None)
+        if atoms is None:
+            return basis
+        spanning = np.hstack([basis.modes, (atoms.values - basis.mean).T])
+        return Subspace(basis.mean, inner_product.orthonormalize(codec.matrix, spanning))
 
     def describe(self) -> Description:
         """The model's account of itself, under a line for each step that follows it."""
@@ -240,7 +243,7 @@ class Evaluation:
         return t if decoder.value_map is None else decoder.value_map.wrap(t)
 
     def _invert(self, t: Array, centre: Array, columns: Any) -> Array:
-        """A value map may stretch an error, but not past the prediction's size plus the runs' range."""
+        """A value map may stretch an error, up to the prediction's size plus the runs' range."""
         own = self.submodel
         y = own.decoder.invert(t, columns)
         if own.decoder.value_map is None:

@@ -87,7 +87,7 @@ class Decoder:
         return y if self.limits is None else np.clip(y, *self.limits[:, columns], out=y)
 
     def slopes(self, z: Array, log_odds: Array) -> Array:
-        """(n, m): the derivative of each prediction by its mapped value; 0 at a limit or an atom."""
+        """(n, m): each prediction's derivative by its mapped value; 0 at a limit or an atom."""
         y = self.predict(z, log_odds)
         slopes = np.ones_like(y) if self.value_map is None else self.value_map.slopes(y, ALL)
         if self.limits is not None:

@@ -93,7 +93,7 @@ class OutputLayout:
 
 def flat_columns(outputs: Indices, is_complex: bool) -> Indices:
     """The places in a flat row of outputs with these numbers."""
-    return (2 * outputs[:, None] + [0, 1]).ravel() if is_complex else outputs
+    return np.column_stack([2 * outputs, 2 * outputs + 1]).ravel() if is_complex else outputs
 
 
 def read_outputs(y: Any, what: str = "y") -> tuple[Any, dict[str, tuple[int, ...]]]:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Callable
 from functools import cached_property, partial, reduce
 from typing import Any, Self, TypeVar, final
@@ -117,7 +118,8 @@ class SnapshotMatrix:
 
     def by_column(self, function: Callable[[Array], Array]) -> Array:
         """`function`, (n, k) -> (j, k), of each block of columns, side by side."""
-        return np.hstack(self.fold(lambda _, block: [function(block)], list.__add__))
+        parts: list[Array] = self.fold(lambda _, block: [function(block)], operator.add)
+        return np.hstack(parts)
 
     def fold(
         self,

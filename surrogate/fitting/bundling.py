@@ -41,7 +41,7 @@ def _cluster(numbers: list[Target], rows: Rows) -> Iterator[list[Target]]:
 
 
 def _difficulty(x: Array, y: Array) -> Array:
-    """(k, 2): the logarithms of a pilot's error, and of how unevenly that is spread over the rows."""
+    """(k, 2): the logarithms of a pilot's error, and of how unevenly the rows share it."""
     sizes = np.abs(Pilot.of(x).residuals(y)) / np.maximum(y.std(axis=0), 1e-300) + 1e-9
     rms = np.sqrt(np.mean(sizes**2, axis=0))
     return np.column_stack([np.log(rms), 3 * np.log(rms / np.median(sizes, axis=0))])

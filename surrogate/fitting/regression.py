@@ -158,7 +158,7 @@ def _losses(value_map: ValueMap, y: Array, predicted: Array) -> Array:
     errors = np.where(np.isfinite(y), predicted - y, 0)
     losses: Array = np.sqrt(np.mean(errors**2, axis=1) / np.nanvar(y, axis=0).mean())
     if isinstance(value_map, Logarithm) and y.shape[1] > 1:
-        return losses + np.abs(errors / np.fmax(np.abs(y), 1e-300)).mean(axis=1)
+        losses += np.abs(errors / np.fmax(np.abs(y), 1e-300)).mean(axis=1)
     return losses
 
 

@@ -73,7 +73,8 @@ class SubmodelFitter:
         extent = float(np.linalg.norm(np.ptp(true[status == NO_ATOM], axis=0)))
         true[status >= 0] = values[:, sampled][status[status >= 0]]
 
-        atoms, kept, located = held.atoms.copy(), np.ones(len(rows), bool), []
+        atoms, kept = held.atoms.copy(), np.ones(len(rows), bool)
+        located: list[tuple[Any, ...]] = []
         for number, value in enumerate(values):
             hits, limited = status == number, _limited(decoder, value, true[status == NO_ATOM])
             regular = limited.predict(held.predicted, held.log_odds, sampled)
@@ -117,7 +118,7 @@ class SubmodelFitter:
 def _with_atom_rows(
     held: Examples, regression: Regression, rows: Rows, places: Indices
 ) -> Examples:
-    """For all `rows`. The regression has not seen those at an atom, so it need not hold them out."""
+    """For all `rows`. The regression has not seen those at an atom, so they are held out."""
     by_place = np.argsort(regression.places)
     own = by_place[
         np.searchsorted(regression.places, places, sorter=by_place).clip(max=len(held) - 1)

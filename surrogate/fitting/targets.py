@@ -169,8 +169,8 @@ class Survey:
             self.notices.append(
                 SurrogateWarning(
                     f"{target.name} lacks {counted(missing, 'value')} of "
-                    f"{regular.sum() * (~masked).sum():,}, in {counted(int(partial.sum()), 'place')}"
-                    ". All its other values are used."
+                    f"{regular.sum() * (~masked).sum():,}, in "
+                    f"{counted(int(partial.sum()), 'place')}. All its other values are used."
                 )
             )
             guides = matrix.columns[whole][:: whole.sum() // GUIDE_COLUMNS + 1]
