@@ -34,6 +34,7 @@ from .core.numerics import jacobian_gram as jacobian_gram
 from .core.numerics import leave_one_out as leave_one_out
 from .core.numerics import local_jacobians as local_jacobians
 from .core.numerics import logistic_mode as logistic_mode
+from .core.numerics import noise_variance as noise_variance
 from .core.numerics import principal_axes as principal_axes
 from .core.numerics import with_least_jitter as with_least_jitter
 from .core.samples import FOLDS as FOLDS
@@ -57,3 +58,5 @@ from .recipes import create as create
 from .recipes import one_of as one_of
 from .registry import register as register
 from .registry import unregister as unregister
+from .validation.comparison import beats as beats
+from .validation.comparison import optimism as optimism

@@ -20,13 +20,15 @@ from surrogate import (
     Recipe,
     Samples,
     as_local_model,
+    beats,
     create,
     gram_root,
     hookimpl,
+    optimism,
     renamed,
 )
 
-LEAST_WEIGHT, LEAST_GAIN = 0.2, 0.04  # a model below both is not worth the time to evaluate
+SIGMAS = 0.5  # by which a member must lower the error, to be worth the time to evaluate
 TRIAL_ROWS, TRIALS_FROM = 1000, 4000
 
 
@@ -53,18 +55,20 @@ class Blend(LocalModel):
     def fit(self, samples: Samples, context: Context) -> Fit:
         fits = self._fit_candidates(samples, context)
         residuals = np.array([fit.residuals for fit in fits.values()])
+        factors = np.array([optimism(fit, samples) for fit in fits.values()])
+        expected = residuals * factors[:, None, None]
         if residuals.shape[2] <= SEPARATE_OUTPUTS:
-            columns = np.split(residuals, residuals.shape[2], axis=2)
+            columns = np.split(expected, residuals.shape[2], axis=2)
             weights = np.column_stack([stack(column, samples.weights) for column in columns])
         else:
-            weights = np.tile(stack(residuals, samples.weights)[:, None], residuals.shape[2])
+            weights = np.tile(stack(expected, samples.weights)[:, None], residuals.shape[2])
         blended = np.einsum("knm,km->nm", residuals, weights)
         energies = samples.weights @ blended**2 + 1e-300
         shares = weights @ energies / energies.sum()
 
         outcomes = [f"{_kind(model)} dropped after a trial" for model in self.models]
-        for number, fit, share in zip(fits, fits.values(), shares, strict=True):
-            error = f"{100 * np.sqrt(fit.error(samples)):.3g}% error"
+        for (number, fit), share, factor in zip(fits.items(), shares, factors, strict=True):
+            error = f"{100 * factor * np.sqrt(fit.error(samples)):.3g}% error"
             outcomes[number] = f"{share:.0%} {_kind(self.models[number])} ({error})"
         used = np.flatnonzero(weights.any(axis=1))
         kept = [list(fits.values())[number] for number in used]
@@ -75,7 +79,9 @@ class Blend(LocalModel):
         ]
         members, spread_weights = tuple(fit.model for fit in kept), shares[used] * error_per_spread
         model = _average(members, weights[used], spread_weights, outcomes)
-        return Fit(model, blended, spread_weights @ spreads)
+        tuned, seen = shares[used] @ [(f.effective_parameters, f.training_share) for f in kept]
+        spread = spread_weights @ spreads
+        return Fit(model, blended, spread, effective_parameters=tuned, training_share=seen)
 
     def _fit_candidates(self, samples: Samples, context: Context) -> dict[int, Fit]:
         def fit(number: int) -> Fit:
@@ -93,8 +99,12 @@ class Blend(LocalModel):
         first, *trials = context.map(lambda n: try_out(n) if n else fit(n), numbers)
         # The error of a fourth-order method falls as n^(-4/d). The factor 2 is a margin.
         error_ratio = 2 * (len(samples) / TRIAL_ROWS) ** (4 / samples.x.shape[1])
-        limit = first.error(samples) * error_ratio**2
-        passed = [n for n, trial in enumerate(trials, 1) if trial.error(few) < limit]
+        limits = np.full(len(few), first.error(samples) * error_ratio**2)
+        passed = [
+            number
+            for number, trial in enumerate(trials, 1)
+            if beats(trial.squared_errors(), limits, few.weights, sigmas=0)
+        ]
         return {0: first} | dict(zip(passed, context.map(fit, passed), strict=True))
 
 
@@ -112,9 +122,10 @@ def stack(residuals: Array, row_weights: Array) -> Array:
         least = np.flatnonzero(used)[weights[used].argmin()]
         used[least] = False
         fewer = _least_on_simplex(gram, used)
-        gain = 1 - (weights @ gram @ weights) / (fewer @ gram @ fewer)
-        # On noisy rows only a small gain is possible, and many rows make it certain.
-        if gain > LEAST_GAIN or (weights[least] > LEAST_WEIGHT and gain * len(sizes) > 2):
+        within, without = (
+            np.sum(np.tensordot(w, residuals, 1) ** 2, axis=1) for w in (weights, fewer)
+        )
+        if beats(within, without, tempered, sigmas=SIGMAS):
             break
         weights = fewer
     return weights

@@ -18,6 +18,7 @@ from surrogate import (
     Subspace,
     as_local_model,
     at_least,
+    beats,
     hookimpl,
     leave_one_out,
     principal_axes,
@@ -114,11 +115,11 @@ class PPCA(LocalModel):
         on_patch = samples.transform(lambda rows: rows.replace(y=(rows.y - mean) @ modes))
         inner = self.coordinates.fit(on_patch, context.child("coordinates"))
         errors = shares @ inner.residuals**2
-        rank = self.rank or _rank_by_validation(spectrum, errors)
+        rank = self.rank or _rank_by_validation(on_patch, inner.residuals)
         kept = np.ascontiguousarray(modes[:, :rank])
         residuals = centred - (on_patch.y - inner.residuals)[:, :rank] @ kept.T
         patch = _patch(mean, kept, errors[:rank], spectrum, samples, inner.model)
-        return Fit(patch, residuals, inner.spread)
+        return attrs.evolve(inner, model=patch, residuals=residuals, losses=None, projects=False)
 
 
 def _patch(
@@ -148,11 +149,14 @@ def _projection_losses(centred: Array, shares: Array, patch: Patch) -> Array:
     return losses
 
 
-def _rank_by_validation(spectrum: Array, errors: Array) -> int:
-    """The fewest modes whose held-out error is next to the least."""
-    left_out = np.append(np.cumsum(spectrum[:0:-1])[::-1], 0)
-    totals = np.cumsum(errors) + left_out
-    return int(np.argmax(totals <= (1 + RANK_TOLERANCE) * totals.min())) + 1
+def _rank_by_validation(coordinates: Samples, residuals: Array) -> int:
+    """The fewest modes that the best rank does not beat by more than the tolerance."""
+    left_out = np.zeros_like(residuals)
+    left_out[:, :-1] = np.cumsum(coordinates.y[:, :0:-1] ** 2, axis=1)[:, ::-1]
+    losses, weights = (np.cumsum(residuals**2, axis=1) + left_out).T, coordinates.weights
+    best = losses[np.argmin(losses @ weights)]
+    beaten = (beats(best, each, weights, gain=RANK_TOLERANCE, sigmas=0) for each in losses)
+    return next(rank for rank, is_beaten in enumerate(beaten, 1) if not is_beaten)
 
 
 def _rank_by_bic(spectrum: Array, rows: float, samples: Samples) -> int:

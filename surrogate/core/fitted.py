@@ -13,7 +13,7 @@ import numpy as np
 
 from surrogate.core.arrays import Array, Indices
 from surrogate.core.context import Context
-from surrogate.core.samples import Samples
+from surrogate.core.samples import FOLDS, Samples
 
 Description: TypeAlias = dict[str, Any]
 """Plain data: `kind`, the text `lines`, nested descriptions in `parts`, and anything else."""
@@ -95,13 +95,19 @@ class MappedModel(Model):
 @final
 @attrs.frozen(eq=False)
 class Fit:
-    """A model, and how it does on each training row when that row's run is held out."""
+    """A model, and how it does on each training row when that row's run is held out.
+
+    The residuals are literal. The last two fields say how they differ from errors on new runs,
+    and `optimism` alone corrects for that.
+    """
 
     model: Model
     residuals: Array  # (n, m): y minus the held-out prediction
     spread: Array | None = None  # (n,) held out; None where model.spread(x) serves as well
     losses: Array | None = None  # (n,): held-out squared distances of y from the model's subspace
     projects: bool = attrs.field(kw_only=True)  # judge by `losses`? By default, if they are given
+    effective_parameters: float = attrs.field(default=0.0, kw_only=True)  # tuned on all the rows
+    training_share: float = attrs.field(default=1.0, kw_only=True)  # of them, seen when holding out
 
     @projects.default
     def _has_losses(self) -> bool:
@@ -130,7 +136,7 @@ class Fit:
             spread[held] = without.spread(samples.x[held])
 
         context.map(hold_out, folds if len(folds) > 1 else [])  # one fold has nothing to learn from
-        return cls(model, residuals, spread)
+        return cls(model, residuals, spread, training_share=1 - 1 / FOLDS)
 
     def squared_errors(self) -> Array:
         """(n,): the `losses` if the fit `projects`, and otherwise the residuals' squared norms."""

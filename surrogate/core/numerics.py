@@ -78,6 +78,12 @@ def leave_one_out(residuals: Array, leverage: Array) -> Array:
     return held_out
 
 
+def noise_variance(squares: Array) -> Array:
+    """Of Gaussian noise, from the median of its squares, (n, ...): a few large ones are not noise."""
+    variances: Array = np.minimum(np.median(squares, axis=0) / 0.4549, squares.mean(axis=0))
+    return variances
+
+
 def local_jacobians(x: Array, y: Array, weights: Array, ridge: float) -> Array:
     """J of a weighted plane through each of k neighbourhoods of n rows.
 

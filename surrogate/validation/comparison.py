@@ -1,8 +1,15 @@
 """The one test of whether a fit beats another, and the correction of tuned fits' optimism."""
 
+import math
+
 import numpy as np
 
 from surrogate.core.arrays import Array
+from surrogate.core.fitted import Fit
+from surrogate.core.samples import Samples
+
+TUNING, MOST_TUNING = 1.5, 0.6
+RATE, NO_RATE, FASTEST = 2.0, 0.1, 8.0  # α = 2 log(0.1 / median error) / log n, up to 8
 
 
 def beats(
@@ -17,5 +24,17 @@ def beats(
     return bool(differences.sum() > sigmas * np.linalg.norm(centred))
 
 
-def optimism(fit, samples):
-    return 1.0
+def optimism(fit: Fit, samples: Samples) -> float:
+    """The expected error on new runs, over the held-out one: exp(1.5 p / n) s^α.
+
+    By Akaike's argument, p parameters that were tuned on the n rows flatter the residuals by
+    exp(p / n). The 1.5 is for choices that p does not count. A model that saw only a share s of
+    the rows errs more, by a learning curve n^(−α) whose rate shows in how small its error is.
+    """
+    rows = len(samples)
+    tuning = math.exp(min(TUNING * fit.effective_parameters / rows, MOST_TUNING))
+    if fit.training_share == 1:
+        return tuning
+    error = math.sqrt(float(np.median(fit.squared_errors()))) + 1e-16
+    rate = min(max(RATE * math.log(NO_RATE / error) / math.log(rows + 1), 0), FASTEST)
+    return float(tuning * fit.training_share**rate)

@@ -1,19 +1,19 @@
 """From the searches to one model, and to residuals that are held out.
 
 Where every fold has a search that never saw it, residuals are held out from the choice of terms
-too, and the model averages the searches' priors. Many rows share one search: the residuals of the
-rows that it saw are then scaled up to the size of those that it did not.
+too, and the model averages the searches' priors. Many rows share one search, whose terms
+then count as parameters that were tuned on them.
 """
 
 import operator
 from collections.abc import Sequence
-from functools import partial, reduce
+from functools import reduce
 from typing import Self, final
 
 import attrs
 import numpy as np
 
-from surrogate import FOLDS, Array, Context, Fit, Indices, Mask, Samples, leave_one_out
+from surrogate import FOLDS, Array, Context, Fit, Indices, Samples
 from surrogate_plugins.combination.combining import COMBINATIONS
 from surrogate_plugins.combination.design import Design
 from surrogate_plugins.combination.indices import pack, unpack
@@ -25,7 +25,6 @@ LEVERAGE_TERMS = 128
 BAND_WORK = 2e10  # bands times the cube of the terms
 MOST_BANDS = 6
 SWEEPS = 3
-Solved = tuple[Moments, Array]  # a model, as its sums over rows and its penalty weights
 
 
 @final
@@ -49,8 +48,8 @@ class Assembly:
             start[[place[term] for term in terms]] = search.weights
         return cls(searches, algorithm, combine, pack(union), starts)
 
-    def fit(self, samples: Samples, mean: Array, searched_rows: int, context: Context) -> Fit:
-        """Solve on all rows, of y less its `mean`. The searches saw the first `searched_rows`."""
+    def fit(self, samples: Samples, mean: Array, searched: bool, context: Context) -> Fit:
+        """Solve on all rows, of y less its `mean`. The terms were `searched` for, or given."""
         design = Design.of(self.algorithm.hierarchies, self.terms)
         members = [np.flatnonzero(samples.folds == fold) for fold in range(FOLDS)]
         values = min(len(samples), 1000) * len(self.terms)
@@ -76,56 +75,22 @@ class Assembly:
         predictions = map_folds(predict, FOLDS, values, context)
         residuals = samples.y.copy()
         residuals[np.concatenate(members)] -= np.concatenate(predictions)
-        if len(self.searches) == 1:
-            seen = (samples.folds != 0) & (np.arange(len(samples)) < searched_rows)
-            residuals[seen] *= _optimism(residuals, samples.weights, seen)
 
         total = reduce(operator.add, parts)
         if samples.overflow is not None:
             rest = attrs.evolve(samples.head(0), overflow=samples.overflow)
             total += Moments.of(design, rest, context)
         weights = [_harmonic_mean(band) for band in zip(*tuned, strict=True)]
-        if len(self.searches) > 1 and self.combine == "joint" and np.ptp(samples.folds):
-            smaller = {f: (without(f), _harmonic_mean(tuned[f])) for f in np.unique(samples.folds)}
-            whole = total, _harmonic_mean(weights)
-            residuals *= self._error_ratios(whole, smaller, residuals, samples)
         coefficients = self._solve(total, bands, weights)
         coefficients[0] += mean
         model = self._model(coefficients, total, _harmonic_mean(weights))
-        return Fit(model, residuals, _held_out_spread(model, samples))
-
-    def _error_ratios(
-        self, whole: Solved, smaller: dict[int, Solved], residuals: Array, samples: Samples
-    ) -> Array:
-        """(n, 1): the whole model's error over that of the model without the row's fold.
-
-        Those have fewer rows and terms, which on exact data makes them far worse. On noisy data
-        more terms overfit, so the ratio's exponent rises from 0 at 3% error to 1 at 0.1%.
-        """
-        error = np.sqrt(np.sum(residuals**2) / (np.sum(samples.y**2) + 1e-300))
-        ratios = np.ones((FOLDS, 1))
-        if exponent := np.interp(np.log10(error + 1e-300), [-3, -1.5], [1, 0]):
-            values = Design.of(self.algorithm.hierarchies, self.terms)(samples.x)
-            loo_quantile = partial(self._loo_quantile, values, samples)
-            own = loo_quantile(*whole, samples.folds >= 0)
-            for fold, solved in smaller.items():
-                ratios[fold] = min(own / loo_quantile(*solved, samples.folds != fold), 1.0)
-        return ratios[samples.folds] ** float(exponent)
-
-    def _loo_quantile(
-        self, values: Array, samples: Samples, moments: Moments, weights: Array, rows: Mask
-    ) -> float:
-        """The 75th percentile of ‖rᵢ‖ / (1 - hᵢᵢ), with the terms held fixed.
-
-        It is biased low by their selection, but alike for the models that are compared.
-        """
-        kept = np.flatnonzero(weights < np.inf)
-        part, features = moments.terms(kept), values[np.ix_(kept, rows)]
-        root = whitener(self.algorithm.penalty.system(part, self.terms[kept], weights[kept]))
-        whitened = root @ features
-        norms = np.linalg.norm(samples.y[rows] - whitened.T @ (root @ part.right), axis=1)
-        leverage = samples.weights[rows] * np.einsum("pn,pn->n", whitened, whitened)
-        return float(np.quantile(leave_one_out(norms, leverage), 0.75)) + 1e-300
+        return Fit(
+            model,
+            residuals,
+            _held_out_spread(model, samples),
+            effective_parameters=len(self.terms) * (searched and len(self.searches) == 1),
+            training_share=1 - 1 / FOLDS,
+        )
 
     def _bands(self, squares: Array) -> list[Indices]:
         """The outputs by falling size, in bands that widen geometrically."""
@@ -168,15 +133,6 @@ def _harmonic_mean(weights: Sequence[Array]) -> Array:
     with np.errstate(divide="ignore"):
         average: Array = 1 / np.mean(1 / np.array(weights), axis=0)
     return average
-
-
-def _optimism(residuals: Array, weights: Array, seen: Mask) -> float:
-    """The mean ‖r‖ of the other rows over that of the `seen` rows, and at least 1."""
-    if seen.all() or not seen.any():
-        return 1.0
-    sizes = np.linalg.norm(residuals, axis=1)  # not squared, which a few rows would dominate
-    inside, outside = (np.average(sizes[rows], weights=weights[rows]) for rows in (seen, ~seen))
-    return float(outside / inside) if outside > inside > 0 else 1.0
 
 
 def _held_out_spread(model: SparseGrid, samples: Samples) -> Array | None:

@@ -7,7 +7,7 @@ from typing import Any, final
 import attrs
 import numpy as np
 
-from surrogate import FOLDS, Array, Context, Fit, Refiner, Samples, at_least, one_of
+from surrogate import FOLDS, Array, Context, Fit, Refiner, Samples, at_least, beats, one_of
 from surrogate_plugins.combination.assembly import Assembly
 from surrogate_plugins.combination.combining import COMBINATIONS
 from surrogate_plugins.combination.hierarchies import FAMILIES, Hierarchies
@@ -122,14 +122,13 @@ class CombinationRefiner(Refiner[GridState]):
         assembly = Assembly.of(state.best, algorithm, self.combine)
         samples, mean = _standardise(samples)
         if self.level is not None:
-            return assembly.fit(samples, mean, 0, context)
-        fit = assembly.fit(samples, mean, state.rows, context)
-        rows = samples.weights.sum()
-        variance = samples.weights @ np.sum(samples.y**2, axis=1) / rows
-        if fit.error(samples) * (1 + MEAN_MARGIN / rows) < variance:
+            return assembly.fit(samples, mean, False, context)
+        fit = assembly.fit(samples, mean, True, context)
+        gain, squares = MEAN_MARGIN / (samples.weights.sum() + MEAN_MARGIN), samples.y**2
+        if beats(fit.squared_errors(), squares.sum(axis=1), samples.weights, gain=gain, sigmas=0):
             return fit
         constant = Assembly.of([Search.of([()], len(mean))], algorithm, self.combine)
-        return constant.fit(samples, mean, 0, context)
+        return constant.fit(samples, mean, False, context)
 
     def algorithm(self, hierarchies: Hierarchies, samples: Samples) -> AdaptiveAlgorithm:
         """The algorithm with these settings, for these columns."""

@@ -10,7 +10,7 @@ from surrogate_plugins.gaussian_process.stages import LEAST_ROWS, Stage
 from surrogate_plugins.gaussian_process.tuning import KernelFit, evaluate, tune
 
 BANDS = 3
-GAIN = 0.9
+GAIN = 0.1
 Band = tuple[Indices, KernelFit]
 
 
@@ -30,7 +30,7 @@ def split(
         data = attrs.evolve(shared.data, y=y[:, columns]).sketched()
         before = evaluate(shared.kernel, data, context, shared.effective_parameters)
         after = tune(before.kernel, data, context, 4)
-        if after.mean_error > GAIN * before.mean_error:
+        if not after.improves_on(before, GAIN):
             return None
         after = tune(after.kernel, data, context, 6)
         for stage in stages if separate else ():

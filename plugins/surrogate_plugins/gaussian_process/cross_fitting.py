@@ -4,8 +4,6 @@ import numpy as np
 
 from surrogate import Fit, Indices, Model, ModelAverage
 
-LENIENCY = 0.25
-
 
 def equal_average(members: tuple[Model, ...]) -> ModelAverage:
     weights = np.full(len(members), 1 / len(members))
@@ -14,16 +12,11 @@ def equal_average(members: tuple[Model, ...]) -> ModelAverage:
 
 
 def cross_fitted(whole: Fit, by_fold: dict[int, Fit], folds: Indices) -> Fit:
-    """The mean of all the fits. Row i has the residual rᵢ of the one tuned without its fold.
-
-    Those are too large for the mean, and the `whole` fit's residuals wᵢ are too small. So rᵢ is
-    multiplied by min(Σ ‖w‖ / Σ ‖r‖, 1) to the power LENIENCY.
-    """
+    """The mean of all the fits. Each row has its residual under the one tuned without its fold."""
     residuals = np.empty_like(whole.residuals)
     members = (whole, *by_fold.values())
     for fold, fit in by_fold.items():
         residuals[folds == fold] = fit.residuals[folds == fold]
-    upper, lower = (np.linalg.norm(r, axis=1).mean() for r in (residuals, whole.residuals))
-    residuals *= min(lower / (upper + 1e-300), 1) ** LENIENCY
     spread = np.mean([fit.spread for fit in members if fit.spread is not None], axis=0)
-    return Fit(equal_average(tuple(fit.model for fit in members)), residuals, spread)
+    model = equal_average(tuple(fit.model for fit in members))
+    return Fit(model, residuals, spread, training_share=1 - 1 / len(by_fold))

@@ -28,9 +28,6 @@ from surrogate_plugins.gaussian_process.tuning import KernelFit, evaluate
 from surrogate_plugins.gaussian_process.tuning_set import TuningSet
 from surrogate_plugins.warped import InputWarp, OutputWarp
 
-# The hyperparameters have seen the held-out rows. By Akaike's argument the residuals are too small
-# by exp(p / n), for p of them. The exponent is raised for the choices of kernel, which it omits.
-OPTIMISM = 1.5
 FEW_ROWS, ROWS_PER_PARAMETER = 160, 12
 MOST_ROWS = 20_000
 MOST_INPUTS = 2000
@@ -105,18 +102,18 @@ class GaussianProcess(Refiner[KernelSearch]):
         folds = np.unique(samples.folds).tolist()
         unsettled = len(samples) <= min(FEW_ROWS, ROWS_PER_PARAMETER * state.effective_parameters)
         if not (unsettled and len(folds) == FOLDS and len(samples) >= stages.LEAST_ROWS):
-            return self._posterior(state, samples, np.arange(len(samples)), OPTIMISM, context)
+            return self._posterior(state, samples, np.arange(len(samples)), context)
 
         def without(fold: int) -> Fit:
             seen = np.flatnonzero(samples.folds != fold)
 
             def condition_on_all(state: KernelSearch, _: Samples, context: Context) -> Fit:
-                return self._posterior(state, samples, seen, 0.0, context)
+                return self._posterior(state, samples, seen, context)
 
             return run_refinement(self, samples.take(seen), context.child(fold), condition_on_all)
 
         # Such small arrays would keep threads waiting for each other.
-        whole = self._posterior(state, samples, np.arange(len(samples)), 0.0, context)
+        whole = self._posterior(state, samples, np.arange(len(samples)), context)
         return cross_fitted(whole, {fold: without(fold) for fold in folds}, samples.folds)
 
     def learn_warps(
@@ -130,7 +127,6 @@ class GaussianProcess(Refiner[KernelSearch]):
         state: KernelSearch,
         samples: Samples,
         seen: Indices,
-        optimism: float,
         context: Context,
     ) -> Fit:
         """Condition on all rows, with a kernel that was tuned on those `seen`."""
@@ -146,16 +142,16 @@ class GaussianProcess(Refiner[KernelSearch]):
             own = samples.replace(y=(samples.y - offset)[:, columns])
             outlier_noise = np.zeros(len(samples))
             outlier_noise[seen[tuned.data.rows]] = tuned.data.outlier_noise
-            expansion, missed = self._condition(tuned, own, outlier_noise, context)
+            expansion, residuals[:, columns] = self._condition(tuned, own, outlier_noise, context)
             expansions.append(expansion)
-            log_inflation = min(optimism * tuned.effective_parameters / len(own), 0.6)
-            residuals[:, columns] = missed * np.exp(log_inflation)
         order = np.argsort(np.concatenate([columns for columns, _ in chosen]))
         neighbours, spread = LocalSpread.fit(shared.kernel, samples, residuals, context)
-        fit = Fit(PosteriorMean(tuple(expansions), order, offset, neighbours), residuals, spread)
-        for expansion in expansions:
-            fit = expansion.kernel.warp.correct_residuals(fit, samples)
-        return fit
+        model = PosteriorMean(tuple(expansions), order, offset, neighbours)
+        parameters = np.average(
+            [tuned.effective_parameters for _, tuned in chosen],
+            weights=[np.sum(residuals[:, columns] ** 2) + 1e-300 for columns, _ in chosen],
+        )
+        return Fit(model, residuals, spread, effective_parameters=float(parameters))
 
     def _stages(self) -> list[stages.Stage]:
         allowed = [

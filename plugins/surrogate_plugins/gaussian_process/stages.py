@@ -19,7 +19,7 @@ LEAST_ROWS = 12  # fewer support nothing but lengths and noise
 SIGNIFICANT = 0.5  # squared standard errors, for a warp to stay
 MARGIN = 1.0  # in log likelihood
 OUTLIER_ROUNDS = 6
-OUTLIER_ROUND_GAIN, OUTLIER_GAIN = 0.96, 0.8  # error ratios: of one round, and of all
+OUTLIER_ROUND_GAIN, OUTLIER_GAIN = 0.04, 0.2  # of the error: of one round, and of all
 SUSPECT, GROSS = 4.0, 16.0  # squared standard deviations
 
 
@@ -91,18 +91,14 @@ def outliers(tuned: KernelFit, context: Context) -> KernelFit:
     for _ in range(OUTLIER_ROUNDS):
         downweighted = proposals.with_outliers(best, SUSPECT)
         trial = evaluate(best.kernel, downweighted, context, best.effective_parameters)
-        if trial.mean_error > OUTLIER_ROUND_GAIN * best.mean_error:
+        if not trial.improves_on(best, OUTLIER_ROUND_GAIN):
             break
         best = tune(trial.kernel, downweighted, context, 3)
     gross = proposals.with_outliers(best, GROSS)
     if best is tuned or not proposals.are_isolated(gross, best.kernel):
         return tuned
     best = tune(best.kernel, gross, context, 4)
-    others = gross.outlier_noise == 0
-    before, after = (
-        np.linalg.norm(each.held_out[0][others], axis=1).sum() for each in (tuned, best)
-    )
-    return best if after < OUTLIER_GAIN * before else tuned
+    return best if best.improves_on(tuned, OUTLIER_GAIN, gross.outlier_noise == 0) else tuned
 
 
 def _better(current: KernelFit, trial: KernelFit) -> KernelFit:

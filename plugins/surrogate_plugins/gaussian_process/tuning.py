@@ -12,7 +12,7 @@ from typing import Self, final
 import attrs
 import numpy as np
 
-from surrogate import Array, Context
+from surrogate import Array, Context, Mask, beats
 from surrogate_plugins.gaussian_process.kernel import Kernel
 from surrogate_plugins.gaussian_process.likelihood import BlockLikelihood
 from surrogate_plugins.gaussian_process.priors import HIGHEST, Prior
@@ -81,10 +81,15 @@ class KernelFit:
         return np.concatenate(residuals)[order], np.concatenate(variances)[order]
 
     @property
-    def mean_error(self) -> float:
-        """exp(p / n) times the mean of ‖rᵢ‖, held out. Squares would rest on the worst rows."""
-        lengths = np.linalg.norm(self.held_out[0], axis=1)
-        return float(lengths.mean() * np.exp(self.effective_parameters / len(lengths)))
+    def errors(self) -> Array:
+        """(n,): exp(p / n) ‖rᵢ‖, held out. Squares would leave all to the worst rows."""
+        lengths: Array = np.linalg.norm(self.held_out[0], axis=1)
+        return lengths * math.exp(self.effective_parameters / len(lengths))
+
+    def improves_on(self, other: Self, gain: float, rows: Mask | None = None) -> bool:
+        """Does it remove that share of the other's held-out error, on all or on some `rows`?"""
+        weights = np.ones(len(self.data)) if rows is None else rows * 1.0
+        return beats(self.errors, other.errors, weights, gain=gain, sigmas=0)
 
 
 def evaluate(kernel: Kernel, data: TuningSet, context: Context, p: float = 0.0) -> KernelFit:

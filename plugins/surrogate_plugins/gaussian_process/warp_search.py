@@ -3,18 +3,25 @@
 import attrs
 import numpy as np
 
-from surrogate import Array, Context, Samples
+from surrogate import Array, Context, Samples, beats
 from surrogate_plugins.gaussian_process import proposals, stages
 from surrogate_plugins.gaussian_process.tuning import KernelFit, tune
 from surrogate_plugins.gaussian_process.tuning_set import TuningSet
 from surrogate_plugins.warped import InputWarp, OutputWarp
 
 SIGNIFICANT = 4.0  # squared standard errors: a needless warp spoils a polynomial
-GAPS = (2.0, 0.7, 0.25, 0.09, 0.03)  # from the logarithm's pole to the data, in ranges of the data
+GAPS = (
+    2.0,
+    0.7,
+    0.25,
+    0.09,
+    0.03,
+    0.01,
+)  # from the logarithm's pole to the data, in ranges of the data
 FAR_GAP = 1e9  # at which the logarithm is a straight line
 FLAT = 1e-9  # the range of an output that is all but constant
 MARGIN = 4.0  # in log likelihood
-GAIN = 0.9
+GAIN = 0.1  # of the held-out error
 
 
 def learn_warps(
@@ -59,7 +66,7 @@ def _best_gap(tuned: KernelFit, extremes: Array, context: Context) -> float:
     """
     if np.ptp(tuned.data.y) < FLAT:
         return FAR_GAP
-    y, errors = tuned.data.y, [np.abs(tuned.held_out[0]).mean()]
+    y, errors = tuned.data.y, [np.abs(tuned.held_out[0][:, 0])]
     side, kernel, scores = 1.0 if np.mean(y**3) > 0 else -1.0, tuned.kernel, [tuned.aic]
 
     for gap in GAPS:
@@ -68,12 +75,13 @@ def _best_gap(tuned: KernelFit, extremes: Array, context: Context) -> float:
         trial = tune(kernel, attrs.evolve(tuned.data, y=warped - warped.mean()), context, 4)
         kernel = trial.kernel
         scores.append(trial.aic + float(np.log(warp.slopes(y)).sum()))
-        errors.append(np.abs(warp.invert(warped - trial.held_out[0]) - y).mean())
+        errors.append(np.abs(warp.invert(warped - trial.held_out[0]) - y)[:, 0])
         if scores[-1] > scores[-2]:
             break
     best = int(np.argmin(scores))
     # Noise that grows with the output also favours a logarithm, but predictions gain nothing.
-    if scores[best] > scores[0] - MARGIN or errors[best] > GAIN * errors[0]:
+    pays = beats(errors[best], errors[0], tuned.data.weights, gain=GAIN, sigmas=0)
+    if scores[best] > scores[0] - MARGIN or not pays:
         return FAR_GAP
     gap = GAPS[best - 1]
     if 1 < best < len(scores) - 1:  # the vertex of the parabola through three scores

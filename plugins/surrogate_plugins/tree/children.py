@@ -7,8 +7,6 @@ import numpy as np
 
 from surrogate import Array, Fit, Mask, Samples
 
-SIGNIFICANT_T = 2.0  # the paired t statistic above which one model is taken to be the better
-
 
 @final
 @attrs.frozen(eq=False)
@@ -95,12 +93,3 @@ def split_criterion(squared_errors: Array, samples: Samples, projects: bool) -> 
     if projects:
         return mean_square
     return float(np.sqrt(mean_square) * (shares @ np.sqrt(squared_errors)))
-
-
-def paired_t(squared_errors: Array, others: Array, samples: Samples) -> float:
-    """t = Σ g / ‖g - mean(g)‖ with g = weight (|e_other| - |e|): positive if `others` are worse.
-
-    The errors are not squared, so that an average across a jump does not win.
-    """
-    gains = samples.weights * (np.sqrt(others) - np.sqrt(squared_errors))
-    return float(gains.sum()) / (float(np.linalg.norm(gains - gains.mean())) + 1e-100)

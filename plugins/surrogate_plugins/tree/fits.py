@@ -5,11 +5,9 @@ from typing import cast, final
 import attrs
 import numpy as np
 
-from surrogate import Array, Context, Fit, Gate, LocalModel, Samples
+from surrogate import Array, Context, Fit, Gate, LocalModel, Samples, beats, optimism
 from surrogate_plugins.tree.children import (
-    SIGNIFICANT_T,
     Child,
-    paired_t,
     routed_errors,
     weighted_rows,
 )
@@ -51,7 +49,9 @@ def part(samples: Samples, shares: Array, gate: Gate, side: int) -> Samples:
 
 def sigma(fit: Fit, samples: Samples) -> float:
     """The held-out RMS error, with what compression left out, over the outputs' deviation."""
-    return float(np.sqrt(fit.error(samples) + samples.layout.left_out))
+    return float(
+        np.sqrt(fit.error(samples) * optimism(fit, samples) ** 2 + samples.layout.left_out)
+    )
 
 
 def fit_leaf(model: LocalModel, samples: Samples, context: Context, *, own_box: bool) -> Fit:
@@ -101,7 +101,8 @@ def join(
     width = 0.0
     if may_blend:
         width = min(widths, key=lambda each: float(samples.weights @ squares(each)))
-        if not blend and paired_t(squares(width), squares(0.0), samples) <= SIGNIFICANT_T:
+        # The errors are not squared, so that an average across a jump does not win.
+        if not (blend or beats(np.sqrt(squares(width)), np.sqrt(squares(0.0)), samples.weights)):
             width = 0.0
 
     spreads = children[0].spread(samples, ~is_high), children[1].spread(samples, is_high)
@@ -110,4 +111,12 @@ def join(
     losses = routed_errors(children, is_high, samples) if low.projects else None
     sides = cast(Tree, low.model), cast(Tree, high.model)
     fork = Fork(split.gate, *sides, width, record, NEGLIGIBLE_PROBABILITY)
-    return Fit(fork, residuals(width), spread, losses, projects=low.projects)
+    return Fit(
+        fork,
+        residuals(width),
+        spread,
+        losses,
+        projects=low.projects,
+        effective_parameters=low.effective_parameters + high.effective_parameters + low.projects,
+        training_share=max(low.training_share, high.training_share),
+    )

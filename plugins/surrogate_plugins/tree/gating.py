@@ -64,8 +64,6 @@ def select_gate(
     odds = context.map(held_out, range(len(classifiers)))
     best = int(np.argmin([samples.weights @ (sigmoid(z) - sides) ** 2 for _, z in odds]))
     gate, (z, calibrated) = fit(best, seen, "all"), odds[best]
-    if np.array_equal(z > 0, sides):  # new rows will fall in the gap that these have left
-        z[np.abs(z).argmin()] *= -1
     return Split(
         gate, np.array([~sides, sides]) * 1.0, z * size(gate), error_probability(calibrated)
     )

@@ -5,12 +5,10 @@ from typing import cast, final
 import attrs
 import numpy as np
 
-from surrogate import Array, Classifier, Context, Fit, LocalModel
+from surrogate import Array, Classifier, Context, Fit, LocalModel, beats, optimism
 from surrogate_plugins.tree.children import (
-    SIGNIFICANT_T,
     Child,
     Children,
-    paired_t,
     routed_errors,
     split_criterion,
 )
@@ -87,9 +85,7 @@ class Splitter:
         p_wrong = error_probability(gate.calibrated_log_odds(samples.x))
         shares = sigmoid(np.array([-z, z]))
         shares[np.array([z > 0, z <= 0]) & (shares * samples.weights < LEAST_WEIGHT)] = 0
-        # Cross-validating hundreds of gates would double the cost: misroute at their own rate.
-        misrouted = context.rng().random(len(z)) < p_wrong
-        split = Split(gate, shares, np.where(misrouted, -z, z), p_wrong)
+        split = Split(gate, shares, z, p_wrong)  # holding out hundreds of gates would be dear
         return self._fork(leaf, em, split, self._children(leaf, em, shares, context))
 
     def _predicting_fork(
@@ -115,11 +111,13 @@ class Splitter:
         split = select_gate(gates, samples, sides, em.gate, context.child("gates"))
         fork = self._fork(leaf, em, split, children)
         joined = join(split, children[0].fit, children[1].fit, fork.record, samples, self.blend)
-        routed = joined.squared_errors()
-        t = paired_t(routed, fit.squared_errors(), samples)
-        if _gain(routed_errors(children, sides, samples), leaf) > EVIDENT_GAIN:
-            return fork if t > 0 else None
-        return fork if t > SIGNIFICANT_T and _gain(routed, leaf) > self.min_gain else None
+        after, before = (f.squared_errors() * optimism(f, samples) ** 2 for f in (joined, fit))
+        is_evident = _gain(routed_errors(children, sides, samples), leaf) > EVIDENT_GAIN
+        is_better = beats(
+            np.sqrt(after), np.sqrt(before), samples.weights, sigmas=0 if is_evident else 2
+        )
+        gain = 1 - split_criterion(after, samples, False) / split_criterion(before, samples, False)
+        return fork if is_better and (is_evident or gain > self.min_gain) else None
 
     def _children(self, leaf: OpenLeaf, em: EMIterate, shares: Array, context: Context) -> Children:
         predicts = not leaf.node.fit.projects

@@ -22,6 +22,6 @@ def surrogate_local_models() -> dict[str, type]:
 @hookimpl
 def surrogate_migrations() -> dict[str, list[Migration]]:
     return {
-        "warped.outputs": [added(variance_ratio=1.0)],
+        "warped.outputs": [added(variance_ratio=1.0, shift=0.0)],
         "warped.warp": [renamed(bends="parameters"), added(padding=0.05)],
     }

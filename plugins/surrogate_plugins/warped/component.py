@@ -54,5 +54,4 @@ class Warped(LocalModel):
             fit = WarpedOutputs.wrap(output_warp, fit, warped, samples)
         if not len(warp.columns):
             return fit
-        fit = attrs.evolve(fit, model=WarpedInputs(warp, fit.model))
-        return warp.correct_residuals(fit, samples)
+        return attrs.evolve(fit, model=WarpedInputs(warp, fit.model))

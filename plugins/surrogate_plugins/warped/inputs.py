@@ -7,7 +7,7 @@ from typing import Self, final
 import attrs
 import numpy as np
 
-from surrogate import Array, Description, Fit, Indices, MappedModel, Model, Samples
+from surrogate import Array, Description, Indices, MappedModel, Model
 
 DIFFERENCE_STEP = 1e-6
 
@@ -67,25 +67,6 @@ class InputWarp:
         radii = np.ones_like(self.parameters)
         radii[1] = np.minimum(np.exp(self.parameters[2]), 0.3)
         return radii
-
-    def correct_residuals(self, fit: Fit, samples: Samples) -> Fit:
-        """Where no row is within s of c, give the nearest the worse of rᵢ and yᵢ - f(2 c - xᵢ).
-
-        Such a centre was placed by the rows on both sides. Without the nearer one, it could as
-        well have fallen on that row's other side.
-        """
-        residuals = fit.residuals.copy()
-        for column, (_, centre, log_width) in zip(self.columns, self.parameters.T, strict=True):
-            offsets = samples.x[:, column] - centre
-            row = int(np.abs(offsets).argmin())
-            unresolved = abs(offsets[row]) > np.exp(log_width) and offsets.min() < 0 < offsets.max()
-            # Among a few values, like those of a grid, new rows do not fall in between.
-            if unresolved and np.count_nonzero(offsets == offsets[row]) == 1:
-                mirrored = samples.x[[row]]
-                mirrored[0, column] = centre - offsets[row]
-                missed = samples.y[row] - fit.model.predict(mirrored)[0]
-                residuals[row] = max(residuals[row], missed, key=lambda each: each @ each)
-        return attrs.evolve(fit, residuals=residuals)
 
     def _map(self, raw: Array) -> Array:
         straight, centre, gain, start, scale = self._constants

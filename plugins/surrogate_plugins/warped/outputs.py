@@ -7,10 +7,10 @@ from typing import Self, final
 import attrs
 import numpy as np
 
-from surrogate import Array, Description, Fit, Model, Samples, Subspace
+from surrogate import Array, Description, Fit, Model, Samples, Subspace, noise_variance
 
 LEAST_RANGE = 1e-9
-PADDING = 0.5  # of the gap, or of the range
+TOWARD_POLE, AWAY = 0.5, 30.0  # how far the logarithm goes on: in gaps, and in ranges of the data
 
 
 @final
@@ -30,7 +30,8 @@ class OutputWarp:
         extent = np.maximum(high - low, LEAST_RANGE)
         pole = np.where(gaps > 0, low, high) - gaps * extent
         below, above = (
-            PADDING * extent * np.where(s * gaps > 0, np.minimum(s * gaps, 1), 1) for s in (1, -1)
+            extent * np.where(s * gaps > 0, TOWARD_POLE * np.minimum(s * gaps, 1), AWAY)
+            for s in (1, -1)
         )
         return cls(origin, 1 / (origin - pole), low - below, high + above)
 
@@ -58,25 +59,30 @@ class OutputWarp:
 @final
 @attrs.frozen(eq=False)
 class WarpedOutputs(Model):
-    """y = warp⁻¹(inner(x))."""
+    """y = warp⁻¹(inner(x) + b σ² / 2): the mean, and not the median, under noise σ in t."""
 
     warp: OutputWarp
     inner: Model
     variance_ratio: float  # the held-out variance of t, over that of y
+    shift: Array | float  # (m,): b σ² / 2
 
     @classmethod
     def wrap(cls, warp: OutputWarp, fit: Fit, warped: Samples, samples: Samples) -> Fit:
         """The fit of `samples`, from a `fit` of the same rows with their outputs `warped`."""
-        predicted = warp.invert(warped.y - fit.residuals)
+        shift = warp.curvature * noise_variance(fit.residuals**2) / 2
+        predicted = warp.invert(warped.y - fit.residuals + shift)
         residuals = samples.y - predicted
         in_t, in_y = (
             samples.weights @ np.vecdot(r, r) + 1e-300 for r in (fit.residuals, residuals)
         )
         spread = fit.held_out_spread(warped) * warp.slopes(predicted).mean(axis=1)
-        return Fit(cls(warp, fit.model, float(in_t / in_y)), residuals, spread)
+        model = cls(warp, fit.model, float(in_t / in_y), shift)
+        return attrs.evolve(
+            fit, model=model, residuals=residuals, spread=spread, losses=None, projects=False
+        )
 
     def predict(self, x: Array) -> Array:
-        return self.warp.invert(self.inner.predict(x))
+        return self.warp.invert(self.inner.predict(x) + self.shift)
 
     def gradient(self, x: Array) -> Array:
         return self.inner.gradient(x) * self.warp.slopes(self.predict(x))[:, :, None]
