@@ -80,20 +80,23 @@ def is_word(cell: str) -> bool:
     return not is_missing(cell) and not is_number(cell)
 
 
-def plain_numbers(cells: Sequence[str]) -> NDArray[Any] | None:
-    """The usual column, whose cells all read as they stand; else None."""
-    with suppress(ValueError):
-        if "_" not in "".join(cells):  # Python would read 1_2 as 12
-            return np.array([float(cell or "nan") for cell in cells])
-    return None
-
-
-def decimal_marks(cells: Iterable[str]) -> set[str]:
-    """The decimal marks that some cell proves: 1,5 proves one, while 1,500 proves neither."""
-    proven = set()
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The first that a cell proves: 1,5 proves a comma, while 1,500 proves neither mark."""
     for cell in cells:
         if ("." in cell or "," in cell) and not _EITHER_WAY.fullmatch(cell):
             marks = [mark for mark in ".," if number(cell, mark) is not None]
             if len(marks) == 1:
-                proven.add(marks[0])
-    return proven
+                return marks[0]
+    return None
+
+
+def parse_column(cells: Sequence[str], decimal: str) -> NDArray[Any]:
+    """Numbers if all the cells read as such, else text."""
+    joined = "".join(cells)
+    if "_" not in joined and (decimal == "." or "." not in joined):  # NumPy reads 1_2 as 12
+        with suppress(ValueError):
+            return np.array([cell.replace(decimal, ".") or "nan" for cell in cells], dtype=float)
+    numbers = {cell: number(cell, decimal) for cell in set(cells)}
+    if None in numbers.values():
+        return np.array(cells, dtype=object)
+    return np.array([numbers[cell] for cell in cells])

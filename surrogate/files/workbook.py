@@ -6,8 +6,9 @@ from typing import Any
 
 from surrogate.core.errors import FileFormatError, require
 from surrogate.core.wording import listed
-from surrogate.files.cells import decimal_marks, key
-from surrogate.files.grid import HEAD_ROWS, Row, find_heading, tabulate
+from surrogate.files.cells import decimal_mark, key
+from surrogate.files.grid import HEAD_ROWS, Row, tabulate
+from surrogate.files.header import find_header
 from surrogate.files.table import Table, warn
 
 
@@ -26,7 +27,7 @@ def read_workbook(path: Path, sheet: str | None = None, decimal: str | None = No
     if len(tables) > 1:
         warn(f"Reading the sheet '{tables[0]}' of {path}. --sheet chooses among {listed(tables)}.")
     rows, decimal = grids[tables[0]]
-    return tabulate(str(path), find_heading(str(path), rows[:HEAD_ROWS], None), rows, decimal)
+    return tabulate(str(path), find_header(str(path), rows[:HEAD_ROWS]), rows, decimal)
 
 
 def _rows(sheet: Any, decimal: str | None) -> tuple[list[Row], str]:
@@ -34,7 +35,7 @@ def _rows(sheet: Any, decimal: str | None) -> tuple[list[Row], str]:
     sheet.reset_dimensions()  # the size that a file states is often wrong
     values = list(enumerate(sheet.iter_rows(values_only=True), 1))
     typed = (cell for _, cells in values[:HEAD_ROWS] for cell in cells if isinstance(cell, str))
-    decimal = decimal or ("," if decimal_marks(typed) == {","} else ".")
+    decimal = decimal or decimal_mark(typed) or "."
     rows = [Row(line, [_text(value, decimal) for value in cells]) for line, cells in values]
     rows = [row for row in rows if any(row.cells) and not row.cells[0].startswith("# ")]
     margin = min((next(i for i, cell in enumerate(row.cells) if cell) for row in rows), default=0)

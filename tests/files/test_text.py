@@ -31,13 +31,18 @@ SAME_TABLE = {
     "commented header": "# Solver 2.1\n#\n# gap load drag\n" + BODY.replace(",", " "),
     "commented header with a rule": "% gap,load,drag\n% -----\n" + BODY,
     "units": "gap,load,drag\nmm,kN,[-]\n" + BODY,
-    "group names": "Design,Case,Result\n" + CSV,
+    "group names": "Design,,Result\n" + CSV,
     "padding": " gap , load,drag ,\n" + BODY.replace("\n", ",\n") + ",,,\n",
     "joined files": CSV.replace("\n-3", "\ngap,load,drag\n-3"),
     "commented units": "# gap load drag\n# mm kN N\n" + BODY.replace(",", " "),
     "units in words": "gap,load,drag\ninch,lbs,degF\n" + BODY,
     "fluent": '"rfile"\n("gap" "load" "drag")\n' + BODY.replace(",", " "),
     "end of file mark": CSV + "\x1a",
+    "remarks": "# gap load drag\n# mesh is coarse\n# Re = 5\n" + BODY.replace(",", " "),
+    "remark without a mark": "gap load drag\nvalues in SI\n" + BODY.replace(",", " "),
+    "title as wide as the table": "Study of wings\n# gap load drag\n" + BODY.replace(",", " "),
+    "long title": "Wing study, second try today\n# gap load drag\n" + BODY.replace(",", " "),
+    "comment as wide as the table": "# Wing study results\n" + CSV.replace(",", " "),
     "vectors": "# gap\tload drag\n1.5\t(2000 1e-5)\n0.25\t(12000 1234.5)\n-3\t(800 7)\n",
 }
 
@@ -55,6 +60,7 @@ def contents(table):
     return {name: column.tolist() for name, column in table.columns.items()}
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("form", SAME_TABLE)
 def test_other_forms_give_the_clean_table(read, form):
     assert contents(read(SAME_TABLE[form])) == CLEAN
@@ -85,6 +91,48 @@ def test_one_column_with_decimal_commas(read):
 def test_numbers_that_are_passed_over_are_announced(read, text, notice):
     with pytest.warns(SurrogateWarning, match=notice):
         assert contents(read(text)) == CLEAN
+
+
+@pytest.mark.parametrize(
+    ("head", "names"),
+    [
+        ("Wing study results\ngap load drag", "gap load drag"),
+        ("# Wing study results\n# gap load drag", "gap load drag"),
+        ("gap load drag\n# coarse mesh used", "gap load drag"),
+        ("mass time force\ng s N", "mass time force"),
+    ],
+)
+def test_two_rows_that_could_be_the_header_are_named(read, head, names):
+    with pytest.warns(SurrogateWarning, match="row [12] for the header, though row [12]"):
+        table = read(f"{head}\n" + BODY.replace(",", " "))
+    assert contents(table) == dict(zip(names.split(), CLEAN.values(), strict=True))
+
+
+def test_a_title_does_not_make_units_of_short_names(read):
+    assert list(read("Study of springs\nm g h\n1 2 3\n4 5 6\n").columns) == ["m", "g", "h"]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("rows", [2, 300])
+@pytest.mark.parametrize(
+    ("head", "run", "vectors"),
+    [
+        ("# CofR : (0 0 0)\n# Time\t(p_x p_y p_z)\t(v_x v_y v_z)", "(1 2 3)\t(4 5 6)", "p v"),
+        ("# Time forces(p v)", "((1 2 3) (4 5 6))", "forces_p forces_v"),
+        ("# Time\tforces(p, v)", "((1 2 3) (4 5 6))", "forces_p forces_v"),
+        ("# Probe 0 (0 0 1)\n#  Probe  0  1\n#  Time", "(1 2 3)  (4 5 6)", "probe0 probe1"),
+        ("# Probe 0 (0 0 1)\n# Time  0  1", "(1 2 3)  (4 5 6)", "probe0 probe1"),
+    ],
+)
+def test_openfoam_names_each_component(read, head, run, vectors, rows):
+    names = ["Time", *(f"{vector}_{axis}" for vector in vectors.split() for axis in "xyz")]
+    table = read(head + f"\n0\t{run}" * rows)
+    assert contents(table) == {name: [value] * rows for value, name in enumerate(names)}
+
+
+def test_openfoam_probes_of_a_scalar(read):
+    table = read("# Probe 0 (0 0 1)\n# Probe 1 (0 0 2)\n# Probe 0 1\n# Time\n1 2 3\n4 5 6\n")
+    assert contents(table) == {"Time": [1, 4], "probe0": [2, 5], "probe1": [3, 6]}
 
 
 def test_a_summary_ends_a_long_table_too_but_load_cases_stay(read):
