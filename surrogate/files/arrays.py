@@ -1,5 +1,6 @@
 """Files of named arrays: npz, HDF5 and MATLAB's. Nothing in them is unpickled."""
 
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -15,7 +16,9 @@ from surrogate.core.wording import listed
 from surrogate.files.cells import label
 from surrogate.files.table import Column, Table, is_text, warn, width
 from surrogate.files.views import Mapped, Part
-from surrogate.storage.hdf5 import FORMAT
+from surrogate.storage.hdf5 import FORMAT, check_unlocked
+
+_OBJECT = object()  # stands for a MATLAB table, string, date or the like
 
 
 def read_npz(path: Path) -> dict[str, Any]:
@@ -37,6 +40,7 @@ def read_npz(path: Path) -> dict[str, Any]:
 def is_model(path: Path) -> bool:
     if not h5py.is_hdf5(path):
         return False
+    check_unlocked(path)
     with h5py.File(path, "r") as file:
         return [label(file.attrs.get(name)) for name in ("format", "content")] == [FORMAT, "model"]
 
@@ -48,12 +52,17 @@ def read_hdf5(path: Path) -> dict[str, Any]:
     file, arrays = h5py.File(path, "r"), {}
 
     def visit(name: str, item: Any) -> None:
-        if isinstance(item, h5py.Dataset) and item.shape and not name.startswith("#"):
-            from_matlab = "MATLAB_class" in item.attrs
-            arrays[name] = _matlab_dataset(item) if from_matlab else item
+        if name.startswith("#") or "MATLAB_sparse" in item.parent.attrs:
+            return
+        if "MATLAB_sparse" in item.attrs:
+            arrays[name] = _matlab_sparse(item)
+        elif "MATLAB_object_decode" in item.attrs:
+            arrays[name] = _OBJECT
+        elif isinstance(item, h5py.Dataset) and item.shape:
+            arrays[name] = _matlab_dataset(item) if "MATLAB_class" in item.attrs else item
 
     file.visititems(visit)
-    return {name: array for name, array in arrays.items() if array is not None}
+    return _without_objects(path, {n: array for n, array in arrays.items() if array is not None})
 
 
 def read_matlab(path: Path) -> dict[str, Any]:
@@ -61,14 +70,28 @@ def read_matlab(path: Path) -> dict[str, Any]:
         return read_hdf5(path)
     from scipy.io import loadmat
 
-    with path.open("rb") as file:
-        variables = loadmat(file, spmatrix=False)
-    return dict(_matlab_variables({k: v for k, v in variables.items() if k[:2] != "__"}))
+    with path.open("rb") as file, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", 'Duplicate variable name "None"')  # objects have none
+        variables = {k: v for k, v in loadmat(file, spmatrix=False).items() if k[:2] != "__"}
+    return _without_objects(path, dict(_matlab_variables(variables)))
+
+
+def _without_objects(path: Path, variables: Mapping[str, Any]) -> dict[str, Any]:
+    if objects := [name for name, value in variables.items() if value is _OBJECT]:
+        warn(
+            f"{path}: passing over MATLAB's objects, such as {listed(objects, 3)}. To use a table, "
+            "save it with writetable; to use strings, convert them with cellstr."
+        )
+    return {name: value for name, value in variables.items() if value is not _OBJECT}
 
 
 def _matlab_variables(variables: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    from scipy.io.matlab import MatlabFunction, MatlabObject, MatlabOpaque
+
     for name, value in variables.items():
-        if not isinstance(value, np.ndarray):
+        if isinstance(value, MatlabOpaque | MatlabFunction | MatlabObject):
+            yield label(value.item()[0]) if name == "None" else name, _OBJECT
+        elif not isinstance(value, np.ndarray):
             yield name, value  # a sparse matrix
         elif value.dtype.names and value.size == 1:
             yield from _matlab_variables(
@@ -84,6 +107,19 @@ def _matlab_variables(variables: Mapping[str, Any]) -> Iterator[tuple[str, Any]]
 def _is_vector(name: str, shape: tuple[int, ...]) -> bool:
     """MATLAB has only matrices. An X of one row is one run."""
     return len(shape) == 2 and 1 in shape and name != "X"
+
+
+def _matlab_sparse(group: Any) -> Any:
+    """Compressed columns. A matrix of zeros has only `jc`, the starts of the columns."""
+    from scipy.sparse import csc_array
+
+    starts = group["jc"][:].astype(np.intp)
+    values = _Transposed(group["data"])[:] if "data" in group else []
+    rows = np.asarray(group.get("ir", []), np.intp)
+    shape = int(group.attrs["MATLAB_sparse"]), len(starts) - 1
+    matrix = csc_array((values, rows, starts), shape)
+    matrix.check_format()  # SciPy would follow a damaged index out of bounds
+    return matrix
 
 
 def _matlab_dataset(dataset: Any) -> Any:

@@ -103,7 +103,7 @@ def _reading(path: Path) -> Iterator[None]:
     path.stat()
     try:
         yield
-    except (FileFormatError, MissingExtraError, MemoryError, PermissionError):
+    except (FileFormatError, MissingExtraError, MemoryError, PermissionError, BlockingIOError):
         raise
     except Exception as error:
         raise FileFormatError(

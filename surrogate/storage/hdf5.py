@@ -4,6 +4,7 @@ Few datasets keep a tree of thousands of small arrays quick, and each has a chec
 docs/file-format.md is the specification.
 """
 
+import errno
 import json
 import math
 import os
@@ -91,7 +92,7 @@ def read(path: str | os.PathLike[str], content: str) -> Any:
 
 
 @contextmanager
-def _refusing(path: object) -> Iterator[None]:
+def _refusing(path: str | os.PathLike[str]) -> Iterator[None]:
     try:
         yield
     except FileFormatError:
@@ -99,7 +100,18 @@ def _refusing(path: object) -> Iterator[None]:
     except PluginError as error:
         raise PluginError(f"Cannot read {path}. {error}") from error
     except Exception as error:
+        check_unlocked(path)  # a file that is still being written looks damaged
         raise damaged(path, error) from error
+
+
+def check_unlocked(path: str | os.PathLike[str]) -> None:
+    """Raise `BlockingIOError` if a program has this HDF5 file open for writing."""
+    try:
+        h5py.File(path, "r").close()
+    except OSError as error:
+        if "unable to lock file" in str(error) or "already open for write" in str(error):
+            cause = "The file is locked by a program that writes it. Close it there, or wait"
+            raise BlockingIOError(errno.EAGAIN, cause, os.fspath(path)) from error
 
 
 def damaged(path: object, cause: object) -> FileFormatError:

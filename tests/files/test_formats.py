@@ -1,3 +1,7 @@
+import struct
+import subprocess
+import sys
+
 import h5py
 import numpy as np
 import openpyxl
@@ -8,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import io, sparse
 
-from surrogate import FileFormatError, SurrogateWarning
+from surrogate import FileFormatError, SurrogateWarning, load
 from surrogate.files import formats, parquet, read_table
 from surrogate.files.output import WRITERS, write_table
 from surrogate.files.views import Part, Stack
@@ -55,6 +59,61 @@ def test_array_files_keep_names_shapes_and_complex_values(
     assert (table.inputs, table.outputs) == (("gap", "load"), ("Y",))
     np.testing.assert_array_equal(table.columns["load"][2:5], X[2:5, 1])
     np.testing.assert_array_equal(table.columns["Y"][2:5], Y[2:5])
+
+
+def matlab_object(name):
+    """A variable of the opaque class 17, as MATLAB saves a table. SciPy cannot write one."""
+
+    def element(kind, data):
+        return struct.pack("=II", kind, len(data)) + data + bytes(-len(data) % 8)
+
+    def matrix(code, *parts):
+        return element(14, element(6, struct.pack("=II", code, 0)) + b"".join(parts))
+
+    shape, reference = element(5, struct.pack("=ii", 1, 1)), element(6, struct.pack("=I", 7))
+    texts = (element(1, text) for text in (name, b"MCOS", b"table"))
+    return matrix(17, *texts, matrix(13, shape, element(1, b""), reference))
+
+
+@pytest.mark.parametrize("version", [7, 7.3])
+def test_a_matlab_table_is_passed_over_by_name(tmp_path, version):
+    path, names = tmp_path / "runs.mat", np.array(["gap", "load"])
+    if version == 7:
+        save_matlab(path, X=X, Y=Y, names=names)
+        path.write_bytes(path.read_bytes() + matlab_object(b"first") + matlab_object(b"log"))
+    else:
+        save_matlab_73(path, X=X, Y=Y, names=names)
+        with h5py.File(path, "r+") as file:
+            file["log"] = np.ones((1, 7), "u4")
+            file["log"].attrs.update(MATLAB_class=b"table", MATLAB_object_decode=3)
+    with pytest.warns(SurrogateWarning, match="log.*writetable") as caught:
+        table = read_table(path)
+    assert len(caught) == 1 and list(table.columns) == ["gap", "load", "Y"]
+
+
+@pytest.mark.parametrize("dense", [np.triu(Y[0].real), np.triu(Y[0]), np.zeros((3, 2))])
+def test_a_sparse_matrix_of_matlab_73(tmp_path, dense):
+    matrix = sparse.csc_array(dense)
+    with h5py.File(tmp_path / "mass.mat", "w", userblock_size=512) as file:
+        file["M/jc"] = matrix.indptr.astype("u8")
+        if matrix.nnz:
+            parts = np.rec.fromarrays([matrix.data.real, matrix.data.imag], names="real,imag")
+            file["M/data"] = parts if np.iscomplexobj(dense) else matrix.data
+            file["M/ir"] = matrix.indices.astype("u8")
+        file["M"].attrs.update(MATLAB_class=b"double", MATLAB_sparse=len(dense))
+    np.testing.assert_array_equal(formats.read_matrix(tmp_path / "mass.mat").toarray(), dense)
+
+
+def test_a_file_that_is_being_written_is_locked_not_damaged(tmp_path):
+    script = "import h5py; f = h5py.File('runs.h5', 'w'); f['a'] = [1, 2]; print(); input()"
+    command, pipe = [sys.executable, "-uc", f"{script}; f.close()"], subprocess.PIPE
+    with subprocess.Popen(command, cwd=tmp_path, stdin=pipe, stdout=pipe) as writer:
+        writer.stdout.readline()
+        for read in (read_table, formats.read_matrix, load):
+            with pytest.raises(BlockingIOError, match=r"is locked.*runs\.h5"):
+                read(tmp_path / "runs.h5")
+        writer.communicate(b"\n")
+    assert len(read_table(tmp_path / "runs.h5")) == 2
 
 
 def test_records_are_columns(tmp_path):
