@@ -101,13 +101,13 @@ class Bridge:
         return codec.pull_back(self.emulator.model.gradient(codec.encode(self._table(request)))[0])
 
     def _table(self, request: Message) -> Array:
-        vectors, codec = request.get("input"), self.emulator.inputs
+        vectors, codec = _as_list(request.get("input")), self.emulator.inputs
         if not isinstance(vectors, list) or len(vectors) != 1:
             raise invalid(f"input must be a list of one vector, which has {self.inputs} numbers.")
         row = _vector(vectors[0], self.inputs, "input[0]")
-        for name, labels, value in zip(codec.names, codec.categories, vectors[0], strict=True):
+        for name, labels, value in zip(codec.names, codec.categories, row.tolist(), strict=True):
             if labels and value not in range(len(labels)):
-                raise invalid(f"Got {value} for '{name}'. Give one of: {numbered(labels)}.")
+                raise invalid(f"Got {value:.15g} for '{name}'. Give one of: {numbered(labels)}.")
         return row[None]
 
 
@@ -116,8 +116,14 @@ def numbered(labels: tuple[str, ...]) -> str:
     return ", ".join(f"{number} = {label}" for number, label in enumerate(labels))
 
 
+def _as_list(value: Any) -> Any:
+    """MATLAB's JSON has a bare number for a vector of one."""
+    return [value] if type(value) in (int, float) else value
+
+
 def _vector(values: Any, size: int, key: str) -> Array:
     """The parser has refused NaN and infinity already."""
+    values = _as_list(values)
     if not isinstance(values, list) or not set(map(type, values)) <= {int, float}:
         raise invalid(f"{key} must be a list of {size} finite numbers.")
     if len(values) != size:

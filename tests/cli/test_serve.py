@@ -149,6 +149,15 @@ def test_a_port_in_use_is_one_clear_line(served):
     assert result.output.startswith(f"Error: Cannot listen on 127.0.0.1, port {port}")
 
 
+@pytest.mark.parametrize("given", [0.25, [0.25], [[0.25]]])
+def test_a_bare_number_is_a_vector_of_one(given):
+    x = np.linspace(0, 1, 9)[:, None]
+    bridge = Bridge(Surrogate("combination", n_jobs=1).fit(x, 3 * x[:, 0]).emulator)
+    request = json.loads(body(input=given, sens=2, vec=-1.0))
+    for endpoint, value in {"Evaluate": 0.75, "Gradient": 6, "ApplyJacobian": -3}.items():
+        assert np.ravel(bridge.answer(endpoint, request)["output"]) == pytest.approx([value], 1e-4)
+
+
 def test_a_complex_field_is_flat_with_its_parts_side_by_side():
     x = np.linspace(0, 1, 30)[:, None]
     model = Surrogate("combination", n_jobs=1).fit(x, np.exp(1j * x * range(6)).reshape(-1, 2, 3))
