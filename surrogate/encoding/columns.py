@@ -1,4 +1,4 @@
-"""Reading what users pass as X or y: arrays, lists, DataFrames and dicts of columns."""
+"""Reading what users pass as X or y: arrays, lists, tables and dicts of columns."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -11,18 +11,50 @@ from surrogate.core.arrays import Array, Indices
 from surrogate.runtime.blocks import is_lazy
 
 Categories: TypeAlias = tuple[tuple[str, ...] | None, ...]
+CATEGORICAL_TYPES = ("category", "Categorical", "Enum", "dictionary")  # pandas, Polars, Arrow
+
+
+def as_frame(data: Any, wanted: Sequence[str] = ()) -> Any:
+    """An Arrow table or an xarray matrix with named columns, as a dict. Other data stays as it is.
+
+    xarray's columns lie along the last axis, unless the first has the `wanted` names or variables.
+    """
+    if hasattr(type(data), "column_names"):
+        # A chunked column gives NumPy some label in place of a null category.
+        whole = (c.combine_chunks() if hasattr(c, "chunks") else c for c in data.columns)
+        return dict(zip(_distinct(data.column_names), whole, strict=True))
+    if not hasattr(type(data), "coords") or len(getattr(data, "shape", ())) != 2:
+        return data
+    first, last = (_names_along(data, dim) for dim in data.dims)
+    if first and (data.dims[0] == "variable" or (wanted and set(wanted) <= set(first))):
+        return dict(zip(_distinct(first), data.to_numpy(), strict=True))
+    return dict(zip(_distinct(last), data.to_numpy().T, strict=True)) if last else data
+
+
+def _names_along(array: Any, dim: str) -> list[str]:
+    """The dimension's own coordinate if it is text, else another one that is."""
+    along = (key for key, coordinate in array.coords.items() if coordinate.dims == (dim,))
+    found = (array[key].values.tolist() for key in sorted(along, key=lambda key: key != dim))
+    return next(filter(_is_text, found), [])
+
+
+def keys_of(frame: Any) -> list[Any]:
+    return list(frame if isinstance(frame, Mapping) else frame.columns)
 
 
 def column_names(data: Any) -> tuple[str, ...] | None:
     """The names of the columns, where all of them are text."""
-    if isinstance(data, Mapping):
-        names = list(data.keys())
-    elif hasattr(data, "columns"):
-        names = list(data.columns)
+    if isinstance(data := as_frame(data), Mapping) or hasattr(data, "columns"):
+        names = keys_of(data)
     else:
-        names = [getattr(data, "name", None)] if hasattr(data, "to_numpy") else []
+        is_series = hasattr(data, "to_numpy") and getattr(data, "shape", ())[1:] in ((), (1,))
+        names = [getattr(data, "name", None)] if is_series else []
     if not names or not all(isinstance(name, str) for name in names):
         return None
+    return _distinct(names)
+
+
+def _distinct(names: Sequence[str]) -> tuple[str, ...]:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"Two columns are called {repeated[0]!r}. Rename or drop one.")
     return tuple(map(str, names))
@@ -66,7 +98,7 @@ def as_array(data: Any, what: str) -> Any:
                 "compute_chunk_sizes(), or to_dask_array(lengths=True) on its DataFrame."
             )
         return data
-    if isinstance(data, Mapping):
+    if isinstance(data := as_frame(data), Mapping):
         data = stack_columns({key: as_array(data[key], f"{what}[{key!r}]") for key in data}, what)
     if isinstance(data, np.ma.MaskedArray):
         data = (data * 1.0).filled(np.nan)
@@ -103,8 +135,8 @@ def stack_columns(columns: Mapping[Any, Any], what: str) -> NDArray[Any]:
 def labels_of(column: Any, name: str) -> NDArray[np.str_] | None:
     """A categorical column as text; None for a column of numbers."""
     values = np.asarray(column)
-    declared = str(getattr(column, "dtype", "")) == "category"
-    if not declared:
+    kind = str(getattr(column, "dtype", getattr(column, "type", "")))
+    if not kind.startswith(CATEGORICAL_TYPES):
         if values.dtype.kind not in "OSUT":
             return None
         if _is_text(entries := values.tolist()) and not any(map(_is_number, set(entries))):

@@ -12,17 +12,18 @@ from surrogate.core.arrays import Array, Indices
 from surrogate.core.wording import listed
 from surrogate.encoding.columns import (
     Categories,
+    as_frame,
     check_finite,
     column_names,
     declared_categories,
     is_frame,
+    keys_of,
 )
 from surrogate.encoding.tables import (
     array_table,
     as_matrix,
     find_categories,
     frame_table,
-    keys_of,
 )
 from surrogate.runtime import blocks
 from surrogate.runtime.executor import Executor
@@ -51,6 +52,7 @@ class InputCodec:
     @classmethod
     def fit(cls, X: Any, weights: Any, executor: Executor) -> tuple[Self, Any]:
         """The codec and the table of the training inputs. Rows of zero weight set no range."""
+        X = as_frame(X)
         given = column_names(X)
         if is_frame(X):
             categories: Categories | None = find_categories(X)
@@ -151,6 +153,7 @@ class InputCodec:
             raise ValueError("its arrays disagree on the number of inputs")
 
     def _convert(self, X: Any) -> Array:
+        X = as_frame(X, self.names)
         names = column_names(X) if self.named else None
         if names and (missing := [name for name in self.names if name not in names]):
             raise ValueError(

@@ -12,7 +12,7 @@ from surrogate.core.arrays import Array, Indices
 from surrogate.core.fitted import Subspace
 from surrogate.core.wording import listed
 from surrogate.encoding import groups, inner_product
-from surrogate.encoding.columns import as_array, column_names, is_frame
+from surrogate.encoding.columns import as_array, as_frame, column_names, is_frame
 from surrogate.encoding.compression import compress, mix_rows
 from surrogate.encoding.snapshots import Snapshots, read_snapshots
 from surrogate.runtime import blocks
@@ -107,6 +107,7 @@ class OutputCodec:
 
     def flatten(self, Y: Any) -> Array:
         """The user's (n, ...) -> (n, m). Named columns are matched by name."""
+        Y = as_frame(Y, self.names or ())
         if self.names and is_frame(Y) and (given := column_names(Y)):
             if missing := [name for name in self.names if name not in given]:
                 raise ValueError(f"Y lacks the output columns {listed(missing)}.")

@@ -1,19 +1,22 @@
 """The user's inputs as a *table*: a matrix of numbers, with each category as its label's number."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from surrogate.core.arrays import Array, Indices
 from surrogate.core.wording import listed
-from surrogate.encoding.columns import Categories, as_array, as_text, labels_of, stack_columns
+from surrogate.encoding.columns import (
+    Categories,
+    as_array,
+    as_text,
+    keys_of,
+    labels_of,
+    stack_columns,
+)
 
 MOST_CATEGORIES = 200
-
-
-def keys_of(frame: Any) -> list[Any]:
-    return list(frame if isinstance(frame, Mapping) else frame.columns)
 
 
 def find_categories(frame: Any) -> Categories:
