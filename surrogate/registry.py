@@ -1,7 +1,6 @@
 """Finding plugins, and keeping the classes that they offer by name."""
 
 import difflib
-import threading
 import warnings
 from collections import ChainMap
 from collections.abc import Iterable, Sequence
@@ -15,6 +14,7 @@ from surrogate import hooks
 from surrogate.core.components import Basis, Classifier, LocalModel, Refiner
 from surrogate.core.errors import PluginError, SurrogateWarning
 from surrogate.core.migrations import Migration
+from surrogate.runtime.executor import fork_safe_lock
 
 DISTRIBUTION = "surrogate-kit"
 KINDS: dict[str, tuple[str, type]] = {
@@ -116,7 +116,7 @@ def _source(entry: metadata.EntryPoint) -> str:
     return entry.dist.name if entry.dist else entry.module
 
 
-_loading = threading.RLock()
+_loading = fork_safe_lock()
 _registries: list[Registry] = []  # none before the first use, then one
 
 

@@ -1,5 +1,6 @@
 """A progress bar for long fits, in a terminal or a notebook."""
 
+import os
 import sys
 import threading
 from typing import Any
@@ -9,6 +10,10 @@ from surrogate import Step, hookimpl
 DELAY_SECONDS = 2.0
 _lock = threading.Lock()
 _bars: dict[tuple[str, ...], Any] = {}  # by the path of the outermost loop, which owns the bar
+if hasattr(os, "register_at_fork"):  # so that no child inherits the lock taken
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
 
 
 @hookimpl

@@ -1,5 +1,9 @@
-"""Evaluating a fitted model on many rows: in batches, in threads, or on Dask's workers."""
+"""Evaluating a fitted model on many rows: in batches, in threads, or on Dask's workers.
 
+BLAS keeps its threads here: a limit on them would hold for the caller's whole process.
+"""
+
+import operator
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from surrogate.runtime.executor import Executor, call_serially, count_jobs, serial_blas
+from surrogate.runtime.executor import Executor, count_jobs
 
 FEW_ROWS = 512
 BATCH_ROWS = 16_384
@@ -23,12 +27,11 @@ def in_batches(
         return function(table)
     size = min(max(-(-len(table) // 4), FEW_ROWS // 2), BATCH_ROWS)
     batches = [table[start : start + size] for start in range(PROBE_ROWS, len(table), size)]
-    with serial_blas():
-        began = time.perf_counter()
-        first = function(table[:PROBE_ROWS])
-        expected = (time.perf_counter() - began) * len(table) / PROBE_ROWS
-        executor = Executor(count_jobs(n_jobs) if expected > THREAD_SECONDS else 1)
-        return np.concatenate([first, *executor.map(function, batches)])
+    began = time.perf_counter()
+    first = function(table[:PROBE_ROWS])
+    expected = (time.perf_counter() - began) * len(table) / PROBE_ROWS
+    executor = Executor(count_jobs(n_jobs) if expected > THREAD_SECONDS else 1)
+    return np.concatenate([first, *executor.map(function, batches)])
 
 
 def on_dask(
@@ -40,7 +43,7 @@ def on_dask(
     """A lazy Dask array, with a row of that `shape` for each row of the `parts`."""
     from dask import array, delayed
 
-    task = delayed(call_serially, pure=False)
+    task = delayed(operator.call, pure=False)
     shared = delayed(function, pure=False)  # so that the model is sent only once
     chunks = [
         array.from_delayed(task(shared, rows, block), (rows.stop - rows.start, *shape), dtype)

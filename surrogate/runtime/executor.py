@@ -1,6 +1,6 @@
 """Threads, processes and Dask behind two kinds of `map`.
 
-BLAS is held to one thread while we run our own. That avoids oversubscription, and it makes
+A fit holds BLAS to one thread, with `serial_blas`. That avoids oversubscription, and it makes
 results the same to the last bit for any number of jobs.
 """
 
@@ -10,8 +10,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
-from functools import cache, partial
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
 from numbers import Integral
 from typing import Any, Generic, TypeVar, final
 
@@ -44,42 +44,60 @@ def dask_client() -> Any:
     return None
 
 
+def fork_safe_lock() -> AbstractContextManager[bool]:
+    """A lock for the life of the process. A fork waits for it, so no child inherits it taken."""
+    lock = threading.RLock()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(
+            before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
+        )
+    return lock
+
+
 @final
 class _BlasLimit:
     """The limit is process-wide, so the first holder sets it and the last one lifts it."""
 
     def __init__(self) -> None:
-        import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it is found)
-        from threadpoolctl import ThreadpoolController
-
-        self._controller = ThreadpoolController()
-        self._lock = threading.Lock()
-        self._holders = 0
+        self._lock = fork_safe_lock()
+        self._holders: list[int] = []  # the thread of each hold
         self._limit = ExitStack()
+        self._controller: Any = None
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forget_other_threads)
 
     @contextmanager
     def hold(self) -> Iterator[None]:
+        """Hold BLAS to one thread."""
+        thread = threading.get_ident()
         with self._lock:
             if not self._holders:
-                self._limit.enter_context(self._controller.limit(limits=1, user_api="blas"))
-            self._holders += 1
+                self._controller = self._controller or _find_blas()
+                self._limit.enter_context(self._controller.limit(limits=1))
+            self._holders.append(thread)
         try:
             yield
         finally:
             with self._lock:
-                self._holders -= 1
+                self._holders.remove(thread)
                 if not self._holders:
                     self._limit.close()
 
+    def _forget_other_threads(self) -> None:
+        """Only the thread that forked lives on in the child."""
+        self._holders = [thread for thread in self._holders if thread == threading.get_ident()]
+        if not self._holders:
+            self._limit.close()
 
-_blas_limit = cache(_BlasLimit)
+
+def _find_blas() -> Any:
+    import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it is found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
 
 
-@contextmanager
-def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread."""
-    with _blas_limit().hold():
-        yield
+serial_blas = _BlasLimit().hold
 
 
 def call_serially(function: Callable[..., Result], *arguments: Any) -> Result:
@@ -134,18 +152,17 @@ class Executor:
             return [function(item) for item in items]
         tasks = _Tasks(function, items)
         helpers: list[Future[None]] = []
-        with serial_blas():
-            try:
-                while tasks.waiting:
-                    while len(tasks.waiting) > 1 and self._idle_cores.acquire(blocking=False):
-                        helpers.append(self._threads.submit(self._help, tasks))
-                    tasks.run_next()
-                self._lend_core_until(helpers)
-            except BaseException:
-                self._interrupted = True  # the other threads stop at their next map
-                tasks.waiting.clear()
-                wait(helpers)
-                raise
+        try:
+            while tasks.waiting:
+                while len(tasks.waiting) > 1 and self._idle_cores.acquire(blocking=False):
+                    helpers.append(self._threads.submit(self._help, tasks))
+                tasks.run_next()
+            self._lend_core_until(helpers)
+        except BaseException:
+            self._interrupted = True  # the other threads stop at their next map
+            tasks.waiting.clear()
+            wait(helpers)
+            raise
         for helper in helpers:
             helper.result()
         return tasks.results()

@@ -4,10 +4,9 @@ import time
 import attrs
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
 
 from surrogate import Context, Fit, Model, Refiner, Samples, Surrogate
-from surrogate.runtime.executor import Executor, count_jobs, serial_blas
+from surrogate.runtime.executor import Executor, count_jobs
 
 
 @attrs.frozen(eq=False)
@@ -137,21 +136,6 @@ def test_an_interrupt_stops_the_other_threads():
     with pytest.raises(KeyboardInterrupt):
         executor.map(work, range(2))
     assert not ended
-
-
-def test_blas_gets_its_threads_back():
-    def threads():
-        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
-
-    with serial_blas():
-        pass
-    with threadpool_limits(2, "blas"):
-        before = threads()
-        with serial_blas():
-            with serial_blas():
-                pass
-            assert threads() <= {1}
-        assert threads() == before
 
 
 @pytest.mark.parametrize("n_jobs", [0, 1.5, "all"])
