@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from operator import methodcaller
 from pathlib import Path
 from typing import Any, final
 
@@ -114,7 +115,7 @@ def _matlab_sparse(group: Any) -> Any:
     from scipy.sparse import csc_array
 
     starts = group["jc"][:].astype(np.intp)
-    values = _Transposed(group["data"])[:] if "data" in group else []
+    values = _Transposed(group["data"])[:] if "data" in group else np.empty(0)
     rows = np.asarray(group.get("ir", []), np.intp)
     shape = int(group.attrs["MATLAB_sparse"]), len(starts) - 1
     matrix = csc_array((values, rows, starts), shape)
@@ -161,7 +162,7 @@ def tabulate(source: str, arrays: Mapping[str, Any]) -> Table:
     """The arrays with an entry for each run: X holds the inputs, and Y or y the outputs."""
     usable = dict(_columns(arrays))
     if not usable:
-        raise FileFormatError(f"{source} holds no arrays of numbers.")
+        raise FileFormatError(f"{source} holds no dense arrays of numbers.")
     matrix = next((n for n in ("X", "x") if n in usable and len(usable[n].shape) > 1), None)
     output = next((name for name in ("Y", "y") if name in usable), None)
     if matrix is None and "X" in usable and set(usable) <= {"X", output, "names"}:
@@ -191,9 +192,12 @@ def tabulate(source: str, arrays: Mapping[str, Any]) -> Table:
 
 def _columns(arrays: Mapping[str, Any]) -> Iterator[tuple[str, Column]]:
     for name, array in arrays.items():
-        if not array.shape or 0 in array.shape or hasattr(array, "tocsr"):
+        if not array.shape or 0 in array.shape:
             continue
-        if array.dtype.names:  # records, as in a table
+        if hasattr(array, "tocsr"):
+            if name in ("X", "Y", "y"):  # any other is an operator, such as a mass matrix
+                yield name, Mapped(array.tocsr(), methodcaller("toarray"), array.dtype)
+        elif array.dtype.names:  # records, as in a table
             yield from _columns({part: _record_part(array, part) for part in array.dtype.names})
         elif array.dtype.kind in "biufc":
             yield name, array

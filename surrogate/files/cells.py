@@ -35,7 +35,7 @@ def as_text(text: str) -> str:
 
 def tidy(text: str) -> str:
     """A name or a label without its padding."""
-    text = unicodedata.normalize("NFC", text).strip()
+    text = unicodedata.normalize("NFC", text).strip("\0").strip()
     return text[1:] if text[:1] == "'" and text[1:].startswith(_FORMULA_STARTS) else text
 
 

@@ -104,6 +104,14 @@ def test_a_sparse_matrix_of_matlab_73(tmp_path, dense):
     np.testing.assert_array_equal(formats.read_matrix(tmp_path / "mass.mat").toarray(), dense)
 
 
+def test_sparse_runs_are_read_and_a_sparse_operator_is_not(tmp_path):
+    loads = np.triu(Y[:, 0].real)
+    io.savemat(tmp_path / "runs.mat", {"X": X, "Y": sparse.csc_array(loads), "M": sparse.eye(7)})
+    table = read_table(tmp_path / "runs.mat")
+    assert list(table.columns) == ["x1", "x2", "Y"]
+    np.testing.assert_array_equal(table.columns["Y"][:], loads)
+
+
 def test_a_file_that_is_being_written_is_locked_not_damaged(tmp_path):
     script = "import h5py; f = h5py.File('runs.h5', 'w'); f['a'] = [1, 2]; print(); input()"
     command, pipe = [sys.executable, "-uc", f"{script}; f.close()"], subprocess.PIPE

@@ -33,6 +33,7 @@ SAME_TABLE = {
     "units": "gap,load,drag\nmm,kN,[-]\n" + BODY,
     "group names": "Design,,Result\n" + CSV,
     "padding": " gap , load,drag ,\n" + BODY.replace("\n", ",\n") + ",,,\n",
+    "fixed-width name": CSV.replace("drag", "drag\0\0"),
     "joined files": CSV.replace("\n-3", "\ngap,load,drag\n-3"),
     "commented units": "# gap load drag\n# mm kN N\n" + BODY.replace(",", " "),
     "units in words": "gap,load,drag\ninch,lbs,degF\n" + BODY,
