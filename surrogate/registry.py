@@ -14,7 +14,7 @@ from surrogate import hooks
 from surrogate.core.components import Basis, Classifier, LocalModel, Refiner
 from surrogate.core.errors import PluginError, SurrogateWarning
 from surrogate.core.migrations import Migration
-from surrogate.runtime.executor import fork_safe_lock
+from surrogate.runtime.forking import fork_safe_lock
 
 DISTRIBUTION = "surrogate-kit"
 KINDS: dict[str, tuple[str, type]] = {

@@ -10,7 +10,7 @@ import numpy as np
 
 from surrogate.core.arrays import Array, Indices
 from surrogate.core.wording import listed
-from surrogate.encoding.columns import as_array, column_names
+from surrogate.encoding.columns import as_array, as_frame, column_names
 from surrogate.files.cells import key
 from surrogate.learning.runs import Fields, Run, Runs, places
 
@@ -40,6 +40,7 @@ def given_runs(runs: Any, width: int, names: tuple[str, ...] | None) -> list[Run
 
 
 def _inputs(X: Any, width: int, names: tuple[str, ...] | None) -> Array:
+    X = as_frame(X, names or ())
     if names and (columns := column_names(X)):
         if missing := [name for name in names if name not in columns]:
             raise ValueError(f"The given runs lack the input {missing[0]!r}. They have {columns}.")

@@ -3,15 +3,16 @@
 BLAS keeps its threads here: a limit on them would hold for the caller's whole process.
 """
 
-import operator
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from surrogate.runtime.executor import Executor, count_jobs
+from surrogate.runtime.forking import call_between_forks
 
 FEW_ROWS = 512
 BATCH_ROWS = 16_384
@@ -24,7 +25,8 @@ def in_batches(
 ) -> NDArray[Any]:
     """The batches do not depend on the cores, so neither does the rounding."""
     if len(table) < FEW_ROWS:
-        return function(table)
+        return call_between_forks(function, table)
+    function = partial(call_between_forks, function)
     size = min(max(-(-len(table) // 4), FEW_ROWS // 2), BATCH_ROWS)
     batches = [table[start : start + size] for start in range(PROBE_ROWS, len(table), size)]
     began = time.perf_counter()
@@ -43,7 +45,7 @@ def on_dask(
     """A lazy Dask array, with a row of that `shape` for each row of the `parts`."""
     from dask import array, delayed
 
-    task = delayed(operator.call, pure=False)
+    task = delayed(call_between_forks, pure=False)
     shared = delayed(function, pure=False)  # so that the model is sent only once
     chunks = [
         array.from_delayed(task(shared, rows, block), (rows.stop - rows.start, *shape), dtype)

@@ -10,10 +10,12 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from numbers import Integral
 from typing import Any, Generic, TypeVar, final
+
+from surrogate.runtime.forking import at_fork, fork_safe_lock
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -44,16 +46,6 @@ def dask_client() -> Any:
     return None
 
 
-def fork_safe_lock() -> AbstractContextManager[bool]:
-    """A lock for the life of the process. A fork waits for it, so no child inherits it taken."""
-    lock = threading.RLock()
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(
-            before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
-        )
-    return lock
-
-
 @final
 class _BlasLimit:
     """The limit is process-wide, so the first holder sets it and the last one lifts it."""
@@ -63,8 +55,7 @@ class _BlasLimit:
         self._holders: list[int] = []  # the thread of each hold
         self._limit = ExitStack()
         self._controller: Any = None
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._forget_other_threads)
+        at_fork(after_in_child=self._forget_other_threads)
 
     @contextmanager
     def hold(self) -> Iterator[None]:
@@ -84,7 +75,6 @@ class _BlasLimit:
                     self._limit.close()
 
     def _forget_other_threads(self) -> None:
-        """Only the thread that forked lives on in the child."""
         self._holders = [thread for thread in self._holders if thread == threading.get_ident()]
         if not self._holders:
             self._limit.close()

@@ -11,7 +11,8 @@ from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limi
 
 from surrogate import Surrogate, create
 from surrogate.runtime import batching
-from surrogate.runtime.executor import fork_safe_lock, serial_blas
+from surrogate.runtime.executor import serial_blas
+from surrogate.runtime.forking import fork_safe_lock
 
 X = np.random.default_rng(0).random((3000, 2))
 forks = pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="no fork")
@@ -87,6 +88,20 @@ def test_a_child_is_free_of_another_threads_fit():
         succeeded = succeeds_in_a_fork(child)
         meeting.wait()
     assert succeeded
+
+
+@forks
+def test_a_fork_waits_for_a_batch():
+    begun, ended = threading.Event(), []
+
+    def batch(rows):
+        begun.set()
+        threading.Event().wait(0.2)
+        ended.append(rows)
+
+    threading.Thread(target=batching.in_batches, args=(batch, X[:1], 1)).start()
+    begun.wait()
+    assert succeeds_in_a_fork(ended.pop)
 
 
 @forks
