@@ -69,6 +69,8 @@ def _series(path: Path, requests: Sequence[str], resources: ExitStack) -> Series
         return _read_collection(path)
     if suffix in XDMF_SUFFIXES:
         return read_xdmf(path, requests, resources)
+    if suffix == ".vtu":
+        return read_vtu(path, requests)
     if suffix == ".msh":
         return read_gmsh(path, requests)
     return _VTK_READERS.get(suffix, read_by_meshio)(path)

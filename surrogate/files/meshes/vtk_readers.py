@@ -2,6 +2,7 @@
 
 import re
 import struct
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,15 @@ from typing import Any
 from numpy.typing import NDArray
 
 from surrogate.core.errors import require
-from surrogate.files.meshes.frames import Frame, Loader, MeshError, Series, side_by_side
+from surrogate.files.meshes.frames import (
+    Frame,
+    Label,
+    Loader,
+    MeshError,
+    Series,
+    matches,
+    side_by_side,
+)
 from surrogate.files.meshes.grids import complaints_raised, frame_of, leaves, vtk
 
 
@@ -28,20 +37,40 @@ def read_vtk(path: Path) -> Series:
     return series_of(_open_reader(path))
 
 
-def read_vtu(path: Path) -> Series:
-    """Without PyVista, whose share would be a third of the time for a small file."""
+def read_vtu(path: Path, requests: Sequence[str] = ()) -> Series:
+    """Decodes only the requested arrays. PyVista would add a third to the time of a small file."""
     reader = vtk("vtkIOXML").vtkXMLUnstructuredGridReader()
     reader.SetFileName(str(path))
+    with complaints_raised():
+        reader.UpdateInformation()
+    lists = {
+        "point": reader.GetPointDataArraySelection(),
+        "cell": reader.GetCellDataArraySelection(),
+    }
+    labels = [
+        Label(location, names.GetArrayName(place))
+        for location, names in lists.items()
+        for place in range(names.GetNumberOfArrays())
+    ]
+    wanted = [matches(request, labels) for request in requests]
+    if wanted and all(wanted):  # else the error will list them all
+        for label in set(labels).difference(*wanted):
+            lists[label.location].DisableArray(label.name)
     frame = _updated(reader)
     return Series(times_of(reader)[:1], lambda step: frame)
 
 
 def read_legacy(path: Path) -> Series:
-    reader = vtk("vtkIOLegacy").vtkDataSetReader()
+    with path.open("rb") as file:
+        head, readers = file.read(512).upper(), vtk("vtkIOLegacy")
+    is_unstructured = b"\nDATASET UNSTRUCTURED_GRID" in head  # spares a second opening
+    reader = readers.vtkUnstructuredGridReader() if is_unstructured else readers.vtkDataSetReader()
     for kind in "Scalars", "ColorScalars", "Vectors", "Normals", "Tensors", "TCoords", "Fields":
         getattr(reader, f"SetReadAll{kind}")(True)
-    content = path.read_bytes()
-    if not content[-1:].isspace() and b"\0" not in content:
+    if (
+        re.search(rb"^\s*ASCII\s*$", head, re.M)
+        and not (content := path.read_bytes())[-1:].isspace()
+    ):
         reader.SetReadFromInputString(True)
         reader.SetInputString(content + b"\n")  # or VTK would not notice that values are missing
     else:
@@ -51,7 +80,7 @@ def read_legacy(path: Path) -> Series:
     def shaped(name: str, load: Loader) -> NDArray[Any]:
         """What the file calls TENSORS is 3 x 3, which VTK flattens."""
         values, heading = load(), rb"\nTENSORS\s+%s\s" % re.escape(name.encode())
-        is_tensor = values.shape[1:] == (9,) and re.search(heading, content)
+        is_tensor = values.shape[1:] == (9,) and re.search(heading, path.read_bytes())
         return values.reshape(-1, 3, 3) if is_tensor else values
 
     frame.arrays.update({key: partial(shaped, key.name, one) for key, one in frame.arrays.items()})

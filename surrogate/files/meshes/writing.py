@@ -15,7 +15,7 @@ from surrogate.core.errors import FileFormatError
 from surrogate.files.meshes.cells import CORNERS, Cells, linear_type
 from surrogate.files.meshes.choices import plain_name
 from surrogate.files.meshes.frames import Label, MeshError
-from surrogate.files.meshes.grids import complaints_raised, grid_of
+from surrogate.files.meshes.grids import complaints_raised, grid_of, vtk
 from surrogate.files.meshes.mesh import POINTS, Mesh, in_space
 from surrogate.files.meshes.xdmf import COUNTED, TOPOLOGIES
 
@@ -43,11 +43,21 @@ def write_mesh(path: Path, mesh: Mesh, fields: Mapping[str, tuple[str, Array]]) 
 
 
 def _write_vtk(path: Path, points: Array, cells: Cells, arrays: Mapping[Label, Array]) -> None:
+    grid = grid_of(points, cells)
+    for (location, name), values in arrays.items():
+        (grid.point_data if location == "point" else grid.cell_data).set_array(values, name)
+    if is_legacy := path.suffix.lower() == ".vtk":
+        writer = vtk("vtkIOLegacy").vtkUnstructuredGridWriter()
+        writer.SetFileTypeToBinary()
+    else:
+        writer = vtk("vtkIOXML").vtkXMLUnstructuredGridWriter()
+        writer.SetDataModeToBinary()
+    writer.SetInputData(grid)
+    writer.SetWriteToOutputString(True)  # VTK aborts the process when a disk is full
     with complaints_raised():
-        grid = grid_of(points, cells)
-        for (location, name), values in arrays.items():
-            (grid.point_data if location == "point" else grid.cell_data).set_array(values, name)
-        grid.save(path)
+        writer.Write()
+    content = writer.GetOutputStdString() if is_legacy else writer.GetOutputString()
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def _write_xdmf(path: Path, points: Array, cells: Cells, arrays: Mapping[Label, Array]) -> None:
