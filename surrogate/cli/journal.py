@@ -74,7 +74,7 @@ def write_log(folder: Path, runs: Runs, sources: list[Path | None]) -> None:
     for attempt in count(1):
         path = folder / ("log.csv" if attempt == 1 else f"log_{attempt}.csv")
         with suppress(FileExistsError):
-            with publishing(path, *sources) as draft:
+            with publishing(path, *sources, grows=True) as draft:
                 write_table(draft, [log])
             break
     if attempt > 1:

@@ -112,8 +112,6 @@ def learn(
     if output is None and target.exists() and not checkpoint.exists():
         raise click.UsageError("model.h5 exists. Give -o model.h5 to replace it, or another name.")
     files = list(template_files(templates))
-    sources = [runs, inner_product, Path(refiner), *(source for source, _ in files)]
-    check_model_target(target, checkpoint, *sources)
     if result and (Path(result).is_absolute() or ".." in Path(result).parts):
         raise click.UsageError("--result must lie in the run's folder, or runs would share it.")
 
@@ -125,6 +123,8 @@ def learn(
     words = split_command(command, {str(place) for _, place in files} | {str(Path(result or ""))})
     roots = tuple(path.absolute() for path in templates)
     program = Program(words, tuple(bounds), folder.absolute(), reader, roots, timeout)
+    sources = [runs, inner_product, Path(refiner), *program.shared_files(), *dict(files)]
+    check_model_target(target, checkpoint, *sources)
     product = inner_product and read_matrix(inner_product)
     surrogate = Surrogate(read_refiner(refiner), inner_product=product, random_state=seed)
     given = runs and _read_given(runs, tuple(bounds), reader.names)
@@ -135,7 +135,7 @@ def learn(
         shared.say(f"Resuming from the {len(learning.read_runs(checkpoint))} runs in {checkpoint}")
     busy = f"Another process is making runs in {folder}. Wait for it, or name another --folder."
     try:
-        with locked(folder / ".lock", busy), shared.cluster(scheduler):
+        with locked(folder / ".surrogate-lock", busy), shared.cluster(scheduler):
             model = learning.learn(
                 program,
                 bounds,

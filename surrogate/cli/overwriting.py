@@ -46,11 +46,12 @@ def check_model_target(target: Path, *sources: Path | None) -> None:
 
 
 @contextmanager
-def publishing(target: Path, *sources: Path | None) -> Iterator[Path]:
+def publishing(target: Path, *sources: Path | None, grows: bool = False) -> Iterator[Path]:
     """A path like `target` in a scratch folder, whose files then move beside `target`.
 
     So the rule also covers numbered files and those that a writer adds, such as XDMF's arrays.
-    If any of them may not take its place, none does, and FileExistsError says why.
+    If any of them may not take its place, none does, and FileExistsError says why. A log
+    `grows`: it may also replace any file that it continues.
     """
     check_target(target, *sources)
     scratch = None
@@ -60,7 +61,7 @@ def publishing(target: Path, *sources: Path | None) -> Iterator[Path]:
         places = {draft: target.with_name(draft.name) for draft in sorted(scratch.iterdir())}
         for draft, place in places.items():
             check_target(place, *sources)
-            _check_expendable(place, draft)
+            _check_expendable(place, draft, grows)
         for draft, place in places.items():
             _enter_in_ledger(place, draft)
             with replacing(place) as beside:
@@ -74,11 +75,11 @@ def publishing(target: Path, *sources: Path | None) -> Iterator[Path]:
             shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _check_expendable(place: Path, draft: Path) -> None:
-    if not place.exists():
+def _check_expendable(place: Path, draft: Path, grows: bool) -> None:
+    if not place.exists() or not (size := place.stat().st_size):
         return
-    # Nothing is lost if the new file begins with the old: it was empty, equal, or a shorter log.
-    if _entry(place, place) not in _ledger(place) and not _begins_with(draft, place):
+    is_repeated = (grows or size == draft.stat().st_size) and _begins_with(draft, place)
+    if not is_repeated and _entry(place, place) not in _ledger(place):
         raise FileExistsError(
             f"{place} is not a result that surrogate wrote here, or has been changed since, so it "
             "is not overwritten. Choose another name, or move or delete it."

@@ -1,7 +1,6 @@
 """The user's inputs as the unit cube, in which equal volumes are equally likely."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any, Self, final
 
 import attrs
@@ -87,5 +86,10 @@ def _axis(what: str, entry: Any) -> Axis:
 
 def _interval(low: float, high: float, warp: Callable[..., Any], back: Callable[..., Any]) -> Axis:
     start, span = warp(low), warp(high) - warp(low)
-    within = partial(np.clip, a_min=low, a_max=high)  # rounding must not cross a bound
-    return Axis(lambda u: within(back(start + span * u)), lambda x: (warp(x) - start) / span)
+
+    def value(u: Array) -> Array:
+        """Rounding must neither cross a bound nor stop short of it."""
+        within = np.clip(back(start + span * u), low, high)
+        return np.select([u == 0, u == 1], [low, high], within)
+
+    return Axis(value, lambda x: (warp(x) - start) / span)

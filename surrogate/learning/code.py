@@ -23,7 +23,8 @@ def code_digest(solver: Any) -> str:
     Comments, docstrings and line numbers do not count. Nor does what may change while it runs:
     lists, dicts, arrays, an object's attributes, and names that the code assigns to.
     """
-    return hashlib.sha256(ascii(list(_parts(solver, set()))).encode()).hexdigest()
+    roots = (getattr(solver, "__code__", None), solver)  # its own code counts wherever it lies
+    return hashlib.sha256(ascii(list(_parts(roots, set()))).encode()).hexdigest()
 
 
 def _parts(value: Any, seen: set[int]) -> Iterator[Any]:
@@ -45,7 +46,7 @@ def _members(value: Any, seen: set[int]) -> list[Any]:
         return [value.__func__, value.__self__]
     if isinstance(value, CodeType):
         return [
-            (step.opname, step.argval if step.opcode in dis.hasconst else _operand(step))
+            (step.opname, _operand(value, step))
             for step in dis.get_instructions(value)
             if step.opname not in ("NOP", "EXTENDED_ARG")
         ]
@@ -55,8 +56,8 @@ def _members(value: Any, seen: set[int]) -> list[Any]:
         seen.add(id(value))
         if not _is_users(getattr(sys.modules.get(value.__module__), "__file__", None), value):
             return [value.__qualname__]
-        methods = [v for v in vars(value).values() if inspect.isroutine(v) or type(v) is property]
-        return [*value.__bases__, *methods]
+        own = vars(value).items()
+        return [*value.__bases__, *(v for name, v in own if callable(v) or name[:2] != "__")]
     if isinstance(value, FunctionType) and _is_users(value.__code__.co_filename, value):
         seen.add(id(value))
         defaults = (value.__defaults__, *sorted((value.__kwdefaults__ or {}).items()))
@@ -69,7 +70,9 @@ def _members(value: Any, seen: set[int]) -> list[Any]:
     return [value.__qualname__ if isinstance(value, FunctionType) else type(value)]
 
 
-def _operand(step: dis.Instruction) -> Any:
+def _operand(code: CodeType, step: dis.Instruction) -> Any:
+    if step.opcode in dis.hasconst:
+        return code.co_consts[step.arg or 0]
     return step.arg if step.opcode in dis.hasjrel else step.argrepr
 
 

@@ -16,7 +16,7 @@ from surrogate.learning.runs import Fields, Run, Runs, places
 
 
 def given_runs(runs: Any, width: int, names: tuple[str, ...] | None) -> list[Run]:
-    """The user's `(X, Y)`, or the `Runs` of an earlier call. A row of Y with NaN has failed."""
+    """The user's `(X, Y)`, or the `Runs` of an earlier call. They are yet to be `matched`."""
     if runs is None:
         return []
     if isinstance(runs, Runs):
@@ -31,12 +31,7 @@ def given_runs(runs: Any, width: int, names: tuple[str, ...] | None) -> list[Run
     X, (Y, fields) = _inputs(runs[0], width, names), _outputs(runs[1])
     if Y.shape[:1] != X.shape[:1]:
         raise ValueError(f"The given X has {len(X)} rows, but Y has shape {Y.shape}.")
-    return [
-        Run(None, x, np.asarray(y), fields=fields)
-        if np.isfinite(y).all()
-        else Run(None, x, reason="it was given with NaN or infinity")
-        for x, y in zip(X, Y, strict=True)
-    ]
+    return [Run(None, x, np.asarray(y), fields=fields) for x, y in zip(X, Y, strict=True)]
 
 
 def _inputs(X: Any, width: int, names: tuple[str, ...] | None) -> Array:
@@ -68,9 +63,17 @@ def _outputs(Y: Any) -> tuple[Any, Fields]:
 
 
 def matched(given: Sequence[Run], fields: Fields) -> list[Run]:
-    """The runs with just the solver's outputs, in its order.
+    """The runs with just the solver's outputs, in its order. NaN among those marks a failure."""
+    return [
+        run
+        if run.y is None or np.isfinite(run.y).all()
+        else attrs.evolve(run, y=None, reason="it was given with NaN or infinity")
+        for run in _arranged(given, fields)
+    ]
 
-    An output goes by its name, in any case, or by columns like U_1, U_2, ... Where either side
+
+def _arranged(given: Sequence[Run], fields: Fields) -> list[Run]:
+    """An output goes by its name, in any case, or by columns like U_1, U_2, ... Where either side
     has no names, the values keep their places. Sizes that differ stay so, for `Runs.of` to judge.
     """
     example = next((run for run in given if run.y is not None), None)

@@ -21,7 +21,7 @@ class Labelled:
     """The value that was taken for a name, and where it stood."""
 
     label: str
-    value: complex
+    value: complex | None  # None for a word, or Fortran's ****
     line: int
     quote: str  # of that line
     rivals: tuple[str, ...]  # other labels that end in the name
@@ -46,8 +46,6 @@ def find_labelled(text: str, name: str) -> Labelled | None:
     words = [_unwrapped(match[1]) for match in found[label]]
     if _EITHER_MARK.fullmatch(words[-1]):
         raise ValueError(f"the comma in '{label} = {words[-1]}' could be a decimal mark or not")
-    if (value := number(words[-1])) is None:
-        return None
     doubts = []
     if label != name:
         doubts.append(f"No label is just '{name}', so '{label}' is taken for it.")
@@ -58,7 +56,8 @@ def find_labelled(text: str, name: str) -> Labelled | None:
         )
     line = text.count("\n", 0, found[label][-1].start())
     rivals = tuple(other for other in found if other != label)
-    return Labelled(label, value, line + 1, text.split("\n")[line].strip(), rivals, tuple(doubts))
+    quote = text.split("\n")[line].strip()
+    return Labelled(label, number(words[-1]), line + 1, quote, rivals, tuple(doubts))
 
 
 def _last_words(text: str) -> list[str]:

@@ -13,7 +13,7 @@ from surrogate.learning.program import DIGEST, Program
 from surrogate.learning.runs import Run
 from surrogate.learning.store import Store
 
-READING = ("--outputs", "--result")
+READING = ("--outputs", "--result", "--step")
 
 
 def origin_of(solver: Any) -> dict[str, str]:
@@ -71,8 +71,8 @@ def reconcile(store: Store, solver: Any, origin: dict[str, str], keep_runs: bool
 
 def _reads_otherwise(program: Program, run: Run) -> bool:
     again = program.read_again(run)
-    if again.y is None or run.y is None:
-        return False
+    if again.y is None or run.y is None:  # which says nothing if its files were cleared away
+        return program.result.path(program.run_folder(run.number or 0)).exists()
     return not np.array_equal(again.y.ravel(), run.y.ravel())
 
 
@@ -82,8 +82,7 @@ def _read_again(program: Program, runs: list[Run]) -> dict[int, Run]:
         if run.reason:
             raise FileFormatError(
                 f"The runs cannot be kept, since run {run.number} does not give the new outputs: "
-                f"{run.reason.rstrip('.')}. Give the old --outputs and --result, or start anew "
-                "in another --folder."
+                f"{run.reason.rstrip('.')}. Give the old options, or another --folder."
             )
         assert run.number is not None
         renewed[run.number] = run

@@ -8,7 +8,9 @@ from surrogate.files.table import warn
 from surrogate.learning.rounding import spelled
 
 _BRACES = re.compile(rb"(?<!\$)\{([^{}\r\n]+)\}")  # ${name} belongs to scripts and decks
-_NUMBER_FORMAT = re.compile(r"[<>^]?[-+ ]?#?\d*(d|[eEfFgG]|\.\d+[eEfFgG])|\.\d+")
+_NUMBER_FORMAT = re.compile(  # but not {a:1} or {a:0.5}, which may be a script's dict
+    r"[<>^]?[-+ ]?#?\d*(d|(\.\d+)?[eEfFgG])|\.\d+|[<>^]?(1[6-9]|[2-9]\d)"
+)
 _CODE = re.compile(r"""\w\s+\w|[;="'$]|:\s""")  # as in {print a}, {nu 1e-5;} or {"a": 1}
 
 

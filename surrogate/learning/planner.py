@@ -106,8 +106,9 @@ class Planner:
             with serial_blas():
                 points = sampling.propose(*self._in_unit_cube(runs), self._encode(runs), count, rng)
             yield from self.bounds.from_unit(points)
-        size, rng = SPARE_POINTS * (len(runs) + count), np.random.default_rng(self.seed)
-        yield from self.bounds.from_unit(sampling.sobol(size, len(self.bounds), rng))
+        for size in (len(runs) + count, SPARE_POINTS * (len(runs) + count)):
+            points = sampling.sobol(size, len(self.bounds), np.random.default_rng(self.seed))
+            yield from self.bounds.from_unit(points)
 
     def _in_unit_cube(self, runs: Runs) -> tuple[Array, Mask]:
         """The inputs of all runs, and which of them succeeded."""

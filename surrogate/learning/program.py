@@ -82,10 +82,18 @@ class Program(Solver):
             command = word.replace("{here}", str(self.here))
             if found := shutil.which(command):
                 files[f"the program {self._relative(command)}"] = Path(found)
-        for path in self._shared_files():
+        for path in self.shared_files():
             if path not in files.values():
                 files[f"the file {self._relative(str(path))}"] = path
         return origin | {name: _digest(path) for name, path in files.items()}
+
+    def shared_files(self) -> list[Path]:
+        """Those outside a run's folder that the command or a template names."""
+        words = [word.replace("{here}", str(self.here)) for word in self.words]
+        paths = [Path(part) for word in words for part in (word, word.partition("=")[2])]
+        for _, text in self._texts():
+            paths += [self.here / os.fsdecode(name) for name in _SHARED_FILE.findall(text)]
+        return [path for path in paths if path.is_absolute() and os.path.isfile(path)]  # noqa: PTH113
 
     def run(self, number: int, x: Array) -> Run:
         # A folder that cannot be made is no failure of the solver, so that error is not caught.
@@ -121,14 +129,6 @@ class Program(Solver):
         for source, _ in template_files(self.templates):
             if not _is_binary(content := source.read_bytes()):
                 yield source.name, content
-
-    def _shared_files(self) -> list[Path]:
-        """Those outside a run's folder that the command or a template names."""
-        words = [word.replace("{here}", str(self.here)) for word in self.words]
-        paths = [Path(part) for word in words for part in (word, word.partition("=")[2])]
-        for _, text in self._texts():
-            paths += [self.here / os.fsdecode(name) for name in _SHARED_FILE.findall(text)]
-        return [path for path in paths if path.is_absolute() and os.path.isfile(path)]  # noqa: PTH113
 
     def _relative(self, word: str) -> str:
         return word.removeprefix(os.path.join(self.here, ""))  # noqa: PTH118

@@ -10,6 +10,7 @@ import numpy as np
 
 from surrogate.files import Mesh, meshes, read_table
 from surrogate.files.cells import number
+from surrogate.files.table import warn
 from surrogate.files.values import numbers
 from surrogate.learning.labels import Labelled, find_labelled
 
@@ -43,10 +44,16 @@ class Result:
         for name in self.names:
             found = reading.labelled.get(name)
             label = _pattern(found.label) if found else ""
-            if (usual := self._labels.get(name)) and label not in (usual, _pattern(name)):
+            usual = self._labels.get(name, label)
+            if usual and label not in (usual, _pattern(name)):
                 raise ValueError(f"it lacks '{usual} = ...', which earlier runs have")
+            if label != usual:
+                warn(f"The runs before {folder.name} lack '{label} = ...'. Check what they gave.")
             self._labels[name] = label
         return reading
+
+    def path(self, folder: Path) -> Path:
+        return folder / (self.file or STDOUT)
 
     @property
     def is_mesh(self) -> bool:
@@ -57,7 +64,7 @@ class Result:
         return snapshots.mesh, {name: values[0] for name, values in snapshots.fields.items()}
 
     def _read(self, folder: Path) -> Reading:
-        path, source = folder / (self.file or STDOUT), self.file or "standard output"
+        path, source = self.path(folder), self.file or "standard output"
         if self.is_mesh:
             return Reading(self.on_mesh(folder)[1], source)
         if path.suffix.lower() == ".json":
@@ -66,28 +73,34 @@ class Result:
             return Reading(self._named(np.load(path, allow_pickle=False)), source)
         text = path.read_text(encoding="utf-8-sig", errors="replace")
         labelled = {name: found for name in self.names if (found := find_labelled(text, name))}
-        missing = [name for name in self.names if name not in labelled]
-        if labelled and not missing:
-            return Reading({name: one.value for name, one in labelled.items()}, source, labelled)
-        if self.file is not None:
+        values = {name: one.value for name, one in labelled.items() if one.value is not None}
+        missing = [name for name in self.names if name not in values]
+        if values and not missing:
+            return Reading(values, source, labelled)
+        wanted = " and ".join(f"'{name} = <number>'" for name in missing)
+        if self.file is None:
+            if reading := self._last_line(text, bare=not labelled):
+                return reading
+            bare = "" if labelled else "has no line of numbers, and "
+            raise ValueError(f"{source} {bare}lacks {wanted or 'a label given by --outputs'}")
+        try:
             return Reading(self._tabulated(path), f"the table in {source}")
-        return self._last_line(text, missing)
+        except ValueError as error:
+            if not wanted:
+                raise
+            raise ValueError(f"{source} lacks {wanted}, and as a table: {error}") from error
 
-    def _last_line(self, text: str, missing: list[str]) -> Reading:
-        """The last that is a JSON object or, unless some outputs have labels, all numbers."""
+    def _last_line(self, text: str, bare: bool) -> Reading | None:
+        """The last that is a JSON object or, if `bare` numbers will do, all numbers."""
         for place, line in reversed(list(enumerate(map(str.strip, text.split("\n")), 1))):
             if line.startswith('{"'):
                 return Reading(self._chosen(json.loads(line)), f"line {place} of standard output")
             words = [word for word in _SEPARATORS.split(line) if word]
             values = [number(word) for word in words]
-            if None not in values and any(word.strip("-") for word in words):
-                if len(missing) < len(self.names):
-                    break
+            if bare and None not in values and any(word.strip("-") for word in words):
                 source = f"line {place} of standard output, the last that is all numbers"
                 return Reading(self._named(np.squeeze(np.array(values))), source)
-        wanted = " and ".join(f"'{name} = ...'" for name in missing) or "'name = ...' of --outputs"
-        bare = "has no line of numbers, and " * (len(missing) == len(self.names))
-        raise ValueError(f"standard output {bare}lacks {wanted}")
+        return None
 
     def _tabulated(self, path: Path) -> Any:
         """Columns by name: single numbers if there is one row, else curves."""

@@ -24,10 +24,11 @@ def shortened(value: float) -> str:
 
 
 def spelled(value: float, spec: str = "") -> str:
-    """In one of Python's formats. Without one: exactly, and in WIDTH characters if that can be."""
-    if spec:
+    """In a Python format. With none, or just a width: exactly, and if possible within WIDTH."""
+    if spec and not spec.lstrip("<>^").isdigit():
         return format(round(value) if spec.endswith("d") else value, spec)
-    return short if float(short := shortened(value)) == value else repr(value)
+    text = short if float(short := shortened(value)) == value else repr(value)
+    return format(text, f">{spec}" if spec.isdigit() else spec)
 
 
 @final

@@ -83,6 +83,16 @@ def test_each_file_of_a_series_of_meshes_is_guarded(target, victim):
     assert_refused(*predict)
 
 
+def test_predictions_from_which_rows_were_deleted_are_kept():
+    run("predict", "m.h5", "new.csv", "-o", "out.csv")
+    Path("out.csv").write_text("".join(Path("out.csv").read_text().splitlines(True)[:-1]))
+    assert_refused("predict", "m.h5", "new.csv", "-o", "out.csv")
+
+
+def test_a_model_that_the_program_reads_is_kept():
+    assert_refused("learn", "sh solve.sh {a} {here}/m.h5", *LEARN[2:], "--budget", "3")
+
+
 def test_a_report_replaces_only_an_unchanged_report():
     run("report", "m.h5")
     run("report", "m.h5", "--title", "Again")

@@ -79,6 +79,7 @@ def test_an_edited_file_is_named_and_the_runs_can_be_kept(edited):
         ((*STUDY, "--template", "data.txt"), "the set of templates (was: deck.txt)"),
         ((*STUDY, "--result", "deck.txt"), "--result (was: not given)"),
         ((*STUDY[:-1], "lift"), "--outputs (was: drag)"),
+        ((*STUDY, "--result", "out.vtu", "--step", "1"), "--step (was: not given)"),
     ],
 )
 def test_a_changed_call_is_named(words, named):
@@ -100,7 +101,7 @@ def test_a_study_can_move(tmp_path, monkeypatch):
     assert "Run 4 " in learn(*STUDY, budget=4)
 
 
-@pytest.mark.parametrize(("outputs", "code"), [("drag", 0), ("lift", 1)])
+@pytest.mark.parametrize(("outputs", "code"), [("drag", 0), ("lift", 1), ("mass", 1)])
 def test_a_study_that_does_not_say_what_made_it_is_checked_against_its_folders(outputs, code):
     learn(*STUDY)
     saved = hdf5.read(CHECKPOINT, "learn checkpoint")
@@ -112,7 +113,7 @@ def test_a_study_that_does_not_say_what_made_it_is_checked_against_its_folders(o
 
 def test_two_studies_do_not_share_a_folder():
     Path("model-runs").mkdir()
-    with locked(Path("model-runs/.lock"), ""):
+    with locked(Path("model-runs/.surrogate-lock"), ""):
         assert "Another process" in learn(*STUDY, "--checkpoint", "other.h5", code=1)
 
 

@@ -16,6 +16,8 @@ def stiffness(k, power=3):
     return k**power + 10
 
 class Beam:
+    LENGTH = 7
+
     def deflection(self, x):
         return np.sin(x[0]) / stiffness(x[1])
 
@@ -43,6 +45,7 @@ def solver_of(source):
     [
         ("2.0", "2.5"), ("power=3", "power=2"), ("+ 10", "- 10"), ("np.sin", "np.cos"),
         ("make(100)", "make(1)"), ("extra=0.5", "extra=0"), ("range(1)", "range(2)"),
+        ("LENGTH = 7", "LENGTH = 8"),
     ],
 )  # fmt: skip
 def test_an_edit_changes_the_digest(edit):

@@ -12,7 +12,7 @@ def solver(x):
 
 @pytest.mark.parametrize("wrap", [dict, pd.Series])
 @pytest.mark.parametrize(
-    "Y", [{"lift": B, "drag": A}, pd.DataFrame({"mass": -A, "Lift": B, "drag": A}), np.c_[A, B]]
+    "Y", [{"lift": B, "drag": A}, pd.DataFrame({"mass": np.nan, "Lift": B, "drag": A}), np.c_[A, B]]
 )
 def test_outputs_follow_the_solver(quick_learn, wrap, Y):
     model = quick_learn(lambda x: wrap(solver(x)), wrap(BOUNDS), 3, runs=({"b": B, "a": A}, Y))

@@ -56,7 +56,17 @@ def test_a_run_that_lacks_its_label_gives_no_other_number(tmp_path, diverged):
         result.read(tmp_path)
 
 
-def test_labelled_outputs_are_not_made_up_from_a_line_of_numbers(tmp_path):
-    (tmp_path / "stdout.txt").write_text("17 0.001\ndrag = 4")
+@pytest.mark.parametrize("text", ["drag = 4", "drag = 4\nlift = ******"])
+def test_labelled_outputs_are_not_made_up_from_a_line_of_numbers(tmp_path, text):
+    (tmp_path / "stdout.txt").write_text(f"17 0.001\n{text}")
     with pytest.raises(ValueError, match="lacks 'lift = "):
         Result(None, ("drag", "lift")).read(tmp_path)
+
+
+def test_a_label_that_the_first_run_lacked_is_pointed_out(tmp_path):
+    result = Result(None, ("drag",))
+    (tmp_path / "stdout.txt").write_text("17")
+    result.read(tmp_path)
+    (tmp_path / "stdout.txt").write_text("17\ndrag = 4")
+    with pytest.warns(UserWarning, match="runs before .* lack 'drag = "):
+        assert result.read(tmp_path).outputs == {"drag": 4}

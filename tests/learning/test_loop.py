@@ -150,7 +150,8 @@ def test_given_runs_may_all_be_one_and_the_same(quick_learn):
 
 
 def test_a_constant_output_still_fills_the_space(quick_learn):
-    X = quick_learn(lambda x: 4.0, SQUARE, 40).runs_.X
+    with pytest.warns(SurrogateWarning, match="all 5 runs so far: the output = 4"):
+        X = quick_learn(lambda x: 4.0, SQUARE, 40).runs_.X
     assert np.histogram2d(*X.T, bins=3, range=SQUARE)[0].min() >= 2
 
 

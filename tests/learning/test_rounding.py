@@ -30,6 +30,12 @@ def test_a_rounded_value_is_within_bounds_and_is_written_exactly(specs, entry):
         assert {float(spelled(value, spec)) for spec in specs} == {value}
 
 
+def test_a_width_pads_and_the_bounds_themselves_are_reached():
+    assert placeholders.fill(b"{k:16}|{k:<16}|", {"k": 2.5}) == b"%16s|%-16s|" % (b"2.5", b"2.5")
+    rounding = Rounding.of(Bounds.of({"n": (10, 1000, "log")}), {"n": ["d"]})
+    assert [rounding(np.array([n])) for n in (10.2, 999.9)] == [10, 1000]
+
+
 def test_a_narrow_range_keeps_every_digit():
     with pytest.warns(SurrogateWarning, match="too narrow"):
         rounding = Rounding.of(Bounds.of({"t": (1e9, 1e9 + 1e-3)}), {"t": [""]})
