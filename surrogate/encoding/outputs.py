@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from surrogate.core.arrays import Array, Indices
 from surrogate.core.wording import listed
-from surrogate.encoding.columns import as_array, column_names, is_frame
+from surrogate.encoding.columns import as_array, as_frame, column_names, is_frame
 from surrogate.encoding.snapshots import count_outputs, flat_rows
 from surrogate.runtime import blocks
 from surrogate.storage.flatten import stored_as
@@ -52,6 +52,7 @@ class OutputLayout:
 
     def flatten(self, Y: Any) -> Array:
         """The user's (n, ...) -> (n, m). Named columns and quantities are matched by name."""
+        Y = as_frame(Y, self.names or ())
         if is_frame(Y) and (given := column_names(Y)):
             names = self.names or [quantity.name for quantity in self.quantities]
             missing = [name for name in names if name not in given]

@@ -1,6 +1,6 @@
 """Threads, processes and Dask behind two kinds of `map`.
 
-BLAS is held to one thread while we run our own. That avoids oversubscription, and it makes
+A fit holds BLAS to one thread, with `serial_blas`. That avoids oversubscription, and it makes
 results the same to the last bit for any number of jobs.
 """
 
@@ -11,9 +11,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
-from functools import cache, partial
+from functools import partial
 from numbers import Integral
 from typing import Any, Generic, TypeVar, final
+
+from surrogate.runtime.forking import at_fork, fork_safe_lock
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -49,37 +51,43 @@ class _BlasLimit:
     """The limit is process-wide, so the first holder sets it and the last one lifts it."""
 
     def __init__(self) -> None:
-        import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it is found)
-        from threadpoolctl import ThreadpoolController
-
-        self._controller = ThreadpoolController()
-        self._lock = threading.Lock()
-        self._holders = 0
+        self._lock = fork_safe_lock()
+        self._holders: list[int] = []  # the thread of each hold
         self._limit = ExitStack()
+        self._controller: Any = None
+        at_fork(after_in_child=self._forget_other_threads)
 
     @contextmanager
     def hold(self) -> Iterator[None]:
+        """Hold BLAS to one thread."""
+        thread = threading.get_ident()
         with self._lock:
             if not self._holders:
-                self._limit.enter_context(self._controller.limit(limits=1, user_api="blas"))
-            self._holders += 1
+                self._controller = self._controller or _find_blas()
+                self._limit.enter_context(self._controller.limit(limits=1))
+            self._holders.append(thread)
         try:
             yield
         finally:
             with self._lock:
-                self._holders -= 1
+                self._holders.remove(thread)
                 if not self._holders:
                     self._limit.close()
 
+    def _forget_other_threads(self) -> None:
+        self._holders = [thread for thread in self._holders if thread == threading.get_ident()]
+        if not self._holders:
+            self._limit.close()
 
-_blas_limit = cache(_BlasLimit)
+
+def _find_blas() -> Any:
+    import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it is found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
 
 
-@contextmanager
-def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread."""
-    with _blas_limit().hold():
-        yield
+serial_blas = _BlasLimit().hold
 
 
 def call_serially(function: Callable[..., Result], *arguments: Any) -> Result:
@@ -134,18 +142,17 @@ class Executor:
             return [function(item) for item in items]
         tasks = _Tasks(function, items)
         helpers: list[Future[None]] = []
-        with serial_blas():
-            try:
-                while tasks.waiting:
-                    while len(tasks.waiting) > 1 and self._idle_cores.acquire(blocking=False):
-                        helpers.append(self._threads.submit(self._help, tasks))
-                    tasks.run_next()
-                self._lend_core_until(helpers)
-            except BaseException:
-                self._interrupted = True  # the other threads stop at their next map
-                tasks.waiting.clear()
-                wait(helpers)
-                raise
+        try:
+            while tasks.waiting:
+                while len(tasks.waiting) > 1 and self._idle_cores.acquire(blocking=False):
+                    helpers.append(self._threads.submit(self._help, tasks))
+                tasks.run_next()
+            self._lend_core_until(helpers)
+        except BaseException:
+            self._interrupted = True  # the other threads stop at their next map
+            tasks.waiting.clear()
+            wait(helpers)
+            raise
         for helper in helpers:
             helper.result()
         return tasks.results()
