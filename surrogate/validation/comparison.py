@@ -9,7 +9,7 @@ from surrogate.core.fitted import Fit
 from surrogate.core.samples import Samples
 
 TUNING, MOST_TUNING = 1.5, 0.6
-RATE, NO_RATE, FASTEST = 2.0, 0.1, 8.0  # α = 2 log(0.1 / median error) / log n, up to 8
+RATE, NO_RATE, FASTEST = 0.45, 0.2, 2.5  # α = 0.45 log(0.2 / the median error), from 0 to 2.5
 
 
 def beats(
@@ -31,10 +31,9 @@ def optimism(fit: Fit, samples: Samples) -> float:
     exp(p / n). The 1.5 is for choices that p does not count. A model that saw only a share s of
     the rows errs more, by a learning curve n^(−α) whose rate shows in how small its error is.
     """
-    rows = len(samples)
-    tuning = math.exp(min(TUNING * fit.effective_parameters / rows, MOST_TUNING))
+    tuning = math.exp(min(TUNING * fit.effective_parameters / len(samples), MOST_TUNING))
     if fit.training_share == 1:
         return tuning
     error = math.sqrt(float(np.median(fit.squared_errors()))) + 1e-16
-    rate = min(max(RATE * math.log(NO_RATE / error) / math.log(rows + 1), 0), FASTEST)
+    rate = min(max(RATE * math.log(NO_RATE / error), 0), FASTEST)
     return float(tuning * fit.training_share**rate)
