@@ -33,9 +33,9 @@ def report(
     decimal: str | None,
 ) -> None:
     """Write a self-contained page on MODEL: its errors, its intervals, and what matters."""
+    from surrogate.analysis.study import Study
     from surrogate.emulator import Emulator
     from surrogate.files.formats import read_table
-    from surrogate.plots import Study
     from surrogate.report import write
 
     if snapshots and not test:
@@ -60,7 +60,7 @@ def _test_runs(emulator: "Emulator", table: "Table", snapshots: str | None) -> t
     outputs = match_outputs(table, emulator, snapshots)
     failed = failed_rows(table, outputs)
     X, Y = match_inputs(table, emulator, failed, outputs), stack_outputs(outputs, failed)
-    count = min(X.shape[0], MOST_TEST_ROWS, -(-MOST_TEST_VALUES // len(emulator.outputs.mean)))
+    count = min(X.shape[0], MOST_TEST_ROWS, -(-MOST_TEST_VALUES // emulator.outputs.size))
     if count < X.shape[0]:
         warn(f"The report takes the first {count:,} test runs. surrogate validate takes them all.")
     codec = emulator.inputs

@@ -1,10 +1,16 @@
 """`surrogate validate`: a saved model's errors on runs that it has not seen."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from surrogate.cli import shared
+
+if TYPE_CHECKING:
+    from surrogate.analysis.scores import Score
+    from surrogate.files.table import Table
 
 
 @click.command()
@@ -31,24 +37,52 @@ def validate(
 
     DATA holds inputs and true outputs of runs that MODEL was not fitted on.
     """
-    from surrogate.cli.accounts import related
-    from surrogate.cli.scores import Score, score_lines, warn_of_seen_runs
+    import numpy as np
+
+    from surrogate.analysis.comparison import Comparison
+    from surrogate.analysis.scores import Score
+    from surrogate.core.wording import counted
     from surrogate.emulator import Emulator
-    from surrogate.files.fields import output_fields
     from surrogate.files.formats import read_table
     from surrogate.files.matching import match_inputs, match_outputs
-    from surrogate.files.predictions import batches, usual_coverage
+    from surrogate.files.predictions import usual_coverage
+    from surrogate.files.table import chunks, warn
     from surrogate.files.training import failed_rows, stack_outputs
 
     emulator, table = Emulator.load(model), read_table(data, sheet=sheet, decimal=decimal)
     outputs = match_outputs(table, emulator, snapshots, step)
     failed = failed_rows(table, outputs)
     X, Y = match_inputs(table, emulator, failed, outputs), stack_outputs(outputs, failed)
-    coverage = coverage or usual_coverage(emulator)
-    scores = [Score(field) for field in related(output_fields(emulator))]
-    for batch in batches(emulator, X, coverage, jobs):
-        truth = Y[batch.rows]
+    coverage = None if emulator.is_basis_only else coverage or usual_coverage(emulator)
+    scores = [Score(quantity, coverage) for quantity in emulator.outputs.quantities]
+    repeats = strays = 0
+    for rows in chunks(X.shape[0], X.shape[1] + emulator.outputs.size):
+        numbers = Y.source_rows(np.arange(rows.start, rows.stop))
+        runs = Comparison.tested(emulator, np.asarray(X[rows], float), Y[rows], numbers, jobs)
+        repeats, strays = repeats + runs.repeats, strays + int(runs.outside.sum())
         for score in scores:
-            score.add(batch, truth)
-    warn_of_seen_runs(emulator, X)
-    shared.say(*score_lines(scores, table, Y, coverage))
+            score.add(runs)
+    if strays:
+        warn(f"Well outside the training range, and so extrapolated: {counted(strays, 'row')}.")
+    if repeats:
+        warn(
+            f"At least {counted(repeats, 'row')} had the same inputs in training, so these errors "
+            "may be too small."
+        )
+    kind = "Projection errors" if emulator.is_basis_only else "Errors"
+    heading = f"{kind} on {counted(Y.shape[0], 'row')} of {table.source}"
+    shared.say(heading, *_lines(scores, table, coverage))
+
+
+def _lines(scores: Sequence["Score"], table: "Table", coverage: float | None) -> list[str]:
+    """A table with a row for each quantity."""
+    titles = ["Output", "RMSE", "Worst error", "In row", "Peak error"]
+    titles += [f"Coverage of {100 * coverage:g}% intervals"] if coverage else []
+    grid = [titles]
+    for score in scores:
+        worst, row = score.worst
+        figures = [f"{score.rmse:.4g}", f"{worst:.4g}", str(table.line(row))]
+        figures += [f"{score.peak_error:.4g}", f"{score.share_covered:.1%}"]
+        grid.append([score.quantity.name, *(figures if score.runs else ["-"] * 5)][: len(titles)])
+    widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
+    return ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in grid]

@@ -74,6 +74,11 @@ class Emulator:
         """The most that the runs can vouch for; 0 if nothing could be validated."""
         return min(each.validation.calibration.highest_coverage for each in self.submodels)
 
+    @property
+    def is_basis_only(self) -> bool:
+        """Is the stated error that of a projection, since the model predicts no coordinates?"""
+        return any(each.validation.projects for each in self.submodels)
+
     def at(self, table: Array, n_jobs: int | None = -1) -> Predictions:
         """The predictions for a table, with their `values(columns)` and `interval(coverage)`."""
         evaluations = [each.at(table, n_jobs) for each in self.submodels]
@@ -149,9 +154,10 @@ class Emulator:
         return self.outputs.restore(lifted.mean).reshape(size), modes.T
 
     def project(self, X: Any, Y: Any) -> NDArray[Any]:
-        table, flat = self._paired(X, Y)
-        projected = self._side_by_side(lambda each: bases.project(each, table, flat[:, each.place]))
-        return self.outputs.restore(projected)
+        return self.outputs.restore(self.project_flat(*self._paired(X, Y)))
+
+    def project_flat(self, table: Array, flat: Array) -> Array:
+        return self._side_by_side(lambda each: bases.project(each, table, flat[:, each.place]))
 
     def describe(self) -> Description:
         """The models' accounts of themselves, with the user's names for the inputs."""

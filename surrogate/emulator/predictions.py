@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
-from typing import Any, final
+from typing import Any, Self, final
 
 import attrs
 import numpy as np
@@ -48,6 +48,24 @@ class Predictions:
             values[_grid(rows, places)] = function(evaluation, own)
         return values
 
+    def nearest(self, values: Array, reference: Array, columns: Any = ALL) -> Array:
+        """`values`, (n, k), with angles turned in place to within half a period of `reference`."""
+        for evaluation, _, places, _ in self._pieces(columns):
+            if (value_map := evaluation.submodel.decoder.value_map) is not None:
+                gaps = reference[:, places] - values[:, places]
+                values[:, places] += gaps - value_map.shortest(gaps)
+        return values
+
+    def mean_product(self, factors: Any, *others: Self, columns: Any = ALL) -> Array:
+        """(k,): `Evaluation.mean_product`, with other predictions of as many rows."""
+        wanted = self._wanted(columns)
+        products = np.full(len(wanted), np.nan)
+        for own, *rest in zip(*(each.evaluations for each in (self, *others)), strict=True):
+            places, mine = _shared(wanted, own.submodel.columns)
+            if len(places):
+                products[places] = own.mean_product(factors, *rest, columns=as_range(mine))
+        return products
+
     def per_output(self, statistic: Callable[[Evaluation], Array]) -> Array:
         """(..., m), from a statistic (..., its own m) of each evaluation."""
         parts = ((each.submodel.place, statistic(each)) for each in self.evaluations)
@@ -64,11 +82,16 @@ class Predictions:
         """In bounded blocks: an evaluation, its rows, places among the `columns`, and its own."""
         wanted = self._wanted(columns)
         for evaluation, rows in zip(self.evaluations, self.rows, strict=True):
-            offered = evaluation.submodel.columns
-            own = np.searchsorted(offered, wanted).clip(max=len(offered) - 1)
-            places = np.flatnonzero(offered[own] == wanted)
+            places, own = _shared(wanted, evaluation.submodel.columns)
             for part in blocks.ranges(len(places), blocks.BLOCK_VALUES // max(len(self.table), 1)):
-                yield evaluation, rows, as_range(places[part]), as_range(own[places[part]])
+                yield evaluation, rows, as_range(places[part]), as_range(own[part])
+
+
+def _shared(wanted: Indices, offered: Indices) -> tuple[Indices, Indices]:
+    """The places in each of the columns that both have."""
+    own = np.searchsorted(offered, wanted).clip(max=len(offered) - 1)
+    places = np.flatnonzero(offered[own] == wanted)
+    return places, own[places]
 
 
 def side_by_side(parts: Iterator[tuple[Any, Array]], size: int) -> Array:

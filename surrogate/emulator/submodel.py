@@ -16,6 +16,7 @@ from surrogate.encoding.decoder import Decoder
 from surrogate.encoding.inputs import InputCodec
 from surrogate.encoding.modes import ALL
 from surrogate.encoding.snapshots import as_range
+from surrogate.runtime import blocks
 from surrogate.runtime.batching import in_batches
 from surrogate.storage.flatten import stored_as
 from surrogate.validation.examples import Examples
@@ -206,25 +207,29 @@ class Evaluation:
         """(m,), over the rows."""
         return np.maximum(self.mean_product(lambda y: (y - y.mean(axis=0),) * 2), 0)
 
-    def mean_product(self, factors: Callable[..., tuple[Array, ...]], *others: Self) -> Array:
-        """(m,): the mean of u v over the rows, for (u, v) = factors(y, *others' y).
+    def mean_product(
+        self, factors: Callable[..., tuple[Array, ...]], *others: Self, columns: Any = ALL
+    ) -> Array:
+        """(k,): the mean of u v over the rows, for (u, v) = factors(y, *others' y).
 
         Both must be linear and blind to a shift. A linear decoder then need decode nothing.
         """
         if self.submodel.decoder.is_linear:
             u, v = factors(self.z, *(other.z for other in others))
-            return self.submodel.decoder.codec.quadratic_form(u.T @ v / len(u))
+            return self.submodel.decoder.codec.quadratic_form(u.T @ v / len(u), columns)
 
-        def of_block(y: Array, columns: slice) -> Array:
-            u, v = factors(y, *(other.values(columns) for other in others))
+        def of_block(y: Array, part: Any) -> Array:
+            u, v = factors(y, *(other.values(part) for other in others))
             products: Array = np.einsum("nm,nm->m", u, v) / len(u)
             return products
 
-        return self.by_column(of_block)
+        return self.by_column(of_block, columns)
 
-    def by_column(self, statistic: Callable[[Array, slice], Array]) -> Array:
+    def by_column(self, statistic: Callable[[Array, Any], Array], columns: Any = ALL) -> Array:
         """`statistic(values, columns)` of each block of columns, side by side."""
-        parts = self.submodel.decoder.codec.column_blocks(len(self.z))
+        own = np.arange(len(self.submodel.columns))[columns]
+        ranges = blocks.ranges(len(own), blocks.BLOCK_VALUES // max(len(self.z), 1))
+        parts = [as_range(own[each]) for each in ranges]
         return np.concatenate([statistic(self.values(part), part) for part in parts], axis=-1)
 
     @cached_property

@@ -86,9 +86,11 @@ class ModalCodec:
         """Ranges of the columns, for working on `rows` decoded rows in bounded memory."""
         return blocks.ranges(self.affine.shape[1], blocks.BLOCK_VALUES // max(rows, 1))
 
-    def quadratic_form(self, matrix: Array) -> Array:
-        """(m,): for second moments of z, (r, r), the same moment of each output."""
-        pieces = [self.modes[:, part] for part in self.column_blocks(len(matrix))]
+    def quadratic_form(self, matrix: Array, columns: Any = ALL) -> Array:
+        """(m,): for second moments of z, (r, r), the same moment of each output, or of some."""
+        modes = self.modes[:, columns]
+        parts = blocks.ranges(modes.shape[1], blocks.BLOCK_VALUES // len(matrix))
+        pieces = [modes[:, part] for part in parts]
         return np.concatenate([np.einsum("km,km->m", matrix @ piece, piece) for piece in pieces])
 
     def lift(self, subspace: Subspace | None) -> Subspace:

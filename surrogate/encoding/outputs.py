@@ -27,10 +27,15 @@ class Quantity:
     shape: tuple[int, ...]  # in one run; () for a number
     columns: Indices  # rising: its places in a flat row
 
+    @property
+    def size(self) -> int:
+        """How many real or complex outputs it has."""
+        return math.prod(self.shape)
+
     def rms(self, flat: Array) -> float:
         """Of a value for each flat column, the root mean square over its own that are not NaN."""
         own = flat[self.columns]
-        known = np.count_nonzero(~np.isnan(own)) * math.prod(self.shape) / len(own)
+        known = np.count_nonzero(~np.isnan(own)) * self.size / len(own)
         return math.sqrt(np.nansum(own**2) / known) if known else math.nan
 
 

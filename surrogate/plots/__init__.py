@@ -5,6 +5,7 @@ work between plots. `output` is the name or number of a scalar or a whole field,
 the first.
 """
 
+from surrogate.analysis.study import Study
 from surrogate.plots.accuracy import (
     calibration,
     coverage,
@@ -16,7 +17,6 @@ from surrogate.plots.accuracy import (
 from surrogate.plots.fields import error_map, mode, worst_field
 from surrogate.plots.influence import main_effect, sobol
 from surrogate.plots.structure import index_set, tree
-from surrogate.plots.study import Study
 
 __all__ = [
     "Study", "calibration", "coverage", "error_map", "errors", "index_set", "main_effect", "mode",

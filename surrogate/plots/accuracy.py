@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from surrogate.plots.study import Study
+from surrogate.analysis.comparison import known_mean
+from surrogate.analysis.quantities import spread, uniform_sample
+from surrogate.analysis.study import Study
 from surrogate.plots.style import (
     BLUE,
     GREY,
@@ -17,6 +19,7 @@ from surrogate.plots.style import (
     percent,
     plain,
     say,
+    spans_decades,
 )
 
 MOST_POINTS = 4000
@@ -29,11 +32,11 @@ def errors(model: Any, *, ax: Axes | None = None) -> Axes:
     study, ax = Study.of(model), axes(ax)
     if not (shown := study.hardest(MOST_BARS)) or not study.is_validated:
         return say(ax, TOO_FEW)
-    shares = [quantity.relative(study.runs.rmse) for quantity in shown]
+    shares = [study.runs.relative_rmse(quantity) for quantity in shown]
     bars = ax.barh(range(len(shown)), 100 * np.array(shares), 0.6, color=BLUE)
     ax.bar_label(bars, [percent(share) for share in shares], padding=3)
     name_rows(ax, [plain(quantity.name) for quantity in shown], least=4)
-    ax.set_xlabel(f"{study.runs.kind} RMSE, % of the spread")
+    ax.set_xlabel(f"{study.runs.error_name}, % of the spread")
     return ax
 
 
@@ -43,20 +46,24 @@ def predicted_vs_true(
     """Each run's prediction, or its `error`, against the truth. Orange is outside its interval.
 
     A field is drawn at a sample of its values, less their means, which any model gets right.
+    What was learned on logarithms and spans decades is drawn as it is, on logarithmic axes.
     """
     study, ax = Study.of(model), axes(ax)
     quantity, runs = study.quantity(output), study.runs
     ax.set_title(plain(quantity.name))
-    if not quantity.spread:
+    columns = uniform_sample(study.emulator, quantity)
+    true, predicted = runs.values(columns)
+    known = ~np.isnan(true + predicted)
+    if not spread(study.emulator, quantity) or not known.any():
         return say(ax, TOO_FEW)
-    is_field = quantity.size > 1
-    offset = study.emulator.outputs.mean[quantity.sampled] * is_field
-    true, predicted = (values - offset for values in runs.values(quantity.sampled))
-    misses = np.abs(true - predicted)
-    outside = misses > (runs.half_widths(quantity.sampled, study.level) if study.level else np.inf)
-    chosen = np.zeros(true.shape, bool)
-    chosen.flat[np.random.default_rng(0).permutation(true.size)[:MOST_POINTS]] = True
-    chosen.flat[np.argsort(misses, axis=None)[-20:]] = True  # sampling must not hide the worst
+    outside = (runs.inside(columns, study.level) == 0 if study.level else ~known)[known]
+    in_decades = study.is_logarithmic(quantity) and spans_decades(true) and not error
+    is_centred = quantity.size > 1 and not in_decades
+    offset = study.emulator.mean[columns] * is_centred
+    true, predicted = (true - offset)[known], (predicted - offset)[known]
+    chosen = np.zeros(len(true), bool)
+    chosen[np.random.default_rng(0).permutation(len(true))[:MOST_POINTS]] = True
+    chosen[np.argsort(np.abs(true - predicted))[-20:]] = True  # sampling must not hide the worst
     heights, size = predicted - error * true, float(np.clip(3000 / chosen.sum(), 4, 22))
     for points, colour in ((chosen & ~outside, BLUE), (chosen & outside, ORANGE)):
         ax.scatter(
@@ -64,12 +71,15 @@ def predicted_vs_true(
         )
     ends = np.array([true.min(), true.max()])
     ax.plot(ends, ends - error * ends, color=GREY, linewidth=0.8, zorder=0)
-    if not error:
-        rmse, share = quantity.rms(runs.rmse), percent(quantity.relative(runs.rmse))
+    if not error and (study.tested or not study.emulator.is_basis_only):
+        rmse, share = runs.rmse(quantity), percent(runs.relative_rmse(quantity))
         ax.text(0.04, 0.97, f"RMSE {rmse:.3g}\n{share} of spread", va="top", transform=ax.transAxes)
     ax.locator_params(nbins=5)
-    less = " − mean" * is_field
-    ax.set(xlabel=f"true{less}", ylabel=f"predicted{' − true' if error else less} ({runs.kind})")
+    if in_decades:
+        ax.set(xscale="log", yscale="log")
+    less = " − mean" * is_centred
+    what = "projected" if study.tested and study.emulator.is_basis_only else "predicted"
+    ax.set(xlabel=f"true{less}", ylabel=f"{what}{' − true' if error else less} ({runs.kind})")
     return ax
 
 
@@ -83,12 +93,12 @@ def coverage(model: Any, *, ax: Axes | None = None) -> Axes:
     if not (groups := study.coverages):
         return say(ax, TOO_FEW)
     promised, rows = groups[0].promised, range(len(groups))
-    shares, chances = np.array([(100 * held.share, 100 * held.chance) for held in groups]).T
+    shares, chances = np.array([(100 * group.share, 100 * group.chance) for group in groups]).T
     ax.barh(rows, 2 * chances, 0.5, 100 * promised - chances, color=PALE)
     ax.axvline(100 * promised, color=GREY, linewidth=0.8)
-    colours = [ORANGE if held.falls_short else BLUE for held in groups]
+    colours = [ORANGE if group.falls_short else BLUE for group in groups]
     ax.scatter(shares, rows, c=colours, zorder=3, clip_on=False)
-    name_rows(ax, [f"{plain(held.label)}: {held.share:.0%}" for held in groups], least=5)
+    name_rows(ax, [f"{plain(group.label)}: {group.share:.0%}" for group in groups], least=5)
     ax.set_xlim(max(min(shares.min(), 100 * promised - max(chances.max(), 10)) - 4, 0), 100)
     ax.set_xlabel(f"{study.runs.kind} values inside the {promised:.0%} interval, %")
     return ax
@@ -105,9 +115,11 @@ def calibration(model: Any, *, ax: Axes | None = None) -> Axes:
     if not study.coverages:
         return say(ax, TOO_FEW)
     asked = np.array([0.1, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
-    asked = asked[asked <= study.emulator.validation.calibration.highest_coverage]
+    asked = asked[asked <= study.emulator.highest_coverage]
     ax.plot((0, 100), (0, 100), color=GREY, linewidth=0.8)
-    ax.plot(100 * asked, [100 * study.inside(level).mean() for level in asked], "o-", color=BLUE)
+    ax.plot(
+        100 * asked, [100 * known_mean(study.inside(level)) for level in asked], "o-", color=BLUE
+    )
     ax.set(xlabel="coverage asked for, %", ylabel="found on the test runs, %")
     return ax
 
@@ -118,7 +130,7 @@ def run_errors(model: Any, *, ax: Axes | None = None) -> Axes:
     if not study.shown or not study.is_validated:
         return say(ax, TOO_FEW)
     runs = study.runs
-    relative = runs.misses.relative[: runs.fair]
+    relative = runs.fair_errors
     levels = np.linspace(0, 1, min(len(relative), 300) + 1)
     ax.plot(100 * np.quantile(relative, levels), 100 * levels, color=BLUE)
     for level in (0.5, 0.9):
@@ -137,12 +149,8 @@ def worst_runs(model: Any, *, ax: Axes | None = None) -> Axes:
     if not study.shown or not study.is_validated:
         return say(ax, TOO_FEW)
     codec, runs = study.emulator.inputs, study.runs
-    relative, worst = runs.misses.relative, runs.worst(min(10, len(runs.z) // 4 + 1))
-    # An input matters if the mean error differs between the fifths of its range.
-    fifths = np.argsort(np.argsort(runs.table, 0), 0) * 5 // len(relative)
-    excess = relative - relative.mean()
-    contrast = sum((excess @ (fifths == fifth)) ** 2 for fifth in range(5))
-    chosen = np.argsort(-contrast * (codec.high > codec.low), kind="stable")[:2]
+    relative, worst = np.nan_to_num(runs.relative_errors), runs.worst(min(10, len(runs) // 4 + 1))
+    chosen = runs.inputs_by_contrast()[:2]
     across, up = np.column_stack([runs.table[:, chosen], 100 * relative]).T[:2]
     ax.scatter(across[: MOST_POINTS // 4], up[: MOST_POINTS // 4], 9, PALE, linewidths=0)
     ax.scatter(across[worst], up[worst], 20 + 70 * relative[worst] / (relative.max() or 1), ORANGE)

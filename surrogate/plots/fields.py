@@ -1,18 +1,23 @@
 """Plots of fields: on the mesh where there is one, else as a curve or an image."""
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
+from surrogate.analysis.comparison import ratio
+from surrogate.analysis.quantities import restore
+from surrogate.analysis.study import Study
 from surrogate.core.arrays import Array
-from surrogate.plots.quantities import Quantity
-from surrogate.plots.study import Study
-from surrogate.plots.style import BLUE, INK, ORANGE, Axes, axes, percent, plain, say
+from surrogate.encoding.outputs import Quantity
+from surrogate.plots.style import BLUE, INK, ORANGE, Axes, axes, percent, plain, say, spans_decades
 from surrogate.plots.surface import Surface
 
 COMPONENTS = (2, 3, 4, 6, 9)  # a last axis of this length holds a vector or a tensor
 MOST_DOTS = 20_000
+
+_surfaces: WeakKeyDictionary[Study, Surface] = WeakKeyDictionary()
 
 
 def mode(model: Any, number: int = 1, output: str | int = 0, *, ax: Axes | None = None) -> Axes:
@@ -20,8 +25,8 @@ def mode(model: Any, number: int = 1, output: str | int = 0, *, ax: Axes | None 
     study, ax = Study.of(model), axes(ax)
     quantity = study.quantity(output)
     if number == 0:
-        return _draw(study, quantity, study.emulator.outputs.mean[quantity.columns], "mean", ax)
-    modes = quantity.modes
+        return _draw(study, quantity, study.emulator.mean[quantity.columns], "mean", ax)
+    modes = study.components(quantity)
     if not 0 < number <= len(modes.shares):
         return say(ax, f"No mode {number}")
     title = f"mode {number}: {percent(modes.shares[number - 1])} of the variance"
@@ -33,24 +38,25 @@ def error_map(model: Any, output: str | int = 0, *, ax: Axes | None = None) -> A
     study = Study.of(model)
     quantity, runs = study.quantity(output), study.runs
     return _draw(
-        study, quantity, runs.rmse[quantity.columns], f"{runs.kind} RMSE", axes(ax), "Oranges"
+        study, quantity, runs.rmse_by_column(quantity), runs.error_name, axes(ax), "Oranges"
     )
 
 
 def worst_field(
     model: Any, output: str | int = 0, *, error: bool = False, ax: Axes | None = None
 ) -> Axes:
-    """The true field of the worst run, or its `error`. A curve also shows the prediction."""
+    """The true field in its worst run, or its `error`. A curve also shows the prediction."""
     study, ax = Study.of(model), axes(ax)
     quantity, runs = study.quantity(output), study.runs
-    (run,) = runs.worst(1)
-    true, predicted = runs.values(quantity.columns, run)
+    errors = runs.errors[quantity]
+    run = int(np.nan_to_num(ratio(errors.squares, errors.counts), nan=-1).argmax())
+    true, predicted = np.hstack([(a[run], b[run]) for _, a, b in runs.blocks(quantity)])
     if error:
         return _draw(study, quantity, predicted - true, "its prediction − true", ax, "RdBu_r")
     _draw(study, quantity, true, f"worst run ({runs.numbers[run]}): true", ax)
     if ax.lines:
         ax.lines[-1].set_label("true")
-        ax.plot(_reduce(quantity, predicted, 1)[0], "--", color=ORANGE, label="predicted")
+        ax.plot(_reduce(study, quantity, predicted, 1)[0], "--", color=ORANGE, label="predicted")
         ax.legend(frameon=False, fontsize="small")
     return ax
 
@@ -58,24 +64,30 @@ def worst_field(
 def _draw(
     study: Study, quantity: Quantity, own: Array, title: str, ax: Axes, cmap: str = "viridis"
 ) -> Axes:
-    values, notes = _reduce(quantity, own, 1)
-    surface = study.surface
+    values, notes = _reduce(study, quantity, own, 1)
+    if study.mesh is not None and study not in _surfaces:
+        _surfaces[study] = Surface.of(study.mesh)
+    surface = _surfaces.get(study)
     on_mesh = surface is not None and len(values) in (len(surface.points), len(surface.centres))
     if not on_mesh:
-        values, notes = _reduce(quantity, own, 2)
+        values, notes = _reduce(study, quantity, own, 2)
     ax.set_title(title + (f"\n({', '.join(notes)})" if notes else ""), fontsize="medium")
+    if np.isnan(values).all():
+        return say(ax, "No values")
+    in_decades = cmap != "RdBu_r" and study.is_logarithmic(quantity) and spans_decades(values)
     if values.ndim == 1 and not on_mesh:
         colour = ORANGE if cmap == "Oranges" else BLUE
         ax.plot(values, color=colour, linewidth=1.2, rasterized=len(values) > 2000)
-        ax.set(xlabel=f"place in {plain(quantity.name)}")
+        ax.set(xlabel=f"place in {plain(quantity.name)}", yscale="log" if in_decades else "linear")
         return ax
 
-    limits = float(values.min()), float(values.max())
+    limits = float(np.nanmin(values)), float(np.nanmax(values))
     if cmap == "RdBu_r":
-        limit = float(np.abs(values).max()) or 1.0
+        limit = float(np.nanmax(np.abs(values))) or 1.0
         cmap, limits = ("Reds", (0, limit)) if "magnitude" in notes else (cmap, (-limit, limit))
     colours: dict[str, Any] = {
         "cmap": cmap,
+        "norm": "log" if in_decades else "linear",
         "vmin": limits[0],
         "vmax": limits[1],
         "rasterized": True,
@@ -93,9 +105,11 @@ def _draw(
     return ax
 
 
-def _reduce(quantity: Quantity, own: Array, most_axes: int) -> tuple[NDArray[Any], list[str]]:
+def _reduce(
+    study: Study, quantity: Quantity, own: Array, most_axes: int
+) -> tuple[NDArray[Any], list[str]]:
     """Real values with few enough axes, and what was done to get them."""
-    values, notes = np.atleast_1d(np.squeeze(quantity.restore(own))), []
+    values, notes = np.atleast_1d(np.squeeze(restore(study.emulator, quantity, own))), []
     if values.ndim > 1 and values.shape[-1] in COMPONENTS:
         values, notes = np.linalg.norm(values, axis=-1), ["magnitude"]
     elif np.iscomplexobj(values):
@@ -118,6 +132,9 @@ def _paint(
     if in_cells:  # each triangle gets corners of its own: matplotlib draws those fastest
         points, values = points[triangles.ravel()], np.repeat(values[surface.owners], 3)
         triangles = np.arange(len(points)).reshape(-1, 3)
+    triangles = triangles[~np.isnan(values[triangles]).any(axis=1)]
+    if not len(triangles):
+        return ax.scatter(*points.T, c=values, s=12, **colours)
     ax.set_aspect("equal")
     ax.margins(0)
     return ax.tripcolor(

@@ -4,17 +4,30 @@ from typing import Any
 
 import numpy as np
 
+from surrogate.analysis.study import Study
 from surrogate.core.wording import listed
-from surrogate.plots.sensitivity import sweep
-from surrogate.plots.study import Study
-from surrogate.plots.style import BLUE, GREY, ORANGE, PALE, Axes, axes, name_rows, percent, plain
-from surrogate.uncertainty import STRONG_CORRELATION
+from surrogate.emulator.summary import untested_warning
+from surrogate.plots.style import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    PALE,
+    Axes,
+    axes,
+    name_rows,
+    percent,
+    plain,
+)
 
 MOST_BARS = 10
 
 
 def sobol(model: Any, output: str | int = 0, *, ax: Axes | None = None) -> Axes:
-    """Sobol indices of the leading inputs: alone (dark), and with their interactions (pale)."""
+    """Sobol indices of the leading inputs: alone (dark), and with their interactions (pale).
+
+    A line spans the bounds of the latter, given the error of the model and of sampling.
+    """
     study, ax = Study.of(model), axes(ax)
     quantity, names = study.quantity(output), study.emulator.inputs.names
     shares = study.sensitivity(quantity)
@@ -22,17 +35,20 @@ def sobol(model: Any, output: str | int = 0, *, ax: Axes | None = None) -> Axes:
         MOST_BARS if len(names) <= MOST_BARS else np.clip(sum(shares.total > 1e-4), 1, MOST_BARS)
     )
     first, total = shares.first[:count], shares.total[:count]
-    bars = ax.barh(range(len(total)), 100 * total, 0.65, color=PALE, label="with interactions")
+    ax.barh(range(len(total)), 100 * total, 0.65, color=PALE, label="with interactions")
     ax.barh(range(len(first)), 100 * first, 0.65, color=BLUE, label="alone")
-    ax.bar_label(bars, [percent(share) for share in total.round(4)], padding=3)
+    low, high = 100 * shares.total_interval[:, :count]
+    ax.hlines(range(len(total)), low, high, INK, linewidth=0.8)
+    for row, (share, end) in enumerate(zip(total.round(4), high, strict=True)):
+        ax.annotate(percent(share), (end, row), (3, 0), textcoords="offset points", va="center")
     name_rows(ax, [plain(names[number], 20) for number in shares.inputs[:count]], least=3)
     label = "% of the variance"
     if others := len(names) - len(total):
         rest = min(shares.rest + shares.total[count:].sum(), 1)
         label += f"\n({others} more inputs: {percent(round(rest, 4))})"
-    if study.emulator.validation.correlation > STRONG_CORRELATION:
-        label += "\n(if the inputs were independent)"
-    ax.set(title=plain(quantity.name), xlabel=label, xlim=(0, 120 * total.max() or 1))
+    if untested_warning(study.emulator):
+        label += "\n(partly from untested inputs)"
+    ax.set(title=plain(quantity.name), xlabel=label, xlim=(0, 1.2 * high.max() or 1))
     return ax
 
 
@@ -45,17 +61,14 @@ def main_effect(
     of its leading modes, and a complex number by its two parts.
     """
     study, ax = Study.of(model), axes(ax)
-    quantity, codec, outputs = study.quantity(output), study.emulator.inputs, study.emulator.outputs
+    quantity, codec = study.quantity(output), study.emulator.inputs
     if input not in (*codec.names, *range(len(codec.names))):
         raise ValueError(f"There is no input {input!r}. They are: {listed(codec.names)}.")
     number = codec.names.index(input) if isinstance(input, str) else input
-    values, z = sweep(study.emulator, number)
-    if quantity.size > 1:
-        curves = z @ quantity.modes.readout
-        names = [f"mode {k + 1}" for k in range(curves.shape[-1])]
-    else:
-        curves = z @ outputs.modes[:, quantity.columns] + outputs.mean[quantity.columns]
-        names = ["real part", "imaginary part"][: 1 + quantity.field.is_complex]
+    values, curves = study.effects(number, quantity)
+    names = [f"mode {k + 1}" for k in range(curves.shape[-1])]
+    if quantity.size == 1:
+        names = ["real part", "imaginary part"][: len(names)]
 
     labels = codec.categories[number]
     for name, colour, curve in zip(names, (BLUE, ORANGE, GREY), curves.T, strict=False):

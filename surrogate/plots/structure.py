@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from surrogate.analysis.study import Study
 from surrogate.core.fitted import Description
-from surrogate.plots.study import Study
 from surrogate.plots.style import INK, Axes, axes, name_rows, percent, plain, say
 
 MOST_INDICES = 16
@@ -20,13 +20,22 @@ def longest(description: Description, key: str) -> list[dict[str, Any]]:
     return max([description.get(key, []), *below], key=len)
 
 
-def index_set(model: Any, *, ax: Axes | None = None) -> Axes:
+def _parts(study: Study, output: str | int | None, key: str) -> tuple[list[dict[str, Any]], str]:
+    """The longest such list in the model of that output, or of any, and whose it is."""
+    every = study.emulator.submodels
+    among = every if output is None else filter(None, [study.submodel(study.quantity(output))])
+    found = [(longest(each.describe(), key), each.name) for each in among]
+    parts, name = max(found, key=lambda pair: len(pair[0]), default=([], ""))
+    return parts, f" for {plain(name)}" * (len(every) > 1)
+
+
+def index_set(model: Any, output: str | int | None = None, *, ax: Axes | None = None) -> Axes:
     """The sparse grid's weightiest indices: a row each, with its level in each of its inputs.
 
-    Level 0 is a straight line. Of several grids, the largest is drawn.
+    Level 0 is a straight line. Of several grids, the largest is drawn: by default, of any output.
     """
     study, ax = Study.of(model), axes(ax)
-    grid = longest(study.description, "indices")
+    grid, whose = _parts(study, output, "indices")
     indices = [index for index in grid if index["levels"]][:MOST_INDICES]
     if not indices:
         return say(ax, "No sparse grid")
@@ -48,17 +57,18 @@ def index_set(model: Any, *, ax: Axes | None = None) -> Axes:
     )
     ax.grid(axis="x", color="0.92")
     ax.set(xlim=(-0.6, len(places) - 0.4), ylabel="share of the variance", axisbelow=True)
-    ax.set_title(f"Sparse grid: {len(indices)} of {len(grid)} indices")
+    ax.set_title(f"Sparse grid{whose}: {len(indices)} of {len(grid)} indices")
     return ax
 
 
-def tree(model: Any, *, ax: Axes | None = None) -> Axes:
+def tree(model: Any, output: str | int | None = None, *, ax: Axes | None = None) -> Axes:
     """A box for each node, as wide as its share of the runs and coloured by its held-out error.
 
-    A fork is labelled with the input that its gate weighs most.
+    A fork is labelled with the input that its gate weighs most. By default it draws the largest
+    tree of any output.
     """
     study, ax = Study.of(model), axes(ax)
-    nodes = longest(study.description, "nodes")
+    nodes, whose = _parts(study, output, "nodes")
     if len(nodes) < 2:
         return say(ax, "No tree")
     lefts, widths = _spans(nodes)
@@ -90,7 +100,7 @@ def tree(model: Any, *, ax: Axes | None = None) -> Axes:
         bar.minorticks_off()
     ax.locator_params(axis="y", integer=True)
     ax.set(xlim=(0, 1), ylim=(depths.max() + 0.5, 0.5), xlabel="share of the runs", ylabel="depth")
-    ax.set_title(f"Tree of {sum(node['leaf'] for node in nodes)} leaves")
+    ax.set_title(f"Tree of {sum(node['leaf'] for node in nodes)} leaves{whose}")
     return ax
 
 

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
+
 from surrogate.core.errors import require
 
 if TYPE_CHECKING:
@@ -33,6 +35,11 @@ def plain(name: str, longest: int = LONGEST_LABEL) -> str:
 def percent(share: float) -> str:
     """Two digits, or all whole ones."""
     return f"{100 * share:.2g}%" if share < 0.0995 else f"{share:.0%}"
+
+
+def spans_decades(values: Any) -> bool:
+    """Are they positive, and so unlike that only a logarithmic axis shows them all?"""
+    return bool(0 < 100 * np.nanmin(values) < np.nanmax(values))
 
 
 def name_rows(ax: Axes, names: list[str], least: int = 0) -> None:

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from surrogate.plots import Study
+from surrogate.analysis.study import Study
 from surrogate.report import markup, sections, verdict
 from surrogate.storage.atomic import replacing
 

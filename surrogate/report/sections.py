@@ -6,12 +6,13 @@ from itertools import islice
 import numpy as np
 
 from surrogate import plots
+from surrogate.analysis.comparison import ratio
+from surrogate.analysis.quantities import column_name, is_complex, magnitude, spread
+from surrogate.analysis.study import SHOWN, Study
 from surrogate.core.wording import counted, listed
-from surrogate.emulator.summary import description_lines
-from surrogate.plots import Study
-from surrogate.plots.quantities import Quantity
+from surrogate.emulator.summary import description_lines, untested_warning
+from surrogate.encoding.outputs import Quantity
 from surrogate.plots.structure import MOST_INDICES, longest
-from surrogate.plots.study import SHOWN
 from surrogate.plots.style import percent
 from surrogate.report.markup import Draw, Passage, Picture, picture
 
@@ -24,7 +25,7 @@ MOST_LINES = 150
 
 
 def purpose(study: Study) -> str:
-    inputs, outputs = study.emulator.inputs.names, map(_title, study.quantities)
+    inputs, outputs = study.emulator.inputs.names, (_title(study, q) for q in study.quantities)
     return f"Predicts {listed(outputs, 8)} from {listed(inputs, 10)}."
 
 
@@ -43,26 +44,37 @@ def body(study: Study) -> dict[str, list[Passage]]:
 
 
 def _errors(study: Study) -> list[Passage]:
-    evidence = [study.held_out, *filter(None, [study.tested])]
-    titles = ["Output", "Spread", "Validated RMSE", "Of spread", "Test RMSE", "Of spread"]
+    emulator, evidence = study.emulator, [study.held_out, *filter(None, [study.tested])]
+    error, titles = "projection " * emulator.is_basis_only + "RMSE", ["Output", "Spread"]
+    for kind in ("Validated", "Test")[: len(evidence)]:
+        titles += [f"{kind} {error}", "Of spread", "Of size"]
     chosen = study.quantities if len(study.quantities) <= MOST_ROWS else study.hardest(MOST_ROWS)
     rows = []
     for quantity in chosen:
-        rows.append([_title(quantity), f"{quantity.spread:.4g}" if quantity.spread else "constant"])
-        for runs in evidence:
-            rows[-1] += [f"{quantity.rms(runs.rmse):.3g}", percent(quantity.relative(runs.rmse))]
-    text = "The spread is the standard deviation over the training runs, in the output's unit."
-    if study.emulator.outputs.matrix is not None:
-        share = percent(study.emulator.validation.relative)
-        text += f" In the inner product of the fit, the validated error is {share} of it."
+        sizes = np.array([spread(emulator, quantity), magnitude(emulator, quantity)])
+        steady = "missing" if np.isnan(sizes[1]) else "constant"
+        rows.append([_title(study, quantity), f"{sizes[0]:.4g}" if sizes[0] else steady])
+        for rmse in (runs.rmse(quantity) for runs in evidence):
+            shares = ("n/a" if np.isnan(share) else percent(share) for share in ratio(rmse, sizes))
+            rows[-1] += ["n/a" if np.isnan(rmse) else f"{rmse:.3g}", *shares]
+    text = (
+        "The spread is the standard deviation over the training runs, in the output's unit, and "
+        "the size is the root mean square."
+    )
+    if emulator.submodels[0].decoder.codec.matrix is not None:
+        share = percent(emulator.relative_error)
+        text += f" In the inner product of the fit, the validated error is {share} of the spread."
     if len(chosen) < len(study.quantities):
         text += f" The table has the hardest {len(chosen)} of {len(study.quantities)} outputs."
+    if not study.compares_runs:
+        return [Passage(text=text, titles=titles, rows=rows)]
     if len(study.hardest(SHOWN + 1)) > SHOWN:
         text += f" Plots and coverage are of the hardest {SHOWN}."
-    outputs, validation = study.emulator.outputs, study.emulator.validation
-    if not study.tested and outputs.left_out > max(0.1 * validation.relative**2, 1e-10):
+    parts = ((each.decoder.codec.left_out, each.validation.relative) for each in emulator.submodels)
+    dropped = [share for share, error in parts if share > max(0.1 * error**2, 1e-10)]
+    if dropped and not study.tested:
         text += (
-            f" The runs kept for the plots lack {percent(outputs.left_out**0.5)} of the spread, so"
+            f" The runs kept for the plots lack {percent(max(dropped) ** 0.5)} of the spread, so"
             " they look better than they are. The table is not affected."
         )
     if study.level:
@@ -75,10 +87,12 @@ def _errors(study: Study) -> list[Passage]:
         )
     if len(chosen) > SHOWN:
         pictures.append(picture("Errors", partial(plots.errors, study), width=1, height=4.0))
-    return [Passage(text=text, titles=titles[: len(rows[0])], rows=rows, pictures=pictures)]
+    return [Passage(text=text, titles=titles, rows=rows, pictures=pictures)]
 
 
 def _intervals(study: Study) -> list[Passage]:
+    if study.emulator.is_basis_only:
+        return []
     if not study.coverages:
         return [Passage(text="There are too few runs for intervals.")]
     text = (
@@ -97,16 +111,20 @@ def _intervals(study: Study) -> list[Passage]:
 
 
 def _worst_runs(study: Study) -> list[Passage]:
+    if not study.compares_runs:
+        return []
     runs, codec = study.runs, study.emulator.inputs
     inputs = np.sort(study.sensitivity(study.hardest(1)[0]).inputs[:INPUTS_OF_A_RUN])
     rows = []
     for run in runs.worst(WORST_RUNS):
-        column = int(runs.misses.places[run])
-        quantity = next(q for q in study.quantities if column < q.columns.stop)
-        values = (f"{value:.5g}" for value in runs.values(column, run))
+        quantity, column = runs.largest_miss(run)
+        values = (f"{each[run, 0]:.5g}" for each in runs.values(np.array([column])))
         given = (_value(runs.table[run, i], codec.categories[i]) for i in inputs)
-        error = percent(runs.misses.relative[run])
-        rows.append([str(runs.numbers[run]), *given, error, quantity.place(column), *values])
+        error, place = (
+            percent(runs.relative_errors[run]),
+            column_name(study.emulator, quantity, column),
+        )
+        rows.append([str(runs.numbers[run]), *given, error, place, *values])
     titles = [
         "Row",
         *(codec.names[i] for i in inputs),
@@ -132,9 +150,12 @@ def _worst_runs(study: Study) -> list[Passage]:
 
 
 def _influence(study: Study) -> list[Passage]:
+    if study.emulator.is_basis_only:
+        return []
     text = (
         "Bars are Sobol indices: the variance due to an input alone (dark), and with its "
-        "interactions (pale). Curves are the mean effect of the leading inputs. All inputs are "
+        "interactions (pale). A line bounds the latter, given the model's error. Curves are the "
+        "mean effect of the leading inputs. All inputs are "
         "taken as independent, and uniform over the training range."
     )
     if any(quantity.size == 1 for quantity in study.shown):
@@ -155,17 +176,19 @@ def _fields(study: Study) -> list[Passage]:
     parts = []
     for quantity in [quantity for quantity in study.shown if quantity.size > 1][:MOST_FIELDS]:
         drawings = {"Mean": partial(plots.mode, study, 0)}
-        if len(study.shown) > 1:  # that of a lone field stands beside its error
+        if (
+            len(study.shown) > 1 or not study.compares_runs
+        ):  # that of a lone field stands beside its error
             drawings["Error"] = partial(plots.error_map, study)
-        for number in range(1, len(quantity.modes.shares) + 1):
+        for number in range(1, len(study.components(quantity).shares) + 1):
             drawings[f"Mode {number}"] = partial(plots.mode, study, number)
         width = 1 / 2 if len(drawings) in (2, 4) else 1 / 3
         pictures = [
             picture(f"{about}: {quantity.name}", partial(draw, quantity.name), width=width)
             for about, draw in drawings.items()
         ]
-        parts.append(Passage(heading=_title(quantity), pictures=pictures))
-    text = "A field is its mean plus a sum of modes, each times an amplitude that the inputs set."
+        parts.append(Passage(heading=_title(study, quantity), pictures=pictures))
+    text = "Modes are the principal components of the runs: the main patterns by which they differ."
     return [Passage(text=text), *parts] if parts else []
 
 
@@ -173,6 +196,8 @@ def _ranges(study: Study) -> list[Passage]:
     codec = study.emulator.inputs
     chosen = np.arange(min(len(codec.names), MOST_ROWS))
     text = "Outside these ranges the model extrapolates, and none of the figures above hold."
+    if study.is_validated and study.shown:
+        text += f" {untested_warning(study.emulator) or 'The runs test most of this box.'}"
     if len(codec.names) > MOST_ROWS:
         if study.shown:
             chosen = np.sort(study.sensitivity(study.hardest(1)[0]).inputs[: MOST_ROWS // 2])
@@ -191,23 +216,28 @@ def _ranges(study: Study) -> list[Passage]:
 
 
 def _structure(study: Study) -> list[Passage]:
-    parts = []
-    if len(nodes := longest(study.description, "nodes")) > 1:
-        height = min(1.6 + 0.2 * max(node["depth"] for node in nodes), 5)
-        text = (
-            "The runs are split among local models. Each split names the input that it weighs most."
-        )
-        drawn = picture("The tree", partial(plots.tree, study), width=1, height=height)
-        parts.append(Passage(text=text, pictures=[drawn]))
-    if (size := len(longest(study.description, "indices"))) > 1:
-        height = 1.6 + 0.2 * min(size, MOST_INDICES)
-        text = (
-            "Each row is a term of the sparse grid. Joined dots are inputs that interact; the "
-            "number is the level of detail, with 0 a straight line."
-        )
-        drawn = picture("Index set", partial(plots.index_set, study), width=0.6, height=height)
-        parts.append(Passage(text=text, pictures=[drawn]))
-    lines = list(islice(description_lines(study.description), MOST_LINES + 1))
+    trees, grids = [], []
+    owners = {own: q.name for q in study.shown if (own := study.submodel(q))}
+    for submodel, name in owners.items():
+        description, of = submodel.describe(), f": {submodel.name}" * (len(owners) > 1)
+        if len(nodes := longest(description, "nodes")) > 1:
+            height = min(1.6 + 0.2 * max(node["depth"] for node in nodes), 5)
+            draw = partial(plots.tree, study, name)
+            trees.append(picture(f"The tree{of}", draw, width=1, height=height))
+        if (size := len(longest(description, "indices"))) > 1:
+            height, draw = (
+                1.6 + 0.2 * min(size, MOST_INDICES),
+                partial(plots.index_set, study, name),
+            )
+            grids.append(picture(f"Index set{of}", draw, width=0.5, height=height))
+    texts = (
+        "The runs are split among local models. Each split names the input that it weighs most.",
+        "Each row is a term of the sparse grid. Joined dots are inputs that interact; the "
+        "number is the level of detail, with 0 a straight line.",
+    )
+    drawn = zip(texts, (trees, grids), strict=True)
+    parts = [Passage(text=text, pictures=pictures) for text, pictures in drawn if pictures]
+    lines = list(islice(description_lines(study.emulator.describe()), MOST_LINES + 1))
     account = lines[:MOST_LINES] + ["..."] * (len(lines) > MOST_LINES)
     return [*parts, Passage(account=account)] if lines else parts
 
@@ -220,8 +250,11 @@ def _each(study: Study, plot: Draw, about: str) -> list[Picture]:
     ]
 
 
-def _title(quantity: Quantity) -> str:
-    kind, shape = "complex " * quantity.field.is_complex, " × ".join(map(str, quantity.field.shape))
+def _title(study: Study, quantity: Quantity) -> str:
+    kind, shape = (
+        "complex " * is_complex(study.emulator, quantity),
+        " × ".join(map(str, quantity.shape)),
+    )
     return f"{quantity.name} ({shape} {kind}values)" if quantity.size > 1 else quantity.name
 
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from surrogate.core.arrays import Array
 from surrogate.emulator import Emulator
-from surrogate.emulator.predictions import Predictions, side_by_side
+from surrogate.emulator.predictions import Predictions
+from surrogate.encoding.modes import ALL
 from surrogate.runtime import blocks
 from surrogate.uncertainty.distributions import Distributions, warn_if_untested
 
@@ -45,22 +46,31 @@ def sobol_indices(
     a, b = distributions.draw(log2_points(emulator, width), seed, copies=2)
     warn_if_untested(emulator, a, "sobol")
     parts = variance_parts(emulator, a, b, np.arange(width)[:, None].tolist(), n_jobs)
-    errors = _squared_errors(emulator, a, n_jobs)
+    errors = squared_errors(emulator, a, n_jobs)
     flat = np.column_stack([*parts, errors])
     flat = flat.reshape(-1, 2, flat.shape[1]).sum(axis=1) if emulator.outputs.is_complex else flat
 
     def indices(rows: Array, shape: tuple[int, ...]) -> list[Array]:
-        variance = rows[..., :1]
-        shares = np.divide(rows[..., 1:], variance, out=rows[..., 1:] * 0, where=variance > 0)
-        total = shares[..., width:-1].clip(0, 1)
-        first, sampling = shares[..., :width].clip(0, total), 2 * np.sqrt(total / len(a))
-        bounds = (_bounds(each, np.sqrt(shares[..., -1:]), sampling) for each in (first, total))
-        return [first.reshape(*shape, width), total.reshape(*shape, width)] + [
-            each.reshape(2, *shape, width) for each in bounds
+        found = indices_with_bounds(rows, len(a))
+        return [each.reshape(*shape, width) for each in found[:2]] + [
+            each.reshape(2, *shape, width) for each in found[2:]
         ]
 
     overall, each = indices(np.nansum(flat, axis=0), ()), indices(flat, emulator.outputs.shape)
     return Sobol(emulator.inputs.names, *overall[:2], *each[:2], *overall[2:], *each[2:])
+
+
+def indices_with_bounds(rows: Array, points: int) -> list[Array]:
+    """First-order and total indices, (..., k), and the bounds of each, (2, ..., k).
+
+    A row holds the `variance_parts` side by side, and last the squared error.
+    """
+    variance, count = rows[..., :1], rows.shape[-1] // 2 - 1
+    shares = np.divide(rows[..., 1:], variance, out=rows[..., 1:] * 0, where=variance > 0)
+    total = shares[..., count:-1].clip(0, 1)
+    first, sampling = shares[..., :count].clip(0, total), 2 * np.sqrt(total / points)
+    bounds = (_bounds(each, np.sqrt(shares[..., -1:]), sampling) for each in (first, total))
+    return [first, total, *bounds]
 
 
 def log2_points(emulator: Emulator, sets: int) -> int:
@@ -71,7 +81,12 @@ def log2_points(emulator: Emulator, sets: int) -> int:
 
 
 def variance_parts(
-    emulator: Emulator, a: Array, b: Array, sets: list[list[int]], n_jobs: int | None = -1
+    emulator: Emulator,
+    a: Array,
+    b: Array,
+    sets: list[list[int]],
+    n_jobs: int | None = -1,
+    columns: Any = ALL,
 ) -> tuple[Array, Array, Array]:
     """Each flat output's variance, (m,), and the parts of it due to each set of inputs, (m, k).
 
@@ -81,12 +96,11 @@ def variance_parts(
     at_a, at_b = emulator.at(a, n_jobs), emulator.at(b, n_jobs)
 
     def mean_product(factors: Any, *tables: Predictions) -> Array:
-        each = zip(*(table.evaluations for table in tables), strict=True)
-        parts = ((own.submodel.place, own.mean_product(factors, *rest)) for own, *rest in each)
-        return side_by_side(parts, emulator.outputs.size)
+        return tables[0].mean_product(factors, *tables[1:], columns=columns)
 
     variance = mean_product(lambda *y: (np.vstack(y) - np.vstack(y).mean(axis=0),) * 2, at_a, at_b)
-    variance[variance < 1e-24 * emulator.std**2 + 1e-30 * emulator.mean**2] = 0  # rounding alone
+    rounding = 1e-24 * emulator.std[columns] ** 2 + 1e-30 * emulator.mean[columns] ** 2
+    variance[variance < rounding] = 0
     first, total = np.zeros((2, len(variance), len(sets)))
     for number, mixed in _mixtures(emulator, at_a, b, sets, n_jobs):
         total[:, number] = mean_product(lambda i, a: (i - a, (i - a) / 2), mixed, at_a)
@@ -116,13 +130,16 @@ def _mixtures(
             yield from ((number, mixed(sets[number])) for number in range(len(sets))[group])
 
 
-def _squared_errors(emulator: Emulator, table: Array, n_jobs: int | None) -> Array:
+def squared_errors(
+    emulator: Emulator, table: Array, n_jobs: int | None = -1, columns: Any = ALL
+) -> Array:
     """(m,): the mean squared half-width of the 90% intervals, as a bound on the squared error."""
-    if not emulator.highest_coverage:
-        return np.full(emulator.outputs.size, np.inf)
-    count = int(np.clip(ERROR_VALUES // emulator.outputs.size, 16, ERROR_POINTS))
-    low, high = emulator.at(table[:count], n_jobs).interval(min(emulator.highest_coverage, 0.9))
-    return np.maximum(np.mean((high - low) ** 2, axis=0) / 4, emulator.rmse**2)
+    rmse, coverage = emulator.rmse[columns], min(emulator.highest_coverage, 0.9)
+    if not coverage:
+        return np.full(len(rmse), np.inf)
+    count = int(np.clip(ERROR_VALUES // len(rmse), 16, ERROR_POINTS))
+    low, high = emulator.at(table[:count], n_jobs).interval(coverage, columns)
+    return np.maximum(np.mean((high - low) ** 2, axis=0) / 4, rmse**2)
 
 
 def _bounds(indices: Array, error: Array, sampling: Array) -> Array:

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from surrogate import Surrogate, report
+from surrogate import Surrogate, SurrogateWarning, report
 from surrogate.cli import main
 from surrogate.plots import Study
 from surrogate.report.verdict import cautions
@@ -101,7 +101,10 @@ def test_a_sound_model_gets_no_caution_and_each_fault_its_own():
     assert "outside the training range: 200 test runs" in said(new + 2, 0)
     assert "repeats at least 200 training runs" in said(X, 0.01 * noise[0])
     together = np.c_[X[:, 0], X[:, 0] + 0.1 * X[:, 1]]
-    assert "correlated" in " ".join(cautions(Study(fit(together, X[:, 0]))))
+    with pytest.warns(SurrogateWarning, match="untested"):
+        narrow = fit(together, X[:, 0])
+    assert "holds only near the runs" in " ".join(cautions(Study(narrow)))
+    assert "unlike the training runs" in " ".join(cautions(Study(narrow, test=(new, new[:, 0]))))
 
 
 def run(*arguments):

@@ -9,7 +9,8 @@ import pytest
 from matplotlib.figure import Figure
 
 from surrogate import Surrogate, create, plots
-from surrogate.plots import Study, sensitivity
+from surrogate.analysis import sensitivity
+from surrogate.plots import Study
 from surrogate.plots.surface import Surface
 
 LINE = np.linspace(0, 1, 40)
@@ -164,7 +165,7 @@ def test_a_field_is_painted_on_points_or_cells(field, cells, artist):
     mesh = SimpleNamespace(points=np.c_[range(count), np.arange(count) % 2], cells=cells)
     (painted,) = drawn(plots.mode, Study(field, mesh=mesh), 0).collections
     assert type(painted).__name__ == artist
-    assert set(painted.get_array()) == set(field.emulator.outputs.mean)
+    assert set(painted.get_array()) == set(field.emulator.mean)
 
 
 def test_many_named_columns_are_joined_by_unit():

@@ -1,0 +1,1 @@
+"""The numbers behind the report and `surrogate validate`. It draws nothing."""
