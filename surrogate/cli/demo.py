@@ -31,7 +31,7 @@ def demo(runs: int, output: Path | None, seed: int) -> None:
     import numpy as np
 
     from surrogate import Surrogate
-    from surrogate.files.fields import Field, attachments
+    from surrogate.files.fields import mesh_attachment
     from surrogate.files.meshes import Mesh
     from surrogate.problems import HeatPlate
 
@@ -47,7 +47,7 @@ def demo(runs: int, output: Path | None, seed: int) -> None:
 
     click.echo(f"Fitting the default model to {runs:,} of the runs ...")
     named = dict(zip(INPUTS, X[:runs].T, strict=True))
-    model, fitting = _timed(lambda: Surrogate(random_state=seed).fit(named, Y[:runs]))
+    model, fitting = _timed(lambda: Surrogate(groups="T", random_state=seed).fit(named, Y[:runs]))
     click.echo(f"Fitted in {fitting:.1f} s. On the other {tests:,} runs:")
 
     new, true = X[runs:], Y[runs:]
@@ -64,7 +64,7 @@ def demo(runs: int, output: Path | None, seed: int) -> None:
         click.echo(f"  Speed-up:   {solve / each:,.1f} times {how} ({1e6 * each:,.1f} us a run)")
     if output:
         mesh = Mesh(plate.mesh.p.T, (("quad", plate.mesh.t.T),), {"T": "cell"})
-        model.emulator.attachments.update(attachments([Field("T", Y.shape[1:], 0)], mesh))
+        model.emulator.attachments.update(mesh_attachment(mesh))
         model.save(output)
         click.echo(f"Saved {output}. The commands show, report and serve take it.")
 

@@ -66,7 +66,8 @@ def fit(
     """
     import attrs
 
-    from surrogate.cli.accounts import error_lines, source_lines
+    from surrogate.cli.accounts import source_lines
+    from surrogate.emulator.summary import error_lines
     from surrogate.files.formats import read_matrix, read_table
     from surrogate.files.meshes import companion
     from surrogate.files.pairing import Pairing
@@ -98,18 +99,19 @@ def fit(
         Surrogate,  # after the checks, since it is slow to import
     )
 
+    Y, groups = training.declared_outputs()
     model = Surrogate(
         component,
         inner_product=inner_product and training.inner_product(read_matrix(inner_product)),
-        groups=training.groups,
+        groups=groups,
         checkpoint=checkpoint,
         n_jobs=jobs,
         random_state=seed,
     )
     with shared.cluster(scheduler):
-        model.fit(training.X, training.Y, training.weights, training.runs)
+        model.fit(training.X, Y, training.weights, training.runs)
     model.emulator.attachments.update(training.attachments(model.emulator))
     check_model_target(output)  # again, since a file may have appeared during the fit
     model.save(output)
-    shared.say(f"Fitted on {training.Y.shape[0]:,} rows, and saved as {output}")
+    shared.say(f"Fitted on {training.X.shape[0]:,} rows, and saved as {output}")
     shared.say(*error_lines(model.emulator))

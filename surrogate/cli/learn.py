@@ -11,9 +11,9 @@ from surrogate.cli.overwriting import check_model_target, check_target
 from surrogate.cli.recipes import read_refiner
 
 if TYPE_CHECKING:
+    from surrogate.files import Mesh
     from surrogate.learning import Runs
     from surrogate.learning.program import Program
-    from surrogate.learning.results import Result
 
 POSITIVE = click.FloatRange(min=0, min_open=True)
 
@@ -99,8 +99,9 @@ def learn(
             --input F=1:1e4:log --input h=0.1:0.3 --budget 100 -o beam.h5
     """
     from surrogate import Surrogate, learning
-    from surrogate.cli.accounts import error_lines
     from surrogate.cli.journal import Announcer, write_log
+    from surrogate.emulator.summary import error_lines
+    from surrogate.files.fields import mesh_attachment
     from surrogate.files.formats import read_matrix
     from surrogate.learning.program import Program, split_command, template_files
     from surrogate.learning.results import Result
@@ -154,7 +155,8 @@ def learn(
     except KeyboardInterrupt:
         shared.say("", f"The finished runs are in {checkpoint}. The same command resumes.")
         raise
-    model.emulator.attachments.update(_attachments(model.runs_, program, reader))
+    if reader.is_mesh:
+        model.emulator.attachments.update(mesh_attachment(_mesh(model.runs_, program)))
     check_model_target(target)  # again, since a file may have appeared during the study
     model.save(target)
     write_log(folder, model.runs_, sources)
@@ -214,21 +216,13 @@ def _read_given(path: Path, inputs: tuple[str, ...], outputs: tuple[str, ...]) -
     return X, Y
 
 
-def _attachments(runs: "Runs", program: "Program", reader: "Result") -> dict[str, Any]:
-    """The fields' names and their mesh, as `surrogate fit` saves them."""
-    import numpy as np
-
-    from surrogate.files.fields import attachments, lay_out
+def _mesh(runs: "Runs", program: "Program") -> "Mesh | None":
+    """That of the first run whose result is still there."""
     from surrogate.files.table import warn
 
-    if not any(runs.fields.values()):
-        return {}
-    kind = runs.Y.dtype
-    fields = lay_out({name: np.empty((0, *shape), kind) for name, shape in runs.fields.items()})
-    if not reader.is_mesh:
-        return attachments(fields, None)
+    result = program.result
     folders = (program.run_folder(run.number) for run in runs.succeeded if run.number)
-    for folder in filter(lambda folder: (folder / str(reader.file)).exists(), folders):
-        return attachments(fields, reader.on_mesh(folder)[0])
-    warn(f"No run's {reader.file} is left, so the model is saved without its mesh.")
-    return attachments(fields, None)
+    for folder in filter(lambda folder: result.path(folder).exists(), folders):
+        return result.on_mesh(folder)[0]
+    warn(f"No run's {result.file} is left, so the model is saved without its mesh.")
+    return None

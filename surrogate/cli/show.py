@@ -12,16 +12,16 @@ from surrogate.cli import shared
 @shared.model_argument
 def show(model: Path) -> None:
     """Describe a model: its inputs, its structure and its error."""
-    from surrogate.cli.accounts import error_lines, input_lines, output_line
+    from surrogate.cli.accounts import input_lines, output_line
     from surrogate.emulator.emulator import Emulator, read_model
-    from surrogate.emulator.summary import description_lines
+    from surrogate.emulator.summary import description_lines, error_lines
     from surrogate.files.fields import output_fields, saved_mesh
 
     fitted = read_model(model)["fitted"]
     if not isinstance(fitted, Emulator):  # a classifier
         shared.say(*input_lines(fitted.inputs), *description_lines(fitted.describe()))
         return
-    shared.say(f"Fitted on {fitted.validation.rows:,} rows", *input_lines(fitted.inputs))
+    shared.say(f"Fitted on {fitted.rows:,} rows", *input_lines(fitted.inputs))
     shared.say(output_line(output_fields(fitted)))
     if mesh := saved_mesh(fitted):
         counts = Counter(kind for kind, block in mesh.cells for _ in range(len(block)))

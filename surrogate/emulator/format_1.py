@@ -44,7 +44,9 @@ def into_submodel(fields: dict[str, Any]) -> dict[str, Any]:
     only = Submodel("y", columns, inputs, model, Decoder(codec), codec.mean, codec.std, validation)
     return {
         "inputs": inputs,
-        "outputs": OutputLayout(shape, is_complex, names, tuple(quantities)),
+        "outputs": OutputLayout(
+            shape, is_complex, names, tuple(quantities), "fields" in attachments
+        ),
         "submodels": (only,),
         "rows": errors["rows"],
         "attachments": attachments,

@@ -42,7 +42,9 @@ def divide(
     else:
         found = _by_values(snapshots, shape)
     quantities = (Quantity(name, own, flat_columns(at, is_complex)) for name, own, at in found)
-    return OutputLayout(shape, is_complex, names, tuple(quantities))
+    return OutputLayout(
+        shape, is_complex, names, tuple(quantities), bool(shapes) and groups is None
+    )
 
 
 def _by_labels(groups: Any, shape: tuple[int, ...], names: tuple[str, ...] | None) -> Named:

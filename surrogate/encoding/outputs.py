@@ -49,6 +49,7 @@ class OutputLayout:
     is_complex: bool
     names: tuple[str, ...] | None  # of the columns, if each output has one
     quantities: tuple[Quantity, ...]
+    from_dict: bool = False  # are the quantities its entries, side by side?
 
     @property
     def size(self) -> int:

@@ -1,7 +1,6 @@
 """How a model's outputs divide into named fields, and the mesh that they live on."""
 
-from collections.abc import Mapping, Sequence
-from itertools import accumulate
+from collections.abc import Mapping
 from math import prod
 from typing import TYPE_CHECKING, Any, final
 
@@ -10,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surrogate.files.meshes.mesh import Mesh, as_plain_data, from_plain_data
-from surrogate.files.table import Column
 
 if TYPE_CHECKING:
     from surrogate.emulator import Emulator
@@ -36,29 +34,39 @@ class Field:
         return values if self.is_complex else values.real
 
 
-def lay_out(columns: Mapping[str, Column]) -> tuple[Field, ...]:
-    """Fields side by side, in the order given."""
-    starts = accumulate((prod(column.shape[1:]) for column in columns.values()), initial=0)
-    return tuple(
-        Field(name, tuple(column.shape[1:]), start, column.dtype.kind == "c")
-        for (name, column), start in zip(columns.items(), starts, strict=False)
-    )
+def declaration(outputs: Mapping[str, Any]) -> tuple[Any, str | None]:
+    """Named arrays (n, ...) as the `y` and the `groups` of a `Surrogate`.
+
+    A dict would be predicted flat, so a lone array goes bare, and its name labels all of it.
+    """
+    (name, first), *others = outputs.items()
+    return (dict(outputs), None) if others else (first, name)
 
 
-def attachments(fields: Sequence[Field], mesh: Mesh | None) -> dict[str, Any]:
-    """What to save with a model, for `output_fields` and `saved_mesh` to find."""
-    data: dict[str, Any] = {"fields": tuple(attrs.asdict(f, recurse=False) for f in fields)}
-    return data if mesh is None else data | {"mesh": as_plain_data(mesh)}
+def mesh_attachment(mesh: Mesh | None) -> dict[str, Any]:
+    """What to save with a model, for `saved_mesh` to find."""
+    return {} if mesh is None else {"mesh": as_plain_data(mesh)}
 
 
 def output_fields(emulator: "Emulator") -> tuple[Field, ...]:
     """The fields of any model. One that was fitted on a bare array has a single one, y or Y."""
     outputs = emulator.outputs
-    if "fields" in emulator.attachments:
-        return tuple(Field(**data) for data in emulator.attachments["fields"])
-    if outputs.names and len(outputs.names) == np.prod(outputs.shape):
-        return tuple(Field(n, (), i, outputs.is_complex) for i, n in enumerate(outputs.names))
-    return (Field("Y" if outputs.shape else "y", outputs.shape, 0, outputs.is_complex),)
+    found: list[tuple[str, tuple[int, ...], int]]
+    if outputs.names:
+        found = [(name, (), start) for start, name in enumerate(outputs.names)]
+    elif outputs.from_dict or len(outputs.quantities) == 1:
+        depth = 1 + outputs.is_complex
+        found = [(q.name, q.shape, int(q.columns[0]) // depth) for q in outputs.quantities]
+    else:
+        found = [("Y", outputs.shape, 0)]
+    if len(found) == 1:
+        name = emulator.attachments.get("array", found[0][0])
+        return (Field(name, () if outputs.names else outputs.shape, 0, outputs.is_complex),)
+    fields = tuple(Field(*each) for each in found)
+    if not outputs.is_complex:
+        return fields
+    imaginary = np.hypot(emulator.mean, emulator.std)[1::2] > 0  # none, in a real one among them
+    return tuple(attrs.evolve(f, is_complex=bool(imaginary[f.part].any())) for f in fields)
 
 
 def saved_mesh(emulator: "Emulator") -> Mesh | None:

@@ -42,17 +42,15 @@ def batches(emulator: Emulator, X: Stack, coverage: float | None, jobs: int) -> 
     """Predict all rows, and then warn of those outside the training range."""
     codec, outputs = emulator.inputs, emulator.outputs
     strays, beyond = 0, np.zeros(len(codec.names), dtype=bool)
-    for rows in chunks(X.shape[0], X.shape[1] + len(outputs.mean)):
+    for rows in chunks(X.shape[0], X.shape[1] + outputs.size):
         given = X[rows]
         inputs = np.asarray(given, dtype=float)
         outside = (inputs < codec.low) | (inputs > codec.high)
         strays, beyond = strays + int(outside.any(axis=1).sum()), beyond | outside.any(axis=0)
-        centre = outputs.decode(emulator.evaluate(inputs, jobs))
-        bounds: tuple[Array, ...] = ()
-        if coverage is not None:
-            half = emulator.half_width(inputs, coverage, jobs)
-            bounds = (outputs.restore(centre - half), outputs.restore(centre + half))
-        yield Batch(rows, inputs, outputs.restore(centre), bounds)
+        predictions = emulator.at(inputs, jobs)
+        bounds = () if coverage is None else predictions.interval(coverage)
+        centre = outputs.restore(predictions.values())
+        yield Batch(rows, inputs, centre, tuple(map(outputs.restore, bounds)))
     if strays:
         ranges = (
             f"{codec.names[i]} ({codec.low[i]:.6g} to {codec.high[i]:.6g})"
@@ -66,7 +64,7 @@ def batches(emulator: Emulator, X: Stack, coverage: float | None, jobs: int) -> 
 
 def usual_coverage(emulator: Emulator) -> float | None:
     """90%, unless the model has too few runs to vouch for it."""
-    if emulator.validation.calibration.highest_coverage >= USUAL_COVERAGE:
+    if emulator.highest_coverage >= USUAL_COVERAGE:
         return USUAL_COVERAGE
     warn("No intervals: the model has too few runs for 90% coverage. Try a lower --coverage.")
     return None

@@ -1,7 +1,6 @@
 """From a table, and perhaps a mesh file for each of its rows, to what `Surrogate.fit` takes."""
 
 from collections.abc import Mapping, Sequence
-from math import prod
 from typing import Any, Self, final
 
 import attrs
@@ -14,7 +13,7 @@ from surrogate.emulator import Emulator
 from surrogate.encoding.inner_product import as_matrix
 from surrogate.files import roles
 from surrogate.files.cells import key
-from surrogate.files.fields import Field, attachments, lay_out
+from surrogate.files.fields import declaration, mesh_attachment
 from surrogate.files.meshes import Mesh, Snapshots
 from surrogate.files.table import Column, Table, is_text, warn, width
 from surrogate.files.values import (
@@ -48,10 +47,9 @@ class Training:
 
     table: Table
     X: Stack
-    Y: Stack
+    outputs: dict[str, Stack]
     weights: Stack | None
     runs: NDArray[Any] | None
-    fields: tuple[Field, ...]
     mesh: Mesh | None
     unused: dict[str, str]  # why a column is not an input
     constants: dict[str, str]  # the values of those that never changed
@@ -81,36 +79,44 @@ class Training:
         return cls(
             table,
             _inputs(table, inputs, declared, failed),
-            stack_outputs(outputs, failed),
+            {name: Stack([each], each.shape[1:], failed) for name, each in outputs.items()},
             _weights(table, weights, failed) if weights else None,
             np.delete(table.columns[runs][:], failed) if runs else None,
-            lay_out(outputs),
             snapshots.mesh if snapshots else None,
             unused,
             constants,
         )
 
-    @property
-    def groups(self) -> Indices | None:
-        """Each field is scaled on its own. Columns, or a bare array, are left to the library."""
-        if self.mesh is None and (len(self.fields) == 1 or not any(f.shape for f in self.fields)):
-            return None
-        return np.repeat(np.arange(len(self.fields)), [prod(f.shape) for f in self.fields])
+    def declared_outputs(self) -> tuple[Any, str | None]:
+        """The `y` and the `groups` of the fit. Columns, or a bare array, are left to divide."""
+        columns = {name: stack.parts[0] for name, stack in self.outputs.items()}
+        if self._is_bare or not any(column.shape[1:] for column in columns.values()):
+            return stack_outputs(columns, self.X.without), None
+        return declaration(self.outputs)
 
     def inner_product(self, given: Any) -> Any:
         """A matrix for the nodes alone serves each of several fields on them."""
         from scipy import sparse
 
-        if len(self.fields) == 1 or not all(set(given.shape) & set(f.shape) for f in self.fields):
+        shapes = [stack.row_shape for stack in self.outputs.values()]
+        if len(shapes) == 1 or not all(set(given.shape) & set(shape) for shape in shapes):
             return given
-        return sparse.block_diag([as_matrix(given, f.shape, False) for f in self.fields], "csr")
+        return sparse.block_diag([as_matrix(given, shape, False) for shape in shapes], "csr")
+
+    def lines(self, rows: Sequence[int] | Indices) -> list[int]:
+        """Where these rows of the fit stand in the file."""
+        return [self.table.line(row) for row in self.X.source_rows(np.array(rows)).tolist()]
 
     def attachments(self, emulator: Emulator) -> dict[str, Any]:
-        """What to save with the model: `example_rows` says where its examples stand in the file."""
-        rows = self.Y.source_rows(emulator.validation.examples.numbers)
-        lines = np.array([self.table.line(row) for row in rows.tolist()])
-        extra = {"constants": self.constants, "example_rows": lines}
-        return attachments(self.fields, self.mesh) | extra
+        """What to save with the model: `example_rows` are the lines of `held_out()`'s runs."""
+        lines = np.array(self.lines(emulator.held_out().numbers))
+        name = {"array": next(iter(self.outputs))} if self._is_bare else {}
+        data = {"constants": self.constants, "example_rows": lines}
+        return data | name | mesh_attachment(self.mesh)
+
+    @property
+    def _is_bare(self) -> bool:
+        return self.mesh is None and list(self.outputs) in (["Y"], ["y"])
 
 
 def failed_rows(table: Table, outputs: Mapping[str, Column]) -> Indices:

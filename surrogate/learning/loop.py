@@ -210,6 +210,6 @@ def _warn_of_shortfalls(model: "Surrogate", missed: float | None) -> None:
     if missed is not None:
         message = (
             f"The budget ran out before the tolerance of {missed:g} was confirmed. The validated "
-            f"error is {model.emulator.validation.relative:.3g}. Raise the budget to go on."
+            f"error is {model.emulator.relative_error:.3g}. Raise the budget to go on."
         )
         warnings.warn(message, SurrogateWarning, stacklevel=3)

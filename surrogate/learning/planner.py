@@ -9,15 +9,14 @@ import numpy as np
 from sklearn.base import clone
 
 from surrogate.core.arrays import Array, Mask
-from surrogate.encoding.outputs import OutputCodec
-from surrogate.encoding.snapshots import Snapshots
 from surrogate.estimators.regressor import Surrogate
 from surrogate.learning import sampling
 from surrogate.learning.bounds import Bounds
+from surrogate.learning.outcomes import Outcomes, declared
 from surrogate.learning.rounding import Rounding
 from surrogate.learning.runs import Runs
 from surrogate.recipes import as_local_model
-from surrogate.runtime.executor import Executor, serial_blas
+from surrogate.runtime.executor import serial_blas
 
 LEAST_HELD_BACK = 16
 SPARE_POINTS = 16  # for each run, since rounding can make points coincide
@@ -67,27 +66,27 @@ class Planner:
         return len(runs.succeeded) >= sampling.start_size(len(self.bounds)) + LEAST_HELD_BACK
 
     def meets(self, model: Surrogate, tolerance: float) -> bool:
-        """Whether the RMS error on random inputs is within this share of the outputs' spread.
+        """Whether the RMS error on random inputs is within this share of each quantity's spread.
 
         The validated error flatters a model that was tuned on few runs, and a test after every
         batch would stop at its luckiest value. So a model that has never seen the latest runs
         must also predict those well enough.
         """
         runs, emulator = model.runs_, model.emulator
-        count = len(runs.succeeded)
-        z, shares = emulator.outputs.encode(emulator.outputs.flatten(runs.Y)), self._shares(runs)
-        variance = np.average(np.sum((z - shares @ z) ** 2, axis=1), weights=shares)
-        if emulator.validation.relative**2 > tolerance**2 * variance or count < 2:
+        count, shares, outcomes = len(runs.succeeded), self._shares(runs), self._outcomes(runs)
+        allowed = tolerance**2 * outcomes.variances(shares)
+        if count < 2 or not np.all(outcomes.stated_squares(emulator) <= allowed):
             return False
         kept = count - min(max(LEAST_HELD_BACK, count // 5), count // 2)
         earlier = self.fit(Runs.of(runs.succeeded[:kept], runs.input_names))
         predicted = emulator.outputs.flatten(earlier.predict(runs.X[kept:]))
-        squares = np.sum((z[kept:] - emulator.outputs.encode(predicted)) ** 2, axis=1)
-        return bool(np.average(squares, weights=shares[kept:]) <= tolerance**2 * variance)
+        errors = outcomes.values[kept:] - predicted
+        return bool(np.all(outcomes.mean_squares(errors, shares[kept:]) <= allowed))
 
     def fit(self, runs: Runs) -> Surrogate:
-        X, Y = _named(runs.X, self.bounds.names), _named(runs.Y, _column_names(runs))
-        model: Surrogate = clone(self.template).set_params(groups=self._groups(runs))
+        names, (Y, groups) = self.bounds.names, declared(runs, self.template.groups)
+        X = runs.X if names is None else dict(zip(names, runs.X.T, strict=True))
+        model: Surrogate = clone(self.template).set_params(groups=groups)
         model.fit(X, Y, importance=self._shares(runs))
         model.runs_ = runs
         return model
@@ -117,27 +116,11 @@ class Planner:
 
     def _encode(self, runs: Runs) -> Array:
         """The outputs as a few coordinates, in the distance by which the model is judged."""
-        count, product = len(runs.succeeded), self.template.inner_product
-        snapshots = Snapshots(runs.Y, np.arange(count), Executor())
-        _, z = OutputCodec.fit(
-            snapshots, np.ones(count), _column_names(runs), product, self._groups(runs)
-        )
+        z = self._outcomes(runs).coordinates()
         if z.shape[1] <= GUIDE_OUTPUTS:
             return z
         return z @ np.random.default_rng(self.seed).normal(size=(z.shape[1], GUIDE_OUTPUTS))
 
-    def _groups(self, runs: Runs) -> Any:
-        """Unless the user says otherwise, each named array is scaled on its own."""
-        if self.template.groups is not None or not any(runs.fields.values()):
-            return self.template.groups
-        return np.repeat(np.arange(len(runs.fields)), list(map(math.prod, runs.fields.values())))
-
-
-def _column_names(runs: Runs) -> tuple[str, ...] | None:
-    return None if any(runs.fields.values()) else tuple(runs.fields) or None
-
-
-def _named(table: Any, names: tuple[str, ...] | None) -> Any:
-    return (
-        table if names is None else dict(zip(names, table.reshape(len(table), -1).T, strict=True))
-    )
+    def _outcomes(self, runs: Runs) -> Outcomes:
+        points, solved = self._in_unit_cube(runs)
+        return Outcomes.of(runs, points[solved], self.template)

@@ -15,8 +15,8 @@ from click.testing import CliRunner
 
 from surrogate import Surrogate, create
 from surrogate.cli import main
-from surrogate.files import Field, Mesh, output, read_table
-from surrogate.files.fields import attachments
+from surrogate.files import Mesh, output, read_table
+from surrogate.files.fields import mesh_attachment
 
 TRUE_RUNS = "a,y\n0.25,0.251\n0.5,0.499\n"
 LEARN = ("learn", "sh solve.sh {a}", "--input", "a=0:1", "--refiner", "combination", "-o", "m.h5")
@@ -31,10 +31,11 @@ def run(*arguments, status=0):
 def save_model(slope, name="a", on_mesh=False):
     a = np.linspace(0, 1, 12)
     y = slope * (np.outer(a, [1, 2, 3]) if on_mesh else a)
-    model = Surrogate(create("combination", level=1), n_jobs=1).fit({name: a}, y)
+    model = Surrogate(create("combination", level=1), n_jobs=1)
+    model.fit({name: a}, {"T": y} if on_mesh else y)
     if on_mesh:
         mesh = Mesh(np.eye(3), (("triangle", np.array([[0, 1, 2]])),), {"T": "point"})
-        model.emulator.attachments.update(attachments([Field("T", (3,), 0)], mesh))
+        model.emulator.attachments.update(mesh_attachment(mesh))
     model.save("m.h5")
 
 

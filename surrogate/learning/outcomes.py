@@ -1,0 +1,115 @@
+"""The outputs of the runs as the planner measures them: each quantity against its own spread."""
+
+from typing import Any, Self, final
+
+import attrs
+import numpy as np
+
+from surrogate.core.arrays import Array, Mask
+from surrogate.emulator import Emulator
+from surrogate.encoding import inner_product
+from surrogate.encoding.columns import column_names
+from surrogate.encoding.division import divide
+from surrogate.encoding.modes import ModalCodec
+from surrogate.encoding.outputs import OutputLayout, read_outputs
+from surrogate.encoding.snapshots import SnapshotMatrix
+from surrogate.estimators.regressor import Surrogate
+from surrogate.files.fields import declaration
+from surrogate.fitting import marks
+from surrogate.fitting.fit import scale_groups
+from surrogate.learning.runs import Runs, places
+
+ROUND_OFF = 1e-10  # of a quantity's size: a smaller spread is that of a constant
+
+
+def declared(runs: Runs, groups: Any) -> tuple[Any, Any]:
+    """The `y` and the `groups` of a fit to the runs. The user's own `groups` prevail."""
+    Y, fields = runs.Y, runs.fields
+    if not fields:
+        return Y, groups
+    flat = Y.reshape(len(Y), -1)
+    parts = {
+        name: flat[:, place.start : place.stop].reshape(-1, *fields[name])
+        for name, place in places(fields).items()
+    }
+    if not any(fields.values()):
+        return parts, groups
+    return declaration(parts) if groups is None else (Y, groups)
+
+
+@final
+@attrs.frozen(eq=False)
+class Outcomes:
+    """The flat outputs of the runs that succeeded."""
+
+    layout: OutputLayout
+    values: Array  # (n, m), with NaN for what is missing or a mark of failure
+    matrix: Any  # the inner product, sparse (m, m), or None
+
+    @classmethod
+    def of(cls, runs: Runs, x: Array, settings: Surrogate) -> Self:
+        """`x` holds the inputs of those runs in the unit cube."""
+        y, groups = declared(runs, settings.groups)
+        Y, shapes = read_outputs(y)
+        snapshots = SnapshotMatrix.of(Y)
+        layout = divide(snapshots, column_names(y), shapes, groups)
+        values = snapshots.read()
+        values[np.isinf(values)] = np.nan
+        for quantity in layout.quantities:
+            values[np.ix_(_marked(values[:, quantity.columns], x), quantity.columns)] = np.nan
+        if (product := settings.inner_product) is not None:
+            product = inner_product.as_matrix(product, layout.shape, layout.is_complex)
+        return cls(layout, values, product)
+
+    def coordinates(self) -> Array:
+        """(n, r): POD coordinates in which all quantities weigh alike."""
+        count, groups = len(self.values), scale_groups(self.layout)
+        filled = np.where(np.isnan(self.values), _means(self.values, np.ones(count)), self.values)
+        return ModalCodec.fit(SnapshotMatrix.of(filled), np.ones(count), groups, self.matrix)[1]
+
+    def variances(self, shares: Array) -> Array:
+        """(q,): of each quantity, with each run weighted by its share of the inputs."""
+        deviations = self.values - _means(self.values, shares)
+        floor = ROUND_OFF**2 * self.mean_squares(self.values, shares)
+        return np.maximum(self.mean_squares(deviations, shares), floor)
+
+    def mean_squares(self, rows: Array, shares: Array) -> Array:
+        """(q,): the weighted mean of each quantity's squared norm, over the values it has."""
+        squares = rows**2
+        if self.matrix is not None:
+            for own in (quantity.columns for quantity in self.layout.quantities):
+                squares[:, own] = rows[:, own] * (
+                    np.nan_to_num(rows[:, own]) @ self.matrix[own][:, own]
+                )
+        return self._sums(_means(squares, shares))
+
+    def stated_squares(self, emulator: Emulator) -> Array:
+        """(q,): the same of the model's error. In an inner product it states only one share."""
+        if self.matrix is None:
+            return self._sums(np.nan_to_num(emulator.rmse) ** 2)
+        return emulator.relative_error**2 * self.variances(np.ones(len(self.values)))
+
+    def _sums(self, by_column: Array) -> Array:
+        return np.array([by_column[each.columns].sum() for each in self.layout.quantities])
+
+
+def _means(rows: Array, shares: Array) -> Array:
+    """(m,): weighted, over the values that each column has; 0 if it has none."""
+    means: Array = shares @ np.nan_to_num(rows) / np.maximum(shares @ ~np.isnan(rows), 1e-300)
+    return means
+
+
+def _marked(y: Array, x: Array) -> Mask:
+    """(n,): the runs in which a quantity, (n, k), lies absurdly far from all the others."""
+    marked, present = np.zeros(len(y), bool), np.flatnonzero(~np.isnan(y).all(axis=1))
+    if not len(present):
+        return marked
+    y, x = np.where(np.isnan(y), _means(y, np.ones(len(y))), y)[present], x[present]
+    piles = [pile.rows for pile in marks.find_piles(y, x, present) if pile.is_apart]
+    regular = ~np.any([np.zeros(len(y), bool), *piles], axis=0)
+    regular[regular] = ~marks.find_absurd(y[regular], x[regular])[0]
+    extent = np.linalg.norm(np.ptp(y[regular], axis=0))
+    for row in np.flatnonzero(~regular):
+        gap = np.linalg.norm(y[regular] - y[row], axis=1).min()
+        marked[present[row]] = 0 < marks.ABSURD * extent < gap
+    return marked
