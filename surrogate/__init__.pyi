@@ -35,6 +35,7 @@ from .core.numerics import leave_one_out as leave_one_out
 from .core.numerics import local_jacobians as local_jacobians
 from .core.numerics import logistic_mode as logistic_mode
 from .core.numerics import principal_axes as principal_axes
+from .core.numerics import serial_product as serial_product
 from .core.numerics import with_least_jitter as with_least_jitter
 from .core.samples import FOLDS as FOLDS
 from .core.samples import SEPARATE_OUTPUTS as SEPARATE_OUTPUTS

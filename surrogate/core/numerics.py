@@ -13,6 +13,7 @@ NEGLIGIBLE = 1e-14  # of a Gram matrix's trace: its rounding
 JITTERS = (1e-11, 1e-8, 1e-5, 1e-2, 1.0)
 LEVERAGE_FLOOR = 1e-9  # of 1 - h: below it, a residual is mostly rounding
 MOST_NEWTON_STEPS = 50
+SERIAL_PRODUCT = 2**18  # multiplications: up to here, OpenBLAS starts no threads
 
 
 def eigenpairs(gram: Array) -> tuple[Array, Array]:
@@ -151,3 +152,23 @@ def logistic_mode(
             step = step / 2
         mode, (z, softplus, height) = mode + step, reached
     return LogisticMode(mode, z, curvature, misfit, factor, float(height))
+
+
+def serial_product(a: Array, b: Array) -> Array:
+    """a @ b, for (..., m, k) and (..., k, n), in slabs of columns that BLAS does on one thread.
+
+    For the many small products of a prediction. Nothing limits BLAS there, and on a busy machine
+    its threads take longer to meet than to multiply.
+    """
+    (m, k), n = a.shape[-2:], b.shape[-1]
+    step = SERIAL_PRODUCT // max(m * k, 1) // 8 * 8
+    if not 0 < step < n:
+        return a @ b
+    product, whole = np.empty((*a.shape[:-1], n), np.result_type(a, b)), n - n % step
+
+    def slabs(matrix: Array) -> Array:
+        return matrix[..., :whole].reshape(*matrix.shape[:-1], n // step, step).swapaxes(-2, -3)
+
+    np.matmul(a[..., None, :, :], slabs(b), out=slabs(product))
+    np.matmul(a, b[..., whole:], out=product[..., whole:])
+    return product

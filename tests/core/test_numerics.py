@@ -69,3 +69,10 @@ def test_the_logistic_mode_is_scikit_learns(precision, start):
     p = oracle.predict_proba(x)[:, 1]
     hessian = (x.T * weights * p * (1 - p)) @ x + precision * np.eye(3)
     np.testing.assert_allclose(mode.factor @ mode.factor.T, hessian, 1e-4)
+
+
+@pytest.mark.parametrize("columns", [0, 5, 112, 301])
+@pytest.mark.parametrize("shape", [(68, 68), (2, 68, 60), (0, 9), (200, 200)])
+def test_a_product_in_slabs_is_the_product(shape, columns):
+    a, b = normal(*shape), normal(*shape[:-2], columns, shape[-1], seed=1).mT
+    np.testing.assert_allclose(surrogate.serial_product(a, b), a @ b, atol=1e-12)

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self, final
 import attrs
 import numpy as np
 
-from surrogate import Array, Indices
+from surrogate import Array, Indices, serial_product
 
 SAMPLED_ROWS = 4096  # enough to know one input's distribution
 MIXING_ENTRIES = 2**21  # over all inputs: many inputs get fewer levels each
@@ -45,7 +45,7 @@ class UnivariateBasis:
 
     def __call__(self, t: Array) -> Array:
         """(d, n) -> (d, k, n)."""
-        return self.mixing @ _raw(t, self.mixing.shape[1], self.knots, self.degree)
+        return serial_product(self.mixing, _raw(t, self.mixing.shape[1], self.knots, self.degree))
 
     def slopes(self, t: Array) -> Array:
         """(d, n) -> (d, k, n): the derivatives by t."""

@@ -7,7 +7,7 @@ from typing import Any, final
 import attrs
 import numpy as np
 
-from surrogate import Array, Description, Indices, Model, listed
+from surrogate import Array, Description, Indices, Model, listed, serial_product
 from surrogate_plugins.combination.design import Design
 from surrogate_plugins.combination.indices import closure, indices_of
 
@@ -22,7 +22,7 @@ class Leverage:
 
     def __call__(self, x: Array) -> Array:
         def of_chunk(rows: Array) -> Array:
-            whitened = self.whitener @ self.design(rows)
+            whitened = serial_product(self.whitener, self.design(rows))
             squares: Array = np.einsum("qn,qn->n", whitened, whitened)
             return squares
 
@@ -71,7 +71,8 @@ class SparseGrid(Model):
 
 def evaluate(design: Design, coefficients: Array, x: Array) -> Array:
     """(n, d) -> (n, m)."""
-    return _in_chunks(lambda rows: design(rows).T @ coefficients, x, design.chunk)
+    sums = _in_chunks(lambda rows: serial_product(coefficients.T, design(rows)).T, x, design.chunk)
+    return np.ascontiguousarray(sums)
 
 
 def _in_chunks(function: Callable[[Array], Array], x: Array, rows: int) -> Array:
