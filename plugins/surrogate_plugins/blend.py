@@ -1,7 +1,7 @@
 """Stacking (Wolpert, 1992): a convex combination of models, weighted by held-out residuals."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import final
 
 import attrs
@@ -11,8 +11,10 @@ from surrogate import (
     SEPARATE_OUTPUTS,
     Array,
     Context,
+    Description,
     Fit,
     LocalModel,
+    MappedModel,
     Mask,
     Migration,
     Model,
@@ -30,6 +32,49 @@ from surrogate import (
 
 SIGMAS = 0.5  # by which a member must lower the error, to be worth the time to evaluate
 TRIAL_ROWS, TRIALS_FROM = 1000, 4000
+
+
+@final
+@attrs.frozen(eq=False)
+class Disagreement(MappedModel):
+    """A blend f, whose spread is multiplied by 1 + Σ vₖ ‖fₖ(x) − f(x)‖ over all its candidates.
+
+    A model's own spread misses where its assumptions fail, and there other families differ from
+    it more than usual. Those that the blend dropped count too, and cost `predict` nothing.
+    """
+
+    inner: Model
+    candidates: tuple[Model, ...]
+    weights: Array  # (k,): v
+
+    @classmethod
+    def wrap(cls, blend: Fit, candidates: Sequence[Fit]) -> Fit:
+        """vₖ is inverse to the error of fₖ, and the sum is at most 1/2 on average."""
+        weights = np.array([1 / (_mean_norm(fit.residuals) + 1e-150) for fit in candidates])
+        weights /= weights.sum()
+        sums = weights @ [np.linalg.norm(f.residuals - blend.residuals, axis=1) for f in candidates]
+        scale = 2 * max(sums.mean(), _mean_norm(blend.residuals)) + 1e-150
+        model = cls(blend.model, tuple(fit.model for fit in candidates), weights / scale)
+        return attrs.evolve(blend, model=model, spread=blend.spread * (1 + sums / scale))
+
+    def map_inputs(self, x: Array) -> Array:
+        return x
+
+    def gradient(self, x: Array) -> Array:
+        return self.inner.gradient(x)
+
+    def spread(self, x: Array) -> Array:
+        blended = self.inner.predict(x)
+        gaps = [np.linalg.norm(each.predict(x) - blended, axis=1) for each in self.candidates]
+        spread: Array = self.inner.spread(x) * (1 + self.weights @ gaps)
+        return spread
+
+    def describe(self, names: Sequence[str]) -> Description:
+        return self.inner.describe(names)
+
+
+def _mean_norm(residuals: Array) -> float:
+    return float(np.linalg.norm(residuals, axis=1).mean())
 
 
 def _as_models(values: Iterable[LocalModel | Recipe]) -> tuple[LocalModel, ...]:
@@ -81,7 +126,8 @@ class Blend(LocalModel):
         model = _average(members, weights[used], spread_weights, outcomes)
         tuned, seen = shares[used] @ [(f.effective_parameters, f.training_share) for f in kept]
         spread = spread_weights @ spreads
-        return Fit(model, blended, spread, effective_parameters=tuned, training_share=seen)
+        fit = Fit(model, blended, spread, effective_parameters=tuned, training_share=min(seen, 1))
+        return Disagreement.wrap(fit, list(fits.values())) if len(fits) > 1 else fit
 
     def _fit_candidates(self, samples: Samples, context: Context) -> dict[int, Fit]:
         def fit(number: int) -> Fit:
@@ -160,7 +206,7 @@ def _kind(model: LocalModel) -> str:
 
 @hookimpl
 def surrogate_local_models() -> dict[str, type]:
-    return {"blend": Blend}
+    return {"blend": Blend, "blend.disagreement": Disagreement}
 
 
 @hookimpl

@@ -94,7 +94,7 @@ def narrow(submodel: Submodel) -> Submodel:
     left_out = codec.left_out + float(energies[spare.shape[1] :].sum())
     codec = attrs.evolve(codec, affine=affine, left_out=left_out)
     examples = attrs.evolve(examples, z=examples.z @ kept, residuals=examples.residuals @ kept)
-    calibration = validation.calibration.turned(kept)
+    calibration = validation.calibration.turned(kept, submodel.decoder.codec)
     return attrs.evolve(
         submodel,
         model=Narrowed(model, np.ascontiguousarray(used), spare.shape[1]),

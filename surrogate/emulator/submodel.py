@@ -168,18 +168,32 @@ class Evaluation:
         if decoder.value_map is not None:  # which falls, for negative values
             low, high = np.minimum(low, high), np.maximum(low, high)
         if decoder.atoms is not None:
-            doubt = math.log((1 - coverage) / (1 + coverage))  # the log-odds of one tail
-            certain = decoder.atoms.choose(
-                self.log_odds, np.maximum(decoder.atoms.thresholds, -doubt)
-            )
+            tail = math.log((1 + coverage) / (1 - coverage))  # minus the log-odds of one
+            leads = self.log_odds - decoder.atoms.thresholds
+            certain = decoder.atoms.choose(self.log_odds - tail)
             low, high = (decoder.atoms.override(bound, certain, columns) for bound in (low, high))
-            _include(low, high, doubt < self.log_odds.T, decoder.atoms.values[:, columns])
+            _include(low, high, -tail < leads.T, decoder.atoms.values[:, columns])
         if decoder.value_map is not None or decoder.atoms is not None:
             values = self.values(columns)
             low, high = np.minimum(low, values), np.maximum(high, values)
         if (aside := validation.set_aside) is not None and self.held is None:
             _include(low, high, aside.near(self.error.x), aside.values[:, columns])
         return low, high
+
+    def squared_errors(self, columns: Any = ALL) -> Array:
+        """(n, k): those to be expected, in the user's units."""
+        decoder, centre = self.submodel.decoder, self._centre(columns)
+        errors = self.error.rms_errors(columns)
+        low, high = (self._invert(centre + sign * errors, centre, columns) for sign in (-1, 1))
+        squares: Array = (high - low) ** 2 / 4
+        if decoder.atoms is None:
+            return squares
+        chances = 0.5 + 0.5 * np.tanh((self.log_odds - decoder.atoms.thresholds) / 2)
+        predicted = self.values(columns)
+        squares = (squares + ((high + low) / 2 - predicted) ** 2) * (1 - chances.max(axis=1))[:, None]
+        for chance, value in zip(chances.T, decoder.atoms.values[:, columns], strict=True):
+            squares += chance[:, None] * (value - predicted) ** 2
+        return squares
 
     def sample(self, count: int, seed: int) -> Array:
         """(count, n, m): joint draws."""
@@ -190,11 +204,11 @@ class Evaluation:
             y = self._invert(centre + self.error.from_normal(draws, part), centre, part)
             samples[..., part] = y if decoder.value_map is None else decoder.value_map.wrap(y)
         if decoder.atoms is not None:
-            thresholds = np.random.default_rng(seed).logistic(
+            shifts = np.random.default_rng(seed).logistic(
                 size=(count, len(decoder.atoms.gates))
             )
-            for y, each in zip(samples, thresholds + decoder.atoms.thresholds, strict=True):
-                decoder.atoms.override(y, decoder.atoms.choose(self.log_odds, each))
+            for y, each in zip(samples, shifts, strict=True):
+                decoder.atoms.override(y, decoder.atoms.choose(self.log_odds + each))
         return samples
 
     def mean(self) -> Array:

@@ -31,9 +31,9 @@ class Atoms:
         x = self.inputs.encode(table)
         return np.column_stack([gate.calibrated_log_odds(x) for gate in self.gates])
 
-    def choose(self, log_odds: Array, thresholds: Any = None) -> Indices:
+    def choose(self, log_odds: Array) -> Indices:
         """(n,): the likeliest atom above its threshold, or NO_ATOM."""
-        leads = log_odds - (self.thresholds if thresholds is None else thresholds)
+        leads = log_odds - self.thresholds
         return np.where(leads.max(axis=1) > 0, leads.argmax(axis=1), NO_ATOM)
 
     def override(self, y: Array, chosen: Indices, columns: Any = ALL) -> Array:

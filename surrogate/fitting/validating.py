@@ -4,8 +4,10 @@ import attrs
 import numpy as np
 
 from surrogate.core.arrays import Array
+from surrogate.core.samples import SEPARATE_OUTPUTS
 from surrogate.emulator.submodel import Submodel
 from surrogate.encoding.decoder import NO_ATOM, Decoder
+from surrogate.encoding.inputs import InputCodec
 from surrogate.encoding.rows import Rows
 from surrogate.fitting.regression import Regression
 from surrogate.fitting.targets import Target
@@ -16,6 +18,8 @@ from surrogate.validation.examples import Examples
 from surrogate.validation.validation import Validation
 
 DECODED_VALUES = 1 << 26
+PROBES, PROBED_COLUMNS = 1024, 64
+PROBED_RUNS = range(10, 2000)  # fewer cannot calibrate the error model, and more need no probes
 
 
 def validated(
@@ -53,7 +57,44 @@ def validated(
     region = Region.fit(rows.source.inputs, held.table, runs)
     validation = Validation(rmse, relative, learned, fit.projects, calibration, region, held.few())
     columns = target.snapshots.columns
-    return Submodel(target.name, columns, inputs, fit.model, decoder, mean, std, validation)
+    submodel = Submodel(target.name, columns, inputs, fit.model, decoder, mean, std, validation)
+    if fit.projects or target.guide is not None or runs not in PROBED_RUNS or not rmse.any():
+        return submodel
+    return _with_expected_error(submodel, _probes(held.table, shares, inputs))
+
+
+def _with_expected_error(submodel: Submodel, probes: Array) -> Submodel:
+    """State the error model's mean over new inputs, in place of that over the held-out runs.
+
+    Few runs seldom hit a small region of large errors, and those at the edge overstate the rest.
+    """
+    validation, width = submodel.validation, len(submodel.columns)
+    probes = probes[validation.region.untested(probes) == 0]
+    if 2 * len(probes) < PROBES:  # the inputs are not independent, so only runs are like the runs
+        return submodel
+    varying = np.flatnonzero(validation.rmse)
+    columns = np.sort(np.random.default_rng(0).permutation(varying)[:PROBED_COLUMNS])
+    expected = np.sqrt(submodel.at(probes, 1).squared_errors(columns).mean(axis=0))
+    gain = submodel.decoder.codec.gain[columns] + 1e-300
+    factor = float(np.linalg.norm(expected * gain) / np.linalg.norm(validation.rmse[columns] * gain))
+    rmse = validation.rmse * factor
+    if width <= SEPARATE_OUTPUTS and submodel.decoder.codec.matrix is None:
+        rmse[columns] = expected
+    validation = attrs.evolve(validation, rmse=rmse, relative=validation.relative * factor)
+    return attrs.evolve(submodel, validation=validation)
+
+
+def _probes(table: Array, shares: Array, inputs: InputCodec) -> Array:
+    """A Latin hypercube, with each input distributed as it is among the runs."""
+    rng, probes = np.random.default_rng(0), np.empty((PROBES, table.shape[1]))
+    for number, values in enumerate(table.T):
+        order = np.argsort(values, kind="stable")
+        places = np.cumsum(shares[order]) - shares[order] / 2
+        levels = places[0] + np.ptp(places) * (rng.permutation(PROBES) + 0.5) / PROBES
+        probes[:, number] = np.interp(levels, places, values[order])
+    labelled = [labels is not None for labels in inputs.categories]
+    probes[:, labelled] = np.rint(probes[:, labelled])
+    return probes
 
 
 def _projection_residuals(regression: Regression) -> Array:

@@ -13,9 +13,6 @@ from surrogate.encoding.modes import ModalCodec
 from surrogate.runtime import blocks
 from surrogate.storage.flatten import stored_as
 
-QUANTILES = 2001
-ROUNDING = 1e-14
-
 
 @stored_as("neighbours")
 @final
@@ -23,9 +20,8 @@ ROUNDING = 1e-14
 class Neighbours:
     """Held-out residuals, to be looked up by the inputs and the prediction of a query."""
 
-    metric: Array  # (d + 1,): the weight of each column of x, then that of z
+    metric: Array  # (d,): the weight of each column of x; that of z is 1
     count: int
-    share: float  # of the variance, that the neighbours decide
     x: Array  # (k, d)
     z: Array  # (k, r), predicted
     residuals: Array  # (k, r), over their spreads
@@ -49,34 +45,31 @@ class Neighbours:
         starts = np.arange(len(x) + 1) * count
         return sparse.csr_array((weights.ravel(), nearest.ravel(), starts), (len(x), len(self.x)))
 
-    def factors(self, weights: Any, modes: Array) -> Array:
-        """(n, m): 1 − share + share × (the neighbours' mean squared residual) / (that of all)."""
-        usual = np.sum((self._root @ modes) ** 2, axis=0)
+    def sizes(self, weights: Any, modes: Array) -> Array:
+        """(n, m): the weighted mean size of the neighbours' residuals in each output."""
         used = np.unique(weights.indices) if weights.nnz < len(self.x) else slice(None)
-        local = weights[:, used] @ (self.residuals[used] @ modes) ** 2
-        factors: Array = 1 - self.share + self.share * (local + 1e-300) / (usual + 1e-300)
-        return factors
+        sizes: Array = weights[:, used] @ np.abs(self.residuals[used] @ modes)
+        return sizes
 
-    @cached_property
-    def _root(self) -> Array:
-        return np.linalg.qr(self.residuals, mode="r") / math.sqrt(len(self.residuals))
+    def scaled(self, factor: float) -> Self:
+        return attrs.evolve(self, residuals=factor * self.residuals)
 
     @cached_property
     def _points(self) -> Array:
         return self._embed(self.x, self.z)
 
     def _embed(self, x: Array, z: Array) -> Array:
-        return np.hstack([x * self.metric[:-1], z * self.metric[-1]])
+        return np.hstack([x * self.metric, z])
 
 
-@stored_as("calibration", added(neighbours=None, reach=math.inf))
+@stored_as("calibration", added(neighbours=None, reach=math.inf, margin=0.0))
 @final
 @attrs.frozen(eq=False)
 class Calibration:
     """Cross-conformal intervals, of half-width quantile × deviation.
 
-    deviation = spread(x)^power × scale of the output × √(the neighbours' factor). A score is a
-    held-out residual over its deviation, and all outputs pool theirs.
+    deviation = spread(x)^power × (the output's scale + the size of its neighbours' residuals).
+    A score is a held-out residual over its deviation, and all outputs pool theirs.
     """
 
     scale: Array  # (m,)
@@ -86,6 +79,7 @@ class Calibration:
     runs: int
     neighbours: Neighbours | None
     reach: float  # the outputs' range in standard deviations, which no half-width passes
+    margin: float  # standard errors of the coverage, by which the quantile's level is raised
 
     @property
     def highest_coverage(self) -> float:
@@ -103,37 +97,29 @@ class Calibration:
             )
 
     def quantile(self, coverage: Any) -> Any:
-        """Of the scores, at the level coverage × (n + 1) / n."""
+        """Of the scores, at the level c (n + 1) / n + margin √(c (1 − c) / n), for a coverage c."""
         level = coverage * (self.runs + 1) / self.runs
+        level += self.margin * np.sqrt(coverage * (1 - coverage) / self.runs)
         return np.interp(level, np.linspace(0, 1, len(self.quantiles)), self.quantiles)
 
     def deviations(self, spread: Array, weights: Any, codec: ModalCodec, columns: Any) -> Array:
         """(n, k), for the neighbours' `weights` at the same queries."""
-        deviations: Array = np.outer(spread**self.power, self.scale[columns])
+        scales = self.scale[columns]
         if self.neighbours is not None:
-            deviations *= np.sqrt(self.neighbours.factors(weights, codec.modes[:, columns]))
+            scales = scales + self.neighbours.sizes(weights, codec.modes[:, columns])
+        deviations: Array = (spread**self.power)[:, None] * scales
         return deviations
 
-    def turned(self, axes: Array) -> Self:
-        """For the coordinates z @ axes."""
+    @property
+    def rms_score(self) -> float:
+        """The RMS error over the deviation. The top 2% of scores would decide it, so are cut."""
+        return float(np.sqrt(np.mean(self.quantiles.clip(max=np.quantile(self.quantiles, 0.98)) ** 2)))
+
+    def turned(self, axes: Array, codec: ModalCodec) -> Self:
+        """For the coordinates z @ axes. What the neighbours' residuals lose joins the scale."""
         if (old := self.neighbours) is None:
             return self
         new = attrs.evolve(old, z=old.z @ axes, residuals=old.residuals @ axes)
-        return attrs.evolve(self, neighbours=new)
-
-
-def rounding_floor(codec: ModalCodec) -> Array:
-    """(m,). Compression drops about as much from every output of a quantity, loud or quiet."""
-    unit = np.divide(1, codec.gain, out=np.zeros_like(codec.gain), where=codec.gain > 0)
-    floor: Array = ROUNDING * np.abs(codec.mean) * (codec.std > 0)
-    return floor + (ROUNDING + 1.5 * math.sqrt(codec.left_out)) * unit
-
-
-def weighted_quantiles(scores: Array, weights: Array) -> Array:
-    """Of all the scores, (n, k), each with the weight of its row, (n,), at even steps."""
-    if not scores.size:
-        return np.zeros(1)
-    order = np.argsort(scores, axis=None)
-    totals = np.cumsum(weights[order // scores.shape[1]])
-    steps = np.linspace(totals[0], totals[-1], min(len(order), QUANTILES))
-    return scores.ravel()[order[np.searchsorted(totals, steps)]]
+        lost = old.residuals - new.residuals @ axes.T
+        scale = self.scale + np.sqrt(codec.quadratic_form(lost.T @ lost / len(lost)).clip(0))
+        return attrs.evolve(self, neighbours=new, scale=scale)

@@ -86,17 +86,16 @@ class LocalError:
         from scipy.special import ndtri
 
         calibration, std = self.validation.calibration, self.codec.std[columns]
-        spread = self.spread * self.widening
-        half = calibration.deviations(spread, self._weights, self.codec, columns)
-        half = half * calibration.quantile(coverage)
-        if math.isfinite(calibration.reach):
-            gain = self.codec.gain[columns]
-            ranges = calibration.reach * np.maximum(std, (gain > 0) / np.where(gain > 0, gain, 1))
-            half = np.minimum(half, np.outer(self.widening, ranges))
+        half = self._scaled(calibration.quantile(coverage), 1.0, columns)
         if self._untested.any():
             half = np.hypot(half, ndtri(0.5 + coverage / 2) * np.outer(self._untested, std))
         widths: Array = np.maximum(half, calibration.floor[columns], out=half)
         return widths
+
+    def rms_errors(self, columns: Any) -> Array:
+        """(n, k): the root of the expected squared error, where the runs have tested the model."""
+        errors = self._scaled(self.validation.calibration.rms_score, 0.5, columns)
+        return np.maximum(errors, self.validation.calibration.floor[columns] / 2)
 
     def normal_draws(self, count: int, seed: int) -> Array:
         """(count, n, r): Gaussian, with the covariance of the held-out residuals.
@@ -128,6 +127,16 @@ class LocalError:
     def widening(self) -> Array:
         return self.validation.region.widening(self.table)
 
+    def _scaled(self, score: Any, ranges: float, columns: Any) -> Array:
+        """score × deviation, but inside the box no more than that many `ranges` of the outputs."""
+        calibration, spread = self.validation.calibration, self.spread * self.widening
+        errors: Array = score * calibration.deviations(spread, self._weights, self.codec, columns)
+        if math.isinf(calibration.reach):
+            return errors
+        gain = self.codec.gain[columns]
+        sizes = np.maximum(self.codec.std[columns], (gain > 0) / np.where(gain > 0, gain, 1))
+        return np.minimum(errors, ranges * calibration.reach * np.outer(self.widening, sizes))
+
     @cached_property
     def _untested(self) -> Array:
         return self.validation.region.untested(self.table)
@@ -139,10 +148,7 @@ class LocalError:
 
     @cached_property
     def _residuals(self) -> Array:
-        examples = self.validation.examples
+        examples, power = self.validation.examples, self.validation.calibration.power
         fair = slice(examples.random)
-        scaled = (
-            examples.residuals[fair]
-            / examples.spread[fair, None] ** self.validation.calibration.power
-        )
+        scaled: Array = examples.residuals[fair] / examples.spread[fair, None] ** power
         return scaled / (np.abs(scaled).max() or 1)
