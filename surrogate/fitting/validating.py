@@ -18,7 +18,7 @@ from surrogate.validation.examples import Examples
 from surrogate.validation.validation import Validation
 
 DECODED_VALUES = 1 << 26
-PROBES, PROBED_COLUMNS = 1024, 64
+PROBES, PROBED_COLUMNS = 2048, 64
 PROBED_RUNS = range(10, 2000)  # fewer cannot calibrate the error model, and more need no probes
 
 

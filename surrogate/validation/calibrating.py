@@ -15,7 +15,7 @@ SCORED_ROWS, MOST_SCORES = 20_000, 1 << 19
 QUANTILES = 2001
 NEIGHBOURS = 20
 LOCAL_SHARES = (0.0, 0.5, 0.9, 0.97)
-MARGIN = 0.6  # standard errors of the coverage: residuals also chose the model and its scales
+MARGIN = 1.0  # standard error of the coverage: residuals also chose the model and its scales
 MEAN_OVER_RMS = math.sqrt(2 / math.pi)  # of a Gaussian's size
 ROUNDING = 1e-14
 

@@ -112,8 +112,9 @@ class Calibration:
 
     @property
     def rms_score(self) -> float:
-        """The RMS error over the deviation. The top 2% of scores would decide it, so are cut."""
-        return float(np.sqrt(np.mean(self.quantiles.clip(max=np.quantile(self.quantiles, 0.98)) ** 2)))
+        """The RMS error over the deviation. The rarest scores would decide it, and are cut."""
+        scores = self.quantiles.clip(max=np.quantile(self.quantiles, 0.995))
+        return math.sqrt(np.mean(scores**2))
 
     def turned(self, axes: Array, codec: ModalCodec) -> Self:
         """For the coordinates z @ axes. What the neighbours' residuals lose joins the scale."""
