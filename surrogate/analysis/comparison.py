@@ -152,6 +152,15 @@ class Comparison:
         order = np.argsort(-self.relative_errors, kind="stable")[:count]
         return order[~np.isnan(self.relative_errors[order])]
 
+    def worst_field(self, quantity: Quantity) -> tuple[int, Array, Array]:
+        """The run in which it is worst, and its true and predicted values there."""
+        errors = self.errors[quantity]
+        run = int(np.nan_to_num(ratio(errors.squares, errors.counts), nan=-1).argmax())
+        true, predicted = np.hstack(
+            [np.array([a[run], b[run]]) for _, a, b in self.blocks(quantity)]
+        )
+        return run, true, predicted
+
     def largest_miss(self, run: int) -> tuple[Quantity, int]:
         """The quantity and the flat column that a run misses most, as a share of the spread."""
         varying = (q for q, e in self.errors.items() if self._spreads[q] and e.counts[run])

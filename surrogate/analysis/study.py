@@ -1,6 +1,6 @@
 """The evidence about one model, each part computed once."""
 
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any, final
 
 import numpy as np
@@ -48,8 +48,9 @@ class Study:
         # Of a model that is only a basis, no held-out projections are kept.
         self.compares_runs = test is not None or not self.emulator.is_basis_only
         self._sensitivities: dict[Quantity, Sensitivity] = {}
-        self._components: dict[Quantity, PrincipalComponents] = {}
-        self._sweeps: dict[int, Sweep] = {}
+        self._sweep = cache(partial(Sweep.of, self.emulator))
+        self.components = cache(partial(PrincipalComponents.of, self.held_out))
+        self.worst_field = cache(self.runs.worst_field)
 
     @staticmethod
     def of(model: Any) -> "Study":
@@ -85,16 +86,9 @@ class Study:
             self._sensitivities |= sensitivities(self.emulator, wanted)
         return self._sensitivities[quantity]
 
-    def components(self, quantity: Quantity) -> PrincipalComponents:
-        if quantity not in self._components:
-            self._components[quantity] = PrincipalComponents.of(self.held_out, quantity)
-        return self._components[quantity]
-
     def effects(self, number: int, quantity: Quantity) -> tuple[Array, Array]:
         """An input's values, (s,), and a number's parts or a field's amplitudes, (s, draws, k)."""
-        if number not in self._sweeps:
-            self._sweeps[number] = Sweep.of(self.emulator, number)
-        sweep = self._sweeps[number]
+        sweep = self._sweep(number)
         if quantity.size > 1:
             amplitudes = map(self.components(quantity).amplitudes, sweep.predictions)
             return sweep.values, np.array(list(amplitudes))

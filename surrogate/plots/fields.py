@@ -6,7 +6,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from surrogate.analysis.comparison import ratio
 from surrogate.analysis.quantities import restore
 from surrogate.analysis.study import Study
 from surrogate.core.arrays import Array
@@ -48,9 +47,7 @@ def worst_field(
     """The true field in its worst run, or its `error`. A curve also shows the prediction."""
     study, ax = Study.of(model), axes(ax)
     quantity, runs = study.quantity(output), study.runs
-    errors = runs.errors[quantity]
-    run = int(np.nan_to_num(ratio(errors.squares, errors.counts), nan=-1).argmax())
-    true, predicted = np.hstack([(a[run], b[run]) for _, a, b in runs.blocks(quantity)])
+    run, true, predicted = study.worst_field(quantity)
     if error:
         return _draw(study, quantity, predicted - true, "its prediction − true", ax, "RdBu_r")
     _draw(study, quantity, true, f"worst run ({runs.numbers[run]}): true", ax)

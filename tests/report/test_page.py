@@ -2,6 +2,8 @@
 
 import base64
 from html.parser import HTMLParser
+from itertools import chain
+from pathlib import Path
 from xml.etree import ElementTree
 
 import meshio
@@ -10,12 +12,14 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from surrogate import Surrogate, SurrogateWarning, report
+from surrogate import Surrogate, SurrogateWarning, create, load, report
 from surrogate.cli import main
 from surrogate.plots import Study
+from surrogate.plots.style import percent
 from surrogate.report.verdict import cautions
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error:.*(layout|legend|limits)")
+FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format_1"
 
 
 class Page(HTMLParser):
@@ -81,10 +85,63 @@ def test_any_model_gets_a_small_page(case):
     rows, width, function, expected = CASES[case]
     X = inputs(rows, width)
     source = report.render(fit(X, function(X)))
-    text = Page(source).text
+    text = assert_sound(source).text
     assert any(words in text for words in expected.split("|"))
-    assert not {"nan", "nan%", "inf", "inf%"} & set(text.split())
     assert len(source) < 1_000_000
+
+
+def assert_sound(source):
+    page = Page(source)
+    words = {*page.text.split(), *" ".join(filter(None, chain(*page.pictures.values()))).split()}
+    assert not {"nan", "nan%", "inf", "inf%"} & words
+    return page
+
+
+def solver(X):
+    """Outputs of every kind that needs more than a linear basis."""
+    a, b = X.T
+    curve = np.sin(np.outer(1 + a, np.linspace(0, 3, 20))) + b[:, None]
+    curve[:, 3] = curve[b > 0.8, 15:] = np.nan
+    return {
+        "yield": np.minimum(1.5 * a + 0.1 * b, 1),
+        "buckling": np.where(a + b > 1.3, 9, a * b),
+        "sometimes": np.where(b < 0.7, a + b**2, np.nan),
+        "phase": (200 + 500 * a + 20 * b) % 360,
+        "spectrum": np.exp(np.outer(8 * a, np.linspace(0, 1, 20)) + 3 * b[:, None]),
+        "curve": curve,
+    }
+
+
+@pytest.mark.filterwarnings("ignore::surrogate.SurrogateWarning")
+def test_unlike_quantities_each_get_their_error_and_their_plots():
+    X, new = inputs(60), inputs(20, seed=1)
+    model, Y = Surrogate(n_jobs=1).fit(X, solver(X)), solver(new)
+    page = assert_sound(report.render(model))
+    assert {f"Sobol indices: {name}" for name in Y} <= set(page.pictures)
+    rmse, values = model.rmse_[0], solver(X)["yield"]
+    shares = (percent(rmse / size) for size in (values.std(), np.sqrt(np.mean(values**2))))
+    assert "\n".join([f"{rmse:.3g}", *shares]) in page.text
+
+    Y["sometimes"][:], Y["curve"][:5], Y["yield"][::2] = np.nan, np.nan, np.nan
+    page = assert_sound(report.render(Study(model, test=(new, Y))))
+    assert "n/a" in page.text and "Predicted against true: sometimes" not in page.pictures
+
+
+def test_a_basis_states_the_error_of_its_projections():
+    X, new = inputs(60), inputs(20, seed=1)
+    Y, Y_new = (np.sin(np.outer(1 + x[:, 0], range(14)) / 4) + x[:, 1:] for x in (X, new))
+    model = Surrogate(create("ppca", rank=2, coordinates=None), n_jobs=1).fit(X, Y)
+    page = assert_sound(report.render(model))
+    assert "only a basis" in page.text and "Validated projection RMSE" in page.text
+    assert not any(title.startswith(("Predicted", "Sobol", "Coverage")) for title in page.pictures)
+    rmse = np.sqrt(np.mean((model.project(new, Y_new) - Y_new) ** 2))
+    assert f"\n{rmse:.3g}\n" in assert_sound(report.render(Study(model, (new, Y_new)))).text
+
+
+@pytest.mark.parametrize("name", ["mesh", "core.narrowed"])
+def test_a_model_of_format_1_gets_its_page(name):
+    page = assert_sound(report.render(load(FORMAT_1 / f"{name}.h5")))
+    assert "Errors of the runs" in page.pictures
 
 
 def test_a_sound_model_gets_no_caution_and_each_fault_its_own():
@@ -119,9 +176,9 @@ def test_the_command_draws_on_the_saved_mesh_and_takes_test_runs(tmp_path, monke
             {"load": inputs(rows, 1, rows)[:, 0], "kind": ["p", "q"] * (rows // 2)}
         )
         table.to_csv(f"{name}.csv", index=False)
-        for row, (load, kind) in enumerate(table.to_numpy()):
+        for row, (force, kind) in enumerate(table.to_numpy()):
             data = {
-                "T": np.sin(load * points[:, 0] / 9) + (kind == "q") + (name == "new") * (row == 3)
+                "T": np.sin(force * points[:, 0] / 9) + (kind == "q") + (name == "new") * (row == 3)
             }
             mesh = meshio.Mesh(points, [("triangle", np.c_[0:18, 1:19, 2:20])], data)
             mesh.write(f"{name}_{row}.vtu")

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
-from surrogate import Surrogate, create, plots
+from surrogate import Surrogate, SurrogateWarning, create, plots
 from surrogate.analysis import sensitivity
 from surrogate.plots import Study
 from surrogate.plots.surface import Surface
@@ -109,6 +109,7 @@ def test_test_runs_give_the_errors_and_coverage_of_the_public_methods(scalars):
     assert found[asked == 90] == pytest.approx(100 * inside.mean())
 
 
+@pytest.mark.filterwarnings("ignore:The model of y does not follow")
 def test_the_worst_run_is_the_one_that_was_spoiled():
     X = rng().random((600, 2))
     y = X.sum(axis=1) + 0.01 * rng(1).normal(size=600)
@@ -136,6 +137,28 @@ def test_the_index_set_joins_inputs_that_interact(scalars):
     ax = drawn(plots.index_set, scalars.model)
     names = np.array([label.get_text() for label in ax.get_xticklabels()])
     assert ["b", "c"] in [sorted(names[line.get_xdata()]) for line in ax.lines[:3]]
+
+
+def test_each_submodel_has_its_own_index_set():
+    X = rng().uniform(-1, 1, (100, 3))
+    Y = {"first": np.where(X[:, 2] > 0.9, np.nan, X[:, 0] * X[:, 1]), "second": X[:, 1] * X[:, 2]}
+    with pytest.warns(SurrogateWarning, match="first"):
+        model = fit(X, Y)
+    for name, pair in (("first", ["x1", "x2"]), ("second", ["x2", "x3"])):
+        ax = drawn(plots.index_set, model, name)
+        names = np.array([label.get_text() for label in ax.get_xticklabels()])
+        assert name in ax.get_title() and sorted(names[ax.lines[0].get_xdata()]) == pair
+
+
+@pytest.mark.filterwarnings("ignore::surrogate.SurrogateWarning")
+def test_masked_nodes_leave_a_hole_in_the_mesh():
+    X = rng().uniform(-1, 1, (30, 2))
+    mesh = SimpleNamespace(
+        points=np.c_[range(40), np.arange(40) % 2], cells=[("triangle", np.c_[0:38, 1:39, 2:40])]
+    )
+    model = fit(X, np.where(np.arange(40) == 9, np.nan, X @ SHAPES), "ppca")
+    (painted,) = drawn(plots.mode, Study(model, mesh=mesh), 1).collections
+    assert len(painted.get_paths()) == 35 and np.isfinite(painted.get_clim()).all()
 
 
 def test_only_the_outer_faces_of_a_solid_are_drawn_and_the_nearest_last():
