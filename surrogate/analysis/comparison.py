@@ -1,7 +1,7 @@
 """Predictions beside true runs: those held out in the fit, or the user's test runs."""
 
-from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, NamedTuple, Self, final
 
 import attrs
@@ -11,6 +11,7 @@ from surrogate.analysis.quantities import spread
 from surrogate.core.arrays import Array, Indices, Mask
 from surrogate.emulator import Emulator
 from surrogate.emulator.predictions import Predictions
+from surrogate.emulator.submodel import Evaluation
 from surrogate.encoding.hashing import hash_rows
 from surrogate.encoding.outputs import Quantity
 from surrogate.encoding.snapshots import as_range
@@ -33,29 +34,22 @@ class Comparison:
     """Outputs are decoded for a few flat columns at a time, since a field may have millions."""
 
     emulator: Emulator
-    kind: str  # "held-out" or "test"
     numbers: Indices  # by which the user knows the runs
     fair: int  # how many of the first are a fair sample; the others were kept for being the worst
     predictions: Predictions
-    true: Callable[[Any], Array]  # columns -> (n, k)
-    predicted: Callable[[Any], Array]
+    given: Array | None = None  # (n, m): the outputs of test runs
+    projected: Array | None = None  # (n, m): their projections, by a model that is only a basis
 
     @classmethod
     def held_out(cls, emulator: Emulator) -> Self:
         held = emulator.held_out()
-        numbers, predictions = (
-            emulator.attachments.get("example_rows", held.numbers),
-            held.predictions,
-        )
-        return cls(
-            emulator, "held-out", numbers, held.fair, predictions, held.true, predictions.values
-        )
+        numbers = emulator.attachments.get("example_rows", held.numbers)
+        return cls(emulator, numbers, held.fair, held.predictions)
 
     @classmethod
     def tested(
         cls, emulator: Emulator, table: Array, Y: Any, numbers: Any = None, n_jobs: int | None = -1
     ) -> Self:
-        """A model that is only a basis is judged by its projections of the true outputs."""
         flat = emulator.outputs.flatten(Y)
         if not 0 < len(flat) == len(table):
             raise ValueError(
@@ -63,12 +57,8 @@ class Comparison:
                 "Give as many of each, and at least one."
             )
         numbers = np.arange(len(table)) if numbers is None else np.asarray(numbers)
-        predictions = emulator.at(table, n_jobs)
-        predicted: Callable[[Any], Array] = predictions.values
-        if emulator.is_basis_only:
-            predicted = partial(_columns_of, emulator.project_flat(table, flat))
-        true = partial(_columns_of, flat)
-        return cls(emulator, "test", numbers, len(table), predictions, true, predicted)
+        projected = emulator.project_flat(table, flat) if emulator.is_basis_only else None
+        return cls(emulator, numbers, len(table), emulator.at(table, n_jobs), flat, projected)
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -79,12 +69,26 @@ class Comparison:
         return self.predictions.table
 
     @property
+    def kind(self) -> str:
+        return "held-out" if self.given is None else "test"
+
+    @property
     def error_name(self) -> str:
         return f"{self.kind} {'projection ' * self.emulator.is_basis_only}RMSE"
 
+    def true(self, columns: Any) -> Array:
+        """(n, k), with NaN for what is missing."""
+        if self.given is None:
+            return self.predictions.gather(Evaluation.true, columns)
+        return np.where(np.isfinite(self.given[:, columns]), self.given[:, columns], np.nan)
+
     def values(self, columns: Any) -> tuple[Array, Array]:
-        """The true and the predicted ones, (n, k) each, with NaN for what is missing."""
-        predicted = self.predicted(columns)
+        """The true and the predicted ones. A true angle is given in the turn of its prediction."""
+        predicted = (
+            self.predictions.values(columns)
+            if self.projected is None
+            else self.projected[:, columns]
+        )
         return self.predictions.nearest(self.true(columns), predicted, columns), predicted
 
     def blocks(self, quantity: Quantity) -> Iterator[tuple[Indices, Array, Array]]:
@@ -105,16 +109,17 @@ class Comparison:
 
     def rmse(self, quantity: Quantity) -> float:
         """Without test runs it is the stated error, from all the runs and not only those kept."""
-        if self.kind != "test":
+        if self.given is None:
             return quantity.rms(self.emulator.rmse)
         errors = self.errors[quantity]
         return float(np.sqrt(ratio(errors.squares.sum(), errors.counts.sum())))
 
     def rmse_by_column(self, quantity: Quantity) -> Array:
-        if self.kind != "test":
+        if self.given is None:
             return self.emulator.rmse[quantity.columns]
         squares = (known_mean((a - b) ** 2, axis=0) for _, a, b in self.blocks(quantity))
-        return np.sqrt(np.concatenate(list(squares)))
+        rmse: Array = np.sqrt(np.concatenate(list(squares)))
+        return rmse
 
     def relative_rmse(self, quantity: Quantity) -> float:
         """As a share of the spread; 0 for a constant, and NaN if no run has the quantity."""
@@ -127,11 +132,12 @@ class Comparison:
 
     @cached_property
     def relative_errors(self) -> Array:
-        """(n,): each run's RMS error over the spread, with all its quantities counting alike."""
+        """(n,): each run's RMS error over the spread, in the quantity where that is largest."""
         squares = [
             ratio(e.squares, e.counts * self._spreads[q] ** 2) for q, e in self.errors.items()
         ]
-        return np.sqrt(known_mean(np.array(squares), axis=0))
+        errors: Array = np.sqrt(np.fmax.reduce(squares))
+        return errors
 
     @property
     def fair_errors(self) -> Array:
@@ -156,10 +162,10 @@ class Comparison:
         """The run in which it is worst, and its true and predicted values there."""
         errors = self.errors[quantity]
         run = int(np.nan_to_num(ratio(errors.squares, errors.counts), nan=-1).argmax())
-        true, predicted = np.hstack(
-            [np.array([a[run], b[run]]) for _, a, b in self.blocks(quantity)]
-        )
-        return run, true, predicted
+        flat = (None if each is None else each[[run]] for each in (self.given, self.projected))
+        alone = Comparison(self.emulator, self.numbers[[run]], 1, self.predictions.row(run), *flat)
+        true, predicted = alone.values(as_range(quantity.columns))
+        return run, true[0], predicted[0]
 
     def largest_miss(self, run: int) -> tuple[Quantity, int]:
         """The quantity and the flat column that a run misses most, as a share of the spread."""
@@ -174,9 +180,12 @@ class Comparison:
 
     @property
     def untested(self) -> Mask:
-        """(n,): within the training range, but unlike the training runs."""
-        unlike = [each.validation.untested(self.table) for each in self.emulator.submodels]
-        return np.logical_or.reduce(unlike) & ~self.outside  # type: ignore[no-any-return]
+        """(n,): within the training range, but unlike the runs that had the same outputs."""
+        unlike = np.zeros(len(self), bool)
+        for each in self.emulator.submodels:
+            is_known = ~np.isnan(self.true(each.columns[:: len(each.columns) // 64 + 1])).all(axis=1)
+            unlike |= is_known & each.validation.untested(self.table)
+        return unlike & ~self.outside
 
     @property
     def repeats(self) -> int:
@@ -208,10 +217,6 @@ class Comparison:
                 )
             worst[is_new] = columns[places[is_new]]
         return RunErrors(counts, squares, largest, worst)
-
-
-def _columns_of(flat: Array, columns: Any) -> Array:
-    return np.where(np.isfinite(flat[:, columns]), flat[:, columns], np.nan)
 
 
 def ratio(numerator: Any, denominator: Any) -> Array:

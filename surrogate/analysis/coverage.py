@@ -21,11 +21,13 @@ class GroupCoverage:
     share: float
     runs: int
     promised: float
+    calibration_runs: float  # that sized the intervals; infinite if these are the same runs
 
     @property
     def chance(self) -> float:
         """How far chance moves the share: two standard errors, if a run's outputs miss together."""
-        return float(2 * np.sqrt(self.promised * (1 - self.promised) / self.runs))
+        variance = self.promised * (1 - self.promised) * (1 / self.runs + 1 / self.calibration_runs)
+        return float(2 * np.sqrt(variance))
 
     @property
     def falls_short(self) -> bool:
@@ -43,11 +45,14 @@ def coverage_by_group(
 ) -> list[GroupCoverage]:
     """Of all values, then of each quantity and of each group of runs that is large enough."""
     inside, groups = shares_inside(runs, samples, level), []
+    sizes = (each.validation.calibration.runs for each in runs.emulator.submodels)
+    others = min(sizes) if runs.kind == "test" else np.inf
 
     def add(label: str, members: Mask | bool, fewest: int = 1) -> None:
         known = members & ~np.isnan(inside)
         if (count := int(known.any(axis=1).sum())) >= fewest:
-            groups.append(GroupCoverage(label, float(inside[known].mean()), count, level))
+            share = float(inside[known].mean())
+            groups.append(GroupCoverage(label, share, count, level, others))
 
     add("All values", True)
     for number, name in enumerate(samples if len(samples) > 1 else ()):
@@ -73,7 +78,7 @@ def _groups(
         ),
     }
     for (lowest, highest), vectors in measures.items():
-        sizes = np.column_stack([np.linalg.norm(each, axis=1) for each in vectors])
+        sizes = np.column_stack([np.sqrt(known_mean(each**2, axis=1)) for each in vectors])
         low, high = np.nanquantile(sizes[: runs.fair], [1 / 3, 2 / 3], axis=0)
         yield lowest, (sizes <= low) & (high > 1.01 * low)
         yield highest, (sizes >= high) & (high > 1.01 * low)

@@ -46,7 +46,7 @@ class Score:
             peaks = np.maximum(peaks, sizes.max(axis=2, where=known, initial=0))
             if self.coverage:
                 inside = runs.inside(as_range(columns[::stride]), self.coverage)
-                self.covered += np.nansum(inside) / parts
+                self.covered += float(np.nansum(inside)) / parts
         self.peak_squares += float(np.sum((peaks[1] - peaks[0]) ** 2))
         self.peaks = max(self.peaks[0], peaks[0].max()), max(self.peaks[1], peaks[1].max())
 

@@ -42,7 +42,8 @@ def sensitivities(emulator: Emulator, wanted: Sequence[Quantity]) -> dict[Quanti
         Distributions.of(emulator.inputs, None),
         np.arange(len(emulator.inputs.names)),
     )
-    inputs, others = every, []
+    inputs: Indices = every
+    others = []
     if len(every) > MOST_INPUTS:
         inputs = _steepest(emulator, distributions.draw(LOG2_SCREENING_ROWS, seed=0)[0], columns)
         others = [np.setdiff1d(every, inputs).tolist()]
@@ -101,7 +102,5 @@ class Sweep:
         steps: list[Array] = []
         for each in self.predictions:
             y = each.values(columns)
-            steps.append(
-                each.nearest(y, steps[-1].mean(axis=0)[None] if steps else y[:1].copy(), columns)
-            )
+            steps.append(each.nearest(y, steps[-1] if steps else y[:1].copy(), columns))
         return np.array(steps)

@@ -50,7 +50,6 @@ class Study:
         self._sensitivities: dict[Quantity, Sensitivity] = {}
         self._sweep = cache(partial(Sweep.of, self.emulator))
         self.components = cache(partial(PrincipalComponents.of, self.held_out))
-        self.worst_field = cache(self.runs.worst_field)
 
     @staticmethod
     def of(model: Any) -> "Study":
@@ -63,13 +62,14 @@ class Study:
         names = listed(quantity.name for quantity in self.quantities)
         raise ValueError(f"There is no output {output!r}. Give the name or number of: {names}.")
 
-    def submodel(self, quantity: Quantity) -> Submodel | None:
-        column = uniform_sample(self.emulator, quantity)[0]
-        return next((each for each in self.emulator.submodels if column in each.columns), None)
+    def submodels(self, quantity: Quantity) -> list[Submodel]:
+        """A field has several if parts of it are missing in other runs than the rest."""
+        every = self.emulator.submodels
+        return [each for each in every if np.isin(each.columns, quantity.columns).any()]
 
     def is_logarithmic(self, quantity: Quantity) -> bool:
-        submodel = self.submodel(quantity)
-        return submodel is not None and isinstance(submodel.decoder.value_map, Logarithm)
+        maps = (each.decoder.value_map for each in self.submodels(quantity))
+        return any(isinstance(each, Logarithm) for each in maps)
 
     def hardest(self, count: int) -> list[Quantity]:
         """Up to `count` quantities that vary, those of largest error, in their own order."""

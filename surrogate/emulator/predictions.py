@@ -48,6 +48,13 @@ class Predictions:
             values[_grid(rows, places)] = function(evaluation, own)
         return values
 
+    def row(self, number: int) -> Self:
+        """One of its rows alone."""
+        numbers = np.arange(len(self.table))
+        places = (np.flatnonzero(numbers[rows] == number) for rows in self.rows)
+        taken = [e.take(own) for e, own in zip(self.evaluations, places, strict=True) if len(own)]
+        return type(self)(self.table[[number]], self.size, taken, [ALL] * len(taken))
+
     def nearest(self, values: Array, reference: Array, columns: Any = ALL) -> Array:
         """`values`, (n, k), with angles turned in place to within half a period of `reference`."""
         for evaluation, _, places, _ in self._pieces(columns):
@@ -60,7 +67,7 @@ class Predictions:
         """(k,): `Evaluation.mean_product`, with other predictions of as many rows."""
         wanted = self._wanted(columns)
         products = np.full(len(wanted), np.nan)
-        for own, *rest in zip(*(each.evaluations for each in (self, *others)), strict=True):
+        for own, *rest in zip(self.evaluations, *(e.evaluations for e in others), strict=True):
             places, mine = _shared(wanted, own.submodel.columns)
             if len(places):
                 products[places] = own.mean_product(factors, *rest, columns=as_range(mine))
@@ -121,4 +128,4 @@ class HeldOut:
 
     def true(self, columns: Any = ALL) -> Array:
         """(n, k): their outputs, with gaps within a field filled in."""
-        return self.predictions.gather(lambda e, own: e.submodel.example_values(own), columns)
+        return self.predictions.gather(Evaluation.true, columns)

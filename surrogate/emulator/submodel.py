@@ -61,11 +61,6 @@ class Submodel:
         rows = self.validation.examples if rows is None else rows
         return Evaluation(self, rows.table, rows.predicted, rows.log_odds, 1, rows)
 
-    def example_values(self, columns: Any = ALL) -> Array:
-        """The true outputs of its examples."""
-        examples = self.validation.examples
-        return self.decoder.restore(examples.z, examples.atoms, columns)
-
     def predict(self, table: Array, n_jobs: int | None = -1) -> Array:
         """(n, d) -> (n, m)."""
         if len(self.columns) > BATCHED_OUTPUTS or not self.decoder.is_linear:
@@ -95,7 +90,7 @@ class Submodel:
         """One of its linear bases, with its atoms. Under a value map, the POD of its examples."""
         codec, atoms = self.decoder.codec, self.decoder.atoms
         if self.decoder.value_map is not None:
-            values = self.example_values()
+            values = self.held_out().true()
             mean = values.mean(axis=0)
             modes = inner_product.orthonormalize(None, principal_axes(values - mean)[1])
             return Subspace(mean, modes)
@@ -159,6 +154,16 @@ class Evaluation:
     def values(self, columns: Any = ALL) -> Array:
         """(n, k)."""
         return self.submodel.decoder.predict(self.z, self.log_odds, columns)
+
+    def true(self, columns: Any = ALL) -> Array:
+        """(n, k): the outputs of its training rows."""
+        assert self.held is not None
+        return self.submodel.decoder.restore(self.held.z, self.held.atoms, columns)
+
+    def take(self, rows: Indices) -> Self:
+        held = None if self.held is None else self.held.take(rows)
+        table, z, log_odds = self.table[rows], self.z[rows], self.log_odds[rows]
+        return attrs.evolve(self, table=table, z=z, log_odds=log_odds, held=held)
 
     def interval(self, coverage: float, columns: Any = ALL) -> tuple[Array, Array]:
         """The lower and the upper bounds, each (n, k)."""

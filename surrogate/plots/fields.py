@@ -47,7 +47,7 @@ def worst_field(
     """The true field in its worst run, or its `error`. A curve also shows the prediction."""
     study, ax = Study.of(model), axes(ax)
     quantity, runs = study.quantity(output), study.runs
-    run, true, predicted = study.worst_field(quantity)
+    run, true, predicted = runs.worst_field(quantity)
     if error:
         return _draw(study, quantity, predicted - true, "its prediction − true", ax, "RdBu_r")
     _draw(study, quantity, true, f"worst run ({runs.numbers[run]}): true", ax)
@@ -131,7 +131,7 @@ def _paint(
         triangles = np.arange(len(points)).reshape(-1, 3)
     triangles = triangles[~np.isnan(values[triangles]).any(axis=1)]
     if not len(triangles):
-        return ax.scatter(*points.T, c=values, s=12, **colours)
+        return ax.scatter(points[:, 0], points[:, 1], c=values, s=12, **colours)
     ax.set_aspect("equal")
     ax.margins(0)
     return ax.tripcolor(

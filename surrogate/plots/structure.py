@@ -14,17 +14,19 @@ LABELLED_DEPTH = 20
 LETTERS_ACROSS = 100  # of a plot as wide as a page
 
 
-def longest(description: Description, key: str) -> list[dict[str, Any]]:
+def _longest(description: Description, key: str) -> list[dict[str, Any]]:
     """The longest list under this key in a description or in any of its parts."""
-    below = [longest(part, key) for part in description["parts"]]
+    below = [_longest(part, key) for part in description["parts"]]
     return max([description.get(key, []), *below], key=len)
 
 
-def _parts(study: Study, output: str | int | None, key: str) -> tuple[list[dict[str, Any]], str]:
+def largest_part(
+    study: Study, output: str | int | None, key: str
+) -> tuple[list[dict[str, Any]], str]:
     """The longest such list in the model of that output, or of any, and whose it is."""
     every = study.emulator.submodels
-    among = every if output is None else filter(None, [study.submodel(study.quantity(output))])
-    found = [(longest(each.describe(), key), each.name) for each in among]
+    among = every if output is None else study.submodels(study.quantity(output))
+    found = [(_longest(each.describe(), key), each.name) for each in among]
     parts, name = max(found, key=lambda pair: len(pair[0]), default=([], ""))
     return parts, f" for {plain(name)}" * (len(every) > 1)
 
@@ -35,7 +37,7 @@ def index_set(model: Any, output: str | int | None = None, *, ax: Axes | None = 
     Level 0 is a straight line. Of several grids, the largest is drawn: by default, of any output.
     """
     study, ax = Study.of(model), axes(ax)
-    grid, whose = _parts(study, output, "indices")
+    grid, whose = largest_part(study, output, "indices")
     indices = [index for index in grid if index["levels"]][:MOST_INDICES]
     if not indices:
         return say(ax, "No sparse grid")
@@ -68,7 +70,7 @@ def tree(model: Any, output: str | int | None = None, *, ax: Axes | None = None)
     tree of any output.
     """
     study, ax = Study.of(model), axes(ax)
-    nodes, whose = _parts(study, output, "nodes")
+    nodes, whose = largest_part(study, output, "nodes")
     if len(nodes) < 2:
         return say(ax, "No tree")
     lefts, widths = _spans(nodes)

@@ -12,7 +12,7 @@ from surrogate.analysis.study import SHOWN, Study
 from surrogate.core.wording import counted, listed
 from surrogate.emulator.summary import description_lines, untested_warning
 from surrogate.encoding.outputs import Quantity
-from surrogate.plots.structure import MOST_INDICES, longest
+from surrogate.plots.structure import MOST_INDICES, largest_part
 from surrogate.plots.style import percent
 from surrogate.report.markup import Draw, Passage, Picture, picture
 
@@ -134,7 +134,7 @@ def _worst_runs(study: Study) -> list[Passage]:
         "Predicted",
     ]
     in_file = "example_rows" in study.emulator.attachments and not study.tested
-    text = f"The {runs.kind} runs of largest RMS error, as a share of the spread."
+    text = f"The {runs.kind} runs of largest RMS error in any output, as a share of its spread."
     if not study.tested:
         text += " Rows are those of the data file." if in_file else " Rows count from 0."
     text += " If they gather in one place, more runs there will help most."
@@ -216,27 +216,26 @@ def _ranges(study: Study) -> list[Passage]:
 
 
 def _structure(study: Study) -> list[Passage]:
-    trees, grids = [], []
-    owners = {own: q.name for q in study.shown if (own := study.submodel(q))}
-    for submodel, name in owners.items():
-        description, of = submodel.describe(), f": {submodel.name}" * (len(owners) > 1)
-        if len(nodes := longest(description, "nodes")) > 1:
+    trees: dict[str, Picture] = {}
+    grids: dict[str, Picture] = {}
+    for name in (quantity.name for quantity in study.shown):
+        nodes, whose = largest_part(study, name, "nodes")
+        if len(nodes) > 1 and whose not in trees:
             height = min(1.6 + 0.2 * max(node["depth"] for node in nodes), 5)
             draw = partial(plots.tree, study, name)
-            trees.append(picture(f"The tree{of}", draw, width=1, height=height))
-        if (size := len(longest(description, "indices"))) > 1:
-            height, draw = (
-                1.6 + 0.2 * min(size, MOST_INDICES),
-                partial(plots.index_set, study, name),
-            )
-            grids.append(picture(f"Index set{of}", draw, width=0.5, height=height))
+            trees[whose] = picture(f"The tree{whose}", draw, width=1, height=height)
+        indices, whose = largest_part(study, name, "indices")
+        if len(indices) > 1 and whose not in grids:
+            height = 1.6 + 0.2 * min(len(indices), MOST_INDICES)
+            draw = partial(plots.index_set, study, name)
+            grids[whose] = picture(f"Index set{whose}", draw, width=0.5, height=height)
     texts = (
         "The runs are split among local models. Each split names the input that it weighs most.",
         "Each row is a term of the sparse grid. Joined dots are inputs that interact; the "
         "number is the level of detail, with 0 a straight line.",
     )
     drawn = zip(texts, (trees, grids), strict=True)
-    parts = [Passage(text=text, pictures=pictures) for text, pictures in drawn if pictures]
+    parts = [Passage(text=text, pictures=list(each.values())) for text, each in drawn if each]
     lines = list(islice(description_lines(study.emulator.describe()), MOST_LINES + 1))
     account = lines[:MOST_LINES] + ["..."] * (len(lines) > MOST_LINES)
     return [*parts, Passage(account=account)] if lines else parts

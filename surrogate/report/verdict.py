@@ -31,7 +31,7 @@ def headlines(study: Study) -> Iterator[tuple[str, str]]:
         which = f" ({name}, the hardest output)" if len(study.shown) > 1 else ""
         yield percent(share), f"of the spread: {kind}{which}"
     if study.compares_runs:
-        worst = np.nanmax(study.runs.relative_errors)
+        worst = float(np.nanmax(study.runs.relative_errors))
         yield percent(worst), f"of the spread: the worst {study.runs.kind} run"
     if study.tested and study.coverages:
         held = study.coverages[0]
@@ -76,7 +76,7 @@ def _about_errors(study: Study) -> Iterator[str]:
         yield f"The error is large for {listed(rough, 6)}: expect trends at best."
     if not study.compares_runs:
         return
-    worst, fair = np.nanmax(study.runs.relative_errors), study.runs.fair_errors
+    worst, fair = float(np.nanmax(study.runs.relative_errors)), study.runs.fair_errors
     typical, median = np.sqrt(np.mean(fair**2)), float(np.median(fair))
     if worst > max(OUTLYING * typical, HARMLESS):
         yield (

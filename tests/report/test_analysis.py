@@ -77,6 +77,9 @@ def test_held_out_runs_carry_their_own_true_values(model):
     expected = np.column_stack(list(unlike(inputs(50)[runs.numbers]).values()))
     np.testing.assert_allclose(true, expected, rtol=1e-3)
     assert np.nanmax(predicted[:, 0]) == 1
+    run, *field = runs.worst_field(runs.emulator.outputs.quantities[1])
+    assert run == np.nansum((true - predicted)[:, 1:] ** 2, axis=1).argmax()
+    np.testing.assert_allclose(field, [true[run, 1:], predicted[run, 1:]], rtol=1e-9)
 
 
 def test_sobol_indices_of_a_sample_of_columns_are_those_of_all(model, monkeypatch):
@@ -114,8 +117,9 @@ def test_an_angle_is_compared_and_averaged_across_its_cut():
     model, X = Surrogate(n_jobs=1).fit(inputs(80), angle(inputs(80))), np.array([[0.3, 0.49]])
     study = Study(model, test=(X, [0.3]))  # the prediction is 359.8
     assert study.runs.rmse(study.quantity(0)) == pytest.approx(0.5, abs=0.01)
-    values, curves = study.effects(0, study.quantity(0))
-    np.testing.assert_allclose(np.diff(curves.mean(axis=1)[:, 0]), 500 * np.diff(values), rtol=0.01)
+    for number, slope in enumerate([500, 20]):
+        values, curves = study.effects(number, study.quantity(0))
+        np.testing.assert_allclose(np.diff(curves.mean(axis=1)[:, 0]) / np.diff(values), slope, 0.01)
 
 
 def test_a_wide_field_is_never_decoded_whole_and_its_hot_spot_is_seen():

@@ -116,20 +116,22 @@ def solver(X):
 def test_unlike_quantities_each_get_their_error_and_their_plots():
     X, new = inputs(60), inputs(20, seed=1)
     model, Y = Surrogate(n_jobs=1).fit(X, solver(X)), solver(new)
-    page = assert_sound(report.render(model))
-    assert {f"Sobol indices: {name}" for name in Y} <= set(page.pictures)
-    rmse, values = model.rmse_[0], solver(X)["yield"]
-    shares = (percent(rmse / size) for size in (values.std(), np.sqrt(np.mean(values**2))))
-    assert "\n".join([f"{rmse:.3g}", *shares]) in page.text
+    held_out = Study(model)
+    assert {group.label for group in held_out.coverages} > set(Y)
 
     Y["sometimes"][:], Y["curve"][:5], Y["yield"][::2] = np.nan, np.nan, np.nan
     page = assert_sound(report.render(Study(model, test=(new, Y))))
-    assert "n/a" in page.text and "Predicted against true: sometimes" not in page.pictures
+    titles = {title for title in page.pictures if title.startswith("Sobol")}
+    assert titles == {f"Sobol indices: {name}" for name in Y if name != "sometimes"}
+    rmse, values = model.rmse_[1], solver(X)["buckling"]
+    shares = (percent(rmse / size) for size in (values.std(), np.sqrt(np.mean(values**2))))
+    assert "\n".join([f"{rmse:.3g}", *shares]) in page.text and "n/a" in page.text
+    assert "unlike the training runs" not in page.text
 
 
 def test_a_basis_states_the_error_of_its_projections():
     X, new = inputs(60), inputs(20, seed=1)
-    Y, Y_new = (np.sin(np.outer(1 + x[:, 0], range(14)) / 4) + x[:, 1:] for x in (X, new))
+    Y, Y_new = (np.sin(np.outer(1 + x[:, 0], np.linspace(0, 3, 40))) + x[:, 1:] for x in (X, new))
     model = Surrogate(create("ppca", rank=2, coordinates=None), n_jobs=1).fit(X, Y)
     page = assert_sound(report.render(model))
     assert "only a basis" in page.text and "Validated projection RMSE" in page.text

@@ -156,7 +156,7 @@ def test_masked_nodes_leave_a_hole_in_the_mesh():
     mesh = SimpleNamespace(
         points=np.c_[range(40), np.arange(40) % 2], cells=[("triangle", np.c_[0:38, 1:39, 2:40])]
     )
-    model = fit(X, np.where(np.arange(40) == 9, np.nan, X @ SHAPES), "ppca")
+    model = fit(X, np.where(np.arange(40) == 9, np.nan, 5 + X @ SHAPES), "ppca")
     (painted,) = drawn(plots.mode, Study(model, mesh=mesh), 1).collections
     assert len(painted.get_paths()) == 35 and np.isfinite(painted.get_clim()).all()
 
