@@ -183,7 +183,9 @@ class Comparison:
         """(n,): within the training range, but unlike the runs that had the same outputs."""
         unlike = np.zeros(len(self), bool)
         for each in self.emulator.submodels:
-            is_known = ~np.isnan(self.true(each.columns[:: len(each.columns) // 64 + 1])).all(axis=1)
+            is_known = ~np.isnan(self.true(each.columns[:: len(each.columns) // 64 + 1])).all(
+                axis=1
+            )
             unlike |= is_known & each.validation.untested(self.table)
         return unlike & ~self.outside
 

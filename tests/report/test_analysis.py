@@ -119,7 +119,9 @@ def test_an_angle_is_compared_and_averaged_across_its_cut():
     assert study.runs.rmse(study.quantity(0)) == pytest.approx(0.5, abs=0.01)
     for number, slope in enumerate([500, 20]):
         values, curves = study.effects(number, study.quantity(0))
-        np.testing.assert_allclose(np.diff(curves.mean(axis=1)[:, 0]) / np.diff(values), slope, 0.01)
+        np.testing.assert_allclose(
+            np.diff(curves.mean(axis=1)[:, 0]) / np.diff(values), slope, 0.01
+        )
 
 
 def test_a_wide_field_is_never_decoded_whole_and_its_hot_spot_is_seen():
