@@ -91,6 +91,13 @@ class OutputLayout:
             raise ValueError(f"There is no output {output!r}. Give a number from 0, or: {names}.")
         return flat_columns(np.array([number]), self.is_complex)
 
+    def labels(self) -> Indices:
+        """(m,): the number of each flat column's quantity."""
+        labels = np.zeros(self.size, dtype=np.intp)
+        for number, quantity in enumerate(self.quantities):
+            labels[quantity.columns] = number
+        return labels
+
     def check(self) -> None:
         """Raise if the parts do not fit together."""
         sound = self.names is None or len(self.names) == math.prod(self.shape)

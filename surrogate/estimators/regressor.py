@@ -21,7 +21,7 @@ from surrogate.encoding.outputs import read_outputs
 from surrogate.encoding.rows import Rows
 from surrogate.encoding.snapshots import SnapshotMatrix
 from surrogate.estimators.base import Estimator
-from surrogate.fitting.fit import fit_emulator, scale_groups
+from surrogate.fitting.fit import fit_emulator
 from surrogate.fitting.targets import without_marks
 from surrogate.recipes import Recipe, as_local_model
 from surrogate.runtime.executor import Executor, count_jobs, serial_blas
@@ -89,7 +89,7 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
                 rows,
                 snapshots,
                 layout,
-                groups=scale_groups(layout) * (not one_scale),
+                groups=layout.labels() * (not one_scale),
                 product=self.inner_product,
                 limits=self.limits,
                 importance=_importance(importance, rows),

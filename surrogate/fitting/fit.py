@@ -99,11 +99,3 @@ def fit_emulator(
     for notice in notices:
         warnings.warn(notice, stacklevel=3)
     return emulator
-
-
-def scale_groups(layout: OutputLayout) -> Indices:
-    """(m,): the number of each flat column's quantity."""
-    groups = np.zeros(layout.size, dtype=np.intp)
-    for number, quantity in enumerate(layout.quantities):
-        groups[quantity.columns] = number
-    return groups

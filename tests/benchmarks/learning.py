@@ -68,7 +68,7 @@ def score(model, X, Y):
     rmse = np.sqrt(np.mean((model.predict(X) - Y) ** 2))
     X, Y = X[:INTERVAL_POINTS], Y[:INTERVAL_POINTS]
     low, high = model.predict_interval(X, 0.9)
-    validated = np.sqrt(np.mean(model.emulator.validation.rmse**2))
+    validated = np.sqrt(np.mean(model.rmse_**2))
     return rmse, np.mean((low <= Y) & (high >= Y)), validated / rmse
 
 

@@ -30,7 +30,7 @@ def serve_peer(path, port):
             return [len(emulator.inputs.names)]
 
         def get_output_sizes(self, config):
-            return [len(emulator.outputs.mean)]
+            return [emulator.outputs.size]
 
         def __call__(self, parameters, config):
             return emulator.predict(np.array(parameters)).tolist()

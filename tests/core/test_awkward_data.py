@@ -71,15 +71,15 @@ def test_near_copies_do_not_vouch_for_each_other(regressor, jitter):
     x = np.tile(X, (3, 1)) + jitter * NOISE[:90]
     model = fit(regressor, x, np.tile(NOISE[:ROWS, 0], 3) + 1e-6 * NOISE[:90, 1])
     low, high = model.predict_interval(NEW)
-    assert model.emulator.validation.relative > 0.8
+    assert model.emulator.relative_error > 0.8
     assert np.median(high - low) > 2
 
 
 def test_a_fine_sweep_is_not_taken_for_copies():
     x = np.column_stack([np.tile(np.linspace(0, 1, 3000), 2), np.repeat([0, 1], 3000)])
     model = Surrogate("combination").fit(x, np.sin(3 * x[:, 0]) + x[:, 1])
-    assert model.emulator.validation.calibration.runs > 1000
-    assert model.emulator.validation.relative < 1e-3
+    assert model.emulator.submodels[0].validation.calibration.runs > 1000
+    assert model.emulator.relative_error < 1e-3
 
 
 def test_equal_inputs_with_different_outputs_are_averaged(regressor):
@@ -93,8 +93,8 @@ def test_time_steps_of_one_run_are_held_out_together(regressor):
     runs = np.arange(4 * ROWS) // 4
     x = np.column_stack([X[runs], np.arange(4 * ROWS) % 4])
     model = fit(regressor, x, NOISE[runs, 0] + 0.01 * x[:, 2], runs=runs)
-    assert model.emulator.validation.relative > 0.8
-    assert model.emulator.validation.calibration.runs == ROWS
+    assert model.emulator.relative_error > 0.8
+    assert model.emulator.submodels[0].validation.calibration.runs == ROWS
 
 
 @few

@@ -7,11 +7,11 @@ from scipy import linalg, sparse
 
 from surrogate import Surrogate, SurrogateWarning, create, load
 from surrogate.emulator import narrowing
-from surrogate.encoding import compression
-from surrogate.encoding.outputs import OutputCodec
-from surrogate.encoding.snapshots import Snapshots
+from surrogate.encoding import compression, inner_product, snapshots
+from surrogate.encoding.division import divide
+from surrogate.encoding.modes import ModalCodec
+from surrogate.encoding.snapshots import SnapshotMatrix
 from surrogate.runtime import blocks
-from surrogate.runtime.executor import Executor
 
 NODES = 30
 RNG = np.random.default_rng(0)
@@ -43,9 +43,10 @@ def pod_projection(y, new, metric, rank):
 def encode(y, weights=None, product=None, groups=None, names=None):
     rows = np.random.default_rng(0).permutation(len(y))
     weights = np.ones(len(y)) if weights is None else weights
-    codec, z = OutputCodec.fit(
-        Snapshots(y, rows, Executor()), weights[rows], names, product, groups
-    )
+    shuffled = SnapshotMatrix.of(y).take(rows)
+    layout = divide(shuffled, names, {}, groups)
+    matrix = None if product is None else inner_product.as_matrix(product, layout.shape, False)
+    codec, z = ModalCodec.fit(shuffled, weights[rows], layout.labels(), matrix)
     return codec, z[np.argsort(rows)]
 
 
@@ -105,11 +106,12 @@ def test_a_semidefinite_product_still_predicts_its_null_space():
 
 def test_the_validated_error_is_measured_in_the_inner_product():
     y = field(X)
-    emulator = Surrogate(PLANE, inner_product=MASS).fit(X, y).emulator
-    missed = emulator.validation.examples.residuals @ emulator.outputs.modes
+    model = Surrogate(PLANE, inner_product=MASS).fit(X, y)
+    held = model.emulator.held_out()
+    missed = held.true() - held.predictions.values()
     error, spread = (np.sum(v @ MASS * v) for v in (missed, y - y.mean(axis=0)))
-    assert emulator.validation.relative == pytest.approx(np.sqrt(error / spread))
-    np.testing.assert_allclose(emulator.validation.rmse, np.sqrt(np.mean(missed**2, axis=0)))
+    assert model.emulator.relative_error == pytest.approx(np.sqrt(error / spread))
+    np.testing.assert_allclose(model.rmse_, np.sqrt(np.mean(missed**2, axis=0)))
 
 
 @pytest.mark.parametrize(
@@ -178,10 +180,10 @@ def test_named_outputs_are_projected_by_name():
 def test_a_very_wide_field_is_reproduced_even_where_the_sample_misses_a_mode(
     lone_node, monkeypatch
 ):
-    monkeypatch.setattr(compression, "PILOT_COLUMNS", 100)
+    monkeypatch.setattr(snapshots, "SAMPLED_COLUMNS", 100)
     passes = []
-    fold = Snapshots.fold
-    monkeypatch.setattr(Snapshots, "fold", lambda *arguments: passes.append(1) or fold(*arguments))
+    fold = SnapshotMatrix.fold
+    monkeypatch.setattr(SnapshotMatrix, "fold", lambda *given: passes.append(1) or fold(*given))
     y = field(X, 3000)
     y[:, 1] += lone_node * np.random.default_rng(1).normal(size=40)
     weights = np.geomspace(1e-20, 1, 40)
@@ -218,7 +220,7 @@ def test_modes_that_the_model_does_not_use_change_nothing_and_may_go(spare, monk
         results.append([*(method(NEW) for method in methods), *m.basis(NEW[0])])
     for whole, narrowed in zip(*results, strict=True):
         np.testing.assert_allclose(narrowed, whole, atol=1e-10)
-    assert not m.emulator.evaluate(NEW)[:, 3:].any()
+    assert not m.emulator.submodels[0].at(NEW).z[:, 3:].any()
     whole, narrowed = ((tmp_path / f"{wide}.h5").stat().st_size for wide in (10**9, 0))
     assert (narrowed < whole / 3) == (spare == 0)
 

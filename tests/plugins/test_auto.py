@@ -67,7 +67,7 @@ def test_auto_splits_a_field_at_a_jump():
 @pytest.mark.parametrize("seed", range(4))
 def test_the_validated_error_admits_that_a_step_lies_somewhere_between_two_rows(seed):
     x = draw(60, 2, seed)
-    validation = Surrogate().fit(x, 1.0 * (x[:, 0] > 0.5)).emulator.validation
+    validation = Surrogate().fit(x, 1.0 * (x[:, 0] > 0.5)).emulator.submodels[0].validation
     assert validation.rmse[0] > 0.5 / np.sqrt(60)
 
 
@@ -89,7 +89,7 @@ def test_among_many_inputs_the_process_gets_those_that_matter():
 
 @pytest.mark.parametrize("refiner", ["auto", "gaussian_process"])
 def test_two_rows_do_not_validate_each_other(refiner):
-    assert Surrogate(refiner).fit(draw(2, 2), [0.0, 1.0]).emulator.validation.rmse[0] >= 0.5
+    assert Surrogate(refiner).fit(draw(2, 2), [0.0, 1.0]).rmse_ >= 0.5
 
 
 def test_a_blend_needs_a_list():

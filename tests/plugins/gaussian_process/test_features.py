@@ -60,7 +60,7 @@ def test_the_noise_is_learned():
     rng = np.random.default_rng(0)
     x = rng.random((300, 2))
     model = Surrogate("gaussian_process").fit(x, np.sin(4 * x[:, 0]) + rng.normal(0, 0.1, 300))
-    assert model.emulator.validation.rmse[0] == pytest.approx(0.1, rel=0.15)
+    assert model.rmse_ == pytest.approx(0.1, rel=0.15)
 
 
 def test_past_the_row_limit_noisy_rows_all_count_and_exact_ones_are_subsampled():

@@ -151,7 +151,7 @@ def test_intervals_cover_and_each_leaf_has_its_own_level():
     assert 0.86 < np.mean((low <= y[600:]) & (y[600:] <= high)) < 0.94
     covered = (low <= y[600:]) & (y[600:] <= high)
     assert min(covered[in_disc(x[600:])].mean(), covered[~in_disc(x[600:])].mean()) > 0.85
-    spread, quiet = model.fitted_.spread(x[600:]), in_disc(x[600:])
+    spread, quiet = model.emulator.submodels[0].at(x[600:]).error.spread, in_disc(x[600:])
     assert np.median(spread[~quiet]) / np.median(spread[quiet]) == pytest.approx(15, rel=0.25)
 
 
