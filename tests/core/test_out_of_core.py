@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 
 from surrogate import Context, Surrogate, create
-from surrogate.encoding import compression, rows
+from surrogate.encoding import rows, snapshots
 from surrogate.runtime import blocks
 from surrogate.runtime.executor import Executor
-from surrogate.validation import validation
+from surrogate.validation import calibrating
 from surrogate_plugins.tree import refiner as growth
 
 distributed = pytest.importorskip("distributed")
@@ -41,7 +41,7 @@ def small_limits(monkeypatch):
     monkeypatch.setattr(rows, "MOST_ROWS", 200)
     monkeypatch.setattr(blocks, "BLOCK_VALUES", 4000)
     monkeypatch.setattr(blocks, "READ_VALUES", 40_000)
-    monkeypatch.setattr(compression, "PILOT_COLUMNS", 100)
+    monkeypatch.setattr(snapshots, "SAMPLED_COLUMNS", 100)
 
 
 @pytest.fixture(scope="module")
@@ -124,7 +124,7 @@ def test_every_component_takes_more_rows_than_are_held(regressor, tmp_path):
 
 @pytest.mark.parametrize("shape", [(100_000, 8), (200, 2, 4000)], ids=["tall", "wide"])
 def test_a_file_is_never_in_memory_whole(shape, tmp_path, monkeypatch):
-    monkeypatch.setattr(validation, "MOST_SCORES", 1000)
+    monkeypatch.setattr(calibrating, "MOST_SCORES", 1000)
     monkeypatch.setattr(blocks, "BLOCK_VALUES", 20_000)
     x, plane = np.random.default_rng(0).random((shape[0], 3)), create("combination", level=1)
     with h5py.File(tmp_path / "runs.h5", "w") as file:
