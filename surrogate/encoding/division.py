@@ -51,7 +51,9 @@ def _by_entries(shapes: Mapping[str, tuple[int, ...]]) -> Iterator[Part]:
         yield name, shape, np.arange(start, stop)
 
 
-def _by_labels(groups: Any, shape: tuple[int, ...], names: tuple[str, ...] | None) -> Iterator[Part]:
+def _by_labels(
+    groups: Any, shape: tuple[int, ...], names: tuple[str, ...] | None
+) -> Iterator[Part]:
     labels = np.asarray(groups)
     try:
         if labels.size != math.prod(shape):

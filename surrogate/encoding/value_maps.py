@@ -122,18 +122,21 @@ class Angle(ValueMap):
         from scipy.sparse import coo_array, csgraph
         from scipy.spatial import KDTree
 
+        y = np.where(np.isfinite(y), y, np.nan)
         count = min(NEIGHBOURS, len(x) - 1)
         starts = np.arange(len(x)).repeat(count + 1)
         ends = KDTree(x).query(x, count + 1)[1].reshape(len(x), -1)
         ends[:, 0] = 0  # so that the graph is connected
         few = y[:, :: max(y.shape[1] // 64, 1)]
-        lengths = np.abs(self.shortest(few[starts] - few[ends.ravel()])).mean(axis=1) / self.period
+        steps = np.abs(self.shortest(few[starts] - few[ends.ravel()])) / self.period
+        lengths = np.nan_to_num(steps, nan=0.25).mean(axis=1)
         lengths += np.linalg.norm(x[starts] - x[ends.ravel()], axis=1) / 2 + 1e-9
         lengths[:: count + 1] += 1e3
         graph = coo_array((lengths, (starts, ends.ravel())), shape=(len(x), len(x)))
         tree = csgraph.minimum_spanning_tree(graph)
         order, parents = csgraph.breadth_first_order(tree, 0, directed=False)
         t = y.copy()
-        for row in order[1:]:
-            t[row] = t[parents[row]] + self.shortest(y[row] - y[parents[row]])
-        return t
+        t[0] = np.where(np.isnan(y[0]), y[np.isnan(y).argmin(axis=0), np.arange(y.shape[1])], y[0])
+        for row in order[1:]:  # a gap hands on the last value before it
+            t[row] = t[parents[row]] + np.nan_to_num(self.shortest(y[row] - t[parents[row]]))
+        return np.where(np.isnan(y), np.nan, t)

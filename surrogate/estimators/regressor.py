@@ -17,12 +17,13 @@ from surrogate.emulator import Emulator
 from surrogate.emulator.summary import summarize
 from surrogate.encoding.columns import column_names
 from surrogate.encoding.division import divide
+from surrogate.encoding.inner_product import as_matrix
 from surrogate.encoding.outputs import read_outputs
 from surrogate.encoding.rows import Rows
 from surrogate.encoding.snapshots import SnapshotMatrix
 from surrogate.estimators.base import Estimator
+from surrogate.fitting.declarations import without_marks
 from surrogate.fitting.fit import fit_emulator
-from surrogate.fitting.targets import without_marks
 from surrogate.recipes import Recipe, as_local_model
 from surrogate.runtime.executor import Executor, count_jobs, serial_blas
 
@@ -80,17 +81,20 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
             rows = self._select_rows(X, Y, sample_weight, runs)
             snapshots = SnapshotMatrix.of(Y, Executor(count_jobs(self.n_jobs))).take(rows.numbers)
             if self.missing is not None:
-                snapshots = snapshots.mapped(partial(without_marks, _marks(self.missing)))
-            # An inner product weighs all outputs, unless they are declared to differ in unit.
-            one_scale = self.inner_product is not None and self.groups is None and not shapes
+                snapshots = without_marks(snapshots, self.missing)
             layout = divide(snapshots, column_names(y), shapes, self.groups)
+            groups, matrix = layout.labels(), None
+            if self.inner_product is not None:
+                matrix = as_matrix(self.inner_product, layout.shape, layout.is_complex)
+                if self.groups is None and not shapes:  # no output is said to differ in unit
+                    groups[:] = 0
             self.fitted_ = fit_emulator(
                 component,
                 rows,
                 snapshots,
                 layout,
-                groups=layout.labels() * (not one_scale),
-                product=self.inner_product,
+                groups=groups,
+                matrix=matrix,
                 limits=self.limits,
                 importance=_importance(importance, rows),
                 seed=seed,
@@ -201,12 +205,3 @@ def _importance(given: Any, rows: Rows) -> Array:
     if values.shape != (count,) or not np.all((values > 0) & (values < np.inf)):
         raise ValueError(f"importance must hold a positive number for each of the {count} rows.")
     return values[rows.numbers]
-
-
-def _marks(given: Any) -> Array:
-    try:
-        return np.array(given, dtype=float).ravel()
-    except (TypeError, ValueError):
-        raise ValueError(
-            f"Got missing={given!r}. Give a number, such as -999, or a list of numbers."
-        ) from None

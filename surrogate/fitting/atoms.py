@@ -1,79 +1,149 @@
-"""Learning where each atom occurs, with a classifier, and whether it follows the inputs at all."""
+"""What becomes of each atom: a limit, a value that a gate predicts, or runs that are left out."""
 
-from collections.abc import Iterator
-from typing import final
+from typing import Any, final
 
 import attrs
 import numpy as np
 
-from surrogate.core.arrays import Array, Mask
+from surrogate.core.arrays import Array, Indices, Mask
 from surrogate.core.context import Context
-from surrogate.core.fitted import Gate
-from surrogate.core.samples import FOLDS
+from surrogate.core.errors import RowsWarning
+from surrogate.encoding.decoder import NO_ATOM, Atoms, Decoder
 from surrogate.encoding.rows import Rows
-from surrogate.recipes import create
-from surrogate.validation.comparison import beats
+from surrogate.fitting.gates import Location, best_threshold, locate
+from surrogate.fitting.regression import Regression
+from surrogate.fitting.targets import Target
+from surrogate.validation.examples import Examples
 
-GATE_ROWS = 2000
-MOST_CUBIC_INPUTS = 10
+REACHED = 0.1  # of the other runs' range: a regression that comes this near a value explains it
+COMPARED_COLUMNS = 256
 
 
 @final
 @attrs.frozen(eq=False)
-class Location:
-    """A gate for one atom, and its log-odds at each row with that row's fold held out."""
+class Decoded:
+    """A regression's decoder, with the rows on which it is validated."""
 
-    gate: Gate
-    log_odds: Array
-
-
-def locate(rows: Rows, hits: Mask, context: Context) -> Location | None:
-    """The classifier of the least held-out Brier score; None if it is no better than chance."""
-    labels = hits * 1.0
-    samples = rows.in_memory().samples(labels[:, None], np.asarray, 1)
-    seen = np.arange(len(rows)) < GATE_ROWS
-
-    def fit(classifier: object, kept: Mask) -> Gate:
-        gate: Gate = classifier.fit(samples.take(kept), labels[kept], context)  # type: ignore[attr-defined]
-        return gate
-
-    def held_out(classifier: object) -> Array:
-        log_odds = np.zeros(len(rows))
-        for fold in range(FOLDS):
-            held = samples.folds == fold
-            if held.any() and (seen & ~held).any():
-                log_odds[held] = fit(classifier, seen & ~held).calibrated_log_odds(samples.x[held])
-        return log_odds
-
-    classifiers = list(_classifiers(samples.x.shape[1]))
-    trials = context.map(held_out, classifiers)
-    scores = [(0.5 + 0.5 * np.tanh(log_odds / 2) - labels) ** 2 for log_odds in trials]
-    best = int(np.argmin([samples.weights @ score for score in scores]))
-    chance = ((labels.sum() - labels) / (len(labels) - 1) - labels) ** 2
-    if not beats(scores[best], chance, samples.weights, sigmas=1):
-        return None
-    return Location(fit(classifiers[best], seen), trials[best])
+    decoder: Decoder
+    held: Examples
+    rows: Rows
+    places: Indices  # of those among the rows of the whole fit
 
 
-def _classifiers(inputs: int) -> Iterator[object]:
-    yield create("rvm", basis="linear")
-    yield create(
-        "rvm",
-        basis=create(
-            "polynomial",
-            degree=2 if inputs > MOST_CUBIC_INPUTS else 3,
-            kernel=inputs > 2 * MOST_CUBIC_INPUTS,
-        ),
+@final
+@attrs.frozen(eq=False)
+class _Atom:
+    value: Array  # (m,)
+    hits: Mask
+    location: Location | None  # None if the inputs do not explain the hits
+    threshold: float
+    limits: Array | None  # (2, m), if it is a floor or a cap
+
+
+def with_atoms(
+    plain: Decoded,
+    target: Target,
+    regression: Regression,
+    all_rows: Rows,
+    context: Context,
+    notices: list[Warning],
+) -> Decoded:
+    """An atom that follows the inputs is predicted. The rows of any other are left out."""
+    rows, places = all_rows.in_memory().subset(target.status >= NO_ATOM)
+    held = _with_atom_rows(plain.held, regression, rows, places)
+    judge = _Judge(target, plain.decoder, held, rows, target.status[places], target.atoms())
+    atoms = [judge(number, context.child(f"atom{number}")) for number in range(len(target.apart))]
+    notices += [_warning(atom, target.name, rows) for atom in atoms if atom.limits is None]
+
+    limits = np.array([target.limits, *(atom.limits for atom in atoms if atom.limits is not None)])
+    tightest = np.array([limits[:, 0].max(axis=0), limits[:, 1].min(axis=0)])
+    decoder = attrs.evolve(plain.decoder, limits=tightest)
+    if located := [(atom, atom.location) for atom in atoms if atom.location]:
+        values = np.array([atom.value for atom, _ in located])
+        thresholds = np.array([atom.threshold for atom, _ in located])
+        gates = tuple(location.gate for _, location in located)
+        decoder = attrs.evolve(decoder, atoms=Atoms(rows.source.inputs, values, gates, thresholds))
+        held = attrs.evolve(
+            held,
+            atoms=np.select([atom.hits for atom, _ in located], range(len(located)), NO_ATOM),
+            log_odds=np.column_stack([location.log_odds for _, location in located]),
+        )
+    rows, order = rows.subset((judge.status == NO_ATOM) | (held.atoms != NO_ATOM))
+    return Decoded(decoder, held.take(order), rows, places[order])
+
+
+@final
+@attrs.frozen(eq=False)
+class _Judge:
+    """Weighs each atom against the regression, on held-out rows."""
+
+    target: Target
+    decoder: Decoder
+    held: Examples
+    rows: Rows
+    status: Indices
+    values: Array  # (k, m)
+
+    def __call__(self, number: int, context: Context) -> _Atom:
+        value, hits = self.values[number], self.status == number
+        location = locate(self.rows, hits, context)
+        if self.target.apart[number]:
+            return _Atom(value, hits, location, 0.0, None)
+
+        columns = slice(None, None, len(value) // COMPARED_COLUMNS + 1)
+        true, limits = self._true(columns), self._limits(value)
+        limited = attrs.evolve(self.decoder, limits=limits)
+        regressed = limited.predict(self.held.predicted, self.held.log_odds, columns)
+        as_atom, as_regular = (
+            np.linalg.norm(true - y, axis=1) for y in (value[columns], regressed)
+        )
+        if location is not None:
+            threshold = best_threshold(location.log_odds, hits, as_atom, as_regular)
+            return _Atom(value, hits, location, threshold, limits)
+        extent = np.linalg.norm(np.ptp(true[self.status == NO_ATOM], axis=0))
+        is_reached = not extent or np.median(as_regular[hits]) <= REACHED * extent
+        return _Atom(value, hits, None, 0.0, limits if is_reached else None)
+
+    def _true(self, columns: Any) -> Array:
+        true, at_atom = (
+            self.decoder.restore(self.held.z, self.held.atoms, columns),
+            self.status >= 0,
+        )
+        true[at_atom] = self.values[:, columns][self.status[at_atom]]
+        return true
+
+    def _limits(self, value: Array) -> Array:
+        """With the atom as a limit on a side where no other run lies; in a field, at no node."""
+        low, high = self.target.regular_snapshots().extent
+        sides = np.array([low >= value, high <= value])
+        if not self.target.holds_numbers:
+            sides &= sides.all(axis=1, keepdims=True)
+        return np.where(sides, value.clip(*self.target.limits), self.target.limits)
+
+
+def _warning(atom: _Atom, name: str, rows: Rows) -> RowsWarning:
+    same = "has the same values" if np.ptp(atom.value) else f"is {atom.value[0]:.6g}"
+    outcome = (
+        "It is predicted where a classifier expects it. If it marks failed runs, declare it as "
+        "missing."
+        if atom.location
+        else "Those were set aside as failed, since the inputs do not explain where they lie."
     )
-    yield create("rvm", basis=("linear", "gaussian"))
+    template = f"{name} {same} in {{rows}}, and the other runs stay away from that. {outcome}"
+    return RowsWarning(template, rows.numbers[atom.hits].tolist())
 
 
-def best_threshold(log_odds: Array, hits: Mask, as_atom: Array, as_regular: Array) -> float:
-    """The log-odds above which to predict the atom, given each row's loss either way.
-
-    A regression that runs into a limit places its edge better than any classifier. So the
-    threshold is the highest that costs nothing, up to the median at the atom's own rows.
-    """
-    candidates = np.append(0, np.maximum(np.quantile(log_odds[hits], [0.1, 0.25, 0.5]), 0))
-    losses = np.array([np.where(log_odds > t, as_atom, as_regular).sum() for t in candidates])
-    return float(candidates[losses <= 1.02 * losses.min()].max())
+def _with_atom_rows(
+    held: Examples, regression: Regression, rows: Rows, places: Indices
+) -> Examples:
+    """For all `rows`. The regression has not seen those at an atom, so they are held out."""
+    seen = np.full(places.max() + 1, -1)
+    seen[regression.places] = np.arange(len(held))
+    unseen = seen[places] < 0
+    x, model = regression.rows.source.inputs.encode(rows.table[unseen]), regression.fit.model
+    held = attrs.evolve(
+        held.take(seen[places]), numbers=rows.numbers, table=rows.table, runs=rows.runs
+    )
+    held.z[unseen], held.residuals[unseen] = model.predict(x), 0
+    held.spread[unseen] = model.spread(x)
+    return held

@@ -1,50 +1,83 @@
 """Which targets share a model."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import attrs
 import numpy as np
 
 from surrogate.core.arrays import Array, Indices
-from surrogate.encoding.decoder import NO_ATOM
+from surrogate.core.numerics import local_jacobians
+from surrogate.core.samples import SEPARATE_OUTPUTS
 from surrogate.encoding.rows import Rows
 from surrogate.fitting.pilot import Pilot
 from surrogate.fitting.targets import Target
 
-MOST_MODELS = 4  # for numbers that have the same rows
+MOST_MODELS = 4  # for more numbers than that, if they are many or have very many rows
+MANY_ROWS, VERY_MANY_ROWS = 500, 4000
+SURVEYED_ROWS, MOST_INPUTS = 1000, 20
+SHARP = 3.0  # the RMS of a number's roughness over its median
+RELATED = 0.25  # the correlation of two numbers' roughness
 
 
 def bundle(targets: Sequence[Target], rows: Rows, jointly: bool) -> list[Target]:
-    """Only targets with the same rows can share: all of those `jointly`, else numbers in bulk."""
-    alike: dict[object, list[Target]] = defaultdict(list)
+    """Only targets with the same rows can share: all of those `jointly`, else some numbers."""
+    compatible: dict[object, list[Target]] = defaultdict(list)
     for target in targets:
-        is_number = not target.quantities[0].shape
-        may_share = target.guide is None and (jointly or is_number)
-        alike[target.status.tobytes() if may_share else id(target)].append(target)
-    groups = [g for each in alike.values() for g in ([each] if jointly else _cluster(each, rows))]
-    return sorted(map(_merge, groups), key=lambda target: target.snapshots.columns[0])
+        may_share = target.guide is None and (jointly or target.holds_numbers)
+        key = (target.status.tobytes(), target.snapshots.maps) if may_share else target
+        compatible[key].append(target)
+    bundles = []
+    for group in compatible.values():
+        labels = np.zeros(len(group)) if jointly or len(group) == 1 else _cluster(group, rows)
+        bundles += [[group[n] for n in np.flatnonzero(labels == own)] for own in np.unique(labels)]
+    return sorted(map(_merge, bundles), key=lambda target: target.snapshots.columns[0])
 
 
-def _cluster(numbers: list[Target], rows: Rows) -> Iterator[list[Target]]:
-    """A model for each of a few numbers. Of many, those that are about as hard share one."""
-    if len(numbers) <= MOST_MODELS:
-        yield from ([number] for number in numbers)
-        return
+def _cluster(numbers: Sequence[Target], rows: Rows) -> Indices:
+    """A label for each number. Each has its own unless that costs too much or gains nothing."""
+    regular = numbers[0].regular
+    x = rows.x[regular]
+    y = np.column_stack([number.snapshots.sample[regular, 0] for number in numbers])
+    y = y / np.maximum(y.std(axis=0), 1e-300)
+    if len(numbers) > (MOST_MODELS if len(x) > VERY_MANY_ROWS else SEPARATE_OUTPUTS):
+        return _by_difficulty(x, y)
+    if len(x) > MANY_ROWS and x.shape[1] <= MOST_INPUTS:
+        return _by_sharp_features(x[:SURVEYED_ROWS], y[:SURVEYED_ROWS])
+    return np.arange(len(numbers))
+
+
+def _by_difficulty(x: Array, y: Array) -> Indices:
+    """Ward's clusters of a pilot's error, and of how unevenly the rows share it."""
     from scipy.cluster.hierarchy import fcluster, linkage
 
-    regular = numbers[0].status == NO_ATOM
-    y = np.column_stack([number.snapshots.sample[regular, 0] for number in numbers])
-    labels = fcluster(linkage(_difficulty(rows.x[regular], y), "ward"), MOST_MODELS, "maxclust")
-    for label in np.unique(labels):
-        yield [number for number, own in zip(numbers, labels, strict=True) if own == label]
-
-
-def _difficulty(x: Array, y: Array) -> Array:
-    """(k, 2): the logarithms of a pilot's error, and of how unevenly the rows share it."""
-    sizes = np.abs(Pilot.of(x).residuals(y)) / np.maximum(y.std(axis=0), 1e-300) + 1e-9
+    sizes = np.abs(Pilot.of(x).residuals(y)) + 1e-9
     rms = np.sqrt(np.mean(sizes**2, axis=0))
-    return np.column_stack([np.log(rms), 3 * np.log(rms / np.median(sizes, axis=0))])
+    features = np.column_stack([np.log(rms), 3 * np.log(rms / np.median(sizes, axis=0))])
+    labels: Indices = fcluster(linkage(features, "ward"), MOST_MODELS, "maxclust")
+    return labels
+
+
+def _by_sharp_features(x: Array, y: Array) -> Indices:
+    """Numbers that jump or bend in the same places belong together: each helps to find those."""
+    from scipy.sparse.csgraph import connected_components
+
+    roughness = _roughness(x, y)
+    is_sharp = np.sqrt(np.mean(roughness**2, axis=0)) > SHARP * np.median(roughness, axis=0) + 1e-3
+    scores = (roughness - roughness.mean(axis=0)) / (roughness.std(axis=0) + 1e-300) * is_sharp
+    labels: Indices = connected_components(scores.T @ scores > RELATED * len(x))[1]
+    return labels
+
+
+def _roughness(x: Array, y: Array) -> Array:
+    """(n, k): the RMS residual of a plane through each row and its neighbours."""
+    from scipy.spatial import KDTree
+
+    near = KDTree(x).query(x, 2 * x.shape[1] + 5)[1]
+    dx, dy = (each[near] - each[near].mean(axis=1, keepdims=True) for each in (x, y))
+    slopes = local_jacobians(dx, dy, np.ones(near.shape), ridge=1e-6)
+    roughness: Array = np.sqrt(np.mean((dy - dx @ slopes.swapaxes(1, 2)) ** 2, axis=1))
+    return roughness
 
 
 def _merge(targets: Sequence[Target]) -> Target:
@@ -52,11 +85,10 @@ def _merge(targets: Sequence[Target]) -> Target:
         return targets[0]
     columns: Indices = np.concatenate([target.snapshots.columns for target in targets])
     order = np.argsort(columns)
-    limits = np.hstack([np.broadcast_to(t.limits, (2, t.snapshots.width)) for t in targets])
     return attrs.evolve(
         targets[0],
         quantities=tuple(quantity for target in targets for quantity in target.quantities),
         snapshots=targets[0].snapshots.take(columns=columns[order]),
         apart=tuple(map(any, zip(*(target.apart for target in targets), strict=True))),
-        limits=limits[:, order],
+        limits=np.hstack([target.limits for target in targets])[:, order],
     )

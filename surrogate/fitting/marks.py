@@ -14,6 +14,8 @@ SEVERAL = 3  # runs
 MOST_PILES, CANDIDATES = 4, 8
 NEIGHBOURING_VALUES = 5
 ABSURD = 10.0  # times the range of the other runs
+CONCEIVABLE = 100.0  # an absurd value within that many ranges may be a true peak
+NEIGHBOURED_ROWS = 500
 
 
 @final
@@ -27,9 +29,11 @@ class Pile:
 
 def find_piles(y: Array, x: Array, runs: Indices) -> Iterator[Pile]:
     """Of one quantity, (n, k), the piles that neither chance nor the design explains."""
+    if len(y) < FEWEST_ROWS or not y.size:
+        return
     _, labels, counts = np.unique(hash_rows(y), return_inverse=True, return_counts=True)
     left = np.ones(len(y), bool)
-    for _ in range(MOST_PILES if len(y) >= FEWEST_ROWS else 0):
+    for _ in range(MOST_PILES):
         values = np.unique(labels[left])
         if len(values) < 2:
             return
@@ -49,6 +53,7 @@ def find_piles(y: Array, x: Array, runs: Indices) -> Iterator[Pile]:
 def _as_pile(
     rows: Mask, rest: Mask, y: Array, x: Array, runs: Indices, multiplicity: Indices
 ) -> Pile | None:
+    """Equal `rows` are a pile if they are absurd, or far more than share the values nearby."""
     value, others = y[rows.argmax()], y[rest]
     distances, firsts = np.unique(np.linalg.norm(others - value, axis=1), return_index=True)
     gap, extent = distances[0], float(np.linalg.norm(np.ptp(others, axis=0)))
@@ -58,9 +63,8 @@ def _as_pile(
     usual = multiplicity[rest][firsts[:NEIGHBOURING_VALUES]].max()
     stands_out = len(np.unique(runs[rows])) >= SEVERAL and rows.sum() > 2 * usual
     stands_out |= usual == 1 and len(others) >= FEWEST_ROWS and gap > extent
-    is_extreme = (
-        not others.min() < value[0] < others.max() if len(value) == 1 else not np.ptp(value)
-    )
+    is_inside = others.min() < value[0] < others.max()
+    is_extreme = not is_inside if len(value) == 1 else not np.ptp(value)
     if stands_out and (is_apart or is_extreme) and not _fills_faces(rows, x):
         return Pile(rows, bool(is_apart))
     return None
@@ -71,6 +75,46 @@ def _fills_faces(rows: Mask, x: Array) -> bool:
     faces = np.hstack([x < 1e-9, x > 1 - 1e-9])
     filled = (faces.sum(axis=0) > 1) & ~faces[~rows].any(axis=0)
     return bool(faces[rows][:, filled].any(axis=1).all())
+
+
+@final
+@attrs.frozen(eq=False)
+class Stray:
+    """A value at some places of a field, which all its other values stay away from."""
+
+    value: float
+    rows: Mask
+    is_mark: bool  # of failure. Otherwise it may be real, like the state ahead of a shock
+
+
+def find_strays(y: Array, x: Array) -> Iterator[Stray]:
+    """Of a field, (n, k). A stray is a mark if it is inconceivable, or falls at random."""
+    y = np.where(np.isfinite(y), y, np.nan)
+    y[np.fmin.reduce(y, axis=1) == np.fmax.reduce(y, axis=1)] = np.nan  # whole runs are piles
+    if len(y) < FEWEST_ROWS or np.isnan(y).all():
+        return
+    for value in sorted([float(np.nanmin(y)), float(np.nanmax(y))], key=abs, reverse=True):
+        hits = y == value
+        rows = np.any(hits[:, ~(hits | np.isnan(y)).all(axis=0)], axis=1)
+        if not rows.any():
+            continue
+        others = np.where(hits, np.nan, y)
+        low, high = float(np.nanmin(others)), float(np.nanmax(others))
+        gap, extent = max(low - value, value - high), high - low
+        is_inconceivable = gap > CONCEIVABLE * extent and gap > max(-low, high)
+        if 0 < extent < 2 * gap and (is_inconceivable or rows.sum() >= SEVERAL):
+            yield Stray(value, rows, is_inconceivable or _fall_at_random(hits, x))
+            y = others
+
+
+def _fall_at_random(hits: Mask, x: Array) -> bool:
+    """Are the hits, (n, k), rare in each column, and hardly likelier in the nearest run to one?"""
+    hits, x = hits[:NEIGHBOURED_ROWS], x[:NEIGHBOURED_ROWS]
+    squares = np.vecdot(x, x) - 2 * x @ x.T
+    np.fill_diagonal(squares, np.inf)
+    rates = np.mean(hits, axis=0)
+    excess = np.sum(hits * (hits[squares.argmin(axis=1)] - rates))
+    return bool(rates.max() < 0.5 and excess <= 0.2 * hits.sum())
 
 
 def find_limits(y: Array, x: Array) -> tuple[float, float]:

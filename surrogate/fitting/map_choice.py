@@ -1,0 +1,95 @@
+"""Choosing a target's value map: a pilot proposes one, and held-out runs decide."""
+
+from collections.abc import Iterator
+
+import attrs
+import numpy as np
+
+from surrogate.core.arrays import Array
+from surrogate.encoding.completion import complete
+from surrogate.encoding.value_maps import Angle, Logarithm, ValueMap, log_magnitude
+from surrogate.fitting import pilot
+from surrogate.fitting.pilot import Pilot
+from surrogate.fitting.regression import Regression, Regressor
+from surrogate.fitting.targets import Target
+from surrogate.validation.comparison import beats
+
+DECADES = 1.3  # that a quantity must span, for its logarithm to be tried
+FEWEST_ROWS, TRIAL_ROWS, TRIAL_COLUMNS = 10, 1500, 256
+PROMISING, DECISIVE = -0.2, 0.9  # the pilot's gains
+
+
+def best_regression(regressor: Regressor) -> Regression:
+    """Under the identity, unless another map has the lower held-out error."""
+    target = regressor.target
+    value_map, is_decisive = next(_proposals(target, regressor.rows.x), (None, True))
+    if value_map is None or is_decisive:
+        return regressor.regress(value_map)
+
+    plain, mapped = (regressor.regress(each, TRIAL_ROWS) for each in (None, value_map))
+    snapshots, columns = target.snapshots, _spread(target.snapshots.width)
+    y = snapshots.take(snapshots.rows[np.sort(plain.places)], snapshots.columns[columns]).read()
+    without, within = (_losses(value_map, y, each.held_out(columns)) for each in (plain, mapped))
+    pays = beats(within, without, plain.rows.weights[np.argsort(plain.places)], sigmas=0.5)
+    if len(y) == target.regular.sum():
+        return mapped if pays else plain
+    return regressor.regress(value_map if pays else None)
+
+
+def _proposals(target: Target, x: Array) -> Iterator[tuple[ValueMap, bool]]:
+    """The maps under which a pilot is not much worse, and whether it is far better."""
+    x, y = x[target.regular][: pilot.ROWS], _varying_values(target)
+    if len(x) < FEWEST_ROWS or not y.size:
+        return
+    few, alike = y[: pilot.ROWS, _spread(y.shape[1])], np.ones(len(x))
+    for value_map, t in _candidates(x, y, few):
+        glance = Pilot.of(x)
+        plain = few - glance.residuals(few)
+        mapped = value_map.expected(t - glance.residuals(t), slice(None))
+        without, within = (_losses(value_map, few, each) for each in (plain, mapped))
+        if beats(within, without, alike, gain=PROMISING, sigmas=0) and (
+            whole := _for_all_columns(value_map, target)
+        ):
+            yield whole, beats(within, without, alike, gain=DECISIVE, sigmas=0)
+
+
+def _varying_values(target: Target) -> Array:
+    """Of a sample of the columns, those that vary, without gaps."""
+    y = target.snapshots.sample[target.regular]
+    is_whole = np.isfinite(y).all(axis=0)
+    y = y[:, is_whole] if is_whole.any() else complete(y[:, _spread(y.shape[1])])
+    varying: Array = y[:, np.ptp(y, axis=0) > 0]
+    return varying
+
+
+def _candidates(x: Array, y: Array, few: Array) -> Iterator[tuple[ValueMap, Array]]:
+    """The maps that the values `y` allow, each with its image of a `few` of them."""
+    if (angle := Angle.candidate(y)) and np.abs((t := angle.unwrap(x, few)) - few).max() > 1:
+        yield angle, t
+    if (y.min() > 0 or y.max() < 0) and np.ptp(np.log10(np.abs(y))) > DECADES:
+        yield Logarithm(np.sign(few[0]), np.zeros(few.shape[1])), log_magnitude(few)
+
+
+def _for_all_columns(value_map: ValueMap, target: Target) -> ValueMap | None:
+    """A logarithm needs every column to keep one sign, or to be 0 throughout."""
+    if not isinstance(value_map, Logarithm):
+        return value_map
+    low, high = np.sign(target.regular_snapshots().extent)
+    return attrs.evolve(value_map, signs=low) if np.array_equal(low, high) else None
+
+
+def _losses(value_map: ValueMap, y: Array, predicted: Array) -> Array:
+    """(n,): each run's error, as it is judged when this map is on trial.
+
+    That of a field on logarithms adds its relative error, or its small values would have no say.
+    """
+    known = np.isfinite(y)
+    errors, variance = np.where(known, predicted - y, 0), np.var(y, axis=0, where=known).mean()
+    losses: Array = np.sqrt(np.mean(errors**2, axis=1) / variance)
+    if isinstance(value_map, Logarithm) and y.shape[1] > 1:
+        losses += np.abs(errors / np.fmax(np.abs(y), 1e-300)).mean(axis=1)
+    return losses
+
+
+def _spread(width: int) -> slice:
+    return slice(None, None, width // TRIAL_COLUMNS + 1)
