@@ -70,7 +70,7 @@ class Bridge:
             case "OutputSizes":
                 return {"outputSizes": [self.outputs] * (1 if _coverage(request) is None else 3)}
             case "Evaluate":
-                return {"output": [self._checked(vector) for vector in self._evaluate(request)]}
+                return {"output": self._evaluate(request)}
             case "Gradient":
                 return {"output": _finite(self._gradient(request))}
             case "ApplyJacobian":
@@ -79,7 +79,7 @@ class Bridge:
 
     def _evaluate(self, request: Message) -> list[Array]:
         predictions, coverage = self.emulator.at(self._table(request)), _coverage(request)
-        centre = predictions.per_output(lambda each: each.values()[0])
+        centre = self._checked(predictions.per_output(lambda each: each.values()[0]))
         if coverage is None:
             return [centre]
         try:

@@ -71,8 +71,8 @@ class Emulator:
 
     @property
     def highest_coverage(self) -> float:
-        """The most that the runs can vouch for; 0 if nothing could be validated."""
-        return min(each.validation.calibration.highest_coverage for each in self.submodels)
+        """The most that the runs can vouch for in any output; 0 if nothing could be validated."""
+        return max(each.validation.calibration.highest_coverage for each in self.submodels)
 
     @property
     def is_basis_only(self) -> bool:
@@ -111,9 +111,7 @@ class Emulator:
     def sample(self, X: Any, count: int, seed: int = 0, n_jobs: int | None = -1) -> NDArray[Any]:
         if not isinstance(count, Integral) or count < 0:
             raise ValueError(f"Got count={count!r}. Give the number of draws, such as 100.")
-        for each in self.submodels:
-            each.validation.calibration.check_coverage(0.5)
-        predictions = self.at(self.inputs.table(X), n_jobs)
+        predictions = self.at(self.inputs.table(X), n_jobs).vouching(0.5)
         return self.outputs.restore(predictions.per_output(lambda each: each.sample(count, seed)))
 
     def gradient(self, X: Any, n_jobs: int | None = -1) -> NDArray[Any]:

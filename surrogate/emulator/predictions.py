@@ -1,7 +1,7 @@
 """All submodels at the same rows, as flat outputs."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, compress
 from typing import Any, Self, final
 
 import attrs
@@ -32,14 +32,21 @@ class Predictions:
         return self.gather(Evaluation.values, columns)
 
     def interval(self, coverage: float, columns: Any = ALL) -> tuple[Array, Array]:
-        """The lower and the upper bounds, each (n, k)."""
-        for evaluation in self.evaluations:
-            evaluation.submodel.validation.calibration.check_coverage(coverage)
+        """The lower and the upper bounds, each (n, k); NaN for outputs that have too few runs."""
+        vouching = self.vouching(coverage)
         bounds = np.full((2, len(self.table), len(self._wanted(columns))), np.nan)
-        for evaluation, rows, places, own in self._pieces(columns):
+        for evaluation, rows, places, own in vouching._pieces(columns):
             for bound, values in zip(bounds, evaluation.interval(coverage, own), strict=True):
                 bound[_grid(rows, places)] = values
         return bounds[0], bounds[1]
+
+    def vouching(self, coverage: float) -> Self:
+        """With only the submodels that have enough runs for this coverage. Raises if none has."""
+        calibrations = [each.submodel.validation.calibration for each in self.evaluations]
+        max(calibrations, key=lambda each: each.highest_coverage).check_coverage(coverage)
+        kept = [coverage <= each.highest_coverage + 1e-12 for each in calibrations]
+        evaluations, rows = (list(compress(each, kept)) for each in (self.evaluations, self.rows))
+        return attrs.evolve(self, evaluations=evaluations, rows=rows)
 
     def gather(self, function: Callable[[Evaluation, Any], Array], columns: Any = ALL) -> Array:
         """(n, k), from `function(evaluation, its own columns)`."""

@@ -195,7 +195,9 @@ class Evaluation:
             return squares
         chances = 0.5 + 0.5 * np.tanh((self.log_odds - decoder.atoms.thresholds) / 2)
         predicted = self.values(columns)
-        squares = (squares + ((high + low) / 2 - predicted) ** 2) * (1 - chances.max(axis=1))[:, None]
+        squares = (squares + ((high + low) / 2 - predicted) ** 2) * (1 - chances.max(axis=1))[
+            :, None
+        ]
         for chance, value in zip(chances.T, decoder.atoms.values[:, columns], strict=True):
             squares += chance[:, None] * (value - predicted) ** 2
         return squares
@@ -209,9 +211,7 @@ class Evaluation:
             y = self._invert(centre + self.error.from_normal(draws, part), centre, part)
             samples[..., part] = y if decoder.value_map is None else decoder.value_map.wrap(y)
         if decoder.atoms is not None:
-            shifts = np.random.default_rng(seed).logistic(
-                size=(count, len(decoder.atoms.gates))
-            )
+            shifts = np.random.default_rng(seed).logistic(size=(count, len(decoder.atoms.gates)))
             for y, each in zip(samples, shifts, strict=True):
                 decoder.atoms.override(y, decoder.atoms.choose(self.log_odds + each))
         return samples
@@ -273,7 +273,8 @@ class Evaluation:
         if own.decoder.value_map is None:
             return y
         middle = own.decoder.invert(centre.copy(), columns)
-        ranges = own.validation.calibration.reach * np.outer(self.error.widening, own.std[columns])
+        reach = min(own.validation.calibration.reach, 1e100)  # a constant's range stays 0
+        ranges = reach * np.outer(self.error.widening, own.std[columns])
         return np.clip(y, middle - np.abs(middle) - ranges, middle + np.abs(middle) + ranges)
 
 

@@ -116,7 +116,7 @@ class _Neighbourhoods:
         """Do most columns between `start` and either limit have a neighbour across `start`?"""
         low, middle, high = np.searchsorted(self.columns, [before, start, after])
         across = self.separations[:middle, middle:] < APART / 2
-        sides = across.any(axis=1)[low:], across.any(axis=0)[: high - middle]
+        sides = np.any(across[low:], axis=1), np.any(across[:, : high - middle], axis=0)
         return any(2 * side.sum() > len(side) for side in sides)
 
 

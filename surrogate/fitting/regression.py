@@ -89,7 +89,8 @@ def _noise_variances(fit: Fit, samples: Samples, codec: ModalCodec) -> Array:
     squares = np.sum(fit.residuals**2, axis=1)
     typical = min(np.median(squares) / 0.455 / (squares.mean() or 1), 1.0)  # the median of χ²(1)
     moments = fit.residuals.T @ fit.residuals / len(samples)
-    return np.maximum(typical * codec.quadratic_form(moments), 0)
+    variances: Array = np.maximum(typical * codec.quadratic_form(moments), 0)
+    return variances
 
 
 @final

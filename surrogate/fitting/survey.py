@@ -36,7 +36,7 @@ class _Observed:
 
     @cached_property
     def filled(self) -> Array:
-        """(n, k): a sample of the columns, with gaps at the median and nothing too large to square."""
+        """(n, k): sampled columns, with gaps at the median and nothing too large to square."""
         y = self.snapshots.sample
         if not (finite := np.isfinite(y)).all():
             y = np.where(finite, y, np.nan)[:, finite.any(axis=0)]
@@ -166,7 +166,7 @@ class Survey:
         if ((low < declared[0]) | (high > declared[1])).any():
             self._warn(
                 f"{observed.quantity.name} passes its limits: the runs reach from "
-                f"{np.nanmin(low):.6g} to {np.nanmax(high):.6g}. Predictions are held to the limits."
+                f"{np.nanmin(low):.6g} to {np.nanmax(high):.6g}. Predictions are held to them."
             )
         return np.where(np.isinf(declared), limits.clip(*declared), declared)
 

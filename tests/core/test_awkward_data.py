@@ -13,7 +13,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from surrogate import Surrogate, create, load
+from surrogate import Surrogate, SurrogateWarning, create, load
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 few = settings(max_examples=3, phases=[Phase.generate])
@@ -202,11 +202,12 @@ def test_nan_and_infinity_are_named_by_place(regressor, value, word):
 
     for data, place in [
         ((spoilt(X), Y), "X contains {} in row 7, column 1"),
-        ((X, spoilt(Y)), "y contains {} in row 7, column 1"),
         ((X, Y, spoilt(X[:, 0])), "sample_weight contains {} in row 7"),
     ]:
         with pytest.raises(ValueError, match=place.format(word)):
             fit(regressor, *data)
+    with pytest.warns(SurrogateWarning, match=r"y2 is missing in 1 row \(7,"):
+        assert np.isfinite(fit(regressor, X, spoilt(Y)).predict(NEW)).all()
     model = reference(regressor)
     for method in (model.predict, model.predict_interval, model.gradient):
         with pytest.raises(ValueError, match=f"{word} in row 7, column 1"):

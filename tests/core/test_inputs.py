@@ -118,10 +118,10 @@ def test_each_fit_by_folds_gets_its_part_of_the_overflow(monkeypatch):
     np.testing.assert_array_equal(counts[1:], counts[0] * (1 - np.eye(5)))
 
 
-def test_a_gap_in_a_row_that_overflows_is_named(monkeypatch):
+def test_a_gap_in_a_row_that_overflows_leaves_out_that_row_only(monkeypatch):
     monkeypatch.setattr(rows, "MOST_ROWS", 10)
-    with pytest.raises(ValueError, match="y contains NaN in row 77"):
-        samples_of(X, np.where(np.arange(200) == 77, np.nan, Y))
+    samples = samples_of(X, np.where(np.arange(200) == 77, np.nan, Y))
+    assert samples.reduce(lambda chunk: np.array(len(chunk)), Context()) == 199
 
 
 def test_categories_go_by_their_labels(tmp_path):
@@ -175,9 +175,9 @@ def test_a_wrong_entry_is_named(change, message):
         ((pd.DataFrame(X).to_records(), Y), "record array"),
         (({}, Y), "X has no columns"),
         (({"a": X}, Y), r"'a' of X has shape \(200, 3\)"),
-        ((X, {"a": Y, "b": X}), r"'b' of y has shape \(200, 3\)"),
+        ((X, {"a": Y, "b": X[:5]}), r"parts of y have .*5.*200.* rows"),
         ((X, {"a": Y, "b": Y[:5]}), r"columns of y have \[5, 200\] rows"),
-        ((X[:2], pd.DataFrame({"a": pd.array([1, None]), "b": 1.0})), "NaN in row 1, column 0"),
+        ((X[:2], pd.DataFrame({"a": pd.array([None, None], "Int64")})), "only NaN"),
         ((X[:, 0], Y), "Reshape your data"),
         (([[1, 2], [3]], [1, 2]), "rectangular"),
         ((np.zeros((2, 10_001)), [1, 2]), "limit is 10000"),

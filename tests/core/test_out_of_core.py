@@ -154,6 +154,22 @@ def test_dask_arrays_are_fitted_without_being_gathered(case, client, monkeypatch
     assert 0 < max(received) < 0.6 * y.nbytes
 
 
+@pytest.mark.filterwarnings("ignore::surrogate.SurrogateWarning")
+@pytest.mark.parametrize("case", ["tall", "wide"])
+def test_dicts_with_gaps_and_marks_are_read_from_files_and_workers(case, client, tmp_path):
+    x, clean, _ = CASES[case]
+    field, number = clean.copy(), 5 + x[:, 0]
+    field[::7, 1::3], field[3::13], number[::9] = np.nan, -999, -1
+    expected = fit(x, {"field": field, "number": number})
+    assert_alike(fit(x, {"field": on_workers(field), "number": number}), expected)
+    with h5py.File(tmp_path / "runs.h5", "w") as file:
+        stored = file.create_dataset("field", data=field)
+        assert_alike(fit(x, {"field": stored, "number": number}), expected)
+    predicted = expected.predict(NEW)
+    np.testing.assert_allclose(predicted[:, -1], 5 + NEW[:, 0], atol=1e-6)
+    np.testing.assert_allclose(predicted[:, :-1], fit(x, clean).predict(NEW), atol=0.06)
+
+
 def test_inputs_in_memory_or_in_a_file_go_with_outputs_on_dask(client, tmp_path):
     expected = fit(X, Y)
     assert_alike(fit(X, on_workers(Y)), expected)
@@ -171,10 +187,10 @@ def test_predictions_for_a_dask_array_stay_on_the_workers(client):
 
 
 def test_bad_dask_arrays_are_explained(client):
-    spoilt = Y.copy()
+    spoilt = X.copy()
     spoilt[2345, 1] = np.nan
-    with pytest.raises(ValueError, match="y contains NaN in row 2345, column 1"):
-        fit(on_workers(X), on_workers(spoilt))
+    with pytest.raises(ValueError, match="X contains NaN in row 2345, column 1"):
+        fit(on_workers(spoilt), on_workers(Y))
     lazy = da.from_array(X)
     with pytest.raises(ValueError, match="compute_chunk_sizes"):
         fit(lazy[lazy[:, 0] > 0.5], Y)

@@ -56,6 +56,14 @@ def assert_refused(path, message, error=FileFormatError):
     assert path.read_bytes() == before
 
 
+def submodel(parts):
+    return parts["submodels"][0]["fields"]
+
+
+def codec(parts):
+    return submodel(parts)["decoder"]["fields"]["codec"]["fields"]
+
+
 def edit_manifest(path, change):
     """Change the manifest and mend its checksum, as a faulty writer might."""
     with h5py.File(path, "r+") as file:
@@ -171,15 +179,15 @@ def test_foreign_and_newer_files_are_refused(saved):
         lambda manifest, _: manifest["arrays"].pop(),
         lambda manifest, _: manifest["arrays"][0].__setitem__(2, [10**12]),
         lambda manifest, _: manifest["tree"]["dict"].update(estimator="os.system"),
-        lambda _, parts: parts.pop("validation"),
-        lambda _, parts: parts.update(model=3),
+        lambda _, parts: submodel(parts).pop("validation"),
+        lambda _, parts: submodel(parts).update(model=3),
         lambda _, parts: parts["inputs"]["fields"].update(names=["a"]),
         lambda _, parts: parts["inputs"]["fields"].update(categories=[None]),
         lambda _, parts: parts["outputs"]["fields"].update(shape=[10**6, 10**6]),
         lambda _, parts: parts["outputs"]["fields"].update(names=["a"]),
-        lambda _, parts: parts["outputs"]["fields"]["matrix"].update(shape=[3, 2]),
-        lambda _, parts: parts["outputs"]["fields"]["matrix"].update(shape=[3, 10**12]),
-        lambda _, parts: parts["outputs"]["fields"].update(gain=parts["inputs"]["fields"]["low"]),
+        lambda _, parts: codec(parts)["matrix"].update(shape=[3, 2]),
+        lambda _, parts: codec(parts)["matrix"].update(shape=[3, 10**12]),
+        lambda _, parts: codec(parts).update(gain=parts["inputs"]["fields"]["low"]),
     ],
 )
 def test_an_inconsistent_file_is_refused(saved, change):
