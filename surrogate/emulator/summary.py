@@ -8,6 +8,7 @@ import numpy as np
 from surrogate.core.fitted import Description
 from surrogate.core.wording import listed
 from surrogate.emulator.emulator import Emulator
+from surrogate.emulator.submodel import Submodel
 from surrogate.encoding.outputs import Quantity
 from surrogate.validation.validation import Validation
 
@@ -52,9 +53,8 @@ def error_lines(emulator: Emulator) -> list[str]:
     quantities = emulator.outputs.quantities
     hardest = sorted(quantities, key=lambda each: -np.nan_to_num(relative_error(emulator, each)))
     for quantity in (each for each in quantities if each in hardest[:MOST_LISTED]):
-        name = (
-            "" if quantity.name in ("y", "Y") and len(quantities) == 1 else f" of {quantity.name}"
-        )
+        is_anonymous = quantity.name in ("y", "Y") and len(quantities) == 1
+        name = "" if is_anonymous else f" of {quantity.name}"
         lines.append(f"Validated {kind}RMSE{name}: {_against(emulator, quantity)}")
     if len(quantities) > MOST_LISTED:
         lines.append(f"The other {len(quantities) - MOST_LISTED} outputs have smaller shares.")
@@ -112,7 +112,13 @@ def _causes(validation: Validation) -> str:
     return ", and ".join(phrases) or "they do not vary the inputs independently"
 
 
+def _unvalidated(emulator: Emulator) -> list[Submodel]:
+    return [each for each in emulator.submodels if not each.validation.calibration.highest_coverage]
+
+
 def _against(emulator: Emulator, quantity: Quantity) -> str:
+    if any(np.isin(quantity.columns, each.columns).all() for each in _unvalidated(emulator)):
+        return "unknown, since one run cannot be held out"
     error, std, mean = map(quantity.rms, (emulator.rmse, emulator.std, emulator.mean))
     if not std > 0:
         return "0 (constant)" if std == 0 else "unknown (missing in every run)"

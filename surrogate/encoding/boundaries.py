@@ -106,6 +106,8 @@ class _Neighbourhoods:
         """The places from which on no column resembles any before. At the ends, one is enough."""
         places = np.arange(len(self.columns))
         linked = self.separations < APART
+        end = min(SEPARATE_OUTPUTS, len(places) // 3)
+        linked[:end, -end:] = linked[-end:, :end] = False  # numbers may stand at both ends
         lowest, highest = linked.argmax(axis=1), (linked * places).max(axis=1)
         is_gap = np.maximum.accumulate(highest)[:-1] == places[:-1]
         is_gap[:SEPARATE_OUTPUTS] |= (highest == places)[:SEPARATE_OUTPUTS]

@@ -13,8 +13,8 @@ from surrogate.core.samples import SEPARATE_OUTPUTS
 from surrogate.encoding.boundaries import Variation, are_numbers, end_to_end, slice_ranges
 from surrogate.encoding.outputs import OutputLayout, Quantity, flat_columns
 from surrogate.encoding.snapshots import SnapshotMatrix
+from surrogate.runtime import blocks
 
-SURVEYED_VALUES = 1 << 21
 SURVEYED_ROWS = 8, 64  # the fewest and the most
 MOST_STACKED = 6  # on an axis other than the last, which holds the components of a vector
 MOST_INTERLEAVED = 9
@@ -103,7 +103,7 @@ def _unnamed(
 
 def _by_values(snapshots: SnapshotMatrix, shape: tuple[int, ...]) -> Iterator[Part]:
     """Fields that are stacked on a short axis, interleaved, or laid end to end."""
-    count = int(np.clip(SURVEYED_VALUES // snapshots.width, *SURVEYED_ROWS))
+    count = int(np.clip(blocks.READ_VALUES // 4 // snapshots.width, *SURVEYED_ROWS))
     y = snapshots.take(rows=snapshots.rows[:count]).read()
     y = np.abs(y.view(complex)) if snapshots.outputs.dtype.kind == "c" else y
     y = y[np.fmin.reduce(y, axis=1) < np.fmax.reduce(y, axis=1)]  # less the marks of failure

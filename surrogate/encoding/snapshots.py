@@ -49,6 +49,7 @@ class SnapshotMatrix:
     columns: Indices  # rising, in a flat row
     executor: Executor
     maps: tuple[Callable[[Array], Array], ...] = ()  # elementwise, applied as values are read
+    held: Indices | None = None  # rising: the numbers of the rows in `outputs`, if it has only some
 
     @classmethod
     def of(cls, outputs: Any, executor: Executor | None = None) -> Self:
@@ -78,10 +79,11 @@ class SnapshotMatrix:
         return attrs.evolve(self, rows=rows, columns=columns)
 
     def in_memory(self) -> Self:
-        """The same, with a file's or Dask's values read once, if they are few."""
-        if self.outputs.shape[0] * self.width > blocks.READ_VALUES:
+        """The same, with these rows of a file or of Dask read once, if their values are few."""
+        if len(self.rows) * count_outputs(self.outputs) > blocks.READ_VALUES:
             return self
-        return attrs.evolve(self, outputs=np.asarray(self.outputs[:]))
+        held = np.sort(self.rows)
+        return attrs.evolve(self, outputs=np.asarray(blocks.window(self.outputs, held)), held=held)
 
     def mapped(self, function: Callable[[Array], Array]) -> Self:
         return attrs.evolve(self, maps=(*self.maps, function))
@@ -142,9 +144,10 @@ class SnapshotMatrix:
     @cached_property
     def _order(self) -> tuple[Indices, Indices]:
         """The rows in the order in which they are stored, and where each of ours is in that."""
-        if len(self.rows) == self.outputs.shape[0]:
-            return np.arange(len(self.rows)), self.rows
-        return np.unique(self.rows, return_inverse=True)
+        rows = self.rows if self.held is None else np.searchsorted(self.held, self.rows)
+        if len(rows) == self.outputs.shape[0]:
+            return np.arange(len(rows)), rows
+        return np.unique(rows, return_inverse=True)
 
     def _read(self, box: tuple[slice, ...]) -> NDArray[Any]:
         rising, places = self._order

@@ -7,6 +7,7 @@ import numpy as np
 
 from surrogate.core.arrays import Array
 from surrogate.encoding.completion import complete
+from surrogate.encoding.modes import ALL
 from surrogate.encoding.value_maps import Angle, Logarithm, ValueMap, log_magnitude
 from surrogate.fitting import pilot
 from surrogate.fitting.pilot import Pilot
@@ -38,36 +39,31 @@ def best_regression(regressor: Regressor) -> Regression:
 
 def _proposals(target: Target, x: Array) -> Iterator[tuple[ValueMap, bool]]:
     """The maps under which a pilot is not much worse, and whether it is far better."""
-    x, y = x[target.regular][: pilot.ROWS], _varying_values(target)
+    x, y = x[target.regular][: pilot.ROWS], target.snapshots.sample[target.regular]
+    y[np.isinf(y)] = np.nan
+    y = y[:, np.fmin.reduce(y[: len(x)]) < np.fmax.reduce(y[: len(x)])]
     if len(x) < FEWEST_ROWS or not y.size:
         return
-    few, alike = y[: pilot.ROWS, _spread(y.shape[1])], np.ones(len(x))
-    for value_map, t in _candidates(x, y, few):
-        glance = Pilot.of(x)
-        plain = few - glance.residuals(few)
-        mapped = value_map.expected(t - glance.residuals(t), slice(None))
+    few, alike = y[: len(x), _spread(y.shape[1])], np.ones(len(x))
+    for value_map, image in _candidates(x, y, few):
+        glance, t = Pilot.of(x), complete(image) if np.isnan(image).any() else image
+        filled = value_map.expected(t, ALL)
+        plain = filled - glance.residuals(filled)
+        mapped = value_map.expected(t - glance.residuals(t), ALL)
         without, within = (_losses(value_map, few, each) for each in (plain, mapped))
-        if beats(within, without, alike, gain=PROMISING, sigmas=0) and (
-            whole := _for_all_columns(value_map, target)
-        ):
+        is_promising = beats(within, without, alike, gain=PROMISING, sigmas=0)
+        if is_promising and (whole := _for_all_columns(value_map, target)):
             yield whole, beats(within, without, alike, gain=DECISIVE, sigmas=0)
-
-
-def _varying_values(target: Target) -> Array:
-    """Of a sample of the columns, those that vary, without gaps."""
-    y = target.snapshots.sample[target.regular]
-    is_whole = np.isfinite(y).all(axis=0)
-    y = y[:, is_whole] if is_whole.any() else complete(y[:, _spread(y.shape[1])])
-    varying: Array = y[:, np.ptp(y, axis=0) > 0]
-    return varying
 
 
 def _candidates(x: Array, y: Array, few: Array) -> Iterator[tuple[ValueMap, Array]]:
     """The maps that the values `y` allow, each with its image of a `few` of them."""
-    if (angle := Angle.candidate(y)) and np.abs((t := angle.unwrap(x, few)) - few).max() > 1:
+    if (angle := Angle.candidate(y)) and (np.abs((t := angle.unwrap(x, few)) - few) > 1).any():
         yield angle, t
-    if (y.min() > 0 or y.max() < 0) and np.ptp(np.log10(np.abs(y))) > DECADES:
-        yield Logarithm(np.sign(few[0]), np.zeros(few.shape[1])), log_magnitude(few)
+    low, high = np.nanmin(y), np.nanmax(y)
+    if (low > 0 or high < 0) and np.ptp(np.log10(np.abs([low, high]))) > DECADES:
+        signs = np.full(few.shape[1], np.sign(low))
+        yield Logarithm(signs, np.zeros_like(signs)), log_magnitude(few)
 
 
 def _for_all_columns(value_map: ValueMap, target: Target) -> ValueMap | None:

@@ -75,7 +75,7 @@ def _with_expected_error(submodel: Submodel, probes: Array) -> Submodel:
     varying = np.flatnonzero(validation.rmse)
     columns = np.sort(np.random.default_rng(0).permutation(varying)[:PROBED_COLUMNS])
     expected = np.sqrt(submodel.at(probes, 1).squared_errors(columns).mean(axis=0))
-    gain = submodel.decoder.codec.gain[columns] + 1e-300
+    gain = submodel.decoder.codec.gain[columns] + 1e-100
     factor = float(
         np.linalg.norm(expected * gain) / np.linalg.norm(validation.rmse[columns] * gain)
     )

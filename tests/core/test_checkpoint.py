@@ -97,9 +97,7 @@ def test_a_change_in_a_row_that_is_not_held_is_noticed(tmp_path, offer, monkeypa
     monkeypatch.setattr(rows, "MOST_ROWS", 50)
     model = Surrogate("combination", n_jobs=1).fit(X, Y)
     changed = Y.copy()
-    changed[
-        np.setdiff1d(range(120), model.emulator.submodels[0].validation.examples.numbers)[0]
-    ] += 1
+    changed[np.setdiff1d(range(120), model.emulator.held_out().numbers)[0]] += 1
     interrupt(offer, model.set_params(checkpoint=tmp_path / "fit.h5"), X, Y)
     with pytest.raises(FileFormatError, match="other data or settings"):
         model.fit(X, changed)

@@ -34,7 +34,7 @@ def columns(y):
 def test_unlike_fields_are_told_apart(join, order):
     labels = join([np.full((1, 100), number) for number in range(3)]).ravel()
     y = join([field[:, order] for field in (TEMPERATURE, PRESSURE, U)])
-    y[5], y[9, 3] = -999, np.nan
+    y[5], y[9, 2] = -999, np.nan
     assert columns(y) == [np.flatnonzero(labels == number).tolist() for number in range(3)]
 
 

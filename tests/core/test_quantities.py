@@ -119,7 +119,7 @@ def test_a_field_that_is_read_in_blocks_has_its_gaps_filled(monkeypatch):
     s = np.linspace(0, 1, 2000)
     gaps = np.random.default_rng(0).random((70, 2000)) < 0.03
     model = fit(changed(curve(X, s), gaps, np.nan))[0]
-    assert error(model, lambda x: curve(x, s)) < 3 * error(fit(curve(X))[0], curve)
+    assert error(model, lambda x: curve(x, s)) < 1e-5
 
 
 def test_an_output_with_one_run_takes_no_interval_from_the_others():
