@@ -26,6 +26,8 @@ def _columns(name: str, text: str) -> Callable[[shared.Command], shared.Command]
 @_columns("--categorical", "Inputs whose numbers are only labels.")
 @click.option("--weights", metavar="COLUMN", help="How much each row counts.")
 @click.option("--runs", metavar="COLUMN", help="Rows that share its value are held out together.")
+@shared.missing_option
+@shared.limits_option
 @shared.snapshots_option
 @shared.step_option
 @click.option("--field", "fields", metavar="NAMES", multiple=True, help="Data in the snapshots.")
@@ -45,6 +47,7 @@ def _columns(name: str, text: str) -> Callable[[shared.Command], shared.Command]
 def fit(
     data: Path,
     output: Path | None,
+    limits: Any,
     snapshots: str | None,
     step: str | None,
     fields: tuple[str, ...],
@@ -104,11 +107,13 @@ def fit(
         component,
         inner_product=inner_product and training.inner_product(read_matrix(inner_product)),
         groups=groups,
+        limits=training.limits(limits),
+        missing=choice.missing or None,
         checkpoint=checkpoint,
         n_jobs=jobs,
         random_state=seed,
     )
-    with shared.cluster(scheduler):
+    with shared.cluster(scheduler), shared.naming_rows(table.source, training.lines):
         model.fit(training.X, Y, training.weights, training.runs)
     model.emulator.attachments.update(training.attachments(model.emulator))
     check_model_target(output)  # again, since a file may have appeared during the fit

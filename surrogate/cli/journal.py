@@ -48,6 +48,9 @@ def _reading_lines(reading: Reading) -> Iterator[str]:
     outputs = reading.outputs
     for name, value in (outputs if isinstance(outputs, Mapping) else {"y": outputs}).items():
         place = reading.source
+        if value is None:
+            yield f"  Found no value of {name} in {place}"
+            continue
         if found := reading.labelled.get(name):
             place = f'line {found.line} of {place}: "{found.quote[:LONGEST_QUOTE]}"'
             place += "".join(f", not '{rival}'" for rival in found.rivals[:3])

@@ -48,6 +48,8 @@ POSITIVE = click.FloatRange(min=0, min_open=True)
     help="The values, columns or mesh fields to predict, between commas.",
 )
 @shared.step_option
+@shared.missing_option
+@shared.limits_option
 @click.option(
     "--folder",
     type=click.Path(file_okay=False, path_type=Path),
@@ -76,6 +78,8 @@ def learn(
     result: str | None,
     outputs: tuple[str, ...],
     step: str | None,
+    missing: tuple[float, ...],
+    limits: Any,
     folder: Path | None,
     checkpoint: Path | None,
     timeout: float | None,
@@ -127,7 +131,13 @@ def learn(
     sources = [runs, inner_product, Path(refiner), *program.shared_files(), *dict(files)]
     check_model_target(target, checkpoint, *sources)
     product = inner_product and read_matrix(inner_product)
-    surrogate = Surrogate(read_refiner(refiner), inner_product=product, random_state=seed)
+    surrogate = Surrogate(
+        read_refiner(refiner),
+        inner_product=product,
+        limits=limits,
+        missing=missing or None,
+        random_state=seed,
+    )
     given = runs and _read_given(runs, tuple(bounds), reader.names)
 
     folder.mkdir(parents=True, exist_ok=True)

@@ -1,13 +1,15 @@
 """Options and output that several commands have in common."""
 
-from collections.abc import Callable, Iterator
+import math
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import click
 
-from surrogate.core.errors import require
+from surrogate.core.errors import RowsWarning, require
 
 Command = TypeVar("Command", bound=Callable[..., None])
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -22,6 +24,25 @@ def _check_step(context: click.Context, option: click.Parameter, step: str | Non
 
         parse_step(step)
     return step
+
+
+def _read_limits(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:
+    """As `Surrogate` takes them: one pair for all outputs, or a dict of pairs."""
+    limits = {}
+    for text in texts:
+        name, _, ends = text.rpartition("=")
+        try:
+            low, high = (end.strip() for end in ends.split(":"))
+            limits[name.strip()] = pair = float(low or "-inf"), float(high or "inf")
+        except ValueError:
+            pair = math.nan, math.nan
+        if not pair[0] < pair[1]:
+            raise click.BadParameter(f"Got {text}. Write it like yield=0:1, gap=0: or T=:900.")
+    if "" in limits and len(texts) > 1:
+        raise click.BadParameter(
+            "Limits with no name hold for all outputs. Name each, or give one."
+        )
+    return limits.get("", limits or None)
 
 
 model_argument = click.argument("model", type=EXISTING_FILE)
@@ -49,6 +70,20 @@ step_option = click.option(
     callback=_check_step,
     help="The time step in each mesh file: first, last, all, a number from 0, or like t=0.5.",
 )
+missing_option = click.option(
+    "--missing",
+    type=float,
+    metavar="NUMBER",
+    multiple=True,
+    help="A value that marks a missing output, such as -999.",
+)
+limits_option = click.option(
+    "--limits",
+    metavar="NAME=LOW:HIGH",
+    multiple=True,
+    callback=_read_limits,
+    help="What an output cannot pass: yield=0:1, or gap=0: with one end open.",
+)
 
 
 def table_options(command: Command) -> Command:
@@ -71,6 +106,21 @@ def say(*lines: str) -> None:
 
 def printable(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
+
+
+@contextmanager
+def naming_rows(source: str, lines: Callable[[Sequence[int]], list[int]]) -> Iterator[None]:
+    """Show warnings about rows of a fit with the `lines` at which they stand in the user's file."""
+    show = warnings.showwarning
+
+    def show_lines(message: Warning | str, *details: Any, **more: Any) -> None:
+        if isinstance(message, RowsWarning):
+            message = message.naming(lines(message.rows), f" in {source}")
+        show(message, *details, **more)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show_lines
+        yield
 
 
 @contextmanager

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 @click.option(
     "--coverage", type=shared.PROBABILITY, help="Of the intervals to check.  [default: 0.9]"
 )
+@shared.missing_option
 @shared.snapshots_option
 @shared.step_option
 @shared.jobs_option
@@ -27,6 +28,7 @@ def validate(
     model: Path,
     data: Path,
     coverage: float | None,
+    missing: tuple[float, ...],
     snapshots: str | None,
     step: str | None,
     jobs: int,
@@ -50,7 +52,7 @@ def validate(
     from surrogate.files.training import failed_rows, stack_outputs
 
     emulator, table = Emulator.load(model), read_table(data, sheet=sheet, decimal=decimal)
-    outputs = match_outputs(table, emulator, snapshots, step)
+    outputs = match_outputs(table, emulator, snapshots, step, missing)
     failed = failed_rows(table, outputs)
     X, Y = match_inputs(table, emulator, failed, outputs), stack_outputs(outputs, failed)
     coverage = None if emulator.is_basis_only else coverage or usual_coverage(emulator)

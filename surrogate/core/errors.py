@@ -23,6 +23,10 @@ class SurrogateWarning(UserWarning):
     """A result holds, with a caveat that the user should know."""
 
 
+class UntestedWarning(SurrogateWarning):
+    """The runs leave much of their box untested."""
+
+
 class RowsWarning(SurrogateWarning):
     """A caveat about some of the user's rows. `{rows}` in its text stands for their numbers."""
 
@@ -33,9 +37,9 @@ class RowsWarning(SurrogateWarning):
     def __str__(self) -> str:
         return self.naming(self.rows, ", counting from 0")
 
-    def naming(self, numbers: Sequence[int], remark: str = "") -> str:
+    def naming(self, numbers: Sequence[object], remark: str = "", noun: str = "row") -> str:
         """The text, with other numbers for the rows, such as their lines in a file."""
-        rows = f"{counted(len(numbers), 'row')} ({listed(numbers, 10)}{remark})"
+        rows = f"{counted(len(numbers), noun)} ({listed(numbers, 10)}{remark})"
         return self.template.replace("{rows}", rows)
 
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property, partial, reduce
 from typing import Any, Self, TypeVar, final
 
@@ -30,6 +30,13 @@ def flat_rows(block: Any) -> Array:
     values = values.reshape(len(values), math.prod(values.shape[1:]))
     kind = complex if values.dtype.kind == "c" else float
     return np.ascontiguousarray(values, dtype=kind).view(float)
+
+
+def blanked(values: NDArray[Any], marks: Iterable[float]) -> NDArray[Any]:
+    """With NaN in place of the marks of failure, even where those were kept in single precision."""
+    for mark in filter(math.isfinite, marks):
+        values = np.where(np.abs(values - mark) <= 1e-7 * abs(mark), np.nan, values)
+    return values
 
 
 def as_range(columns: Indices) -> Indices | slice:

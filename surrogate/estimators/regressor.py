@@ -20,9 +20,9 @@ from surrogate.encoding.division import divide
 from surrogate.encoding.inner_product import as_matrix
 from surrogate.encoding.outputs import read_outputs
 from surrogate.encoding.rows import Rows
-from surrogate.encoding.snapshots import SnapshotMatrix
+from surrogate.encoding.snapshots import SnapshotMatrix, blanked
 from surrogate.estimators.base import Estimator
-from surrogate.fitting.declarations import without_marks
+from surrogate.fitting.declarations import declared_marks
 from surrogate.fitting.fit import fit_emulator
 from surrogate.recipes import Recipe, as_local_model
 from surrogate.runtime.executor import Executor, count_jobs, serial_blas
@@ -80,8 +80,8 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
         with serial_blas():
             rows = self._select_rows(X, Y, sample_weight, runs)
             snapshots = SnapshotMatrix.of(Y, Executor(count_jobs(self.n_jobs))).take(rows.numbers)
-            if self.missing is not None:
-                snapshots = without_marks(snapshots, self.missing)
+            if marks := declared_marks(self.missing):
+                snapshots = snapshots.mapped(partial(blanked, marks=marks))
             layout = divide(snapshots, column_names(y), shapes, self.groups)
             groups, matrix = layout.labels(), None
             if self.inner_product is not None:
@@ -100,6 +100,8 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
                 seed=seed,
                 open_context=partial(self._context, seed, self.checkpoint),
             )
+        if marks:  # for the commands that read test runs
+            self.fitted_.attachments["missing"] = tuple(marks)
         return self
 
     @property

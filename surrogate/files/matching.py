@@ -1,6 +1,6 @@
 """Finding a fitted model's inputs and outputs in a new table."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from math import prod
 from typing import Any
 
@@ -15,7 +15,7 @@ from surrogate.files.fields import Field, output_fields, saved_mesh
 from surrogate.files.pairing import Pairing
 from surrogate.files.roles import head, is_identifier
 from surrogate.files.table import Column, Table, warn
-from surrogate.files.values import check_filled, label_numbers, numbers
+from surrogate.files.values import check_filled, label_numbers, numbers, without_marks
 from surrogate.files.views import Stack, scalar_columns, scalar_names
 
 
@@ -83,9 +83,16 @@ def _warn_of_changed_constants(table: Table, emulator: Emulator) -> None:
 
 
 def match_outputs(
-    table: Table, emulator: Emulator, snapshots: str | None, step: str | None = None
+    table: Table,
+    emulator: Emulator,
+    snapshots: str | None,
+    step: str | None = None,
+    missing: Sequence[float] = (),
 ) -> dict[str, Column]:
-    """The true outputs in the model's order, from the table and from a mesh file for each row."""
+    """The true outputs in the model's order, from the table and from a mesh file for each row.
+
+    Those that are `missing`, or marks of failure that the model was told of, are NaN.
+    """
     fields, mesh = output_fields(emulator), saved_mesh(emulator)
     on_mesh: dict[str, Any] = {}
     if snapshots is not None:
@@ -100,7 +107,7 @@ def match_outputs(
     for field in fields:
         source = Table(str(snapshots), on_mesh) if field.name in on_mesh else table
         outputs |= _match_output(source, field, only=len(fields) == 1)
-    return outputs
+    return without_marks(outputs, [*missing, *emulator.attachments.get("missing", ())])
 
 
 def _match_output(table: Table, field: Field, only: bool) -> dict[str, Column]:

@@ -53,7 +53,7 @@ def _cells(values: NDArray[Any], separator: str) -> Iterable[str]:
 
 
 def _complex(value: Any) -> str:
-    return f"{value.real!r}{value.imag:+}j"
+    return "nan" if np.isnan(value) else f"{value.real!r}{value.imag:+}j"
 
 
 def _quoted(text: str, separator: str) -> str:

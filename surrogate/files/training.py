@@ -22,7 +22,8 @@ from surrogate.files.values import (
     find_labels,
     looks_numeric,
     numbers,
-    unfinished_rows,
+    rows_without,
+    without_marks,
 )
 from surrogate.files.views import Stack, scalar_columns
 
@@ -38,6 +39,7 @@ class Choice:
     categorical: Sequence[str] = ()
     weights: str | None = None
     runs: str | None = None
+    missing: Sequence[float] = ()  # marks of failure among the outputs
 
 
 @final
@@ -65,7 +67,7 @@ class Training:
             raise ValueError(f"'{both[0]}' is both an input and an output. Choose one.")
         outputs = {name: numbers(table, name, ", or leave a failed run's empty") for name in named}
         outputs |= snapshots.fields if snapshots else {}
-        failed = failed_rows(table, outputs)
+        failed = failed_rows(table, without_marks(outputs, choice.missing))
 
         unused: dict[str, str] = {}
         constants: dict[str, str] = {}
@@ -103,6 +105,14 @@ class Training:
             return given
         return sparse.block_diag([as_matrix(given, shape, False) for shape in shapes], "csr")
 
+    def limits(self, given: Any) -> Any:
+        """A dict of limits may name the outputs as `Choice` does: in any case, or by patterns."""
+        if not isinstance(given, Mapping):
+            return given
+        outputs = Table("The set of outputs", self.outputs, aliases=self._aliases)
+        limits = {name: pair for text, pair in given.items() for name in outputs.select([text])}
+        return limits.popitem()[1] if self._is_bare else limits
+
     def lines(self, rows: Sequence[int] | Indices) -> list[int]:
         """Where these rows of the fit stand in the file."""
         return [self.table.line(row) for row in self.X.source_rows(np.array(rows)).tolist()]
@@ -115,20 +125,23 @@ class Training:
         return data | name | mesh_attachment(self.mesh)
 
     @property
+    def _aliases(self) -> dict[str, str]:
+        return {alias: name for alias, name in self.table.aliases.items() if name in self.outputs}
+
+    @property
     def _is_bare(self) -> bool:
         return self.mesh is None and list(self.outputs) in (["Y"], ["y"])
 
 
 def failed_rows(table: Table, outputs: Mapping[str, Column]) -> Indices:
-    """The rows with a missing output, which are left out."""
-    failed = unfinished_rows(list(outputs.values()))
+    """The rows in which all outputs are missing, which are left out."""
+    failed = rows_without(np.any, list(outputs.values()))
     if len(failed) == len(table):
-        gaps = [name for name, column in outputs.items() if len(unfinished_rows([column]))]
-        raise ValueError(f"Every row of {table.source} lacks a value in {listed(gaps)}.")
+        raise ValueError(f"No row of {table.source} has a value in {listed(outputs)}.")
     if len(failed):
         lines = listed(table.line(row) for row in failed[:10].tolist())
         warn(
-            f"Left out {counted(len(failed), 'row')} of {len(table):,} with missing outputs, as "
+            f"Left out {counted(len(failed), 'row')} of {len(table):,} with no outputs, as "
             f"failed runs: row {lines}{' and more' * (len(failed) > 10)}."
         )
     return failed

@@ -1,15 +1,17 @@
 """A table's columns as numbers or as categories, with errors that name the cell."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from surrogate.core.arrays import Indices
 from surrogate.core.wording import listed
+from surrogate.encoding.snapshots import blanked
 from surrogate.files.cells import is_number, is_word, key, label, number
 from surrogate.files.table import Column, Table, chunks, is_text, width
-from surrogate.files.views import read_rows
+from surrogate.files.views import Mapped, read_rows
 
 _QUANTITY = re.compile(r"[~<>≈$€£]?\s*[-+]?[\d.,]*\d(e[-+]?\d+)?\s*([^\d\s_:/-][^_]{0,9}|\[.*\])")
 _FLAGS = {"false": 0.0, "true": 1.0}  # words in text files, and numbers in the others
@@ -81,15 +83,25 @@ def coded(column: Column, codes: Mapping[str, int | None]) -> Column:
     return places
 
 
-def unfinished_rows(columns: Sequence[Column]) -> Indices:
-    """The rows in which some value is missing or infinite."""
+def without_marks(columns: Mapping[str, Column], marks: Sequence[float]) -> dict[str, Column]:
+    """The same columns, `blanked` as they are read."""
+    return {
+        name: Mapped(
+            column, lambda values: blanked(values, marks), np.result_type(column.dtype, 1.0)
+        )
+        if len(marks)
+        else column
+        for name, column in columns.items()
+    }
+
+
+def rows_without(quantifier: Callable[..., Any], columns: Sequence[Column]) -> Indices:
+    """The rows that do not have `np.all`, or `np.any`, of their values finite."""
     found = []
     for rows in chunks(columns[0].shape[0], width(columns)):
-        whole = np.ones(rows.stop - rows.start, dtype=bool)
-        for block in read_rows(columns, rows):
-            if not (finite := np.isfinite(block)).all():
-                whole &= finite.reshape(len(block), -1).all(axis=1)
-        found.append(rows.start + np.flatnonzero(~whole))
+        finite = (np.isfinite(block).reshape(len(block), -1) for block in read_rows(columns, rows))
+        sound = quantifier([quantifier(each, axis=1) for each in finite], axis=0)
+        found.append(rows.start + np.flatnonzero(~sound))
     return np.concatenate(found)
 
 
@@ -97,7 +109,7 @@ def check_filled(
     table: Table, columns: Mapping[str, Column], skipped: Indices, remedy: str = ""
 ) -> None:
     """Refuse a gap in these columns, unless its row is left out anyway."""
-    if len(rows := np.setdiff1d(unfinished_rows(list(columns.values())), skipped)):
+    if len(rows := np.setdiff1d(rows_without(np.all, list(columns.values())), skipped)):
         row = int(rows[0])
         name = next(n for n, c in columns.items() if not np.isfinite(c[row : row + 1]).all())
         raise ValueError(

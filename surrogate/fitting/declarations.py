@@ -1,7 +1,6 @@
 """What the user says of the outputs: their `limits`, and the values that mean `missing`."""
 
 from collections.abc import Mapping
-from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -9,7 +8,6 @@ import numpy as np
 
 from surrogate.core.arrays import Array
 from surrogate.encoding.outputs import OutputLayout
-from surrogate.encoding.snapshots import SnapshotMatrix
 
 
 def declared_limits(given: Any, layout: OutputLayout) -> Array | None:
@@ -39,19 +37,12 @@ def _interval(pair: Any) -> Array:
     )
 
 
-def without_marks(snapshots: SnapshotMatrix, marks: Any) -> SnapshotMatrix:
-    """With NaN in place of a value or of several, even as single precision rounds them."""
+def declared_marks(given: Any) -> list[float]:
+    """From None, a value or several."""
     try:
-        values = np.array(marks, dtype=float).ravel()
+        marks: list[float] = np.array([] if given is None else given, dtype=float).ravel().tolist()
     except (TypeError, ValueError):
         raise ValueError(
-            f"Got missing={marks!r}. Give a number, such as -999, or a list of numbers."
+            f"Got missing={given!r}. Give a number, such as -999, or a list of numbers."
         ) from None
-    return snapshots.mapped(partial(_erase, values[np.isfinite(values)]))
-
-
-def _erase(values: Array, block: Array) -> Array:
-    for value in values.tolist():
-        slack = 1e-7 * abs(value)
-        block[(value - slack <= block) & (block <= value + slack)] = np.nan
-    return block
+    return marks

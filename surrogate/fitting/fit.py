@@ -10,7 +10,7 @@ import attrs
 from surrogate.core.arrays import Array, Indices
 from surrogate.core.components import LocalModel
 from surrogate.core.context import Context
-from surrogate.core.errors import SurrogateWarning
+from surrogate.core.errors import UntestedWarning
 from surrogate.core.fitted import Fit
 from surrogate.core.samples import Samples
 from surrogate.emulator.emulator import Emulator
@@ -82,7 +82,7 @@ def fit_emulator(
             submodels, notices = attempt(thorough=True)
     emulator = Emulator(rows.source.inputs, layout, submodels, rows.source.table.shape[0])
     if text := untested_warning(emulator):
-        notices.append(SurrogateWarning(text))
+        notices.append(UntestedWarning(text))
     for notice in notices:
         warnings.warn(notice, stacklevel=3)
     return emulator

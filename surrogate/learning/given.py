@@ -12,7 +12,7 @@ from surrogate.core.arrays import Array, Indices
 from surrogate.core.wording import listed
 from surrogate.encoding.columns import as_array, as_frame, column_names
 from surrogate.files.cells import key
-from surrogate.learning.runs import Fields, Run, Runs, places
+from surrogate.learning.runs import Fields, Run, Runs, absent, flat_shape, places
 
 
 def given_runs(runs: Any, width: int, names: tuple[str, ...] | None) -> list[Run]:
@@ -62,38 +62,31 @@ def _outputs(Y: Any) -> tuple[Any, Fields]:
     return arrays[0] if len(arrays) == 1 else np.hstack(flat), fields
 
 
-def matched(given: Sequence[Run], fields: Fields) -> list[Run]:
-    """The runs with just the solver's outputs, in its order. NaN among those marks a failure."""
-    return [
-        run
-        if run.y is None or np.isfinite(run.y).all()
-        else attrs.evolve(run, y=None, reason="it was given with NaN or infinity")
-        for run in _arranged(given, fields)
-    ]
+def matched(given: Sequence[Run], own: Runs) -> list[Run]:
+    """The given runs with just the outputs of the solver's `own`, in their order.
 
-
-def _arranged(given: Sequence[Run], fields: Fields) -> list[Run]:
-    """An output goes by its name, in any case, or by columns like U_1, U_2, ... Where either side
+    An output goes by its name, in any case, or by columns like U_1, U_2, ... Where either side
     has no names, the values keep their places. Sizes that differ stay so, for `Runs.of` to judge.
     """
+    fields = own.fields
     example = next((run for run in given if run.y is not None), None)
     if not fields or example is None or example.y is None:
         return list(given)
     order: Indices = np.arange(sum(map(math.prod, fields.values())))
     if example.fields:
-        order, fields = _select(example.fields, fields)
+        optional = {name for run in own.succeeded for name in absent([run], fields)}
+        order, fields = _select(example.fields, fields, optional)
     elif example.y.size != len(order):
         return list(given)
-    shape = next(iter(fields.values())) if len(fields) == 1 else order.shape
     return [
         run
         if run.y is None
-        else attrs.evolve(run, y=run.y.ravel()[order].reshape(shape), fields=fields)
+        else attrs.evolve(run, y=run.y.ravel()[order].reshape(flat_shape(fields)), fields=fields)
         for run in given
     ]
 
 
-def _select(offered: Fields, wanted: Fields) -> tuple[Indices, Fields]:
+def _select(offered: Fields, wanted: Fields, optional: set[str]) -> tuple[Indices, Fields]:
     """Where the values of the wanted outputs stand among those offered, and their shapes."""
     parts = places(offered)
     spellings = {key(name): name for name in offered} | {name: name for name in offered}
@@ -104,6 +97,8 @@ def _select(offered: Fields, wanted: Fields) -> tuple[Indices, Fields]:
             found = list(parts[title])
         else:
             found = [place for column in _numbered(offered, name) for place in parts[column]]
+        if not found and name in optional:  # the solver lacks it at times too
+            continue
         if not found:
             raise ValueError(
                 f"The given runs lack the solver's output '{name}'. They have {listed(offered)}. "
@@ -111,7 +106,7 @@ def _select(offered: Fields, wanted: Fields) -> tuple[Indices, Fields]:
             )
         order += found
         shapes[name] = shape if len(found) == math.prod(shape) else (len(found),)
-    return np.array(order), shapes
+    return np.array(order, dtype=np.intp), shapes
 
 
 def _numbered(titles: Iterable[str], name: str) -> list[str]:

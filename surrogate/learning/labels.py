@@ -21,11 +21,16 @@ class Labelled:
     """The value that was taken for a name, and where it stood."""
 
     label: str
-    value: complex | None  # None for a word, or Fortran's ****
+    words: tuple[str, ...]  # each that followed the label; the last is taken
     line: int
     quote: str  # of that line
     rivals: tuple[str, ...]  # other labels that end in the name
     doubts: tuple[str, ...]  # why it may not be the value that the user means
+
+    @property
+    def value(self) -> complex | None:
+        """None for a word, or Fortran's ****."""
+        return number(self.words[-1])
 
 
 def find_labelled(text: str, name: str) -> Labelled | None:
@@ -57,7 +62,7 @@ def find_labelled(text: str, name: str) -> Labelled | None:
     line = text.count("\n", 0, found[label][-1].start())
     rivals = tuple(other for other in found if other != label)
     quote = text.split("\n")[line].strip()
-    return Labelled(label, number(words[-1]), line + 1, quote, rivals, tuple(doubts))
+    return Labelled(label, tuple(words), line + 1, quote, rivals, tuple(doubts))
 
 
 def _last_words(text: str) -> list[str]:

@@ -18,7 +18,7 @@ from surrogate.learning.origin import changes, origin_of, reconcile
 from surrogate.learning.program import Program
 from surrogate.learning.progress import Watch, reporting
 from surrogate.learning.rounding import Rounding
-from surrogate.learning.runs import Run, Runs, SolverError
+from surrogate.learning.runs import Run, Runs, SolverError, absent
 from surrogate.learning.solvers import Function, Solver
 from surrogate.learning.store import Store, storing
 
@@ -48,12 +48,12 @@ def learn(
 
     Args:
         solver: Takes one run's inputs, (d,), in the order of `bounds`. Returns a number, an
-            array of any shape, or a dict of those.
+            array of any shape, or a dict of those. What is NaN, masked or left out is missing.
         bounds: For each input `(low, high)`, `(low, high, "log")` or a `scipy.stats`
             distribution: as a list, an array (d, 2), or a dict or Series by name.
         budget: The most runs to make. Failed ones count, and so do those in the checkpoint.
         checkpoint: A file that keeps each run as soon as it ends. The same call resumes from it.
-        tolerance: Stop once the RMS error on random inputs is this share of the outputs' spread.
+        tolerance: Stop once the RMS error on random inputs is this share of each output's spread.
         runs: Those that you have already, as `(X, Y)` or another model's `runs_`. They do not
             count toward the budget. Named inputs and outputs are matched by name.
         keep_runs: Vouch that the checkpoint's runs still hold although the solver's code has
@@ -84,7 +84,7 @@ def learn(
     origin = {} if checkpoint is None else origin_of(solver)
     with storing(checkpoint, space) as store, closing(dispatcher):
         reconcile(store, solver, origin, keep_runs)
-        study = _Study(store, given, dispatcher, planner)
+        study = _Study(store, given, dispatcher, planner, () if keep_runs else _asked_of(solver))
         try:
             with reporting(callback, len(store.ended), budget) as report:
                 model, met = study.pursue(budget, tolerance, report)
@@ -95,6 +95,8 @@ def learn(
     if isinstance(solver, Program) and (changed := changes(origin, solver.origin())):
         message = f"Changed during the study, so its runs may disagree: {listed(changed.values())}."
         warnings.warn(message, SurrogateWarning, stacklevel=2)
+    for notice in study.notices:
+        warnings.warn(notice, stacklevel=2)
     _warn_of_shortfalls(model, None if met else tolerance)
     return model
 
@@ -106,13 +108,17 @@ class _Study:
     given: list[Run]
     dispatcher: Dispatcher
     planner: "Planner"
+    expected: tuple[str, ...]  # outputs that some run must have
     new: list[Run] = attrs.Factory(list)  # made by this call
+    notices: list[Warning] = attrs.Factory(list)  # of the latest fit
 
     def runs(self) -> Runs:
-        own = self.store.runs
+        """The store keeps marks of failure as they came, so that they can be declared later."""
+        marks = self.planner.marks
+        own = [run.screened(marks) for run in self.store.runs]
         known = {run.x.tobytes() for run in own}
-        given = [run for run in self.given if run.x.tobytes() not in known]
-        return Runs.of(matched(given, Runs.of(own, None).fields) + own, self.store.names)
+        given = matched([r for r in self.given if r.x.tobytes() not in known], Runs.of(own, None))
+        return Runs.of([run.screened(marks) for run in given] + own, self.store.names)
 
     def finished_runs(self) -> Runs:
         """For an exception to carry, even one about the given runs."""
@@ -125,12 +131,12 @@ class _Study:
         self, budget: int, tolerance: float | None, report: Callable[[Run], object]
     ) -> tuple["Surrogate", bool]:
         """The model, and whether it meets the tolerance."""
-        watch = Watch(self.store.runs)
+        watch = Watch(run.screened(self.planner.marks) for run in self.store.runs)
 
         def record(run: Run) -> None:
             self.store.add(run)
             self.new.append(run)
-            report(run)
+            report(run := run.screened(self.planner.marks))
             if watch.add(run) == 1:
                 self.runs()  # given runs that lack an output stop the study now, not after a batch
 
@@ -143,17 +149,18 @@ class _Study:
                 budget = len(self.store.ended)
             self.dispatcher.run(batch, record)
             self._stop_if_broken(budget)
+            self._stop_if_misnamed(budget)
         watch.close()
         if not (runs := self.runs()).succeeded:
             raise ValueError(f"No run has succeeded within budget={budget}. Raise the budget.")
-        model = self.planner.fit(runs)
+        model, self.notices = self.planner.fit(runs)
         return model, tolerance is not None and self.planner.meets(model, tolerance)
 
     def _good_enough(self, tolerance: float) -> "Surrogate | None":
         runs = self.runs()
         if not self.planner.can_judge(runs):
             return None
-        model = self.planner.fit(runs)
+        model, self.notices = self.planner.fit(runs)
         return model if self.planner.meets(model, tolerance) else None
 
     def _next_batch(self, most: int) -> Batch:
@@ -169,6 +176,19 @@ class _Study:
     def _has_succeeded(self) -> bool:
         numbers = {run.number for run in self.new}
         return any(run.number in numbers for run in self.runs().succeeded)
+
+    def _stop_if_misnamed(self, budget: int) -> None:
+        """A program's outputs are named in advance, so a misspelt one need not cost the budget."""
+        if not isinstance(self.dispatcher.solver, Program):
+            return
+        self.planner.check_limits(runs := self.runs())
+        own = [run for run in runs.succeeded if run.number]
+        is_telling = len(own) >= TRIAL_RUNS or len(self.store.ended) >= budget
+        if is_telling and (lacking := absent(own, self.expected)):
+            raise ValueError(
+                f"None of the first {len(own)} runs gives a value of '{lacking[0]}'. Correct "
+                "--outputs, unless it is just rare. Then add --keep-runs to go on from them."
+            )
 
     def _stop_if_broken(self, budget: int) -> None:
         runs = self.runs()
@@ -189,6 +209,10 @@ class _Study:
         if first.traceback and cause is None:
             error.add_note(first.traceback)
         raise error from cause
+
+
+def _asked_of(solver: Any) -> tuple[str, ...]:
+    return solver.result.names if isinstance(solver, Program) else ()
 
 
 def _check_limits(budget: Any, tolerance: Any, timeout: Any) -> None:

@@ -10,7 +10,7 @@ from surrogate.core.wording import counted, listed
 from surrogate.files.table import warn
 from surrogate.learning.code import code_digest
 from surrogate.learning.program import DIGEST, Program
-from surrogate.learning.runs import Run
+from surrogate.learning.runs import Run, absent
 from surrogate.learning.store import Store
 
 READING = ("--outputs", "--result", "--step")
@@ -86,4 +86,9 @@ def _read_again(program: Program, runs: list[Run]) -> dict[int, Run]:
             )
         assert run.number is not None
         renewed[run.number] = run
+    if lacking := absent(list(renewed.values()), program.result.names):
+        raise FileFormatError(
+            f"The runs cannot be kept, since none gives '{lacking[0]}'. Correct --outputs, or give "
+            "another --folder."
+        )
     return renewed

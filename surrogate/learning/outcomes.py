@@ -4,6 +4,7 @@ from typing import Any, Self, final
 
 import attrs
 import numpy as np
+from scipy.spatial import KDTree
 
 from surrogate.core.arrays import Array, Mask
 from surrogate.emulator import Emulator
@@ -20,6 +21,7 @@ from surrogate.fitting.fit import scale_groups
 from surrogate.learning.runs import Runs, places
 
 ROUND_OFF = 1e-10  # of a quantity's size: a smaller spread is that of a constant
+OVERSIZED = 100.0  # times the largest of the other values
 
 
 def declared(runs: Runs, groups: Any) -> tuple[Any, Any]:
@@ -43,12 +45,12 @@ class Outcomes:
     """The flat outputs of the runs that succeeded."""
 
     layout: OutputLayout
+    x: Array  # (n, d), in the unit cube
     values: Array  # (n, m), with NaN for what is missing or a mark of failure
     matrix: Any  # the inner product, sparse (m, m), or None
 
     @classmethod
     def of(cls, runs: Runs, x: Array, settings: Surrogate) -> Self:
-        """`x` holds the inputs of those runs in the unit cube."""
         y, groups = declared(runs, settings.groups)
         Y, shapes = read_outputs(y)
         snapshots = SnapshotMatrix.of(Y)
@@ -59,19 +61,27 @@ class Outcomes:
             values[np.ix_(_marked(values[:, quantity.columns], x), quantity.columns)] = np.nan
         if (product := settings.inner_product) is not None:
             product = inner_product.as_matrix(product, layout.shape, layout.is_complex)
-        return cls(layout, values, product)
+        return cls(layout, x, values, product)
+
+    @property
+    def has_values(self) -> Mask:
+        """(n,)."""
+        present: Mask = ~np.isnan(self.values).all(axis=1)
+        return present
 
     def coordinates(self) -> Array:
-        """(n, r): POD coordinates in which all quantities weigh alike."""
-        count, groups = len(self.values), scale_groups(self.layout)
-        filled = np.where(np.isnan(self.values), _means(self.values, np.ones(count)), self.values)
-        return ModalCodec.fit(SnapshotMatrix.of(filled), np.ones(count), groups, self.matrix)[1]
+        """Of the runs that have values, POD coordinates in which all quantities weigh alike."""
+        rows = self.has_values
+        snapshots = SnapshotMatrix.of(_filled(self.values[rows], self.x[rows]))
+        weights, groups = np.ones(rows.sum()), scale_groups(self.layout)
+        return ModalCodec.fit(snapshots, weights, groups, self.matrix)[1]
 
     def variances(self, shares: Array) -> Array:
         """(q,): of each quantity, with each run weighted by its share of the inputs."""
         deviations = self.values - _means(self.values, shares)
         floor = ROUND_OFF**2 * self.mean_squares(self.values, shares)
-        return np.maximum(self.mean_squares(deviations, shares), floor)
+        variances: Array = np.maximum(self.mean_squares(deviations, shares), floor)
+        return variances
 
     def mean_squares(self, rows: Array, shares: Array) -> Array:
         """(q,): the weighted mean of each quantity's squared norm, over the values it has."""
@@ -99,17 +109,37 @@ def _means(rows: Array, shares: Array) -> Array:
     return means
 
 
+def _filled(y: Array, x: Array) -> Array:
+    """Each gap takes the value of the nearest run that has one, and so makes no false jump."""
+    gaps = np.isnan(y)
+    filled = np.where(gaps, 0, y)
+    partial = np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0))
+    patterns, labels = np.unique(gaps[:, partial].T, axis=0, return_inverse=True)
+    for label, lacking in enumerate(patterns):
+        sources = np.flatnonzero(~lacking)[KDTree(x[~lacking]).query(x[lacking])[1]]
+        columns = partial[labels == label]
+        filled[np.ix_(lacking, columns)] = y[np.ix_(sources, columns)]
+    return filled
+
+
 def _marked(y: Array, x: Array) -> Mask:
-    """(n,): the runs in which a quantity, (n, k), lies absurdly far from all the others."""
-    marked, present = np.zeros(len(y), bool), np.flatnonzero(~np.isnan(y).all(axis=1))
-    if not len(present):
+    """(n,): the runs in which a quantity, (n, k), holds a mark of failure.
+
+    A value that several runs share may also be a plateau behind a jump, which the guide must see.
+    It is a mark if it lies absurdly far from the others, and is of another sign or size too.
+    """
+    marked, rows = np.zeros(len(y), bool), np.flatnonzero(~np.isnan(y).all(axis=1))
+    if not len(rows):
         return marked
-    y, x = np.where(np.isnan(y), _means(y, np.ones(len(y))), y)[present], x[present]
-    piles = [pile.rows for pile in marks.find_piles(y, x, present) if pile.is_apart]
-    regular = ~np.any([np.zeros(len(y), bool), *piles], axis=0)
-    regular[regular] = ~marks.find_absurd(y[regular], x[regular])[0]
-    extent = np.linalg.norm(np.ptp(y[regular], axis=0))
-    for row in np.flatnonzero(~regular):
-        gap = np.linalg.norm(y[regular] - y[row], axis=1).min()
-        marked[present[row]] = 0 < marks.ABSURD * extent < gap
+    y, x = _filled(y[rows], x[rows]), x[rows]
+    piles = [pile.rows for pile in marks.find_piles(y, x, rows) if pile.is_apart]
+    rest = ~np.any([marked[rows], *piles], axis=0)
+    marked[rows[rest]] = absurd = marks.find_absurd(y[rest], x[rest])[0]
+    regular = y[rest][~absurd]
+    extent = np.linalg.norm(np.ptp(regular, axis=0))
+    for pile in piles:
+        value = y[pile.argmax()]
+        is_far = 0 < marks.ABSURD * extent < np.linalg.norm(regular - value, axis=1).min()
+        is_oversized = np.abs(value).max() > OVERSIZED * np.abs(regular).max()
+        marked[rows[pile]] = is_far and (is_oversized or np.all(regular @ value < 0))
     return marked

@@ -1,7 +1,8 @@
 """From the runs so far, in the user's units, to the next batch or to a fitted model."""
 
 import math
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Mapping
 from typing import Any, Self, final
 
 import attrs
@@ -9,7 +10,10 @@ import numpy as np
 from sklearn.base import clone
 
 from surrogate.core.arrays import Array, Mask
+from surrogate.core.errors import RowsWarning, SurrogateWarning, UntestedWarning
+from surrogate.encoding.outputs import OutputLayout
 from surrogate.estimators.regressor import Surrogate
+from surrogate.fitting.declarations import declared_limits, declared_marks
 from surrogate.learning import sampling
 from surrogate.learning.bounds import Bounds
 from surrogate.learning.outcomes import Outcomes, declared
@@ -33,14 +37,24 @@ class Planner:
     template: Surrogate
     seed: int
     rounding: Rounding
+    marks: list[float]  # of failure, as the template declares them
 
     @classmethod
     def of(cls, bounds: Bounds, rounding: Rounding, surrogate: Any, random_state: Any) -> Self:
         seed = Surrogate(random_state=random_state)._seed()
         if not isinstance(surrogate, Surrogate):
             surrogate = Surrogate(surrogate, random_state=seed)
-        as_local_model(surrogate.refiner)  # a misspelt name must not wait until the runs are made
-        return cls(bounds, surrogate, seed, rounding)
+        # A mistake in the settings must not wait until the runs are made.
+        as_local_model(surrogate.refiner)
+        limits = surrogate.limits
+        for pair in limits.values() if isinstance(limits, Mapping) else [limits]:
+            declared_limits(pair, OutputLayout((), False, None, ()))
+        return cls(bounds, surrogate, seed, rounding, declared_marks(surrogate.missing))
+
+    def check_limits(self, runs: Runs) -> None:
+        """Raise if they name an output that these runs do not have."""
+        if self.template.limits is not None and runs.succeeded:
+            declared_limits(self.template.limits, self._outcomes(runs).layout)
 
     def plan(self, runs: Runs, jobs: int) -> Array:
         """The inputs of the next batch, (k, d), the most useful first. It fills all `jobs`.
@@ -78,18 +92,24 @@ class Planner:
         if count < 2 or not np.all(outcomes.stated_squares(emulator) <= allowed):
             return False
         kept = count - min(max(LEAST_HELD_BACK, count // 5), count // 2)
-        earlier = self.fit(Runs.of(runs.succeeded[:kept], runs.input_names))
+        earlier, _ = self.fit(Runs.of(runs.succeeded[:kept], runs.input_names))
         predicted = emulator.outputs.flatten(earlier.predict(runs.X[kept:]))
         errors = outcomes.values[kept:] - predicted
         return bool(np.all(outcomes.mean_squares(errors, shares[kept:]) <= allowed))
 
-    def fit(self, runs: Runs) -> Surrogate:
+    def fit(self, runs: Runs) -> tuple[Surrogate, list[Warning]]:
+        """The model, and the warnings to give if it is the last."""
         names, (Y, groups) = self.bounds.names, declared(runs, self.template.groups)
         X = runs.X if names is None else dict(zip(names, runs.X.T, strict=True))
         model: Surrogate = clone(self.template).set_params(groups=groups)
-        model.fit(X, Y, importance=self._shares(runs))
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", SurrogateWarning)
+            own = sum(run.number is not None for run in runs)
+            if own >= min(len(runs), sampling.start_size(len(self.bounds))):  # the design is ours
+                warnings.simplefilter("ignore", UntestedWarning)
+            model.fit(X, Y, importance=self._shares(runs))
         model.runs_ = runs
-        return model
+        return model, [_naming_runs(each.message, runs) for each in caught]
 
     def _shares(self, runs: Runs) -> Array:
         """For each run that succeeded, its share of the inputs for which the solver does."""
@@ -102,9 +122,12 @@ class Planner:
         """The guide's choice, and then the points of one fixed Sobol sequence."""
         if guided and len(runs.succeeded) >= GUIDE_RUNS:
             rng = np.random.default_rng([self.seed, len(runs)])
-            with serial_blas():
-                points = sampling.propose(*self._in_unit_cube(runs), self._encode(runs), count, rng)
-            yield from self.bounds.from_unit(points)
+            (points, solved), outcomes = self._in_unit_cube(runs), self._outcomes(runs)
+            solved[solved.copy()] = outcomes.has_values
+            if solved.sum() >= GUIDE_RUNS:
+                with serial_blas():
+                    chosen = sampling.propose(points, solved, self._encode(outcomes), count, rng)
+                yield from self.bounds.from_unit(chosen)
         for size in (len(runs) + count, SPARE_POINTS * (len(runs) + count)):
             points = sampling.sobol(size, len(self.bounds), np.random.default_rng(self.seed))
             yield from self.bounds.from_unit(points)
@@ -114,9 +137,9 @@ class Planner:
         points = self.bounds.to_unit(np.array([run.x for run in runs]))
         return points, np.array([run.y is not None for run in runs])
 
-    def _encode(self, runs: Runs) -> Array:
+    def _encode(self, outcomes: Outcomes) -> Array:
         """The outputs as a few coordinates, in the distance by which the model is judged."""
-        z = self._outcomes(runs).coordinates()
+        z = outcomes.coordinates()
         if z.shape[1] <= GUIDE_OUTPUTS:
             return z
         return z @ np.random.default_rng(self.seed).normal(size=(z.shape[1], GUIDE_OUTPUTS))
@@ -124,3 +147,12 @@ class Planner:
     def _outcomes(self, runs: Runs) -> Outcomes:
         points, solved = self._in_unit_cube(runs)
         return Outcomes.of(runs, points[solved], self.template)
+
+
+def _naming_runs(warning: Any, runs: Runs) -> Warning:
+    """With the runs' numbers in place of rows. Given runs count from 1 too."""
+    if isinstance(warning, RowsWarning):
+        numbers = [r.number or f"given {k}" for k, r in enumerate(runs, 1) if r.y is not None]
+        warning = SurrogateWarning(warning.naming([numbers[k] for k in warning.rows], noun="run"))
+    result: Warning = warning
+    return result

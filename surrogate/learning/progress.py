@@ -76,5 +76,6 @@ def _constant_outputs(runs: Runs) -> list[str]:
     return [
         f"{name} = {Y[0, part[0]]:g}" if len(part) == 1 else name
         for name, part in parts.items()
-        if np.all(Y[:, part] == Y[0, part])
+        if all(np.array_equal(y[part], Y[0, part], equal_nan=True) for y in Y)
+        and np.isfinite(Y[0, part]).any()
     ]

@@ -23,7 +23,7 @@ _SEPARATORS = re.compile(r"[\s,;\[\]()]+")
 class Reading:
     """The outputs of one run, and where they stood."""
 
-    outputs: Any  # a number, an array, or a dict of those
+    outputs: Any  # a number, an array, or a dict of those, with None for one that is absent
     source: str
     labelled: dict[str, Labelled] = attrs.Factory(dict)
 
@@ -36,20 +36,25 @@ class Result:
     file: str | None  # relative to the run's folder; None for standard output
     names: tuple[str, ...] = ()
     step: str | None = None  # the time step, in a mesh file
-    _labels: dict[str, str] = attrs.field(factory=dict, init=False, eq=False)  # in earlier runs
+    _earlier: dict[str, Labelled] = attrs.field(factory=dict, init=False, eq=False)  # by name
+    _unlabelled: set[str] = attrs.field(factory=set, init=False, eq=False)  # in earlier runs
 
     def read(self, folder: Path) -> Reading:
-        """ValueError also if an output lacks the label that it had in earlier runs."""
+        """ValueError also if a bare number would stand in for a label that earlier runs had."""
         reading = self._read(folder)
         for name in self.names:
-            found = reading.labelled.get(name)
-            label = _pattern(found.label) if found else ""
-            usual = self._labels.get(name, label)
-            if usual and label not in (usual, _pattern(name)):
-                raise ValueError(f"it lacks '{usual} = ...', which earlier runs have")
-            if label != usual:
-                warn(f"The runs before {folder.name} lack '{label} = ...'. Check what they gave.")
-            self._labels[name] = label
+            if found := reading.labelled.get(name):
+                if name in self._unlabelled:
+                    label = _pattern(found.label)
+                    warn(
+                        f"The runs before {folder.name} lack '{label} = ...'. Check what they gave."
+                    )
+                self._earlier[name] = found
+                self._unlabelled.discard(name)
+            elif reading.outputs.get(name) is not None:
+                if usual := self._earlier.get(name):
+                    raise ValueError(f"it lacks '{usual.label} = ...', which earlier runs have")
+                self._unlabelled.add(name)
         return reading
 
     def path(self, folder: Path) -> Path:
@@ -72,23 +77,51 @@ class Result:
         if path.suffix.lower() == ".npy":
             return Reading(self._named(np.load(path, allow_pickle=False)), source)
         text = path.read_text(encoding="utf-8-sig", errors="replace")
-        labelled = {name: found for name in self.names if (found := find_labelled(text, name))}
-        values = {name: one.value for name, one in labelled.items() if one.value is not None}
-        missing = [name for name in self.names if name not in values]
+        labelled = {name: found for name in self.names if (found := self._find(text, name))}
+        values = {name: labelled[name].value if name in labelled else None for name in self.names}
+        missing = [name for name, value in values.items() if value is None]
         if values and not missing:
             return Reading(values, source, labelled)
-        wanted = " and ".join(f"'{name} = <number>'" for name in missing)
-        if self.file is None:
-            if reading := self._last_line(text, bare=not labelled):
-                return reading
-            bare = "" if labelled else "has no line of numbers, and "
-            raise ValueError(f"{source} {bare}lacks {wanted or 'a label given by --outputs'}")
         try:
-            return Reading(self._tabulated(path), f"the table in {source}")
+            return self._read_unlabelled(path, text, bare=not labelled)
         except ValueError as error:
-            if not wanted:
+            if len(missing) < len(values) and self._has_finished(text, labelled):
+                return Reading(values, source, labelled)
+            if not missing:
                 raise
-            raise ValueError(f"{source} lacks {wanted}, and as a table: {error}") from error
+            wanted = " and ".join(f"'{name} = <number>'" for name in missing)
+            raise ValueError(f"{source} lacks {wanted}, and {error}") from error
+
+    def _find(self, text: str, name: str) -> Labelled | None:
+        """No other label stands in for the one that earlier runs had."""
+        found, usual = find_labelled(text, name), self._earlier.get(name)
+        if found and usual and _pattern(found.label) not in map(_pattern, (usual.label, name)):
+            return None
+        if found and usual and _pattern(found.label) != _pattern(usual.label):
+            self._unlabelled.add(name)
+        return found
+
+    def _has_finished(self, text: str, labelled: dict[str, Labelled]) -> bool:
+        """Whether its values are final, although some are absent.
+
+        They may not be if the text breaks off in a line, a number overflowed its format, or they
+        are iterates, which the program prints again and again.
+        """
+        seen = [*labelled.values(), *(self._earlier.get(name) for name in labelled)]
+        iterates = any(len(set(found.words)) > 1 for found in seen if found)
+        overflows = any("*" in found.words[-1] for found in labelled.values())
+        return text.endswith("\n") and not (iterates or overflows)
+
+    def _read_unlabelled(self, path: Path, text: str, bare: bool) -> Reading:
+        if self.file is None:
+            if reading := self._last_line(text, bare):
+                return reading
+            hint = "" if self.names else ". Give the labels of its values in --outputs"
+            raise ValueError(f"it has no line of numbers{hint}" if bare else "may have broken off")
+        try:
+            return Reading(self._tabulated(path), f"the table in {self.file}")
+        except ValueError as error:
+            raise ValueError(f"as a table: {error}") from error
 
     def _last_line(self, text: str, bare: bool) -> Reading | None:
         """The last that is a JSON object or, if `bare` numbers will do, all numbers."""
@@ -114,9 +147,9 @@ class Result:
     def _chosen(self, data: Any) -> Any:
         if not isinstance(data, dict):
             return self._named(np.array(data, dtype=float))
-        if missing := [name for name in self.names if name not in data]:
-            raise ValueError(f"it has no '{missing[0]}', only {', '.join(data)}")
-        return {name: data[name] for name in self.names or data}
+        if self.names and data.keys().isdisjoint(self.names):
+            raise ValueError(f"it has no '{self.names[0]}', only {', '.join(data)}")
+        return {name: data.get(name) for name in self.names or data}
 
     def _named(self, values: Any) -> Any:
         """Values without names take ours: one name for all, or one for each along the last axis."""

@@ -4,7 +4,7 @@ import math
 import time
 import traceback
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import Any, Self, TypeAlias, final
 
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from surrogate.core.arrays import Array
 from surrogate.encoding.columns import as_array
+from surrogate.encoding.snapshots import blanked
 from surrogate.storage.flatten import stored_as
 
 Fields: TypeAlias = dict[str, tuple[int, ...]]
@@ -53,7 +54,18 @@ class Run:
         except (Exception, SystemExit) as error:
             reason, seconds = f"{type(error).__name__}: {error}", time.perf_counter() - began
             return cls(number, x, None, reason, seconds, traceback.format_exc())
-        return cls(number, x, y, None, time.perf_counter() - began, fields=fields)
+        return cls(number, x, y, None, time.perf_counter() - began, fields=fields).screened()
+
+    def screened(self, marks: Sequence[float] = ()) -> Self:
+        """With NaN in place of the marks of failure. It has failed if no value is left."""
+        if self.y is None:
+            return self
+        if np.isfinite(y := blanked(self.y, marks)).any():
+            return attrs.evolve(self, y=y)
+        first = self.y.flat[0]
+        value = "NaN" if np.isnan(first) else "infinity" if np.isinf(first) else f"{first:g}"
+        verb = "was given with" if self.number is None else "returned"
+        return attrs.evolve(self, y=None, reason=f"it {verb} {value}", fields={})
 
 
 def by_name(data: Any) -> Any:
@@ -74,7 +86,7 @@ def places(fields: Fields) -> dict[str, range]:
 def _outputs(result: Any) -> tuple[NDArray[Any], Fields]:
     """A copy of what the solver returned, since it may use the same array again."""
     if isinstance(result, Mapping) and result:
-        parts = {str(name): _values(value) for name, value in result.items()}
+        parts = {str(k): _values(np.nan if v is None else v) for k, v in result.items()}
         arrays = list(parts.values())
         y = arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis=None)
         return y, {name: part.shape for name, part in parts.items()}
@@ -87,8 +99,6 @@ def _values(result: Any) -> NDArray[Any]:
     y = np.array(as_array(result, "The solver's result"))
     if not y.size:
         raise RunFailedError("it returned no values")
-    if not np.isfinite(y).all():
-        raise RunFailedError(f"it returned {'NaN' if np.isnan(y).any() else 'infinity'}")
     return y
 
 
@@ -104,13 +114,18 @@ class Runs:
     def of(cls, runs: Sequence[Run], input_names: tuple[str, ...] | None) -> Self:
         """Runs fail here if their outputs differ in form from those of most others.
 
-        The first run cannot set the form, since it may be the one that was cut short.
+        The first run cannot set the form, since it may be the one that was cut short. A named
+        output that a run lacks is NaN there.
         """
         solved = [run for run in runs if run.y is not None]
         voters = [run for run in solved if run.number is None] or solved
         forms = [(r.y.shape, frozenset(r.fields.items())) for r in voters if r.y is not None]
         for form, _ in Counter(forms).most_common(1):
-            runs = [_conformed(run, form[0], voters[forms.index(form)].fields) for run in runs]
+            usual = voters[forms.index(form)].fields
+            fields = _all_fields([r for r in solved if r.fields.keys() & usual.keys()], voters)
+            runs = [
+                _conformed(run, flat_shape(fields) if fields else form[0], fields) for run in runs
+            ]
         return cls(tuple(runs), input_names)
 
     def __len__(self) -> int:
@@ -151,16 +166,48 @@ class Runs:
         return next((run.fields for run in self.succeeded if run.fields), {})
 
 
+def absent(runs: Sequence[Run], names: Iterable[str]) -> list[str]:
+    """Those of the named outputs that are missing in every run."""
+    named = {name for run in runs for name in run.fields}
+    lacking = named.difference(*map(_parts, runs))
+    return [name for name in names if name in lacking]
+
+
+def _parts(run: Run) -> dict[str, NDArray[Any]]:
+    """The named outputs, less any lone NaN, which says nothing of the shape that it stands for."""
+    flat = np.empty(0) if run.y is None else run.y.ravel()
+    parts = {name: flat[at.start : at.stop] for name, at in places(run.fields).items()}
+    return {name: y for name, y in parts.items() if len(y) > 1 or np.isfinite(y).any()}
+
+
+def _all_fields(runs: Sequence[Run], voters: Sequence[Run]) -> Fields:
+    """The names in any of the runs, each with the shape that most voters, or else runs, give it."""
+    fullest_first = sorted(runs, key=lambda run: -len(run.fields))
+    fields = {name: shape for run in fullest_first for name, shape in run.fields.items()}
+    if all(run.fields == fields for run in runs):
+        return fields
+    for electorate in (runs, voters):
+        votes = Counter((name, run.fields[name]) for run in electorate for name in _parts(run))
+        fields |= {name: shape for (name, shape), _ in votes.most_common()[::-1] if name in fields}
+    return fields
+
+
+def flat_shape(fields: Fields) -> tuple[int, ...]:
+    """That of a run's y."""
+    shapes = list(fields.values())
+    return shapes[0] if len(shapes) == 1 else (sum(map(math.prod, shapes)),)
+
+
 def _conformed(run: Run, shape: tuple[int, ...], fields: Fields) -> Run:
     if run.y is None or (run.y.shape == shape and [*run.fields.items()] == [*fields.items()]):
         return run
     if fields and run.fields:
-        if fields != run.fields:
+        parts = _parts(run)
+        if any(fields.get(name) != run.fields[name] for name in parts):
             reason = f"its outputs have the shapes {run.fields}, but other runs have {fields}"
             return attrs.evolve(run, y=None, reason=reason)
-        parts = places(run.fields)
-        y = np.concatenate([run.y.ravel()[parts[name]] for name in fields]).reshape(shape)
-        return attrs.evolve(run, y=y, fields=fields)
+        y = [parts.get(name, np.full(math.prod(own), np.nan)) for name, own in fields.items()]
+        return attrs.evolve(run, y=np.concatenate(y).reshape(shape), fields=fields)
     if run.y.shape == shape or run.y.size == math.prod(shape) == 1:
         return attrs.evolve(run, y=run.y.reshape(shape))
     reason = f"it returned the shape {run.y.shape}, but other runs have {shape}"

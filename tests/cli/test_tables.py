@@ -54,8 +54,8 @@ def test_fit_says_what_it_used_and_ends_with_the_error(fitted):
     lines = fitted.stdout.splitlines()
     assert lines[:2] == ["Inputs: gap, load, kind (alu, steel)", "Outputs: drag"]
     assert "run (names the runs)" in lines[2]
-    assert lines[-1].startswith("Validated RMSE:")
-    assert float(lines[-1].split()[2]) == pytest.approx(0.01, rel=0.5)
+    assert lines[-1].startswith("Validated RMSE of drag:")
+    assert float(lines[-1].split()[4]) == pytest.approx(0.01, rel=0.5)
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])

@@ -64,14 +64,14 @@ def test_outputs_are_not_guessed(prepare):
     columns = {"gap": GAP, "drag": DRAG, "lift": COUNT}
     with pytest.raises(ValueError, match=r"--outputs.*gap, drag, lift"):
         prepare(columns)
-    assert prepare(columns, inputs=[" GAP"]).Y.columns == ("drag", "lift")
+    assert list(prepare(columns, inputs=[" GAP"]).outputs) == ["drag", "lift"]
     with pytest.warns(SurrogateWarning, match="Taking lift for inputs"):
         prepare(columns, outputs=["drag"])
 
 
 def test_patterns_and_ranges(prepare):
     columns = {"gap": GAP, "p_1": DRAG, "p_2": DRAG, "T [K]": DRAG}
-    assert prepare(columns, outputs=["P_*,t [k]"]).Y.columns == ("p_1", "p_2", "T [K]")
+    assert list(prepare(columns, outputs=["P_*,t [k]"]).outputs) == ["p_1", "p_2", "T [K]"]
     assert prepare(columns, outputs=["p_2..T [K]"], ignore=["p_1"]).X.columns == ("gap",)
 
 
@@ -85,7 +85,7 @@ def test_failed_runs_are_left_out_with_their_gaps_and_categories(prepare):
         training = prepare(columns)
     assert training.X[:].tolist() == [[0.3, 0], [0.2, 0], [0.5, 1]]
     assert training.X.categories == (None, ("a", "b"))
-    assert training.Y[:].tolist() == [2, 8, 3]
+    assert training.outputs["y"][:].tolist() == [2, 8, 3]
 
 
 @pytest.mark.parametrize(

@@ -133,7 +133,7 @@ def test_given_runs_are_used_and_not_repeated(quick_learn):
     model = quick_learn(solver, {"a": (0, 1), "b": (0, 1)}, 12, runs=(frame, Y))
     assert len(solver.calls) == 12
     assert not set(solver.calls) & set(map(tuple, X))
-    assert model.emulator.validation.rows == 21
+    assert model.emulator.rows == 21
     np.testing.assert_array_equal(model.runs_[0].x, X[0])
 
 
@@ -176,7 +176,8 @@ def test_the_seed_decides_the_runs(quick_learn):
 def test_the_given_surrogate_lends_its_settings_and_stays_unfitted():
     template = Surrogate("combination", inner_product=np.array([1.0, 2.0]), n_jobs=1)
     model = learn(lambda x: x**2, SQUARE, 20, surrogate=template)
-    assert model.emulator.outputs.matrix is not None
+    modes = model.basis([0.5, 0.5])[1]
+    np.testing.assert_allclose(modes.T * [1, 2] @ modes, np.eye(2), atol=1e-9)
     assert not hasattr(template, "fitted_")
 
 
@@ -205,5 +206,5 @@ def test_mistakes_are_refused_before_any_run(options, message):
 def test_named_arrays_are_scaled_each_on_its_own(quick_learn):
     model = quick_learn(lambda x: {"u": np.full((5, 2), x[0]), "p": 30 * x[1]}, SQUARE, 18)
     assert model.runs_.fields == {"u": (5, 2), "p": ()}
-    assert model.groups.tolist() == [0] * 10 + [1]
+    assert {q.name: q.shape for q in model.emulator.outputs.quantities} == model.runs_.fields
     np.testing.assert_allclose(model.predict([[0.4, 0.5]]), [[0.4] * 10 + [15]], 1e-4)
