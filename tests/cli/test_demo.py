@@ -11,7 +11,7 @@ def test_the_demo_measures_its_model_and_saves_it(tmp_path):
     assert result.exit_code == 0, result.output
     percent = float(re.search(r"Test RMSE: .*\((.*)% of the spread", result.output)[1])
     emulator = load(tmp_path / "plate.h5").emulator
-    assert emulator.validation.rows == 150
+    assert emulator.rows == 150
     assert 0.5 < percent / (100 * emulator.validation.relative) < 2
     assert percent < 30
     assert len(re.findall(r"Speed-up: +[\d,.]+ times", result.output)) == 2

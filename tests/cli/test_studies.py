@@ -89,7 +89,7 @@ def test_a_changed_call_is_named(words, named):
 
 def test_kept_runs_are_read_again_for_other_outputs():
     learn(*STUDY)
-    assert "run 1 does not give" in learn(*STUDY, "--outputs", "mass", "--keep-runs", code=1)
+    assert "none gives 'mass'" in learn(*STUDY, "--outputs", "mass", "--keep-runs", code=1)
     assert "Run 1 " not in learn(*STUDY, "--outputs", "lift", "--keep-runs")
     runs = read_runs(CHECKPOINT)
     np.testing.assert_array_equal(runs.Y, runs.X * [1, -1])

@@ -50,7 +50,7 @@ def test_validation_speaks_of_random_inputs_and_not_of_the_chosen_runs():
     model = learn(jump, SQUARE, 300, surrogate="combination")
     naive = Surrogate("combination").fit(model.runs_.X, model.runs_.Y)
     np.testing.assert_array_equal(model.predict(RANDOM), naive.predict(RANDOM))
-    ratios = [each.emulator.validation.rmse[0] / rmse(model, jump) for each in (model, naive)]
+    ratios = [each.rmse_ / rmse(model, jump) for each in (model, naive)]
     assert 0.7 < ratios[0] < 1.5 < ratios[1]
     low, high = model.predict_interval(RANDOM, 0.9)
     assert 0.85 < np.mean((low <= jump(RANDOM)) & (jump(RANDOM) <= high)) < 0.97
