@@ -38,11 +38,3 @@ def _title(field: Field) -> str:
     kind = "complex " * field.is_complex
     size = " x ".join(map(str, field.shape))
     return f"{field.name} ({size} {kind}values)" if field.shape else field.name
-
-
-def related(fields: Sequence[Field], most: int = 30) -> Sequence[Field]:
-    """The fields to report on. Very many columns are the points of a curve, and count as one."""
-    if len(fields) <= most:
-        return fields
-    name, size = f"{fields[0].name}..{fields[-1].name}", fields[-1].part.stop
-    return [Field(name, (size,), 0, any(field.is_complex for field in fields))]

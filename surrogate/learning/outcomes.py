@@ -13,7 +13,7 @@ from surrogate.encoding.columns import column_names
 from surrogate.encoding.division import divide
 from surrogate.encoding.modes import ModalCodec
 from surrogate.encoding.outputs import OutputLayout, read_outputs
-from surrogate.encoding.snapshots import SnapshotMatrix
+from surrogate.encoding.snapshots import SAMPLED_COLUMNS, SnapshotMatrix
 from surrogate.estimators.regressor import Surrogate
 from surrogate.files.fields import declaration
 from surrogate.fitting import marks
@@ -58,7 +58,8 @@ class Outcomes:
         values = snapshots.read()
         values[np.isinf(values)] = np.nan
         for quantity in layout.quantities:
-            values[np.ix_(_marked(values[:, quantity.columns], x), quantity.columns)] = np.nan
+            sample = quantity.columns[:: len(quantity.columns) // SAMPLED_COLUMNS + 1]
+            values[np.ix_(_marked(values[:, sample], x), quantity.columns)] = np.nan
         if (product := settings.inner_product) is not None:
             product = inner_product.as_matrix(product, layout.shape, layout.is_complex)
         return cls(layout, x, values, product)
@@ -111,7 +112,8 @@ def _means(rows: Array, shares: Array) -> Array:
 
 def _filled(y: Array, x: Array) -> Array:
     """Each gap takes the value of the nearest run that has one, and so makes no false jump."""
-    gaps = np.isnan(y)
+    if not (gaps := np.isnan(y)).any():
+        return y
     filled = np.where(gaps, 0, y)
     partial = np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0))
     patterns, labels = np.unique(gaps[:, partial].T, axis=0, return_inverse=True)
