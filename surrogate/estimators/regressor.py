@@ -20,9 +20,9 @@ from surrogate.encoding.division import divide
 from surrogate.encoding.inner_product import as_matrix
 from surrogate.encoding.outputs import read_outputs
 from surrogate.encoding.rows import Rows
-from surrogate.encoding.snapshots import SnapshotMatrix, blanked
+from surrogate.encoding.snapshots import SnapshotMatrix
 from surrogate.estimators.base import Estimator
-from surrogate.fitting.declarations import declared_marks
+from surrogate.fitting.declarations import declared_marks, without_marks
 from surrogate.fitting.fit import fit_emulator
 from surrogate.recipes import Recipe, as_local_model
 from surrogate.runtime.executor import Executor, count_jobs, serial_blas
@@ -81,7 +81,7 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
             rows = self._select_rows(X, Y, sample_weight, runs)
             snapshots = SnapshotMatrix.of(Y, Executor(count_jobs(self.n_jobs))).take(rows.numbers)
             if marks := declared_marks(self.missing):
-                snapshots = snapshots.mapped(partial(blanked, marks=marks))
+                snapshots = without_marks(snapshots, marks)
             layout = divide(snapshots, column_names(y), shapes, self.groups)
             groups, matrix = layout.labels(), None
             if self.inner_product is not None:

@@ -1,6 +1,7 @@
 """What the user says of the outputs: their `limits`, and the values that mean `missing`."""
 
 from collections.abc import Mapping
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from surrogate.core.arrays import Array
 from surrogate.encoding.outputs import OutputLayout
+from surrogate.encoding.snapshots import SnapshotMatrix, blanked
 
 
 def declared_limits(given: Any, layout: OutputLayout) -> Array | None:
@@ -35,6 +37,11 @@ def _interval(pair: Any) -> Array:
         f"Got {pair!r} as limits. Give (low, high) with low < high and None for no limit, "
         "or a dict of those by output."
     )
+
+
+def without_marks(snapshots: SnapshotMatrix, marks: Any) -> SnapshotMatrix:
+    """With NaN in place of a value or of several."""
+    return snapshots.mapped(partial(blanked, marks=declared_marks(marks)))
 
 
 def declared_marks(given: Any) -> list[float]:

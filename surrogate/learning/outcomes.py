@@ -17,7 +17,6 @@ from surrogate.encoding.snapshots import SAMPLED_COLUMNS, SnapshotMatrix
 from surrogate.estimators.regressor import Surrogate
 from surrogate.files.fields import declaration
 from surrogate.fitting import marks
-from surrogate.fitting.fit import scale_groups
 from surrogate.learning.runs import Runs, places
 
 ROUND_OFF = 1e-10  # of a quantity's size: a smaller spread is that of a constant
@@ -74,7 +73,7 @@ class Outcomes:
         """Of the runs that have values, POD coordinates in which all quantities weigh alike."""
         rows = self.has_values
         snapshots = SnapshotMatrix.of(_filled(self.values[rows], self.x[rows]))
-        weights, groups = np.ones(rows.sum()), scale_groups(self.layout)
+        weights, groups = np.ones(rows.sum()), self.layout.labels()
         return ModalCodec.fit(snapshots, weights, groups, self.matrix)[1]
 
     def variances(self, shares: Array) -> Array:

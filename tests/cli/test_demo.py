@@ -12,7 +12,7 @@ def test_the_demo_measures_its_model_and_saves_it(tmp_path):
     percent = float(re.search(r"Test RMSE: .*\((.*)% of the spread", result.output)[1])
     emulator = load(tmp_path / "plate.h5").emulator
     assert emulator.rows == 150
-    assert 0.5 < percent / (100 * emulator.validation.relative) < 2
+    assert 0.5 < percent / (100 * emulator.relative_error) < 2
     assert percent < 30
     assert len(re.findall(r"Speed-up: +[\d,.]+ times", result.output)) == 2
 
