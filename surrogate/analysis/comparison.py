@@ -108,7 +108,7 @@ class Comparison:
         return np.where(np.isnan(true + low), np.nan, (low <= true) & (true <= high))
 
     def rmse(self, quantity: Quantity) -> float:
-        """Without test runs it is the stated error, from all the runs and not only those kept."""
+        """Without test runs it is the stated error, not that of the few runs that are kept."""
         if self.given is None:
             return quantity.rms(self.emulator.rmse)
         errors = self.errors[quantity]

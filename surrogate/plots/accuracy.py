@@ -73,7 +73,8 @@ def predicted_vs_true(
     ax.plot(ends, ends - error * ends, color=GREY, linewidth=0.8, zorder=0)
     if not error and (study.tested or not study.emulator.is_basis_only):
         rmse, share = runs.rmse(quantity), percent(runs.relative_rmse(quantity))
-        ax.text(0.04, 0.97, f"RMSE {rmse:.3g}\n{share} of spread", va="top", transform=ax.transAxes)
+        note = f"{'validated ' * (not study.tested)}RMSE {rmse:.3g}\n{share} of spread"
+        ax.text(0.04, 0.97, note, va="top", transform=ax.transAxes)
     ax.locator_params(nbins=5)
     if in_decades:
         ax.set(xscale="log", yscale="log")

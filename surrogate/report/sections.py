@@ -59,7 +59,8 @@ def _errors(study: Study) -> list[Passage]:
             rows[-1] += ["n/a" if np.isnan(rmse) else f"{rmse:.3g}", *shares]
     text = (
         "The spread is the standard deviation over the training runs, in the output's unit, and "
-        "the size is the root mean square."
+        "the size is the root mean square. The validated error is that expected of new runs like "
+        "the training ones, and may differ from that of the few that are plotted."
     )
     if emulator.submodels[0].decoder.codec.matrix is not None:
         share = percent(emulator.relative_error)

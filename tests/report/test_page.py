@@ -170,6 +170,24 @@ def run(*arguments):
     return CliRunner().invoke(main, list(map(str, arguments)))
 
 
+def test_validate_and_the_report_give_one_error_and_skip_only_what_is_missing(
+    tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    X, new = (pd.DataFrame(inputs(30, seed=seed), columns=["a", "b"]) for seed in (0, 1))
+    model = fit(X, pd.DataFrame({"lift": X.a + X.b, "drag": X.a * X.b}))
+    model.save("m.h5")
+    true = pd.DataFrame({"lift": (new.a + new.b + 0.5).mask(new.a > 0.5), "drag": new.a})
+    new.join(true).to_csv("new.csv", index=False)
+    expected = np.sqrt(((true - model.predict(new)) ** 2).mean())
+
+    lines = run("validate", "m.h5", "new.csv").stdout.splitlines()[-2:]
+    assert [float(line.split()[1]) for line in lines] == pytest.approx(list(expected), rel=1e-3)
+    assert run("report", "m.h5", "--test", "new.csv").exit_code == 0
+    text = Page(Path("m.html").read_text(encoding="utf-8")).text
+    assert all(f"\n{rmse:.3g}\n" in text for rmse in expected)
+
+
 def test_the_command_draws_on_the_saved_mesh_and_takes_test_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     points = np.c_[range(20), np.arange(20) % 2, np.zeros(20)]
