@@ -66,7 +66,7 @@ class Outcomes:
     @property
     def has_values(self) -> Mask:
         """(n,)."""
-        present: Mask = ~np.isnan(self.values).all(axis=1)
+        present: Mask = np.any(~np.isnan(self.values), axis=1)
         return present
 
     def coordinates(self) -> Array:
