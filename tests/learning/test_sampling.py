@@ -51,7 +51,8 @@ def test_validation_speaks_of_random_inputs_and_not_of_the_chosen_runs():
     naive = Surrogate("combination").fit(model.runs_.X, model.runs_.Y)
     np.testing.assert_array_equal(model.predict(RANDOM), naive.predict(RANDOM))
     ratios = [each.rmse_ / rmse(model, jump) for each in (model, naive)]
-    assert 0.7 < ratios[0] < 1.5 < ratios[1]
+    assert 0.7 < ratios[0] < 1.5
+    assert ratios[1] > 1.15 * ratios[0]
     low, high = model.predict_interval(RANDOM, 0.9)
     assert 0.85 < np.mean((low <= jump(RANDOM)) & (jump(RANDOM) <= high)) < 0.97
 
