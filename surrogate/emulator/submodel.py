@@ -61,11 +61,6 @@ class Submodel:
         rows = self.validation.examples if rows is None else rows
         return Evaluation(self, rows.table, rows.predicted, rows.log_odds, 1, rows)
 
-    def example_values(self, columns: Any = ALL) -> Array:
-        """The true outputs of its examples."""
-        examples = self.validation.examples
-        return self.decoder.restore(examples.z, examples.atoms, columns)
-
     def predict(self, table: Array, n_jobs: int | None = -1) -> Array:
         """(n, d) -> (n, m)."""
         if len(self.columns) > BATCHED_OUTPUTS or not self.decoder.is_linear:
@@ -95,7 +90,7 @@ class Submodel:
         """One of its linear bases, with its atoms. Under a value map, the POD of its examples."""
         codec, atoms = self.decoder.codec, self.decoder.atoms
         if self.decoder.value_map is not None:
-            values = self.example_values()
+            values = self.held_out().true()
             mean = values.mean(axis=0)
             modes = inner_product.orthonormalize(None, principal_axes(values - mean)[1])
             return Subspace(mean, modes)
@@ -160,6 +155,16 @@ class Evaluation:
         """(n, k)."""
         return self.submodel.decoder.predict(self.z, self.log_odds, columns)
 
+    def true(self, columns: Any = ALL) -> Array:
+        """(n, k): the outputs of its training rows."""
+        assert self.held is not None
+        return self.submodel.decoder.restore(self.held.z, self.held.atoms, columns)
+
+    def take(self, rows: Indices) -> Self:
+        held = None if self.held is None else self.held.take(rows)
+        table, z, log_odds = self.table[rows], self.z[rows], self.log_odds[rows]
+        return attrs.evolve(self, table=table, z=z, log_odds=log_odds, held=held)
+
     def interval(self, coverage: float, columns: Any = ALL) -> tuple[Array, Array]:
         """The lower and the upper bounds, each (n, k)."""
         decoder, validation = self.submodel.decoder, self.submodel.validation
@@ -190,7 +195,9 @@ class Evaluation:
             return squares
         chances = 0.5 + 0.5 * np.tanh((self.log_odds - decoder.atoms.thresholds) / 2)
         predicted = self.values(columns)
-        squares = (squares + ((high + low) / 2 - predicted) ** 2) * (1 - chances.max(axis=1))[:, None]
+        squares = (squares + ((high + low) / 2 - predicted) ** 2) * (1 - chances.max(axis=1))[
+            :, None
+        ]
         for chance, value in zip(chances.T, decoder.atoms.values[:, columns], strict=True):
             squares += chance[:, None] * (value - predicted) ** 2
         return squares
@@ -204,9 +211,7 @@ class Evaluation:
             y = self._invert(centre + self.error.from_normal(draws, part), centre, part)
             samples[..., part] = y if decoder.value_map is None else decoder.value_map.wrap(y)
         if decoder.atoms is not None:
-            shifts = np.random.default_rng(seed).logistic(
-                size=(count, len(decoder.atoms.gates))
-            )
+            shifts = np.random.default_rng(seed).logistic(size=(count, len(decoder.atoms.gates)))
             for y, each in zip(samples, shifts, strict=True):
                 decoder.atoms.override(y, decoder.atoms.choose(self.log_odds + each))
         return samples
@@ -268,7 +273,8 @@ class Evaluation:
         if own.decoder.value_map is None:
             return y
         middle = own.decoder.invert(centre.copy(), columns)
-        ranges = own.validation.calibration.reach * np.outer(self.error.widening, own.std[columns])
+        reach = min(own.validation.calibration.reach, 1e100)  # a constant's range stays 0
+        ranges = reach * np.outer(self.error.widening, own.std[columns])
         return np.clip(y, middle - np.abs(middle) - ranges, middle + np.abs(middle) + ranges)
 
 

@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 
 from surrogate import Context, Surrogate, create
-from surrogate.encoding import compression, rows
+from surrogate.encoding import rows, snapshots
 from surrogate.runtime import blocks
 from surrogate.runtime.executor import Executor
-from surrogate.validation import validation
+from surrogate.validation import calibrating
 from surrogate_plugins.tree import refiner as growth
 
 distributed = pytest.importorskip("distributed")
@@ -41,7 +41,7 @@ def small_limits(monkeypatch):
     monkeypatch.setattr(rows, "MOST_ROWS", 200)
     monkeypatch.setattr(blocks, "BLOCK_VALUES", 4000)
     monkeypatch.setattr(blocks, "READ_VALUES", 40_000)
-    monkeypatch.setattr(compression, "PILOT_COLUMNS", 100)
+    monkeypatch.setattr(snapshots, "SAMPLED_COLUMNS", 100)
 
 
 @pytest.fixture(scope="module")
@@ -124,7 +124,7 @@ def test_every_component_takes_more_rows_than_are_held(regressor, tmp_path):
 
 @pytest.mark.parametrize("shape", [(100_000, 8), (200, 2, 4000)], ids=["tall", "wide"])
 def test_a_file_is_never_in_memory_whole(shape, tmp_path, monkeypatch):
-    monkeypatch.setattr(validation, "MOST_SCORES", 1000)
+    monkeypatch.setattr(calibrating, "MOST_SCORES", 1000)
     monkeypatch.setattr(blocks, "BLOCK_VALUES", 20_000)
     x, plane = np.random.default_rng(0).random((shape[0], 3)), create("combination", level=1)
     with h5py.File(tmp_path / "runs.h5", "w") as file:
@@ -154,6 +154,22 @@ def test_dask_arrays_are_fitted_without_being_gathered(case, client, monkeypatch
     assert 0 < max(received) < 0.6 * y.nbytes
 
 
+@pytest.mark.filterwarnings("ignore::surrogate.SurrogateWarning")
+@pytest.mark.parametrize("case", ["tall", "wide"])
+def test_dicts_with_gaps_and_marks_are_read_from_files_and_workers(case, client, tmp_path):
+    x, clean, _ = CASES[case]
+    field, number = clean.copy(), 5 + x[:, 0]
+    field[::7, 1::3], field[3::13], number[::9] = np.nan, -999, -1
+    expected = fit(x, {"field": field, "number": number})
+    assert_alike(fit(x, {"field": on_workers(field), "number": number}), expected)
+    with h5py.File(tmp_path / "runs.h5", "w") as file:
+        stored = file.create_dataset("field", data=field)
+        assert_alike(fit(x, {"field": stored, "number": number}), expected)
+    predicted = expected.predict(NEW)
+    np.testing.assert_allclose(predicted[:, -1], 5 + NEW[:, 0], atol=1e-6)
+    np.testing.assert_allclose(predicted[:, :-1], fit(x, clean).predict(NEW), atol=0.06)
+
+
 def test_inputs_in_memory_or_in_a_file_go_with_outputs_on_dask(client, tmp_path):
     expected = fit(X, Y)
     assert_alike(fit(X, on_workers(Y)), expected)
@@ -171,10 +187,10 @@ def test_predictions_for_a_dask_array_stay_on_the_workers(client):
 
 
 def test_bad_dask_arrays_are_explained(client):
-    spoilt = Y.copy()
+    spoilt = X.copy()
     spoilt[2345, 1] = np.nan
-    with pytest.raises(ValueError, match="y contains NaN in row 2345, column 1"):
-        fit(on_workers(X), on_workers(spoilt))
+    with pytest.raises(ValueError, match="X contains NaN in row 2345, column 1"):
+        fit(on_workers(spoilt), on_workers(Y))
     lazy = da.from_array(X)
     with pytest.raises(ValueError, match="compute_chunk_sizes"):
         fit(lazy[lazy[:, 0] > 0.5], Y)
