@@ -6,7 +6,7 @@ from typing import Self, final
 import attrs
 import numpy as np
 
-from surrogate.core.arrays import Array, Indices
+from surrogate.core.arrays import Array, Indices, Mask
 from surrogate.core.samples import SEPARATE_OUTPUTS
 
 UNLIKE = 8.0  # a ratio of sizes or of steps that no field has between neighbours
@@ -15,7 +15,7 @@ WINDOW = 8  # columns
 COMPARED = 768  # columns, each with each
 MOST_FIELDS = 8  # more are the lines of a structured mesh
 MOST_NUMBERS = 200
-ROUNDING = 1e-14
+ROUNDING, ROUND_OFF = 1e-14, 1e-10  # of a column's own size, and of the largest one's
 NEAR, FAR = 0.04, 0.5  # distances between columns
 
 
@@ -41,9 +41,7 @@ class Variation:
         deviations = np.where(gaps, 0, y - mean)
         std = np.sqrt(np.mean(deviations**2, axis=0))
         std[std <= ROUNDING * np.abs(mean)] = 0
-        round_off = (np.abs(mean) < std) & (std < ROUNDING * std.max())
-        if 10 * round_off.sum() < len(std):  # more may be a quantity of a small unit
-            std[round_off] = 0
+        std[_is_round_off(std, (low < 0) & (high > 0))] = 0
         return cls(deviations, mean, std)
 
     def varying(self, columns: Indices) -> Indices:
@@ -73,6 +71,14 @@ class Variation:
             squares += np.subtract.outer(np.log(sizes[first]), np.log(sizes[second])) ** 2 / 2
         distances: Array = np.sqrt(squares)
         return distances
+
+
+def _is_round_off(std: Array, changes_sign: Mask) -> Mask:
+    """A few nodes that are all but 0: noise of either sign, or where a curve comes down to 0."""
+    beside = np.maximum(np.append(std[1:], 0), np.append(0, std[:-1]))
+    found = (std < ROUND_OFF * std.max()) & (changes_sign | (beside < std.max() / 10))
+    few: Mask = found & (10 * found[std > 0].sum() < len(std))  # more may be of a small unit
+    return few
 
 
 def are_numbers(variation: Variation, columns: Indices) -> bool:

@@ -64,6 +64,7 @@ FIELDS = {
     "coarse decay": np.exp(-12 * S[::5] * (1 + A)),
     "unordered decay": np.exp(-12 * S * (1 + A))[:, SHUFFLED],
     "from zero": A * S**4 + B * S**3,
+    "round-off at the end": (1 + A) * np.sin(np.pi * S) + B * np.sin(2 * np.pi * S),
     "fixed ends": np.where(S % 1 == 0, 0, TEMPERATURE),
     "resonance": 1 / np.abs(1 - (3 * S / (1 + A)) ** 2 + 0.02j * S),
     "wrapped phase": np.angle(np.exp(-1j * (9 * S * (1 + 0.4 * A) + B))),
