@@ -1,5 +1,6 @@
 """Which targets share a model."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -13,7 +14,8 @@ from surrogate.encoding.rows import Rows
 from surrogate.fitting.pilot import Pilot
 from surrogate.fitting.targets import Target
 
-MOST_MODELS = 4  # for more numbers than that, if they are many or have very many rows
+CLUSTERS = 4  # of numbers, if they are many or have very many rows
+MOST_UNMIXED = 60  # numbers
 MANY_ROWS, VERY_MANY_ROWS = 500, 4000
 SURVEYED_ROWS, MOST_INPUTS = 1000, 20
 SHARP = 3.0  # the RMS of a number's roughness over its median
@@ -40,7 +42,7 @@ def _cluster(numbers: Sequence[Target], rows: Rows) -> Indices:
     x = rows.x[regular]
     y = np.column_stack([number.snapshots.sample[regular, 0] for number in numbers])
     y = y / np.maximum(y.std(axis=0), 1e-300)
-    if len(numbers) > (MOST_MODELS if len(x) > VERY_MANY_ROWS else SEPARATE_OUTPUTS):
+    if len(numbers) > (CLUSTERS if len(x) > VERY_MANY_ROWS else SEPARATE_OUTPUTS):
         return _by_difficulty(x, y)
     if len(x) > MANY_ROWS and x.shape[1] <= MOST_INPUTS:
         return _by_sharp_features(x[:SURVEYED_ROWS], y[:SURVEYED_ROWS])
@@ -54,8 +56,19 @@ def _by_difficulty(x: Array, y: Array) -> Indices:
     sizes = np.abs(Pilot.of(x).residuals(y)) + 1e-9
     rms = np.sqrt(np.mean(sizes**2, axis=0))
     features = np.column_stack([np.log(rms), 3 * np.log(rms / np.median(sizes, axis=0))])
-    labels: Indices = fcluster(linkage(features, "ward"), MOST_MODELS, "maxclust")
-    return labels
+    labels: Indices = fcluster(linkage(features, "ward"), CLUSTERS, "maxclust")
+    return labels if len(labels) > MOST_UNMIXED else _in_dozens(labels, rms)
+
+
+def _in_dozens(labels: Indices, errors: Array) -> Indices:
+    """With large clusters cut up, since a model would mix their numbers like a field's values."""
+    pieces = np.zeros_like(labels)
+    for label in np.unique(labels):
+        members = np.flatnonzero(labels == label)
+        ranked = members[np.argsort(errors[members])]
+        for piece in np.array_split(ranked, math.ceil(len(members) / SEPARATE_OUTPUTS)):
+            pieces[piece] = piece[0]
+    return pieces
 
 
 def _by_sharp_features(x: Array, y: Array) -> Indices:

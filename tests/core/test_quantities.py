@@ -73,7 +73,7 @@ def test_many_numbers_share_a_few_models_in_which_noise_spoils_no_clean_one():
     slopes, noisy = rng.normal(size=(3, 26)), np.arange(26) % 2 == 1
     y = X @ slopes + noisy * rng.normal(size=(70, 26))
     model = fit(dict(zip("abcdefghijklmnopqrstuvwxyz", y.T, strict=True)))[0]
-    assert len(model.emulator.submodels) <= 4
+    assert len(model.emulator.submodels) <= 6
     np.testing.assert_allclose(model.predict(NEW)[:, ~noisy], NEW @ slopes[:, ~noisy], atol=1e-5)
 
 
