@@ -85,6 +85,15 @@ def noise_variance(squares: Array) -> Array:
     return variances
 
 
+def exponential_reach(error: float) -> float:
+    """How many times their range an exponential may take predictions past the runs' outputs.
+
+    `error` is the relative held-out error of the logarithms. An accurate fit follows a steep
+    response far, but a rough one would turn its overshoots into spikes.
+    """
+    return float(np.clip(0.05 / (error + 1e-300), 0.5, 1e6))
+
+
 def local_jacobians(x: Array, y: Array, weights: Array, ridge: float) -> Array:
     """J of a weighted plane through each of k neighbourhoods of n rows.
 

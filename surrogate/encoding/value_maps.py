@@ -49,23 +49,32 @@ class ValueMap(ABC):
 @final
 @attrs.frozen(eq=False)
 class Logarithm(ValueMap):
-    """t = log |y|. With noise of variance σ² in t, the mean of y is exp(t + σ² / 2)."""
+    """t = log |y|. With noise of variance σ² in t, the mean of y is exp(t + σ² / 2).
+
+    Above the `ceiling`, predictions go on along the tangent.
+    """
 
     signs: Array  # (m,); 0 for an output that is always 0
     variances: Array  # (m,): σ²
+    ceiling: float = 300.0  # of t
 
     def invert(self, t: Array, columns: Any) -> Array:
         y: Array = self.signs[columns] * np.exp(np.minimum(t, 300))
         return y
 
     def expected(self, t: Array, columns: Any) -> Array:
-        return self.invert(t + self.variances[columns] / 2, columns)
+        t = t + self.variances[columns] / 2
+        if t.max(initial=-np.inf) <= self.ceiling:
+            return self.invert(t, columns)
+        below = np.minimum(t, self.ceiling)
+        y: Array = self.invert(below, columns) * (1 + t - below)
+        return y
 
     def nearest_image(self, y: Array, t: Array) -> Array:
         return np.where(np.sign(y) == self.signs, log_magnitude(y), np.nan)
 
     def slopes(self, y: Array, columns: Any) -> Array:
-        return y
+        return y.clip(-np.exp(self.ceiling), np.exp(self.ceiling))
 
     def describe(self) -> str:
         return "On logarithms"

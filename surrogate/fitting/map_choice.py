@@ -17,6 +17,7 @@ from surrogate.validation.comparison import beats
 
 DECADES = 1.3  # that a quantity must span, for its logarithm to be tried
 FEWEST_ROWS, TRIAL_ROWS, TRIAL_COLUMNS = 10, 1500, 256
+TIE = -0.05
 PROMISING, DECISIVE = -0.2, 0.9  # the pilot's gains
 
 
@@ -31,7 +32,11 @@ def best_regression(regressor: Regressor) -> Regression:
     snapshots, columns = target.snapshots, _spread(target.snapshots.width)
     y = snapshots.take(snapshots.rows[np.sort(plain.places)], snapshots.columns[columns]).read()
     without, within = (_losses(value_map, y, each.held_out(columns)) for each in (plain, mapped))
-    pays = beats(within, without, plain.rows.weights[np.argsort(plain.places)], sigmas=0.5)
+    weights = plain.rows.weights[np.argsort(plain.places)]
+    pays = beats(within, without, weights, sigmas=0.5)
+    if isinstance(value_map, Logarithm) and beats(within, without, weights, gain=TIE, sigmas=0):
+        # Noise that grows with the output hides what a logarithm gains, except where it is small.
+        pays |= beats(within, without, weights / np.nanmean(np.abs(y), axis=1))
     if len(y) == target.regular.sum():
         return mapped if pays else plain
     return regressor.regress(value_map if pays else None)
@@ -70,8 +75,9 @@ def _for_all_columns(value_map: ValueMap, target: Target) -> ValueMap | None:
     """A logarithm needs every column to keep one sign, or to be 0 throughout."""
     if not isinstance(value_map, Logarithm):
         return value_map
-    low, high = np.sign(target.regular_snapshots().extent)
-    return attrs.evolve(value_map, signs=low) if np.array_equal(low, high) else None
+    low, high = np.sign(extent := target.regular_snapshots().extent)
+    highest = float(np.log(np.abs(extent).max()))
+    return attrs.evolve(value_map, signs=low, ceiling=highest) if (low == high).all() else None
 
 
 def _losses(value_map: ValueMap, y: Array, predicted: Array) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 
 from surrogate.core.arrays import Array, Indices
 from surrogate.core.fitted import Fit
+from surrogate.core.numerics import exponential_reach, noise_variance
 from surrogate.core.samples import Samples
 from surrogate.encoding.completion import Filler, complete
 from surrogate.encoding.decoder import Decoder
@@ -61,7 +62,12 @@ class Regressor:
         samples = rows.samples(z, encode, snapshots.width, codec.left_out)
         fit = self.fit_component(samples, rows)
         if isinstance(value_map, Logarithm):
-            value_map = attrs.evolve(value_map, variances=_noise_variances(fit, samples, codec))
+            reach = exponential_reach(np.sqrt(fit.error(samples)))
+            variances, ceiling = (
+                _noise_variances(fit, samples, codec),
+                value_map.ceiling + np.log1p(reach),
+            )
+            value_map = attrs.evolve(value_map, variances=variances, ceiling=min(ceiling, 300.0))
         return Regression(rows, places, samples, Decoder(codec, value_map), fit)
 
     def _learned_values(
@@ -87,7 +93,7 @@ class Regressor:
 def _noise_variances(fit: Fit, samples: Samples, codec: ModalCodec) -> Array:
     """(m,): of the held-out residuals, by their median size: a few large ones are not noise."""
     squares = np.sum(fit.residuals**2, axis=1)
-    typical = min(np.median(squares) / 0.455 / (squares.mean() or 1), 1.0)  # the median of χ²(1)
+    typical = noise_variance(squares) / (squares.mean() or 1)
     moments = fit.residuals.T @ fit.residuals / len(samples)
     variances: Array = np.maximum(typical * codec.quadratic_form(moments), 0)
     return variances

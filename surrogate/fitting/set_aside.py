@@ -48,4 +48,7 @@ def _missed(submodel: Submodel, held: Examples) -> Indices:
     codec, sampled = submodel.decoder.codec, slice(None, None, len(submodel.columns) // 256 + 1)
     half = submodel.held_out(few).error.half_widths(0.9, sampled) * codec.gain[sampled]
     half = np.linalg.norm(half, axis=1) / (np.linalg.norm((codec.std * codec.gain)[sampled]) or 1)
-    return suspects[misses > np.maximum(GROSS * half, MATERIAL)]
+    missed = suspects[misses > np.maximum(GROSS * half, MATERIAL)]
+    x = submodel.inputs.encode(held.table)
+    pairs = (np.argpartition(np.linalg.norm(x - x[row], axis=1), 1)[:2] for row in missed)
+    return missed[[not np.isin(pair, missed).all() for pair in pairs]]  # neighbours are at a jump

@@ -18,7 +18,7 @@ from surrogate.validation.examples import Examples
 from surrogate.validation.validation import Validation
 
 DECODED_VALUES = 1 << 26
-PROBES, PROBED_COLUMNS = 2048, 64
+PROBES, SCORED_PROBES, EXTREME_PROBES, PROBED_COLUMNS = 8192, 1024, 128, 64
 PROBED_RUNS = range(10, 2000)  # fewer cannot calibrate the error model, and more need no probes
 
 
@@ -69,12 +69,21 @@ def _with_expected_error(submodel: Submodel, probes: Array) -> Submodel:
     Few runs seldom hit a small region of large errors, and those at the edge overstate the rest.
     """
     validation, width = submodel.validation, len(submodel.columns)
-    probes = probes[validation.region.untested(probes) == 0]
-    if 2 * len(probes) < PROBES:  # the inputs are not independent, so only runs are like the runs
+    tested = validation.region.untested(probes[:SCORED_PROBES]) == 0
+    if tested.mean() < 0.5:  # the inputs are not independent, so only runs are like the runs
         return submodel
+    # The most extreme predictions are few but can hold most of the error, so they all count.
+    evaluation = submodel.at(probes, 1)
+    extreme = np.argsort(-np.vecdot(evaluation.z, evaluation.z))[:EXTREME_PROBES]
+    others = np.setdiff1d(np.arange(SCORED_PROBES), extreme)
+    weights = np.append(
+        np.ones(len(extreme)), np.full(len(others), (len(probes) - len(extreme)) / len(others))
+    )
+    evaluation = evaluation.take(np.append(extreme, others))
+    weights *= validation.region.untested(evaluation.table) == 0
     varying = np.flatnonzero(validation.rmse)
     columns = np.sort(np.random.default_rng(0).permutation(varying)[:PROBED_COLUMNS])
-    expected = np.sqrt(submodel.at(probes, 1).squared_errors(columns).mean(axis=0))
+    expected = np.sqrt(np.average(evaluation.squared_errors(columns), axis=0, weights=weights))
     gain = submodel.decoder.codec.gain[columns] + 1e-100
     factor = float(
         np.linalg.norm(expected * gain) / np.linalg.norm(validation.rmse[columns] * gain)
@@ -88,11 +97,12 @@ def _with_expected_error(submodel: Submodel, probes: Array) -> Submodel:
 
 def _probes(table: Array, shares: Array, inputs: InputCodec) -> Array:
     """A Latin hypercube, with each input distributed as it is among the runs."""
-    rng, probes = np.random.default_rng(0), np.empty((PROBES, table.shape[1]))
+    count = int(np.clip((1 << 19) // table.shape[1], SCORED_PROBES, PROBES))
+    rng, probes = np.random.default_rng(0), np.empty((count, table.shape[1]))
     for number, values in enumerate(table.T):
         order = np.argsort(values, kind="stable")
         places = np.cumsum(shares[order]) - shares[order] / 2
-        levels = places[0] + np.ptp(places) * (rng.permutation(PROBES) + 0.5) / PROBES
+        levels = places[0] + np.ptp(places) * (rng.permutation(count) + 0.5) / count
         probes[:, number] = np.interp(levels, places, values[order])
     labelled = [labels is not None for labels in inputs.categories]
     probes[:, labelled] = np.rint(probes[:, labelled])

@@ -1,6 +1,7 @@
 """Fitting a `Calibration` to held-out residuals."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -9,13 +10,17 @@ from surrogate.core.fitted import Model
 from surrogate.encoding.inputs import InputCodec
 from surrogate.encoding.modes import ModalCodec
 from surrogate.validation.calibration import Calibration, Neighbours
+from surrogate.validation.comparison import beats
 from surrogate.validation.examples import RANDOM, Examples
 
 SCORED_ROWS, MOST_SCORES = 20_000, 1 << 19
 QUANTILES = 2001
-NEIGHBOURS = 20
-LOCAL_SHARES = (0.0, 0.5, 0.9, 0.97)
-MARGIN = 1.0  # standard error of the coverage: residuals also chose the model and its scales
+NEIGHBOURHOODS = (20, 0.5, 1.0), (10, 1.0, 0.0), (5, 1.5, 0.0)  # count, power of slopes, z's weight
+SHARES = 0.5, 0.9, 0.97  # of the deviation, that the neighbours decide
+# The residuals also chose the model and its scales. Among a few runs, that is outweighed by those
+# which had to be extrapolated to.
+MARGIN, FEW_RUNS = 0.8, 25
+GROWTH = 2.0
 MEAN_OVER_RMS = math.sqrt(2 / math.pi)  # of a Gaussian's size
 ROUNDING = 1e-14
 
@@ -42,45 +47,58 @@ def calibrate(
     others = np.maximum(squares[scored] - weights[:, None] * sizes**2, 1e-6 * squares[scored])
     deviations = MEAN_OVER_RMS * np.sqrt(others / np.maximum(count - weights, 1)[:, None])
 
-    share, neighbours = 0.0, _neighbours(held, inputs, model, relative)
-    if neighbours is not None and sizes.size:
-        x = inputs.encode(held.table)
-        local = neighbours.sizes(neighbours.weights(x, held.predicted, held.runs), modes)
-        mixtures = {a: (1 - a) * deviations + a * local for a in LOCAL_SHARES}
-        share = min(mixtures, key=lambda a: _laplace_loss(sizes, mixtures[a], weights))
-        deviations = mixtures[share]
+    share, neighbours, losses = 0.0, None, _laplace_losses(sizes, deviations, weights)
+    x, usual = inputs.encode(held.table), deviations
+    for candidate in _neighbourhoods(held, x, model, relative) if sizes.size else ():
+        local = candidate.sizes(candidate.weights(x, held.predicted, held.runs), modes)
+        trials = {a: _laplace_losses(sizes, (1 - a) * usual + a * local, weights) for a in SHARES}
+        best = min(trials, key=lambda a: float(weights @ trials[a]))
+        if beats(trials[best], losses, weights, sigmas=0 if neighbours is None else 2):
+            share, neighbours, losses = best, candidate, trials[best]
+            deviations = (1 - best) * usual + best * local
+    by_row = np.linalg.norm(sizes, axis=1) / (np.linalg.norm(deviations, axis=1) + 1e-300)
+    by_row = by_row.clip(max=np.quantile(by_row, 0.995))  # or the rarest would decide its mean
+    runs = len(np.unique(held.runs))
     ranges = np.ptp(held.z @ modes, axis=0) / np.maximum(codec.std[scored], 1e-300)
     return Calibration(
         scale=optimism * (1 - share) * MEAN_OVER_RMS * np.sqrt(squares / count),
         floor=_rounding_floor(codec),
         quantiles=_weighted_quantiles(sizes / deviations, weights),
         power=1.0,
-        runs=len(np.unique(held.runs)),
-        neighbours=neighbours.scaled(optimism * share) if neighbours and share else None,
+        runs=runs,
+        neighbours=neighbours and neighbours.scaled(optimism * share),
         reach=float(ranges.max(initial=4)),
-        margin=MARGIN,
+        margin=MARGIN * max(1 - FEW_RUNS / runs, 0),
+        rms_score=math.sqrt(weights @ by_row**2 / count),
+        growth=GROWTH,
     )
 
 
-def _neighbours(
-    held: Examples, inputs: InputCodec, model: Model, relative: Array
-) -> Neighbours | None:
-    """Inputs weigh by the root of the model's RMS slope, and in all as much as the prediction."""
-    few = held.take(slice(RANDOM))
-    count = min(NEIGHBOURS, len(few) - int(np.unique(few.runs, return_counts=True)[1].max()) - 1)
-    if count < 3:
-        return None
-    x = inputs.encode(few.table)
-    rows = int(np.clip((1 << 18) // (x.shape[1] * few.z.shape[1]), 2, 32))
-    metric = np.sum(model.gradient(x[:rows]) ** 2, axis=(0, 1)) ** 0.25
-    metric /= math.sqrt(x.var(axis=0) @ metric**2) or 1
-    return Neighbours(metric, count, x, few.predicted, relative[:RANDOM], few.runs)
+def _neighbourhoods(
+    held: Examples, x: Array, model: Model, relative: Array
+) -> Iterator[Neighbours]:
+    """A wide one, in the inputs and the prediction; then narrow ones, along the steepest inputs.
+
+    Those find the runs that have a moving feature in the same place.
+    """
+    few, x = held.take(slice(RANDOM)), x[:RANDOM]
+    available = len(few) - int(np.unique(few.runs, return_counts=True)[1].max()) - 1
+    rows = int(np.clip((1 << 18) // (x.shape[1] * few.z.shape[1]), 2, 64))
+    slopes = np.sqrt(np.sum(model.gradient(x[:rows]) ** 2, axis=(0, 1)))
+    for count, power, of_z in NEIGHBOURHOODS if available >= 3 else ():
+        metric = slopes**power / (math.sqrt(x.var(axis=0) @ slopes ** (2 * power)) or 1)
+        residuals, count = relative[:RANDOM], min(count, available)
+        yield Neighbours(np.append(metric, of_z), count, x, few.predicted, residuals, few.runs)
 
 
-def _laplace_loss(sizes: Array, deviations: Array, weights: Array) -> float:
-    """The negative log likelihood of Laplace errors, with their common scale maximised out."""
-    scores = weights @ np.mean(sizes / deviations, axis=1) / len(weights)
-    return float(weights @ np.log(deviations).mean(axis=1) / len(weights) + np.log(scores))
+def _laplace_losses(sizes: Array, deviations: Array, weights: Array) -> Array:
+    """(n,): the negative log likelihood of Laplace errors, at their likeliest common scale."""
+    if not sizes.size:
+        return np.zeros(len(sizes))
+    scores = np.mean(sizes / deviations, axis=1)
+    scale = weights @ scores / len(weights)
+    losses: Array = np.log(scale * deviations).mean(axis=1) + scores / scale
+    return losses
 
 
 def _rounding_floor(codec: ModalCodec) -> Array:

@@ -20,7 +20,7 @@ from surrogate.storage.flatten import stored_as
 class Neighbours:
     """Held-out residuals, to be looked up by the inputs and the prediction of a query."""
 
-    metric: Array  # (d,): the weight of each column of x; that of z is 1
+    metric: Array  # (d + 1,): the weight of each column of x, and last that of z
     count: int
     x: Array  # (k, d)
     z: Array  # (k, r), predicted
@@ -59,10 +59,12 @@ class Neighbours:
         return self._embed(self.x, self.z)
 
     def _embed(self, x: Array, z: Array) -> Array:
-        return np.hstack([x * self.metric, z])
+        return np.hstack([x * self.metric[:-1], z * self.metric[-1]])
 
 
-@stored_as("calibration", added(neighbours=None, reach=math.inf, margin=0.0))
+@stored_as(
+    "calibration", added(neighbours=None, reach=math.inf, margin=0.0, rms_score=1.0, growth=0.0)
+)
 @final
 @attrs.frozen(eq=False)
 class Calibration:
@@ -80,6 +82,8 @@ class Calibration:
     neighbours: Neighbours | None
     reach: float  # the outputs' range in standard deviations, which no half-width passes
     margin: float  # standard errors of the coverage, by which the quantile's level is raised
+    rms_score: float  # the RMS error over the deviation
+    growth: float  # of an interval, where the prediction leaves the range of the runs' outputs
 
     @property
     def highest_coverage(self) -> float:
@@ -109,12 +113,6 @@ class Calibration:
             scales = scales + self.neighbours.sizes(weights, codec.modes[:, columns])
         deviations: Array = (spread**self.power)[:, None] * scales
         return deviations
-
-    @property
-    def rms_score(self) -> float:
-        """The RMS error over the deviation. The rarest scores would decide it, and are cut."""
-        scores = self.quantiles.clip(max=np.quantile(self.quantiles, 0.995))
-        return math.sqrt(np.mean(scores**2))
 
     def turned(self, axes: Array, codec: ModalCodec) -> Self:
         """For the coordinates z @ axes. What the neighbours' residuals lose joins the scale."""

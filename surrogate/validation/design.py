@@ -27,7 +27,7 @@ from surrogate.validation.marginals import Marginals
 GRAM_ROWS = 500
 MOST_LEVERAGE = 0.8  # or one remote run, as at an optimiser's start, would vouch for all between
 MOST_PAIRS, MOST_TERMS = 300, 130
-AMPLITUDE, DECAY = 0.8, 0.43  # a term of degree q is taken to hold 0.8 × 0.43^(q − 1) of the std
+AMPLITUDE, DECAY = 1.2, 0.4  # a term of degree q is taken to hold 1.2 × 0.4^(q − 1) of the std
 SMALL = 1e-2  # of the least eigenvalue of a random design
 RANDOM_DESIGNS, SIGMAS = 24, 8
 ROUNDING = 1e-13

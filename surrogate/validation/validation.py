@@ -130,12 +130,21 @@ class LocalError:
     def _scaled(self, score: Any, ranges: float, columns: Any) -> Array:
         """score × deviation, but inside the box no more than that many `ranges` of the outputs."""
         calibration, spread = self.validation.calibration, self.spread * self.widening
+        spread = spread * (1 + calibration.growth * self._beyond_outputs) ** 2
         errors: Array = score * calibration.deviations(spread, self._weights, self.codec, columns)
         if math.isinf(calibration.reach):
             return errors
         gain = self.codec.gain[columns]
         sizes = np.maximum(self.codec.std[columns], (gain > 0) / np.where(gain > 0, gain, 1))
         return np.minimum(errors, ranges * calibration.reach * np.outer(self.widening, sizes))
+
+    @cached_property
+    def _beyond_outputs(self) -> Array:
+        """(n,): the distance of z from the box of the examples' outputs, over its diagonal."""
+        known = self.validation.examples.z
+        low, high = known.min(axis=0), known.max(axis=0)
+        distances: Array = np.linalg.norm(self.z - self.z.clip(low, high), axis=1)
+        return distances / (float(np.linalg.norm(high - low)) or 1)
 
     @cached_property
     def _untested(self) -> Array:

@@ -7,10 +7,19 @@ from typing import Self, final
 import attrs
 import numpy as np
 
-from surrogate import Array, Description, Fit, Model, Samples, Subspace, noise_variance
+from surrogate import (
+    Array,
+    Description,
+    Fit,
+    Model,
+    Samples,
+    Subspace,
+    exponential_reach,
+    noise_variance,
+)
 
 LEAST_RANGE = 1e-9
-TOWARD_POLE, AWAY = 0.5, 30.0  # how far the logarithm goes on: in gaps, and in ranges of the data
+PADDING = 0.5  # of the gap, or of the range
 
 
 @final
@@ -30,10 +39,15 @@ class OutputWarp:
         extent = np.maximum(high - low, LEAST_RANGE)
         pole = np.where(gaps > 0, low, high) - gaps * extent
         below, above = (
-            extent * np.where(s * gaps > 0, TOWARD_POLE * np.minimum(s * gaps, 1), AWAY)
-            for s in (1, -1)
+            PADDING * extent * np.where(s * gaps > 0, np.minimum(s * gaps, 1), 1) for s in (1, -1)
         )
         return cls(origin, 1 / (origin - pole), low - below, high + above)
+
+    def extended(self, y: Array, ranges: float) -> Self:
+        """With the logarithm going on for that many ranges of `y`, on the side of the long tail."""
+        padding, rises = ranges * np.ptp(y, axis=0), self.curvature > 0
+        low = np.where(rises, self.low, y.min(axis=0) - padding)
+        return attrs.evolve(self, low=low, high=np.where(rises, y.max(axis=0) + padding, self.high))
 
     def slopes(self, y: Array) -> Array:
         """dy/dt."""
@@ -69,6 +83,8 @@ class WarpedOutputs(Model):
     @classmethod
     def wrap(cls, warp: OutputWarp, fit: Fit, warped: Samples, samples: Samples) -> Fit:
         """The fit of `samples`, from a `fit` of the same rows with their outputs `warped`."""
+        error = np.sqrt(fit.error(warped) / warped.y.var(axis=0).sum())
+        warp = warp.extended(samples.y, exponential_reach(error))
         shift = warp.curvature * noise_variance(fit.residuals**2) / 2
         predicted = warp.invert(warped.y - fit.residuals + shift)
         residuals = samples.y - predicted
