@@ -48,12 +48,13 @@ class Disagreement(MappedModel):
     weights: Array  # (k,): v
 
     @classmethod
-    def wrap(cls, blend: Fit, candidates: Sequence[Fit]) -> Fit:
+    def wrap(cls, blend: Fit, candidates: Sequence[Fit], samples: Samples) -> Fit:
         """vₖ is inverse to the error of fₖ, and the sum is at most 1/2 on average."""
-        weights = np.array([1 / (_mean_norm(fit.residuals) + 1e-150) for fit in candidates])
+        own, *others = (fit.residuals * optimism(fit, samples) for fit in (blend, *candidates))
+        weights = np.array([1 / (_mean_norm(each) + 1e-150) for each in others])
         weights /= weights.sum()
-        sums = weights @ [np.linalg.norm(f.residuals - blend.residuals, axis=1) for f in candidates]
-        scale = 2 * max(sums.mean(), _mean_norm(blend.residuals)) + 1e-150
+        sums = weights @ [np.linalg.norm(each - own, axis=1) for each in others]
+        scale = 2 * max(sums.mean(), _mean_norm(own)) + 1e-150
         model = cls(blend.model, tuple(fit.model for fit in candidates), weights / scale)
         return attrs.evolve(blend, model=model, spread=blend.spread * (1 + sums / scale))
 
@@ -127,7 +128,7 @@ class Blend(LocalModel):
         tuned, seen = shares[used] @ [(f.effective_parameters, f.training_share) for f in kept]
         spread = spread_weights @ spreads
         fit = Fit(model, blended, spread, effective_parameters=tuned, training_share=min(seen, 1))
-        return Disagreement.wrap(fit, list(fits.values())) if len(fits) > 1 else fit
+        return Disagreement.wrap(fit, list(fits.values()), samples) if len(fits) > 1 else fit
 
     def _fit_candidates(self, samples: Samples, context: Context) -> dict[int, Fit]:
         def fit(number: int) -> Fit:

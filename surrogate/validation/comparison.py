@@ -8,6 +8,7 @@ from surrogate.core.arrays import Array
 from surrogate.core.fitted import Fit
 from surrogate.core.samples import Samples
 
+MEDIAN_ROWS = 2000
 TUNING, MOST_TUNING = 1.5, 0.6
 RATE, NO_RATE, FASTEST = 0.45, 0.2, 2.5  # α = 0.45 log(0.2 / the median error), from 0 to 2.5
 
@@ -25,15 +26,15 @@ def beats(
 
 
 def optimism(fit: Fit, samples: Samples) -> float:
-    """The expected error on new runs, over the held-out one: exp(1.5 p / n) s^α.
+    """The expected error on new runs, over the held-out one: exp(1.5 (1 + α) p / n) s^α.
 
-    By Akaike's argument, p parameters that were tuned on the n rows flatter the residuals by
-    exp(p / n). The 1.5 is for choices that p does not count. A model that saw only a share s of
-    the rows errs more, by a learning curve n^(−α) whose rate shows in how small its error is.
+    On a learning curve n^(−α), models that saw a share s of the n rows err more by s^(−α). The
+    rate α shows in how small the error is. Tuning p parameters on the rows flatters them by
+    exp(p / n), as Akaike argued, and is worth p more rows. The 1.5 is for choices not in p.
     """
-    tuning = math.exp(min(TUNING * fit.effective_parameters / len(samples), MOST_TUNING))
-    if fit.training_share == 1:
-        return tuning
-    error = math.sqrt(float(np.median(fit.squared_errors()))) + 1e-16
+    if fit.training_share == 1 and not fit.effective_parameters:
+        return 1.0
+    error = math.sqrt(float(np.median(fit.squared_errors()[:MEDIAN_ROWS]))) + 1e-16
     rate = min(max(RATE * math.log(NO_RATE / error), 0), FASTEST)
-    return float(tuning * fit.training_share**rate)
+    tuning = min(TUNING * (1 + rate) * fit.effective_parameters / len(samples), MOST_TUNING)
+    return float(math.exp(tuning) * fit.training_share**rate)
