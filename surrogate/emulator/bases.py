@@ -26,20 +26,16 @@ def subspace(submodels: Sequence[Submodel], number: int, size: int) -> Subspace:
     ranks = [part.modes.shape[1] for part in parts]
     places = np.argsort(np.argsort(np.concatenate(list(map(np.arange, ranks))), kind="stable"))
     mean, modes = np.full(size, np.nan), np.zeros((size, sum(ranks)))
-    for submodel, part, own in zip(
-        submodels, parts, np.split(places, np.cumsum(ranks)), strict=False
-    ):
+    own_places = np.split(places, np.cumsum(ranks)[:-1])
+    for submodel, part, own in zip(submodels, parts, own_places, strict=True):
         mean[submodel.columns], modes[np.ix_(submodel.columns, own)] = part.mean, part.modes
     return Subspace(mean, modes)
 
 
 def project(submodel: Submodel, table: Array, y: Array) -> Array:
     """The nearest point of each row's basis, in the user's inner product. Gaps are left out."""
-    located, projected, matrix = (
-        submodel.locate(table),
-        np.empty_like(y),
-        submodel.decoder.codec.matrix,
-    )
+    located, projected = submodel.locate(table), np.empty_like(y)
+    matrix = submodel.decoder.codec.matrix
     for number in np.unique(located):
         rows, basis = np.flatnonzero(located == number), submodel.subspace(number)
         offsets = y[rows] - basis.mean

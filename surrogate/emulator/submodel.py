@@ -102,19 +102,7 @@ class Submodel:
 
     def describe(self) -> Description:
         """The model's account of itself, under a line for each step that follows it."""
-        description, decoder = self.model.describe(self.inputs.column_names), self.decoder
-        lines = [] if decoder.value_map is None else [decoder.value_map.describe()]
-        if decoder.limits is not None:
-            low, high = decoder.limits[0].min(), decoder.limits[1].max()
-            sides = (f"at least {low:.6g}", f"at most {high:.6g}")
-            finite = (
-                side for side, end in zip(sides, (low, high), strict=True) if math.isfinite(end)
-            )
-            lines += [f"Limited to {text}" for text in [" and ".join(finite)] if text]
-        if decoder.atoms is not None:
-            lines += [
-                f"{value[0]:.6g} where a classifier expects it" for value in decoder.atoms.values
-            ]
+        description, lines = self.model.describe(self.inputs.column_names), self.decoder.describe()
         return {"kind": "decoder", "lines": lines, "parts": [description]} if lines else description
 
     def check(self) -> None:
@@ -122,16 +110,13 @@ class Submodel:
         codec, calibration = self.decoder.codec, self.validation.calibration
         self.inputs.check()
         flat = (codec.mean, codec.std, codec.gain, self.mean, self.std, self.validation.rmse)
-        sound = {a.shape for a in (*flat, calibration.scale, calibration.floor)} == {
-            self.columns.shape
-        }
+        shapes = {array.shape for array in (*flat, calibration.scale, calibration.floor)}
+        sound = shapes == {self.columns.shape}
         if not sound or (codec.matrix is not None and codec.matrix.shape != self.columns.shape * 2):
             raise ValueError("its arrays disagree on the number of outputs")
         evaluation = self.at(self.inputs.low[None])
-        if (
-            evaluation.z.shape != (1, len(codec.modes))
-            or not np.isfinite(evaluation.values()).all()
-        ):
+        fits = evaluation.z.shape == (1, len(codec.modes))
+        if not (fits and np.isfinite(evaluation.values()).all()):
             raise ValueError("its model does not fit its outputs")
 
     @cached_property

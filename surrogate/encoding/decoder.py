@@ -86,6 +86,17 @@ class Decoder:
     def clip(self, y: Array, columns: Any = ALL) -> Array:
         return y if self.limits is None else np.clip(y, *self.limits[:, columns], out=y)
 
+    def describe(self) -> list[str]:
+        """A line for each step after the modes."""
+        lines = [] if self.value_map is None else [self.value_map.describe()]
+        if self.limits is not None:
+            ends = {"at least": self.limits[0].min(), "at most": self.limits[1].max()}
+            if sides := [f"{side} {end:.6g}" for side, end in ends.items() if np.isfinite(end)]:
+                lines.append(f"Limited to {' and '.join(sides)}")
+        if self.atoms is not None:
+            lines += [f"{y:.6g} where a classifier expects it" for y in self.atoms.values[:, 0]]
+        return lines
+
     def slopes(self, z: Array, log_odds: Array) -> Array:
         """(n, m): each prediction's derivative by its mapped value; 0 at a limit or an atom."""
         y = self.predict(z, log_odds)

@@ -166,10 +166,11 @@ class _SideBySide:
 
 
 def _flat_range(part: Any, rows: slice, start: int, stop: int) -> NDArray[Any]:
+    """Some rows of an array, between two places in their flat order."""
     if len(part.shape) == 1:
         return np.asarray(part[rows])[:, None]
     depth = math.prod(part.shape[2:])
     block = np.asarray(part[rows, start // depth : -(-stop // depth)])
-    return block.reshape(len(block), math.prod(block.shape[1:]))[:, start % depth :][
-        :, : stop - start
-    ]
+    skipped = start % depth
+    flat = block.reshape(len(block), math.prod(block.shape[1:]))
+    return flat[:, skipped : skipped + stop - start]

@@ -26,7 +26,7 @@ def bundle(targets: Sequence[Target], rows: Rows, jointly: bool) -> list[Target]
     """Only targets with the same rows can share: all of those `jointly`, else some numbers."""
     compatible: dict[object, list[Target]] = defaultdict(list)
     for target in targets:
-        may_share = target.guide is None and (jointly or target.holds_numbers)
+        may_share = jointly or (target.holds_numbers and target.guide is None)
         key = (target.status.tobytes(), target.snapshots.maps) if may_share else target
         compatible[key].append(target)
     bundles = []
@@ -104,4 +104,5 @@ def _merge(targets: Sequence[Target]) -> Target:
         snapshots=targets[0].snapshots.take(columns=columns[order]),
         apart=tuple(map(any, zip(*(target.apart for target in targets), strict=True))),
         limits=np.hstack([target.limits for target in targets])[:, order],
+        guide=next((target.guide for target in targets if target.guide is not None), None),
     )

@@ -187,7 +187,7 @@ class Survey:
             "All its other values are used."
         )
         are_scattered = 4 * whole.sum() < partial.sum() and 4 * lacking[partial].max() < runs
-        if are_scattered or not whole.any():
+        if are_scattered or not whole.any() or not self.separately:
             yield attrs.evolve(target.part(~masked), guide=np.empty((len(self.rows), 0)))
             return
         guides = target.snapshots.columns[whole][:: whole.sum() // GUIDE_COLUMNS + 1]

@@ -4,8 +4,9 @@ import warnings
 
 import numpy as np
 import pytest
+from scipy import sparse, stats
 
-from surrogate import Surrogate, create, load
+from surrogate import Galerkin, Surrogate, create, load
 from surrogate.encoding import snapshots
 from surrogate.server import Bridge
 from surrogate_plugins import auto
@@ -239,3 +240,44 @@ def test_the_server_differentiates_all_kinds_and_skips_what_is_masked():
         ("ApplyJacobian", jacobian @ [1, 2, 3]),
     ]:
         np.testing.assert_allclose(bridge.answer(endpoint, request)["output"], expected)
+
+
+ROD = sparse.diags_array([-1.0, 2, -1], offsets=[-1, 0, 1], shape=(40, 40)).tocsr()
+
+
+def rod(x):
+    """-u'' + c u = 0 between two given ends. It falls by decades towards the right."""
+    matrix = (ROD + (0.05 + 0.1 * x[0]) * sparse.eye_array(40)).toarray()
+    matrix[[0, -1]] = np.eye(40)[[0, -1]]
+    return np.linalg.solve(matrix, np.r_[1 + x[1], np.zeros(38), 1e-6])
+
+
+@pytest.mark.parametrize("kind", ["logarithm", "two quantities", "gaps", "masked end", "floor"])
+def test_galerkin_solves_on_the_basis_of_any_outputs(kind):
+    y = np.array([rod(x) for x in X])
+    y = {
+        "two quantities": {"left": y[:, :20], "right": y[:, 20:]},
+        "gaps": changed(y, DROPPED & (S > 0.5), np.nan),
+        "masked end": changed(y, (slice(None), -1), np.nan),
+        "floor": changed(y, X[:, 2] < 0.2, 0),
+    }.get(kind, y)
+    operator = [ROD, sparse.eye_array(40)], lambda x: (1, 0.05 + 0.1 * x[0])
+    values = [[1, 0], [0, 1]], lambda x: (1 + x[1], 1e-6)
+    reduced = Galerkin(fit(y)[0], operator, dirichlet=[0, 39], values=values)
+    np.testing.assert_allclose(reduced.solve(NEW[0]).field, rod(NEW[0]), atol=1e-5)
+
+
+def test_a_field_with_gaps_keeps_one_basis_in_its_inner_product():
+    mass = 4 * sparse.eye_array(40) - ROD
+    model = fit(changed(curve(X), DROPPED & (S > 0.5), np.nan), inner_product=mass)[0]
+    modes = model.basis(NEW[0])[1]
+    np.testing.assert_allclose(modes.T @ mass @ modes, np.eye(modes.shape[1]), atol=1e-9)
+
+
+def test_sobol_indices_are_those_of_the_values_and_not_of_their_logarithms():
+    """For exp(a x₁ + b x₂), each factor's variance over its squared mean is (a/2) coth(a/2) − 1."""
+    model = fit({"growth": np.exp(6 * X[:, 0] + 3 * X[:, 1]), "T": mixed(X)["T"]})[0]
+    first, second = (a / 2 / np.tanh(a / 2) - 1 for a in (6, 3))
+    expected = np.array([first, second, 0]) / (first + second + first * second)
+    indices = model.sobol([stats.uniform()] * 3)
+    np.testing.assert_allclose(indices.first_by_output[0], expected, atol=0.02)
