@@ -6,7 +6,7 @@ from typing import Self, final
 import attrs
 import numpy as np
 
-from surrogate.core.arrays import Array, Indices, Mask
+from surrogate.core.arrays import Array, Indices
 from surrogate.core.samples import SEPARATE_OUTPUTS
 
 UNLIKE = 8.0  # a ratio of sizes or of steps that no field has between neighbours
@@ -16,6 +16,7 @@ COMPARED = 768  # columns, each with each
 MOST_FIELDS = 8  # more are the lines of a structured mesh
 MOST_NUMBERS = 200
 ROUNDING, ROUND_OFF = 1e-14, 1e-10  # of a column's own size, and of the largest one's
+RELATED = 0.7  # a correlation
 NEAR, FAR = 0.04, 0.5  # distances between columns
 
 
@@ -41,11 +42,18 @@ class Variation:
         deviations = np.where(gaps, 0, y - mean)
         std = np.sqrt(np.mean(deviations**2, axis=0))
         std[std <= ROUNDING * np.abs(mean)] = 0
-        std[_is_round_off(std, (low < 0) & (high > 0))] = 0
         return cls(deviations, mean, std)
 
     def varying(self, columns: Indices) -> Indices:
         return columns[self.std[columns] > 0]
+
+    def without_round_off(self, columns: Indices) -> Indices:
+        """Less a few nodes that are all but 0: noise about it, or the end of a curve's descent."""
+        std = self.std[columns]
+        beside, largest = np.maximum(np.append(std[1:], 0), np.append(0, std[:-1])), std.max()
+        is_zero = (np.abs(self.mean[columns]) < std) | (beside < largest / 10)
+        found = is_zero & (std < ROUND_OFF * largest)
+        return columns[~found] if 10 * found.sum() < len(std) else columns  # else of a small unit
 
     def are_unlike(self, first: Indices, second: Indices) -> bool:
         """Do two sets of columns differ widely in how much they vary, or in where they lie?"""
@@ -73,23 +81,16 @@ class Variation:
         return distances
 
 
-def _is_round_off(std: Array, changes_sign: Mask) -> Mask:
-    """A few nodes that are all but 0: noise of either sign, or where a curve comes down to 0."""
-    beside = np.maximum(np.append(std[1:], 0), np.append(0, std[:-1]))
-    found = (std < ROUND_OFF * std.max()) & (changes_sign | (beside < std.max() / 10))
-    few: Mask = found & (10 * found[std > 0].sum() < len(std))  # more may be of a small unit
-    return few
-
-
 def are_numbers(variation: Variation, columns: Indices) -> bool:
     """Do most columns resemble no other, not even the next? Those of a field do."""
     varying = variation.varying(columns)
     if not 2 < len(varying) <= MOST_NUMBERS:
         return False
-    distances = variation.distances(varying, varying)
-    nearest = np.median(np.partition(distances, 2)[:, 2])
-    bends = np.median(np.abs(np.diff(np.log(variation.std[varying]), 2)))
-    return bool(nearest > FAR and bends > FAR)
+    distances = variation.distances(varying, varying) + np.diag(np.full(len(varying), np.inf))
+    is_isolated = np.median(np.partition(distances, 1)[:, 1]) > FAR
+    is_ordered = np.mean(np.abs(distances.argmin(axis=1) - np.arange(len(varying))) == 1) > 1 / 3
+    bends = np.abs(np.diff(np.log(variation.std[varying]), 2))
+    return bool(is_isolated and not is_ordered and np.median(bends) > 1)
 
 
 @final
@@ -132,11 +133,12 @@ def end_to_end(variation: Variation, columns: Indices) -> list[Indices]:
     """The columns, cut between quantities that follow one another."""
     if len(varying := variation.varying(columns)) <= SEPARATE_OUTPUTS:
         return [columns]
+    varying = variation.without_round_off(varying)
     near = _Neighbourhoods.of(variation, varying)
     edges = [0, *_steps(variation, columns), columns[-1] + 1]
     steps = [edges[n] for n in range(1, len(edges) - 1) if not near.overlap(*edges[n - 1 : n + 2])]
     gaps = (_first_after(variation, varying, near.columns, place) for place in near.gaps())
-    starts = {*steps, *(varying[n] for n in gaps if not _continues(variation, varying[n - 1 :]))}
+    starts = {*steps, *(varying[n] for n in gaps if not _continues(variation, varying, n))}
     parts = np.split(columns, np.searchsorted(columns, sorted(starts)))
     is_mesh = sum(len(part) > SEPARATE_OUTPUTS for part in parts) > MOST_FIELDS
     return [columns] if is_mesh or len(parts) > MOST_FIELDS + 2 * SEPARATE_OUTPUTS else parts
@@ -162,11 +164,18 @@ def _first_after(variation: Variation, varying: Indices, sample: Indices, gap: i
     return int(last + 1 + np.append(0, np.cumsum(leanings)).argmax())
 
 
-def _continues(variation: Variation, columns: Indices) -> bool:
-    """Do the first two move together in most runs, as at the edge of a shock's range?"""
-    pair = columns[:2]
-    step = np.diff(variation.deviations[:, pair], axis=1)
-    return bool(np.median(np.abs(step - np.median(step))) < variation.std[pair].min() / 4)
+def _continues(variation: Variation, varying: Indices, start: int) -> bool:
+    """Does a field go on across a gap?
+
+    At the edge of a shock's range, the two columns move together in most runs. A quiet corner
+    is one column at an end, which follows its neighbour on a smaller scale.
+    """
+    pair = varying[start - 1 : start + 1]
+    step, (left, right) = np.diff(variation.deviations[:, pair], axis=1), variation.std[pair]
+    if np.median(np.abs(step - np.median(step))) < min(left, right) / 4:
+        return True
+    growth = {1: right / left, len(varying) - 1: left / right}.get(start, 0)
+    return bool(1 < growth < UNLIKE**2 and variation.correlation(pair[:1], pair[1:]) > RELATED)
 
 
 def slice_ranges(variation: Variation, slices: Indices, are_stacked: bool) -> list[range]:
@@ -179,6 +188,6 @@ def slice_ranges(variation: Variation, slices: Indices, are_stacked: bool) -> li
         after
         for before, after in pairwise(n for n, each in enumerate(varying) if len(each))
         if variation.are_unlike(varying[before], varying[after])
-        or (are_stacked and variation.correlation(slices[before], slices[after]) < 0.7)
+        or (are_stacked and variation.correlation(slices[before], slices[after]) < RELATED)
     ]
     return [range(*ends) for ends in pairwise([0, *starts, len(slices)])]

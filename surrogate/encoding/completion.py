@@ -76,8 +76,11 @@ def _precision(rows: Array, ridge: float, is_mean_free: bool) -> Array:
     """P = ε (YᵀY + ε I)⁻¹, with ε = `ridge` times the top eigenvalue."""
     values, vectors = eigenpairs(rows.T @ rows)
     epsilon = ridge * values[0] + 1e-300
-    precision: Array = (vectors * (epsilon / (values + epsilon))) @ vectors.T
-    return precision - is_mean_free / len(precision)
+    root = vectors * np.sqrt(epsilon / (values + epsilon))
+    if is_mean_free:  # a projection, which keeps P semidefinite through any rounding
+        root -= root.mean(axis=0)
+    precision: Array = root @ root.T
+    return precision
 
 
 def _reweighted(y: Array, free: Mask, ridge: float) -> Array:

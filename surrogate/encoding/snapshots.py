@@ -29,6 +29,8 @@ def flat_rows(block: Any) -> Array:
     values = np.asarray(block)
     values = values.reshape(len(values), math.prod(values.shape[1:]))
     kind = complex if values.dtype.kind == "c" else float
+    if kind is complex and not (finite := np.isfinite(values)).all():
+        values = np.where(finite, values, complex(np.nan, np.nan))  # NumPy writes nan + 0j
     return np.ascontiguousarray(values, dtype=kind).view(float)
 
 

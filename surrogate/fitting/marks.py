@@ -57,17 +57,27 @@ def _as_pile(
     value, others = y[rows.argmax()], y[rest]
     distances, firsts = np.unique(np.linalg.norm(others - value, axis=1), return_index=True)
     gap, extent = distances[0], float(np.linalg.norm(np.ptp(others, axis=0)))
-    is_apart = gap > max(np.quantile(distances, 0.25) - gap, extent / 10)
     if 0 < ABSURD * extent < gap and len(others) >= SEVERAL:
         return Pile(rows, is_apart=True)
     usual = multiplicity[rest][firsts[:NEIGHBOURING_VALUES]].max()
-    stands_out = len(np.unique(runs[rows])) >= SEVERAL and rows.sum() > 2 * usual
+    is_rounded = _is_next_on_a_lattice(distances)  # then runs share values by chance
+    is_apart = gap > max(np.quantile(distances, 0.25) - gap, extent / 10) and not is_rounded
+    chance = 2 * usual + SEVERAL * is_rounded
+    stands_out = len(np.unique(runs[rows])) >= SEVERAL and rows.sum() > chance
     stands_out |= usual == 1 and len(others) >= FEWEST_ROWS and gap > extent
     is_inside = others.min() < value[0] < others.max()
     is_extreme = not is_inside if len(value) == 1 else not np.ptp(value)
     if stands_out and (is_apart or is_extreme) and not _fills_faces(rows, x):
         return Pile(rows, bool(is_apart))
     return None
+
+
+def _is_next_on_a_lattice(distances: Array) -> bool:
+    """Are rising distances whole multiples of one step, and the least no more than two?"""
+    near = distances[: 2 * NEIGHBOURING_VALUES]
+    gaps = np.diff(near, prepend=0)
+    steps = near / gaps.min(where=gaps > 1e-9 * near, initial=np.inf)
+    return bool(len(steps) > 1 and steps[0] < 2.5 and np.allclose(steps, np.rint(steps), atol=1e-3))
 
 
 def _fills_faces(rows: Mask, x: Array) -> bool:

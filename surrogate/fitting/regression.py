@@ -17,7 +17,7 @@ from surrogate.encoding.snapshots import SnapshotMatrix, as_range
 from surrogate.encoding.value_maps import Angle, Logarithm, ValueMap, log_magnitude
 from surrogate.fitting.targets import Target
 
-ABSURD = 1000.0  # times the norm of any row in memory
+ABSURD = 20.0  # times the largest coordinate of the thousands of rows in memory
 
 
 @final

@@ -84,7 +84,7 @@ class Survey:
 
     def _observe(self, quantity: Quantity, source: SnapshotMatrix) -> _Observed:
         snapshots = source.take(columns=quantity.columns)
-        if quantity.shape:
+        if quantity.shape and not self.layout.is_complex:
             snapshots = self._without_strays(quantity.name, snapshots)
         finite = np.isfinite(snapshots.sample)
         if snapshots.is_sampled and (self.thorough or not finite.all()):

@@ -60,6 +60,8 @@ def test_many_numbers_of_unlike_units_are_no_field():
 
 FIELDS = {
     "shock": np.where(0.3 + 0.4 * A > S, 2 + B * S, 1 + C),
+    "moving bump": np.exp(-(((S - A) / 0.025) ** 2)),
+    "quiet corner": np.hstack([0.03 * (U[:, :1] + 0.5 * A), U[:, [0]], U[:, SHUFFLED]]),
     "decay": np.exp(-20 * S * (1 + A)),
     "coarse decay": np.exp(-12 * S[::5] * (1 + A)),
     "unordered decay": np.exp(-12 * S * (1 + A))[:, SHUFFLED],

@@ -232,3 +232,11 @@ def test_a_lumped_mass_matrix_may_be_a_column():
     model = Surrogate("combination", inner_product=weights).fit(X, X @ rng.random((2, 5)))
     _, modes = model.basis(X[0])
     np.testing.assert_allclose(modes.T @ (weights * modes), np.eye(2), atol=1e-12)
+
+
+def test_a_narrowed_model_loads_where_nothing_was_fitted(tmp_path, python):
+    y = field(X, 3000) + 0.01 * np.random.default_rng(1).normal(size=(40, 3000))
+    model = Surrogate(create("ppca", rank=2, coordinates=PLANE)).fit(X, y)
+    assert isinstance(model.emulator.submodels[0].model, narrowing.Narrowed)
+    model.save(tmp_path / "model.h5")
+    python("from surrogate.emulator import Emulator; Emulator.load('model.h5')")

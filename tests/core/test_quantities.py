@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse, stats
 
 from surrogate import Galerkin, Surrogate, create, load
-from surrogate.encoding import snapshots
+from surrogate.encoding import rows, snapshots
 from surrogate.server import Bridge
 from surrogate_plugins import auto
 
@@ -181,10 +181,20 @@ def test_wrong_limits_are_explained(limits):
         (FACTORIAL, np.exp(2 * FACTORIAL[:, 0])),
         (X, np.round(number(X), 1)),
         (X, np.round(6 * X[:, 0] + X[:, 1])),
+        (X[:12], np.array([21.0, 22, 23, 23, 23, 23, 23, 24, 24, 25, 22, 26])),
         (X, X[:, :1] * np.sin(3 * S * (1 + X[:, 1:2]))),
         (X, np.exp(9 * X[:, 0] * X[:, 1] + 3 * X[:, 2])),
     ],
-    ids=["margin", "unloaded face", "levels", "rounded", "counts", "from zero", "heavy tail"],
+    ids=[
+        "margin",
+        "unloaded face",
+        "levels",
+        "rounded",
+        "counts",
+        "few counts",
+        "from zero",
+        "heavy tail",
+    ],
 )
 def test_ordinary_outputs_get_no_limit_and_lose_no_run(x, y):
     model, heard = fit(y, x)
@@ -281,3 +291,17 @@ def test_sobol_indices_are_those_of_the_values_and_not_of_their_logarithms():
     expected = np.array([first, second, 0]) / (first + second + first * second)
     indices = model.sobol([stats.uniform()] * 3)
     np.testing.assert_allclose(indices.first_by_output[0], expected, atol=0.02)
+
+
+def test_a_complex_value_is_missing_in_both_parts():
+    waves = np.exp(3j * S * X[:, :1]) * (1 + X[:, 1:2])
+    model, heard = fit(changed(changed(waves, (3, 5), np.nan), 7, -999))
+    assert "Set aside 1 row (7," in heard
+    np.testing.assert_allclose(model.predict(X), waves, atol=1e-3)
+
+
+def test_marks_in_rows_that_overflow_memory_are_left_out(monkeypatch):
+    monkeypatch.setattr(rows, "MOST_ROWS", 100)
+    x = np.random.default_rng(0).random((1500, 3))
+    model = fit(changed(number(x), slice(None, None, 300), -999), x)[0]
+    assert error(model, number) < 1e-3
