@@ -244,7 +244,9 @@ class Evaluation:
             spread, runs = self.held.spread, self.held.runs
         else:
             spread, runs = own.batched(own.model.spread, self.table, self.n_jobs), None
-        return LocalError(own.validation, own.decoder.codec, self.table, x, self.z, spread, runs)
+        return LocalError(
+            own.validation, own.model, own.decoder.codec, self.table, x, self.z, spread, runs
+        )
 
     def _centre(self, columns: Any) -> Array:
         decoder = self.submodel.decoder

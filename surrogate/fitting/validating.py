@@ -34,7 +34,9 @@ def validated(
     fit, inputs, codec = regression.fit, regression.rows.source.inputs, decoder.codec
     factor, regular = optimism(fit, regression.samples), held.atoms == NO_ATOM
     scored = held if regular.all() else held.take(regular)
-    calibration = calibrate(scored, inputs, fit.model, importance[regular], codec, factor)
+    calibration = calibrate(
+        scored, inputs.encode(scored.table), fit.model, importance[regular], codec, factor
+    )
     runs = len(np.unique(held.runs))
     if decoder.atoms is not None:
         calibration = attrs.evolve(calibration, runs=runs)

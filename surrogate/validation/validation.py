@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 
 from surrogate.core.arrays import Array, Indices, Mask
+from surrogate.core.fitted import Model
 from surrogate.encoding.modes import ModalCodec
 from surrogate.storage.flatten import stored_as
 from surrogate.validation.calibration import Calibration
@@ -71,6 +72,7 @@ class LocalError:
     """The error model at some rows, in the mapped values."""
 
     validation: Validation
+    model: Model
     codec: ModalCodec
     table: Array
     x: Array
@@ -129,14 +131,31 @@ class LocalError:
 
     def _scaled(self, score: Any, ranges: float, columns: Any) -> Array:
         """score × deviation, but inside the box no more than that many `ranges` of the outputs."""
-        calibration, spread = self.validation.calibration, self.spread * self.widening
-        spread = spread * (1 + calibration.growth * self._beyond_outputs) ** 2
-        errors: Array = score * calibration.deviations(spread, self._weights, self.codec, columns)
+        calibration = self.validation.calibration
+        errors: Array = score * self._deviations(columns)
         if math.isinf(calibration.reach):
             return errors
         gain = self.codec.gain[columns]
         sizes = np.maximum(self.codec.std[columns], (gain > 0) / np.where(gain > 0, gain, 1))
         return np.minimum(errors, ranges * calibration.reach * np.outer(self.widening, sizes))
+
+    def _deviations(self, columns: Any) -> Array:
+        calibration = self.validation.calibration
+        scales, spread = calibration.scale[columns], self.spread * self.widening
+        if (neighbours := calibration.neighbours) is not None:
+            modes = self.codec.modes[:, columns]
+            scales = scales + neighbours.sizes(self._weights, modes, columns)
+            if neighbours.steepness is not None:
+                scales *= neighbours.steepness.factors(self._rises, modes, columns)
+        spread = spread * (1 + calibration.growth * self._beyond_outputs) ** 2
+        deviations: Array = (spread**calibration.power)[:, None] * scales
+        return deviations
+
+    @cached_property
+    def _rises(self) -> Any:
+        neighbours = self.validation.calibration.neighbours
+        steepness = neighbours and neighbours.steepness
+        return steepness and steepness.rises(self.model.predict, self.x)
 
     @cached_property
     def _beyond_outputs(self) -> Array:
