@@ -30,14 +30,15 @@ from surrogate import (
     renamed,
 )
 
-SIGMAS = 0.5  # by which a member must lower the error, to be worth the time to evaluate
+LEAST_WEIGHT, LEAST_GAIN = 0.2, 0.04  # a model below both is not worth the time to evaluate
+POWER = 0.8  # under 1, since a candidate may also go astray alone
 TRIAL_ROWS, TRIALS_FROM = 1000, 4000
 
 
 @final
 @attrs.frozen(eq=False)
 class Disagreement(MappedModel):
-    """A blend f, whose spread is multiplied by 1 + Σ vₖ ‖fₖ(x) − f(x)‖ over all its candidates.
+    """A blend f, whose spread is multiplied by (1 + Σ vₖ ‖fₖ(x) − f(x)‖)^power, over its candidates.
 
     A model's own spread misses where its assumptions fail, and there other families differ from
     it more than usual. Those that the blend dropped count too, and cost `predict` nothing.
@@ -46,17 +47,20 @@ class Disagreement(MappedModel):
     inner: Model
     candidates: tuple[Model, ...]
     weights: Array  # (k,): v
+    power: float = POWER
 
     @classmethod
-    def wrap(cls, blend: Fit, candidates: Sequence[Fit], samples: Samples) -> Fit:
-        """vₖ is inverse to the error of fₖ, and the sum is at most 1/2 on average."""
-        own, *others = (fit.residuals * optimism(fit, samples) for fit in (blend, *candidates))
+    def wrap(cls, blend: Fit, candidates: Sequence[Model], own: Array, others: Array) -> Fit:
+        """From the errors to be expected of the blend, (n, m), and of the candidates, (k, n, m).
+
+        vₖ is inverse to the error of fₖ, and the sum is at most 1/2 on average.
+        """
         weights = np.array([1 / (_mean_norm(each) + 1e-150) for each in others])
         weights /= weights.sum()
         sums = weights @ [np.linalg.norm(each - own, axis=1) for each in others]
         scale = 2 * max(sums.mean(), _mean_norm(own)) + 1e-150
-        model = cls(blend.model, tuple(fit.model for fit in candidates), weights / scale)
-        return attrs.evolve(blend, model=model, spread=blend.spread * (1 + sums / scale))
+        model = cls(blend.model, tuple(candidates), weights / scale)
+        return attrs.evolve(blend, model=model, spread=blend.spread * (1 + sums / scale) ** POWER)
 
     def map_inputs(self, x: Array) -> Array:
         return x
@@ -67,7 +71,7 @@ class Disagreement(MappedModel):
     def spread(self, x: Array) -> Array:
         blended = self.inner.predict(x)
         gaps = [np.linalg.norm(each.predict(x) - blended, axis=1) for each in self.candidates]
-        spread: Array = self.inner.spread(x) * (1 + self.weights @ gaps)
+        spread: Array = self.inner.spread(x) * (1 + self.weights @ gaps) ** self.power
         return spread
 
     def describe(self, names: Sequence[str]) -> Description:
@@ -128,7 +132,12 @@ class Blend(LocalModel):
         tuned, seen = shares[used] @ [(f.effective_parameters, f.training_share) for f in kept]
         spread = spread_weights @ spreads
         fit = Fit(model, blended, spread, effective_parameters=tuned, training_share=min(seen, 1))
-        return Disagreement.wrap(fit, list(fits.values()), samples) if len(fits) > 1 else fit
+        if len(fits) == 1:
+            return fit
+        candidates = [each.model for each in fits.values()]
+        return Disagreement.wrap(
+            fit, candidates, np.einsum("knm,km->nm", expected, weights), expected
+        )
 
     def _fit_candidates(self, samples: Samples, context: Context) -> dict[int, Fit]:
         def fit(number: int) -> Fit:
@@ -172,7 +181,9 @@ def stack(residuals: Array, row_weights: Array) -> Array:
         within, without = (
             np.sum(np.tensordot(w, residuals, 1) ** 2, axis=1) for w in (weights, fewer)
         )
-        if beats(within, without, tempered, sigmas=SIGMAS):
+        # On noisy rows only a small gain is possible, and many rows make it certain.
+        gain = min(2 / len(sizes), LEAST_GAIN) if weights[least] > LEAST_WEIGHT else LEAST_GAIN
+        if beats(within, without, tempered, gain=gain, sigmas=0):
             break
         weights = fewer
     return weights

@@ -17,7 +17,7 @@ from surrogate.validation.comparison import beats
 
 DECADES = 1.3  # that a quantity must span, for its logarithm to be tried
 FEWEST_ROWS, TRIAL_ROWS, TRIAL_COLUMNS = 10, 1500, 256
-TIE = -0.05
+TIE = -0.15
 PROMISING, DECISIVE = -0.2, 0.9  # the pilot's gains
 
 

@@ -17,6 +17,7 @@ from surrogate.encoding.rows import Rows
 from surrogate.encoding.snapshots import SnapshotMatrix, as_range
 from surrogate.encoding.value_maps import Angle, Logarithm, ValueMap, log_magnitude
 from surrogate.fitting.targets import Target
+from surrogate.validation.comparison import optimism
 
 ABSURD = 20.0  # times the largest coordinate of the thousands of rows in memory
 
@@ -34,7 +35,8 @@ class Regression:
 
     def held_out(self, columns: Any) -> Array:
         """(n, k): the held-out predictions in the user's units, in the order of the whole fit."""
-        z = (self.samples.y - self.fit.residuals)[np.argsort(self.places)]
+        expected = optimism(self.fit, self.samples) * self.fit.residuals
+        z = (self.samples.y - expected)[np.argsort(self.places)]
         return self.decoder.predict(z, z[:, :0], columns)
 
 

@@ -52,15 +52,14 @@ def validated(
         relative = float(np.sqrt(np.trace(moments)))
     else:
         (mean, std, rmse), losses = _decoded(target, decoder, held, shares, factor)
-        gain = codec.gain if decoder.value_map is None and codec.gain.any() else std > 0
-        relative = float(np.linalg.norm(rmse * gain) / (np.linalg.norm(std * gain) or 1))
+        relative = _relative(decoder, rmse, std)
     count = len(losses[0])
     learned = beats(losses[0], losses[1] * runs / max(runs - 1, 1), shares[:count]) or not std.any()
     region = Region.fit(rows.source.inputs, held.table, runs)
     validation = Validation(rmse, relative, learned, fit.projects, calibration, region, held.few())
     columns = target.snapshots.columns
     submodel = Submodel(target.name, columns, inputs, fit.model, decoder, mean, std, validation)
-    if fit.projects or target.guide is not None or runs not in PROBED_RUNS or not rmse.any():
+    if fit.projects or target.guide is not None or runs not in PROBED_RUNS or not std.any():
         return submodel
     return _with_expected_error(submodel, _probes(held.table, shares, inputs))
 
@@ -83,18 +82,24 @@ def _with_expected_error(submodel: Submodel, probes: Array) -> Submodel:
     )
     evaluation = evaluation.take(np.append(extreme, others))
     weights *= validation.region.untested(evaluation.table) == 0
-    varying = np.flatnonzero(validation.rmse)
+    varying = np.flatnonzero(submodel.std)
     columns = np.sort(np.random.default_rng(0).permutation(varying)[:PROBED_COLUMNS])
     expected = np.sqrt(np.average(evaluation.squared_errors(columns), axis=0, weights=weights))
-    gain = submodel.decoder.codec.gain[columns] + 1e-100
-    factor = float(
-        np.linalg.norm(expected * gain) / np.linalg.norm(validation.rmse[columns] * gain)
-    )
-    rmse = validation.rmse * factor
-    if width <= SEPARATE_OUTPUTS and submodel.decoder.codec.matrix is None:
+    codec, rmse = submodel.decoder.codec, validation.rmse.copy()
+    if width <= SEPARATE_OUTPUTS and codec.matrix is None:
         rmse[columns] = expected
-    validation = attrs.evolve(validation, rmse=rmse, relative=validation.relative * factor)
-    return attrs.evolve(submodel, validation=validation)
+        relative = _relative(submodel.decoder, rmse, submodel.std)
+    else:
+        before, after = (np.linalg.norm(e * codec.gain[columns]) for e in (rmse[columns], expected))
+        factor = float(after / before) if before else 1.0
+        rmse, relative = factor * rmse, factor * validation.relative
+    return attrs.evolve(submodel, validation=attrs.evolve(validation, rmse=rmse, relative=relative))
+
+
+def _relative(decoder: Decoder, rmse: Array, std: Array) -> float:
+    """The error over the standard deviation, with the quantities scaled alike."""
+    gain = decoder.codec.gain if decoder.value_map is None and decoder.codec.gain.any() else std > 0
+    return float(np.linalg.norm(rmse * gain) / (np.linalg.norm(std * gain) or 1))
 
 
 def _probes(table: Array, shares: Array, inputs: InputCodec) -> Array:

@@ -13,19 +13,19 @@ from surrogate.core.numerics import eigenpairs, jacobian_gram
 from surrogate.core.samples import SEPARATE_OUTPUTS
 from surrogate.encoding.modes import ModalCodec
 from surrogate.validation.calibration import Calibration
-from surrogate.validation.comparison import beats
 from surrogate.validation.examples import RANDOM, Examples
 from surrogate.validation.neighbours import Neighbours, Steepness
 
 SCORED_ROWS, SCORED_FIELDS, MOST_SCORES = 20_000, 2000, 1 << 16
 QUANTILES = 2001
-NEIGHBOURHOODS = (20, 0.5, 1.0), (10, 1.0, 0.0)  # rows, the power of the slopes, the weight of z
+NEIGHBOURS = 20  # the residuals of fewer are too correlated with that of a scored row
 SHARES = 0.5, 0.9, 0.97  # of the deviation, that the neighbours decide
-TYPICAL_RISES = 0.4, 0.12  # of a value's RMS rise
-DIRECTIONS, STEP = 3, 1e-4
+TYPICAL_RISES = 2.0, 0.5  # of a value's mean rise
+EVEN = 0.6  # the mean rise over the RMS one, above which no feature moves through a value
+DIRECTIONS, STEP, MOST_INPUTS = 3, 1e-4, 500
 # The residuals also chose the model and its scales. Among a few runs, that is outweighed by those
 # which had to be extrapolated to.
-MARGIN, FEW_RUNS = 0.8, 25
+MARGIN, FEW_RUNS = 0.7, 25
 GROWTH = 2.0
 MEAN_OVER_RMS = math.sqrt(2 / math.pi)  # of a Gaussian's size
 ROUNDING = 1e-14
@@ -37,7 +37,7 @@ class _Trial:
     """One way to predict the sizes of the held-out residuals, and how likely it makes them."""
 
     deviations: Array  # (n, k)
-    losses: Array  # (n,)
+    loss: float
     neighbours: Neighbours | None = None
     share: float = 0.0  # of the deviations, from the neighbours
     usual_share: float = 1.0  # from each output's usual size
@@ -52,6 +52,8 @@ def calibrate(
     """
     is_field = len(codec.mean) > SEPARATE_OUTPUTS
     held = held.take(slice(SCORED_FIELDS if is_field else SCORED_ROWS))
+    rounded = np.copysign(np.maximum(np.abs(held.residuals), ROUNDING), held.residuals)
+    held = attrs.evolve(held, residuals=rounded)  # or exact leaves would hide their gate's doubt
     count, weights = len(held), importance[: len(held)] / importance[: len(held)].mean()
     relative = held.residuals / held.spread[:, None]
     squares = np.maximum(codec.quadratic_form(relative.T @ (weights[:, None] * relative)), 0)
@@ -61,11 +63,12 @@ def calibrate(
     others = np.maximum(squares[scored] - weights[:, None] * sizes**2, 1e-6 * squares[scored])
     usual = MEAN_OVER_RMS * np.sqrt(others / np.maximum(count - weights, 1)[:, None])
 
-    best = _Trial(usual, _laplace_losses(sizes, usual, weights))
+    trials = [_Trial(usual, _laplace_loss(sizes, usual, weights))]
     if len(scored):
-        for trial in _trials(held, x[:count], model, codec, scored, sizes, usual, weights):
-            if beats(trial.losses, best.losses, weights, sigmas=2 if best.neighbours else 0):
-                best = trial
+        local = list(_trials(held, x[:count], model, codec, scored, sizes, usual, weights))
+        has_steepness = any(each.neighbours and each.neighbours.steepness for each in local)
+        trials = local if has_steepness else trials + local
+    best = min(trials, key=lambda trial: trial.loss)
     neighbours = best.neighbours
     if neighbours is not None:
         residuals = optimism * best.share * neighbours.residuals
@@ -99,65 +102,66 @@ def _trials(
     usual: Array,
     weights: Array,
 ) -> Iterator[_Trial]:
-    """For each kind of neighbours, with and without steepness, the likeliest of their shares."""
+    """With the neighbours deciding each of the `SHARES`, under each steepness."""
     rows = int(np.clip((1 << 18) // (x.shape[1] * held.z.shape[1]), 2, 64))
     jacobians, modes = model.gradient(x[:rows]), codec.modes[:, scored]
-    neighbourhoods = [
-        (neighbours, neighbours.weights(x, held.predicted, held.runs))
-        for neighbours in _neighbourhoods(held, x, np.linalg.norm(jacobians, axis=(0, 1)))
-    ]
-    for steepness, rises in _steepnesses(model, x, jacobians, codec):
-        factors = (
-            np.ones(1)
-            if rises is None or steepness is None
-            else steepness.factors(rises, modes, scored)
-        )
-        for plain, nearness in neighbourhoods:
-            own = None if rises is None else rises[:RANDOM]
-            neighbours = attrs.evolve(plain, steepness=steepness, rises=own)
-            local, trials = neighbours.sizes(nearness, modes, scored), []
-            for share in SHARES:
-                rest = (1 - share) / float(factors.mean())
-                deviations = factors * (rest * usual + share * local)
-                losses = _laplace_losses(sizes, deviations, weights)
-                trials.append(_Trial(deviations, losses, neighbours, share, rest))
-            yield min(trials, key=lambda trial: float(weights @ trial.losses))
+    plain = _neighbours(held.take(slice(RANDOM)), x[:RANDOM], jacobians)
+    if plain is None:
+        return
+    nearness = plain.weights(x, held.predicted, held.runs)
+    for steepness, rises in _steepnesses(model, x, jacobians, codec, modes):
+        neighbours, factors = plain, np.ones(1)
+        if steepness is not None and rises is not None:
+            neighbours = attrs.evolve(plain, steepness=steepness, rises=rises[:RANDOM])
+            factors = steepness.factors(rises, modes, scored)
+        local = neighbours.sizes(nearness, modes, scored)
+        for share in SHARES:
+            rest = (1 - share) / float(factors.mean())
+            deviations = factors * (rest * usual + share * local)
+            loss = _laplace_loss(sizes, deviations, weights)
+            yield _Trial(deviations, loss, neighbours, share, rest)
 
 
-def _neighbourhoods(held: Examples, x: Array, slopes: Array) -> Iterator[Neighbours]:
-    """A wide one in the inputs and the prediction, and a narrow one along the steepest inputs."""
-    few, x = held.take(slice(RANDOM)), x[:RANDOM]
-    available = len(few) - int(np.unique(few.runs, return_counts=True)[1].max()) - 1
+def _neighbours(few: Examples, x: Array, jacobians: Array) -> Neighbours | None:
+    """Inputs weigh by the root of the model's RMS slope, and in all as much as the prediction."""
+    count = min(NEIGHBOURS, len(few) - int(np.unique(few.runs, return_counts=True)[1].max()) - 1)
+    if count < 3:
+        return None
+    slopes = np.linalg.norm(jacobians, axis=(0, 1))
+    metric = np.sqrt(slopes / (x.var(axis=0) @ slopes or 1))
     residuals = few.residuals / few.spread[:, None]
-    for count, power, of_z in NEIGHBOURHOODS if available >= 3 else ():
-        metric = slopes**power / (math.sqrt(x.var(axis=0) @ slopes ** (2 * power)) or 1)
-        count = min(count, available)
-        yield Neighbours(np.append(metric, of_z), count, x, few.predicted, residuals, few.runs)
+    return Neighbours(metric, count, x, few.predicted, residuals, few.runs)
 
 
 def _steepnesses(
-    model: Model, x: Array, jacobians: Array, codec: ModalCodec
-) -> Iterator[tuple[Steepness | None, Array | None]]:
-    """None, and for a field a mild and a strong one, each with the rises at the rows."""
-    yield None, None
-    if len(codec.mean) <= SEPARATE_OUTPUTS or x.shape[1] > 500 or not jacobians.any():
-        return
+    model: Model, x: Array, jacobians: Array, codec: ModalCodec, modes: Array
+) -> list[tuple[Steepness | None, Array | None]]:
+    """For a field with a moving feature, a mild and a strong one, with the rises at the rows.
+
+    Likelihood would not ask for it: that goes by the many quiet values, and not by the few
+    where the error is large.
+    """
+    if len(codec.mean) <= SEPARATE_OUTPUTS or x.shape[1] > MOST_INPUTS:
+        return [(None, None)]
     steps = STEP * eigenpairs(jacobian_gram(jacobians))[1].T[:DIRECTIONS]
     rises = Steepness(steps, codec.std).rises(model.predict, x)
+    sizes = np.linalg.norm(rises @ modes, axis=1)
+    evenness = sizes.mean() / (np.sqrt(np.mean(sizes**2, axis=0)).mean() + 1e-300)
+    if not 0 < evenness < EVEN:
+        return [(None, None)]
     flat = rises.reshape(-1, rises.shape[2])
-    rms = np.sqrt(np.maximum(codec.quadratic_form(flat.T @ flat / len(x)), 0))
-    for typical in TYPICAL_RISES:
-        yield Steepness(steps, typical * rms + 1e-9 * rms.max() + 1e-300), rises
+    means = evenness * np.sqrt(np.maximum(codec.quadratic_form(flat.T @ flat / len(x)), 0))
+    return [
+        (Steepness(steps, share * means + 1e-9 * means.max()), rises) for share in TYPICAL_RISES
+    ]
 
 
-def _laplace_losses(sizes: Array, deviations: Array, weights: Array) -> Array:
-    """(n,): the negative log likelihood of Laplace errors, at their likeliest common scale."""
+def _laplace_loss(sizes: Array, deviations: Array, weights: Array) -> float:
+    """The negative log likelihood of Laplace errors, at their likeliest common scale."""
     if not sizes.size:
-        return np.zeros(len(sizes))
-    scores = np.mean(sizes / deviations, axis=1)
-    scale = weights @ scores / len(weights)
-    losses: Array = np.log(scale * deviations).mean(axis=1) + scores / scale
-    return losses
+        return 0.0
+    scale = np.average(np.mean(sizes / deviations, axis=1), weights=weights)
+    return float(np.average(np.log(scale * deviations + 1e-300).mean(axis=1), weights=weights))
 
 
 def _rounding_floor(codec: ModalCodec) -> Array:

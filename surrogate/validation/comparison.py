@@ -8,9 +8,9 @@ from surrogate.core.arrays import Array
 from surrogate.core.fitted import Fit
 from surrogate.core.samples import Samples
 
-MEDIAN_ROWS = 2000
 TUNING, MOST_TUNING = 1.5, 0.6
-RATE, NO_RATE, FASTEST = 0.45, 0.2, 2.5  # α = 0.45 log(0.2 / the median error), from 0 to 2.5
+NOISE_RATIO, NOISE_LEVEL, FASTEST = 0.6, 0.25, 2.5
+TRAINING_ROWS = 200
 
 
 def beats(
@@ -26,15 +26,24 @@ def beats(
 
 
 def optimism(fit: Fit, samples: Samples) -> float:
-    """The expected error on new runs, over the held-out one: exp(1.5 (1 + α) p / n) s^α.
+    """The expected error on new runs, over the held-out one: exp((1.5 + α / 2) p / n) s^α.
 
-    On a learning curve n^(−α), models that saw a share s of the n rows err more by s^(−α). The
-    rate α shows in how small the error is. Tuning p parameters on the rows flatters them by
-    exp(p / n), as Akaike argued, and is worth p more rows. The 1.5 is for choices not in p.
+    On a learning curve n^(−α), models that saw a share s of the n rows err more by s^(−α).
+    Tuning p parameters on the rows flatters them by exp(p / n), as Akaike argued, and more where
+    the curve is steep. Noise does not fall with more rows, so α is 0 unless the median held-out
+    error e is both small and far above the training error t: the least of 2.5, log(0.25 / e) / 2
+    and 2 log(0.6 e / t).
     """
     if fit.training_share == 1 and not fit.effective_parameters:
         return 1.0
-    error = math.sqrt(float(np.median(fit.squared_errors()[:MEDIAN_ROWS]))) + 1e-16
-    rate = min(max(RATE * math.log(NO_RATE / error), 0), FASTEST)
-    tuning = min(TUNING * (1 + rate) * fit.effective_parameters / len(samples), MOST_TUNING)
+    few, rate = samples.head(TRAINING_ROWS), 0.0
+    if not fit.projects:
+        misses = fit.residuals[: len(few)], few.y - fit.model.predict(few.x)
+        held_out, training = (np.median(np.linalg.norm(r, axis=1)) + 1e-14 for r in misses)
+        rates = (
+            2 * math.log(NOISE_RATIO * held_out / training),
+            math.log(NOISE_LEVEL / held_out) / 2,
+        )
+        rate = max(min(*rates, FASTEST), 0)
+    tuning = min((TUNING + rate / 2) * fit.effective_parameters / len(samples), MOST_TUNING)
     return float(math.exp(tuning) * fit.training_share**rate)

@@ -43,7 +43,7 @@ class Steepness:
 class Neighbours:
     """Some training rows, and the distance by which a query finds the nearest."""
 
-    metric: Array  # (d + 1,): the weight of each column of x, and last that of z
+    metric: Array  # (d,): the weight of each column of x; that of z is 1
     count: int
     x: Array  # (k, d)
     z: Array  # (k, r), predicted
@@ -90,4 +90,4 @@ class Neighbours:
         return self._embed(self.x, self.z)
 
     def _embed(self, x: Array, z: Array) -> Array:
-        return np.hstack([x * self.metric[:-1], z * self.metric[-1]])
+        return np.hstack([x * self.metric, z])

@@ -19,4 +19,5 @@ def cross_fitted(whole: Fit, by_fold: dict[int, Fit], folds: Indices) -> Fit:
         residuals[folds == fold] = fit.residuals[folds == fold]
     spread = np.mean([fit.spread for fit in members if fit.spread is not None], axis=0)
     model = equal_average(tuple(fit.model for fit in members))
-    return Fit(model, residuals, spread, training_share=1 - 1 / len(by_fold))
+    # Only the kernel missed a fold. The conditioning missed just the row, so that counts less.
+    return Fit(model, residuals, spread, training_share=1 - 0.75 / len(by_fold))

@@ -20,7 +20,7 @@ from surrogate_plugins.tree.model import (
     smoothstep,
 )
 
-LEAST_SCALE = 1e-10
+LEAST_SCALE = 1e-14  # rounding
 BLENDED_ROWS = (0.003, 0.01, 0.03, 0.1, 0.3)  # the shares of rows that a blend may cover
 
 
