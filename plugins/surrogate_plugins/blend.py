@@ -38,7 +38,7 @@ TRIAL_ROWS, TRIALS_FROM = 1000, 4000
 @final
 @attrs.frozen(eq=False)
 class Disagreement(MappedModel):
-    """A blend f, whose spread is multiplied by (1 + Σ vₖ ‖fₖ(x) − f(x)‖)^power, over its candidates.
+    """A blend f, with its spread times (1 + Σ vₖ ‖fₖ(x) − f(x)‖)^power, over its candidates.
 
     A model's own spread misses where its assumptions fail, and there other families differ from
     it more than usual. Those that the blend dropped count too, and cost `predict` nothing.

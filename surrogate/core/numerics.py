@@ -80,7 +80,7 @@ def leave_one_out(residuals: Array, leverage: Array) -> Array:
 
 
 def noise_variance(squares: Array) -> Array:
-    """Of Gaussian noise, from the median of its squares, (n, ...): a few large ones are not noise."""
+    """Of Gaussian noise, by the median of its squares, (n, ...): a few large ones are no noise."""
     variances: Array = np.minimum(np.median(squares, axis=0) / 0.4549, squares.mean(axis=0))
     return variances
 

@@ -11,7 +11,7 @@ from surrogate.encoding.division import by_names
 from surrogate.encoding.modes import ModalCodec
 from surrogate.encoding.outputs import OutputLayout, Quantity, flat_columns
 from surrogate.storage.flatten import retire
-from surrogate.validation.design import Region
+from surrogate.validation.region import Region
 from surrogate.validation.validation import Validation
 
 for gone in ("outputs", "validation"):

@@ -20,7 +20,8 @@ from surrogate.runtime import blocks
 from surrogate.runtime.batching import in_batches
 from surrogate.storage.flatten import stored_as
 from surrogate.validation.examples import Examples
-from surrogate.validation.validation import LocalError, Validation
+from surrogate.validation.local_error import LocalError
+from surrogate.validation.validation import Validation
 
 BATCHED_OUTPUTS = 32  # more are decoded in one product, on BLAS's own threads
 
@@ -180,9 +181,8 @@ class Evaluation:
             return squares
         chances = 0.5 + 0.5 * np.tanh((self.log_odds - decoder.atoms.thresholds) / 2)
         predicted = self.values(columns)
-        squares = (squares + ((high + low) / 2 - predicted) ** 2) * (1 - chances.max(axis=1))[
-            :, None
-        ]
+        squares += ((high + low) / 2 - predicted) ** 2
+        squares *= 1 - chances.max(axis=1, keepdims=True)
         for chance, value in zip(chances.T, decoder.atoms.values[:, columns], strict=True):
             squares += chance[:, None] * (value - predicted) ** 2
         return squares
@@ -204,7 +204,7 @@ class Evaluation:
     def mean(self) -> Array:
         """(m,), over the rows."""
         if self.submodel.decoder.is_linear:
-            return self.submodel.decoder.codec.decode(self.z.mean(axis=0)[None])[0]  # type: ignore[no-any-return]
+            return self.submodel.decoder.codec.decode(self.z.mean(axis=0)[None]).ravel()
         return self.by_column(lambda y, _: y.mean(axis=0))
 
     def variance(self) -> Array:

@@ -51,4 +51,5 @@ def _missed(submodel: Submodel, held: Examples) -> Indices:
     missed = suspects[misses > np.maximum(GROSS * half, MATERIAL)]
     x = submodel.inputs.encode(held.table)
     pairs = (np.argpartition(np.linalg.norm(x - x[row], axis=1), 1)[:2] for row in missed)
-    return missed[[not np.isin(pair, missed).all() for pair in pairs]]  # neighbours are at a jump
+    alone = [not np.isin(pair, missed).all() for pair in pairs]  # neighbours are at a jump
+    return np.compress(alone, missed)

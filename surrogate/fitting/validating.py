@@ -4,21 +4,19 @@ import attrs
 import numpy as np
 
 from surrogate.core.arrays import Array
-from surrogate.core.samples import SEPARATE_OUTPUTS
 from surrogate.emulator.submodel import Submodel
 from surrogate.encoding.decoder import NO_ATOM, Decoder
-from surrogate.encoding.inputs import InputCodec
 from surrogate.encoding.rows import Rows
+from surrogate.fitting.expected_error import relative_error, with_expected_error
 from surrogate.fitting.regression import Regression
 from surrogate.fitting.targets import Target
 from surrogate.validation.calibrating import calibrate
 from surrogate.validation.comparison import beats, optimism
-from surrogate.validation.design import Region
 from surrogate.validation.examples import Examples
+from surrogate.validation.region import Region
 from surrogate.validation.validation import Validation
 
 DECODED_VALUES = 1 << 26
-PROBES, SCORED_PROBES, EXTREME_PROBES, PROBED_COLUMNS = 8192, 1024, 128, 64
 PROBED_RUNS = range(10, 2000)  # fewer cannot calibrate the error model, and more need no probes
 
 
@@ -52,7 +50,7 @@ def validated(
         relative = float(np.sqrt(np.trace(moments)))
     else:
         (mean, std, rmse), losses = _decoded(target, decoder, held, shares, factor)
-        relative = _relative(decoder, rmse, std)
+        relative = relative_error(decoder, rmse, std)
     count = len(losses[0])
     learned = beats(losses[0], losses[1] * runs / max(runs - 1, 1), shares[:count]) or not std.any()
     region = Region.fit(rows.source.inputs, held.table, runs)
@@ -61,65 +59,14 @@ def validated(
     submodel = Submodel(target.name, columns, inputs, fit.model, decoder, mean, std, validation)
     if fit.projects or target.guide is not None or runs not in PROBED_RUNS or not std.any():
         return submodel
-    return _with_expected_error(submodel, _probes(held.table, shares, inputs))
-
-
-def _with_expected_error(submodel: Submodel, probes: Array) -> Submodel:
-    """State the error model's mean over new inputs, in place of that over the held-out runs.
-
-    Few runs seldom hit a small region of large errors, and those at the edge overstate the rest.
-    """
-    validation, width = submodel.validation, len(submodel.columns)
-    tested = validation.region.untested(probes[:SCORED_PROBES]) == 0
-    if tested.mean() < 0.5:  # the inputs are not independent, so only runs are like the runs
-        return submodel
-    # The most extreme predictions are few but can hold most of the error, so they all count.
-    evaluation = submodel.at(probes, 1)
-    extreme = np.argsort(-np.vecdot(evaluation.z, evaluation.z))[:EXTREME_PROBES]
-    others = np.setdiff1d(np.arange(SCORED_PROBES), extreme)
-    weights = np.append(
-        np.ones(len(extreme)), np.full(len(others), (len(probes) - len(extreme)) / len(others))
-    )
-    evaluation = evaluation.take(np.append(extreme, others))
-    weights *= validation.region.untested(evaluation.table) == 0
-    varying = np.flatnonzero(submodel.std)
-    columns = np.sort(np.random.default_rng(0).permutation(varying)[:PROBED_COLUMNS])
-    expected = np.sqrt(np.average(evaluation.squared_errors(columns), axis=0, weights=weights))
-    codec, rmse = submodel.decoder.codec, validation.rmse.copy()
-    if width <= SEPARATE_OUTPUTS and codec.matrix is None:
-        rmse[columns] = expected
-        relative = _relative(submodel.decoder, rmse, submodel.std)
-    else:
-        before, after = (np.linalg.norm(e * codec.gain[columns]) for e in (rmse[columns], expected))
-        factor = float(after / before) if before else 1.0
-        rmse, relative = factor * rmse, factor * validation.relative
-    return attrs.evolve(submodel, validation=attrs.evolve(validation, rmse=rmse, relative=relative))
-
-
-def _relative(decoder: Decoder, rmse: Array, std: Array) -> float:
-    """The error over the standard deviation, with the quantities scaled alike."""
-    gain = decoder.codec.gain if decoder.value_map is None and decoder.codec.gain.any() else std > 0
-    return float(np.linalg.norm(rmse * gain) / (np.linalg.norm(std * gain) or 1))
-
-
-def _probes(table: Array, shares: Array, inputs: InputCodec) -> Array:
-    """A Latin hypercube, with each input distributed as it is among the runs."""
-    count = int(np.clip((1 << 19) // table.shape[1], SCORED_PROBES, PROBES))
-    rng, probes = np.random.default_rng(0), np.empty((count, table.shape[1]))
-    for number, values in enumerate(table.T):
-        order = np.argsort(values, kind="stable")
-        places = np.cumsum(shares[order]) - shares[order] / 2
-        levels = places[0] + np.ptp(places) * (rng.permutation(count) + 0.5) / count
-        probes[:, number] = np.interp(levels, places, values[order])
-    labelled = [labels is not None for labels in inputs.categories]
-    probes[:, labelled] = np.rint(probes[:, labelled])
-    return probes
+    return with_expected_error(submodel, held.table, shares)
 
 
 def _projection_residuals(regression: Regression) -> Array:
     """(n, r): what each row's basis leaves of it, stretched to its held-out length."""
     fit, samples = regression.fit, regression.samples
-    residuals, located = samples.y.copy(), fit.model.locate(samples.x)
+    residuals: Array = samples.y.copy()
+    located = fit.model.locate(samples.x)
     for number, subspace in enumerate(fit.model.subspaces()):
         offsets = samples.y[located == number] - subspace.mean
         residuals[located == number] = offsets - offsets @ subspace.modes @ subspace.modes.T

@@ -1,6 +1,6 @@
 """The distribution of the outputs, for uncertain inputs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any, final
 
@@ -78,7 +78,8 @@ class Propagation:
             chance, error = self._chances(
                 limit, lambda each, columns: each.interval(coverage, columns)[side], STATES // 8
             )
-            return chance * np.exp((2 if side else -2) * error / np.maximum(chance, 1e-300))
+            bounds: Array = chance * np.exp((2 if side else -2) * error / (chance + 1e-300))
+            return bounds
 
         middle = self._chances(limit, Evaluation.values, STATES)[0]
         low, high = np.minimum(bound(0), middle), np.maximum(bound(1), middle).clip(max=1)
@@ -160,15 +161,10 @@ def propagate(
 
 
 def _are_samples(inputs: Any) -> bool:
-    if is_labelled(inputs) and not isinstance(inputs, Mapping):
+    """A matrix or a table holds samples, and so do lists or a dict of nothing but columns."""
+    if len(getattr(inputs, "shape", ())) > 1 or hasattr(inputs, "data_vars"):
+        return True
+    if not np.iterable(inputs):
         return False
-    if hasattr(inputs, "shape"):
-        return len(inputs.shape) > 1 or getattr(inputs, "dtype", None) != object
-    entries = (
-        list(inputs.values() if isinstance(inputs, Mapping) else inputs)
-        if np.iterable(inputs)
-        else []
-    )
-    return bool(entries) and all(
-        np.iterable(each) and not isinstance(each, str) for each in entries
-    )
+    entries = [value for _, value in inputs.items()] if is_labelled(inputs) else list(inputs)
+    return bool(entries) and all(np.iterable(e) and not isinstance(e, str) for e in entries)

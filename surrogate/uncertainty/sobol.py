@@ -139,7 +139,8 @@ def squared_errors(
         return np.full(len(rmse), np.inf)
     count = int(np.clip(ERROR_VALUES // len(rmse), 16, ERROR_POINTS))
     low, high = emulator.at(table[:count], n_jobs).interval(coverage, columns)
-    return np.maximum(np.mean((high - low) ** 2, axis=0) / 4, rmse**2)
+    squares: Array = np.maximum(np.mean((high - low) ** 2, axis=0) / 4, rmse**2)
+    return squares
 
 
 def _bounds(indices: Array, error: Array, sampling: Array) -> Array:
@@ -149,4 +150,4 @@ def _bounds(indices: Array, error: Array, sampling: Array) -> Array:
     """
     turn, angles = np.arcsin(np.minimum(error, 1)), np.arcsin(np.sqrt(indices))
     low, high = (np.sin(np.clip(angles + sign * turn, 0, np.pi / 2)) ** 2 for sign in (-1, 1))
-    return np.clip([low - sampling, high + sampling], 0, 1)
+    return np.array([low - sampling, high + sampling]).clip(0, 1)

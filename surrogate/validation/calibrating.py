@@ -110,7 +110,8 @@ def _trials(
         return
     nearness = plain.weights(x, held.predicted, held.runs)
     for steepness, rises in _steepnesses(model, x, jacobians, codec, modes):
-        neighbours, factors = plain, np.ones(1)
+        factors: Array = np.ones(1)
+        neighbours = plain
         if steepness is not None and rises is not None:
             neighbours = attrs.evolve(plain, steepness=steepness, rises=rises[:RANDOM])
             factors = steepness.factors(rises, modes, scored)

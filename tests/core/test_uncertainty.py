@@ -1,6 +1,7 @@
 import numpy as np
+import pandas as pd
 import pytest
-from scipy import stats
+from scipy import integrate, special, stats
 
 from surrogate import Surrogate, SurrogateWarning
 from surrogate.problems import ishigami
@@ -51,8 +52,9 @@ def test_a_category_is_one_input():
 
 def test_correlated_training_inputs_are_reported():
     a, b = np.random.default_rng(0).random((2, 100))
-    model = Surrogate("combination").fit(np.column_stack([a, a + 0.2 * b]), a)
-    with pytest.warns(SurrogateWarning, match="strongly correlated"):
+    with pytest.warns(SurrogateWarning, match=r"do not vary \(x1, x2\) independently"):
+        model = Surrogate("combination").fit(np.column_stack([a, a + 0.2 * b]), a)
+    with pytest.warns(SurrogateWarning, match="did not test"):
         model.sobol()
 
 
@@ -91,3 +93,50 @@ def test_bad_distributions_are_named(linear, inputs, message):
 
 def test_a_numpy_boolean_is_a_fixed_value(linear):
     np.testing.assert_allclose(linear.propagate({"a": np.True_, "b": 2}).mean, [5, 6], atol=1e-6)
+
+
+def test_labelled_and_vector_distributions_go_to_their_inputs(linear):
+    series = pd.Series({"c": 0.0, "b": stats.norm(1, 0.5), "a": stats.norm(-1, 1)})
+    for inputs in (series, stats.norm([-1, 1, 0], [1, 0.5, 1])):
+        np.testing.assert_allclose(linear.propagate(inputs).mean, [1, 3], atol=0.005)
+        np.testing.assert_allclose(
+            linear.sobol(inputs).first_by_output[0], [0.5, 0.5, 0], atol=0.01
+        )
+    with pytest.raises(ValueError, match=r"shape \(2,\) for 3 inputs"):
+        linear.sobol(stats.norm([0, 1]))
+    with pytest.raises(ValueError, match="one value of each"):
+        linear.sobol({"a": stats.norm([0, 1])})
+
+
+@pytest.mark.filterwarnings("ignore:A small chance")
+@pytest.mark.parametrize("chance", [1e-3, 1e-6])
+def test_small_chances_in_either_tail(linear, chance):
+    z = stats.norm.isf(chance)
+    found = linear.propagate([stats.norm(0, 0.5)] * 3).exceedance([z * np.sqrt(1.25), -1.5 * z])
+    np.testing.assert_allclose([found[0], 1 - found[1]], chance, rtol=0.2)
+
+
+def test_a_small_chance_with_four_regions_of_failure():
+    x = np.random.default_rng(0).uniform(-6, 6, (80, 2))
+    model = Surrogate("combination").fit(x, (x[:, 0] * x[:, 1]) ** 2)
+    # The product of two standard normal variables has the density K₀(|t|) / π.
+    exact = 2 * integrate.quad(special.k0, 11, np.inf)[0] / np.pi
+    assert model.propagate(stats.norm()).exceedance(11**2) == pytest.approx(exact, rel=0.2)
+
+
+def test_a_limit_out_of_reach_is_never_exceeded(linear):
+    assert linear.propagate({}).exceedance([13, -13]).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(("runs", "widest"), [(25, 0.6), (150, 0.06)])
+def test_bounds_hold_the_true_values_and_close_in_with_more_runs(runs, widest):
+    def solve(x):
+        return np.sin(2 * np.pi * x[:, 0]) + 2 * x[:, 1] + 0.02 * np.sin(40 * x[:, 2])
+
+    rng, uniform = np.random.default_rng(0), [stats.uniform()] * 3
+    model = Surrogate().fit(x := rng.random((runs, 3)), solve(x))
+    low, high = model.propagate(uniform).exceedance_interval(2.0)
+    assert low < np.mean(solve(rng.random((200_000, 3))) > 2) < high < low + widest
+    indices, shares = model.sobol(uniform), np.array([1 / 2, 1 / 3, 2e-4]) / (5 / 6 + 2e-4)
+    for low, high in (indices.first_interval, indices.total_interval_by_output):
+        assert np.all((low <= shares) & (shares <= high) & (high < low + 2 * widest))

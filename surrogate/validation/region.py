@@ -37,7 +37,7 @@ ROUNDING = 1e-13
 @final
 @attrs.frozen(eq=False)
 class Aliases:
-    """For each of v sets of s inputs, k polynomials of one degree that nearly vanish at the runs."""
+    """For each of v sets of s inputs, k polynomials that nearly vanish at the runs."""
 
     inputs: Indices  # (v, s)
     degree: int
@@ -80,7 +80,7 @@ class Region:
         return attrs.evolve(region, aliases=tuple(each for group in found for each in group))
 
     def untested(self, table: Array) -> Array:
-        """(n,): the error that validation could have missed, in standard deviations of an output."""
+        """(n,): the error that validation could have missed, in the outputs' deviations."""
         if not self.aliases:
             return np.zeros(len(table))
         u = self._coordinates(table)
@@ -194,7 +194,7 @@ def _grams(u: Array, degree: int) -> Array:
     """(v, n, s) -> (v, terms, terms)."""
     parts = blocks.ranges(len(u), 64)
     values = (_basis(u[part], degree) for part in parts)
-    return np.concatenate([basis.mT @ basis for basis in values]) / u.shape[1]
+    return np.concatenate([basis.mT @ basis / u.shape[1] for basis in values])
 
 
 def _basis(u: Array, degree: int) -> Array:

@@ -1,0 +1,67 @@
+"""The stated error as the error model's mean over new inputs.
+
+The mean over a few held-out runs would do less well. They seldom hit a small region of large
+errors, and those at the edge of the box overstate the rest.
+"""
+
+import attrs
+import numpy as np
+
+from surrogate.core.arrays import Array
+from surrogate.core.samples import SEPARATE_OUTPUTS
+from surrogate.emulator.submodel import Evaluation, Submodel
+from surrogate.encoding.decoder import Decoder
+from surrogate.encoding.inputs import InputCodec
+
+PROBES, SCORED_PROBES, EXTREME_PROBES = 8192, 1024, 128
+PROBED_COLUMNS = 64
+
+
+def with_expected_error(submodel: Submodel, table: Array, shares: Array) -> Submodel:
+    """For new inputs that are drawn like the rows of `table`, with those `shares`."""
+    validation, probes = submodel.validation, _probes(table, shares, submodel.inputs)
+    if np.mean(validation.region.untested(probes[:SCORED_PROBES]) > 0) > 0.5:
+        return submodel  # the inputs are not independent, so only the runs are like the runs
+    evaluation, weights = _stratified(submodel.at(probes, 1))
+    weights *= validation.region.untested(evaluation.table) == 0
+    varying = np.flatnonzero(submodel.std)
+    columns = np.sort(np.random.default_rng(0).permutation(varying)[:PROBED_COLUMNS])
+    expected = np.sqrt(np.average(evaluation.squared_errors(columns), axis=0, weights=weights))
+
+    codec, rmse = submodel.decoder.codec, validation.rmse.copy()
+    if len(rmse) <= SEPARATE_OUTPUTS and codec.matrix is None:
+        rmse[columns] = expected
+        relative = relative_error(submodel.decoder, rmse, submodel.std)
+    else:  # a field keeps the pattern of its held-out error
+        before, after = (np.linalg.norm(e * codec.gain[columns]) for e in (rmse[columns], expected))
+        factor = float(after / before) if before else 1.0
+        rmse, relative = factor * rmse, factor * validation.relative
+    return attrs.evolve(submodel, validation=attrs.evolve(validation, rmse=rmse, relative=relative))
+
+
+def relative_error(decoder: Decoder, rmse: Array, std: Array) -> float:
+    """The error over the standard deviation, with the quantities scaled alike."""
+    gain = decoder.codec.gain if decoder.value_map is None and decoder.codec.gain.any() else std > 0
+    return float(np.linalg.norm(rmse * gain) / (np.linalg.norm(std * gain) or 1))
+
+
+def _probes(table: Array, shares: Array, inputs: InputCodec) -> Array:
+    """A Latin hypercube, with each input distributed as it is among the runs."""
+    count = int(np.clip((1 << 19) // table.shape[1], SCORED_PROBES, PROBES))
+    rng, probes = np.random.default_rng(0), np.empty((count, table.shape[1]))
+    for number, (values, labels) in enumerate(zip(table.T, inputs.categories, strict=True)):
+        order = np.argsort(values, kind="stable")
+        places = np.cumsum(shares[order]) - shares[order] / 2
+        levels = places[0] + np.ptp(places) * (rng.permutation(count) + 0.5) / count
+        quantiles = np.interp(levels, places, values[order])
+        probes[:, number] = np.rint(quantiles) if labels else quantiles
+    return probes
+
+
+def _stratified(evaluation: Evaluation) -> tuple[Evaluation, Array]:
+    """Weighted rows: all the extreme ones, which can hold most of the error, and some others."""
+    extreme = np.argsort(-np.vecdot(evaluation.z, evaluation.z))[:EXTREME_PROBES]
+    others = np.setdiff1d(np.arange(SCORED_PROBES), extreme)
+    weights = np.full(len(extreme) + len(others), (len(evaluation.z) - len(extreme)) / len(others))
+    weights[: len(extreme)] = 1
+    return evaluation.take(np.append(extreme, others)), weights

@@ -1,0 +1,131 @@
+"""The error model at some queries: their intervals, expected errors and joint draws."""
+
+import math
+from functools import cached_property
+from typing import Any, final
+
+import attrs
+import numpy as np
+
+from surrogate.core.arrays import Array, Indices
+from surrogate.core.fitted import Model
+from surrogate.encoding.modes import ModalCodec
+from surrogate.validation.validation import Validation
+
+FREQUENCIES = 8  # of the random Fourier features in each draw
+
+
+@final
+@attrs.frozen(eq=False)
+class LocalError:
+    """The error model at some rows, in the mapped values."""
+
+    validation: Validation
+    model: Model
+    codec: ModalCodec
+    table: Array
+    x: Array
+    z: Array
+    spread: Array
+    runs: Indices | None = None  # of training rows, which must not be their own neighbours
+
+    def half_widths(self, coverage: Any, columns: Any) -> Array:
+        """(n, k): hypot(quantile × deviation, normal quantile × untested × std).
+
+        `coverage` is a number, or one for each value.
+        """
+        from scipy.special import ndtri
+
+        calibration, std = self.validation.calibration, self.codec.std[columns]
+        half = self._scaled(calibration.quantile(coverage), 1.0, columns)
+        if self._untested.any():
+            half = np.hypot(half, ndtri(0.5 + coverage / 2) * np.outer(self._untested, std))
+        widths: Array = np.maximum(half, calibration.floor[columns], out=half)
+        return widths
+
+    def rms_errors(self, columns: Any) -> Array:
+        """(n, k): the root of the expected squared error, where the runs have tested the model."""
+        errors = self._scaled(self.validation.calibration.rms_score, 0.5, columns)
+        return np.maximum(errors, self.validation.calibration.floor[columns] / 2, out=errors)
+
+    def normal_draws(self, count: int, seed: int) -> Array:
+        """(count, n, r): Gaussian, with the covariance of the held-out residuals.
+
+        Each draw is a random sum of whole residuals, whose weights vary smoothly with x, over
+        about the distance between runs. Models of the same rows get the same weights.
+        """
+        residuals, rng = self._residuals, np.random.default_rng(seed)
+        varying = max(int(np.count_nonzero(self.validation.region.box.gain)), 1)
+        rate = 2 * self.validation.calibration.runs ** (1 / varying) / math.sqrt(varying)
+        draws = np.empty((count, len(self.x), residuals.shape[1]))
+        for draw in draws:
+            phases = self.x @ rng.normal(scale=rate, size=(self.x.shape[1], FREQUENCIES))
+            weights = rng.standard_normal((2 * FREQUENCIES, len(residuals))) / FREQUENCIES**0.5
+            np.matmul(np.hstack([np.cos(phases), np.sin(phases)]), weights @ residuals, out=draw)
+        return draws
+
+    def from_normal(self, draws: Array, columns: Any) -> Array:
+        """(count, n, k): those draws with the marginals of the intervals (a Gaussian copula)."""
+        from scipy.special import erf
+
+        modes = self.codec.modes[:, columns]
+        scores = draws @ (modes / (np.linalg.norm(self._residuals @ modes, axis=0) + 1e-300))
+        coverages = np.minimum(erf(np.abs(scores) / math.sqrt(2)), 1 - 1e-12)
+        errors: Array = np.sign(scores) * self.half_widths(coverages, columns)
+        return errors
+
+    @cached_property
+    def widening(self) -> Array:
+        return self.validation.region.widening(self.table)
+
+    def _scaled(self, score: Any, ranges: float, columns: Any) -> Array:
+        """score × deviation, but inside the box no more than that many `ranges` of the outputs."""
+        calibration = self.validation.calibration
+        errors: Array = score * self._deviations(columns)
+        if math.isinf(calibration.reach):
+            return errors
+        gain = self.codec.gain[columns]
+        sizes = np.maximum(self.codec.std[columns], (gain > 0) / np.where(gain > 0, gain, 1))
+        return np.minimum(errors, ranges * calibration.reach * np.outer(self.widening, sizes))
+
+    def _deviations(self, columns: Any) -> Array:
+        calibration = self.validation.calibration
+        scales, spread = calibration.scale[columns], self.spread * self.widening
+        if (neighbours := calibration.neighbours) is not None:
+            modes = self.codec.modes[:, columns]
+            scales = scales + neighbours.sizes(self._weights, modes, columns)
+            if neighbours.steepness is not None:
+                scales *= neighbours.steepness.factors(self._rises, modes, columns)
+        spread = spread * (1 + calibration.growth * self._beyond_outputs) ** 2
+        deviations: Array = (spread**calibration.power)[:, None] * scales
+        return deviations
+
+    @cached_property
+    def _rises(self) -> Any:
+        neighbours = self.validation.calibration.neighbours
+        steepness = neighbours and neighbours.steepness
+        return steepness and steepness.rises(self.model.predict, self.x)
+
+    @cached_property
+    def _beyond_outputs(self) -> Array:
+        """(n,): the distance of z from the box of the examples' outputs, over its diagonal."""
+        known = self.validation.examples.z
+        low, high = known.min(axis=0), known.max(axis=0)
+        distances: Array = np.linalg.norm(self.z - self.z.clip(low, high), axis=1)
+        return distances / (float(np.linalg.norm(high - low)) or 1)
+
+    @cached_property
+    def _untested(self) -> Array:
+        return self.validation.region.untested(self.table)
+
+    @cached_property
+    def _weights(self) -> Any:
+        neighbours = self.validation.calibration.neighbours
+        return None if neighbours is None else neighbours.weights(self.x, self.z, self.runs)
+
+    @cached_property
+    def _residuals(self) -> Array:
+        examples, power = self.validation.examples, self.validation.calibration.power
+        fair = slice(examples.random)
+        scaled: Array = examples.residuals[fair] / examples.spread[fair, None] ** power
+        return scaled / (np.abs(scaled).max() or 1)
