@@ -13,13 +13,16 @@ from surrogate.emulator.submodel import Evaluation, Submodel
 from surrogate.encoding.decoder import Decoder
 from surrogate.encoding.inputs import InputCodec
 
-PROBES, SCORED_PROBES, EXTREME_PROBES = 8192, 1024, 128
+PROBES, SCORED_PROBES, EXTREME_PROBES = 8192, 768, 128
+WORK = 1 << 19  # probes times runs times coordinates
 PROBED_COLUMNS = 64
 
 
 def with_expected_error(submodel: Submodel, table: Array, shares: Array) -> Submodel:
     """For new inputs that are drawn like the rows of `table`, with those `shares`."""
-    validation, probes = submodel.validation, _probes(table, shares, submodel.inputs)
+    validation, work = submodel.validation, len(table) * len(submodel.decoder.codec.modes)
+    count = int(np.clip(WORK // max(work, table.shape[1]), SCORED_PROBES, PROBES))
+    probes = _probes(table, shares, submodel.inputs, count)
     if np.mean(validation.region.untested(probes[:SCORED_PROBES]) > 0) > 0.5:
         return submodel  # the inputs are not independent, so only the runs are like the runs
     evaluation, weights = _stratified(submodel.at(probes, 1))
@@ -45,9 +48,8 @@ def relative_error(decoder: Decoder, rmse: Array, std: Array) -> float:
     return float(np.linalg.norm(rmse * gain) / (np.linalg.norm(std * gain) or 1))
 
 
-def _probes(table: Array, shares: Array, inputs: InputCodec) -> Array:
+def _probes(table: Array, shares: Array, inputs: InputCodec, count: int) -> Array:
     """A Latin hypercube, with each input distributed as it is among the runs."""
-    count = int(np.clip((1 << 19) // table.shape[1], SCORED_PROBES, PROBES))
     rng, probes = np.random.default_rng(0), np.empty((count, table.shape[1]))
     for number, (values, labels) in enumerate(zip(table.T, inputs.categories, strict=True)):
         order = np.argsort(values, kind="stable")

@@ -17,8 +17,7 @@ from surrogate.validation.comparison import beats
 
 DECADES = 1.3  # that a quantity must span, for its logarithm to be tried
 FEWEST_ROWS, TRIAL_ROWS, TRIAL_COLUMNS = 10, 1500, 256
-TIE = -0.15
-PROMISING, DECISIVE = -0.2, 0.9  # the pilot's gains
+TIE, RELATIVE, DECISIVE = -0.15, 0.2, 0.9  # gains: in the error, the relative one, and a pilot's
 
 
 def best_regression(regressor: Regressor) -> Regression:
@@ -33,17 +32,14 @@ def best_regression(regressor: Regressor) -> Regression:
     y = snapshots.take(snapshots.rows[np.sort(plain.places)], snapshots.columns[columns]).read()
     without, within = (_losses(value_map, y, each.held_out(columns)) for each in (plain, mapped))
     weights = plain.rows.weights[np.argsort(plain.places)]
-    pays = beats(within, without, weights, sigmas=0.5)
-    if isinstance(value_map, Logarithm) and beats(within, without, weights, gain=TIE, sigmas=0):
-        # Noise that grows with the output hides what a logarithm gains, except where it is small.
-        pays |= beats(within, without, weights / np.nanmean(np.abs(y), axis=1))
+    pays = _pays(value_map, y, within, without, weights, sigmas=0.5)
     if len(y) == target.regular.sum():
         return mapped if pays else plain
     return regressor.regress(value_map if pays else None)
 
 
 def _proposals(target: Target, x: Array) -> Iterator[tuple[ValueMap, bool]]:
-    """The maps under which a pilot is not much worse, and whether it is far better."""
+    """The maps under which a pilot does better, and whether it is far better."""
     x, y = x[target.regular][: pilot.ROWS], target.snapshots.sample[target.regular]
     y[np.isinf(y)] = np.nan
     y = y[:, np.fmin.reduce(y[: len(x)]) < np.fmax.reduce(y[: len(x)])]
@@ -56,9 +52,22 @@ def _proposals(target: Target, x: Array) -> Iterator[tuple[ValueMap, bool]]:
         plain = filled - glance.residuals(filled)
         mapped = value_map.expected(t - glance.residuals(t), ALL)
         without, within = (_losses(value_map, few, each) for each in (plain, mapped))
-        is_promising = beats(within, without, alike, gain=PROMISING, sigmas=0)
+        is_promising = _pays(value_map, few, within, without, alike, sigmas=0)
         if is_promising and (whole := _for_all_columns(value_map, target)):
             yield whole, beats(within, without, alike, gain=DECISIVE, sigmas=0)
+
+
+def _pays(
+    value_map: ValueMap, y: Array, within: Array, without: Array, weights: Array, sigmas: float
+) -> bool:
+    """Are the losses lower with the map? For a logarithm, about equal ones may do.
+
+    Noise that grows with the output hides what it gains, except in the relative errors.
+    """
+    if beats(within, without, weights, sigmas=sigmas):
+        return True
+    ties = isinstance(value_map, Logarithm) and beats(within, without, weights, gain=TIE, sigmas=0)
+    return ties and beats(within, without, weights / np.nanmean(np.abs(y), axis=1), gain=RELATIVE)
 
 
 def _candidates(x: Array, y: Array, few: Array) -> Iterator[tuple[ValueMap, Array]]:

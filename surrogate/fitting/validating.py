@@ -17,7 +17,8 @@ from surrogate.validation.region import Region
 from surrogate.validation.validation import Validation
 
 DECODED_VALUES = 1 << 26
-PROBED_RUNS = range(10, 2000)  # fewer cannot calibrate the error model, and more need no probes
+LEAST_GAIN = 0.03  # of the error, for a model to have learned something
+PROBED_RUNS = range(10, 500)  # fewer cannot calibrate the error model, and more need no probes
 
 
 def validated(
@@ -51,8 +52,9 @@ def validated(
     else:
         (mean, std, rmse), losses = _decoded(target, decoder, held, shares, factor)
         relative = relative_error(decoder, rmse, std)
-    count = len(losses[0])
-    learned = beats(losses[0], losses[1] * runs / max(runs - 1, 1), shares[:count]) or not std.any()
+    learned = not std.any() or _beats_the_mean(
+        losses[0], losses[1], shares, runs, len(inputs.names)
+    )
     region = Region.fit(rows.source.inputs, held.table, runs)
     validation = Validation(rmse, relative, learned, fit.projects, calibration, region, held.few())
     columns = target.snapshots.columns
@@ -60,6 +62,13 @@ def validated(
     if fit.projects or target.guide is not None or runs not in PROBED_RUNS or not std.any():
         return submodel
     return with_expected_error(submodel, held.table, shares)
+
+
+def _beats_the_mean(errors: Array, distances: Array, shares: Array, runs: int, inputs: int) -> bool:
+    """By more than a choice among the inputs gains on pure noise: a factor (2 + d)^(−2 / n)."""
+    gain = max(1 - (2 + inputs) ** (-2 / runs), LEAST_GAIN)
+    from_others = distances * runs / max(runs - 1, 1)
+    return beats(errors, from_others, shares[: len(errors)], gain=gain, sigmas=1.5)
 
 
 def _projection_residuals(regression: Regression) -> Array:
@@ -83,15 +92,15 @@ def _decoded(
     Those are the sizes of its held-out error and of its distance from the mean.
     """
     count = min(len(held), max(DECODED_VALUES // target.snapshots.width, 64))
-    held, shares = held.take(slice(count)), shares[:count, None]
+    held, row_shares = held.take(slice(count)), shares[:count, None]
     z = held.z - optimism * held.residuals
 
     def of_block(columns: slice, true: Array) -> tuple[list[Array], Array]:
-        errors = decoder.predict(z, held.log_odds, columns) - true
+        errors: Array = decoder.predict(z, held.log_odds, columns) - true
         if decoder.value_map is not None:
             errors = decoder.value_map.shortest(errors)
         known = np.isfinite(true)
-        weights = shares * known / np.maximum(shares.T @ known, 1e-300)
+        weights = row_shares * known / np.maximum(row_shares.T @ known, 1e-300)
         true, errors = np.where(known, true, 0), np.where(known, errors, 0)
         first = true[known.argmax(axis=0), np.arange(true.shape[1])]  # a constant's mean is exact
         mean = first + np.sum(weights * (true - first), axis=0)

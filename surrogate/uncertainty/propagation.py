@@ -164,7 +164,6 @@ def _are_samples(inputs: Any) -> bool:
     """A matrix or a table holds samples, and so do lists or a dict of nothing but columns."""
     if len(getattr(inputs, "shape", ())) > 1 or hasattr(inputs, "data_vars"):
         return True
-    if not np.iterable(inputs):
-        return False
-    entries = [value for _, value in inputs.items()] if is_labelled(inputs) else list(inputs)
+    entries = list(dict(inputs).values()) if is_labelled(inputs) else inputs
+    entries = list(entries) if np.iterable(entries) else []
     return bool(entries) and all(np.iterable(e) and not isinstance(e, str) for e in entries)

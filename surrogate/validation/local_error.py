@@ -46,7 +46,7 @@ class LocalError:
     def rms_errors(self, columns: Any) -> Array:
         """(n, k): the root of the expected squared error, where the runs have tested the model."""
         errors = self._scaled(self.validation.calibration.rms_score, 0.5, columns)
-        return np.maximum(errors, self.validation.calibration.floor[columns] / 2, out=errors)
+        return errors.clip(min=self.validation.calibration.floor[columns] / 2)
 
     def normal_draws(self, count: int, seed: int) -> Array:
         """(count, n, r): Gaussian, with the covariance of the held-out residuals.

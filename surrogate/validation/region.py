@@ -27,7 +27,8 @@ from surrogate.validation.marginals import Marginals
 GRAM_ROWS = 500
 MOST_LEVERAGE = 0.8  # or one remote run, as at an optimiser's start, would vouch for all between
 MOST_PAIRS, MOST_TERMS = 300, 130
-AMPLITUDE, DECAY = 1.2, 0.4  # a term of degree q is taken to hold 1.2 × 0.4^(q − 1) of the std
+# What a term of degree 1, 2, 3, ... is taken to hold, in standard deviations of the runs' outputs
+AMPLITUDES = 2.0, 0.48, *(0.15 * 0.4**higher for higher in range(8))
 SMALL = 1e-2  # of the least eigenvalue of a random design
 RANDOM_DESIGNS, SIGMAS = 24, 8
 ROUNDING = 1e-13
@@ -174,8 +175,7 @@ def _confirmed(
     at_runs = held_out.max(axis=1) ** 2 + ROUNDING
     if (kept := at_runs < 1).any():
         coefficients = (vectors * np.sqrt(shares)[:, None])[kept][..., small[kept].any(axis=0)]
-        amplitude = AMPLITUDE * DECAY ** (degree - 1)
-        yield Aliases(sets[kept], degree, coefficients, 2 * at_runs[kept], amplitude)
+        yield Aliases(sets[kept], degree, coefficients, 2 * at_runs[kept], AMPLITUDES[degree - 1])
 
 
 @cache

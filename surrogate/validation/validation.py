@@ -12,7 +12,7 @@ from surrogate.validation.calibration import Calibration
 from surrogate.validation.examples import Examples
 from surrogate.validation.region import Region
 
-UNTESTED = 0.01  # of an output's standard deviation: less is not worth a warning
+NOTEWORTHY = 0.01, 0.1  # of an output's standard deviation: never below, and always above
 OUTSIDE = 0.05  # widths of the box: a new draw of the same inputs may lie that far beyond it
 
 
@@ -49,7 +49,7 @@ class Validation:
 
     def untested(self, table: Array) -> Mask:
         """(n,): the rows that are outside the box, or unlike the runs by more than the error."""
-        unlike = self.region.untested(table) > max(self.relative, UNTESTED)
+        unlike = self.region.untested(table) > self._noteworthy
         untested: Mask = unlike | (self.region.box.outside(table) > OUTSIDE)
         return untested
 
@@ -60,4 +60,8 @@ class Validation:
 
     def causes(self) -> list[tuple[str, ...]]:
         """The sets of inputs that the runs do not vary enough."""
-        return list(self.region.causes(max(self.relative, UNTESTED)))
+        return list(self.region.causes(self._noteworthy))
+
+    @property
+    def _noteworthy(self) -> float:
+        return float(np.clip(self.relative, *NOTEWORTHY))

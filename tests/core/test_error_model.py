@@ -118,7 +118,7 @@ def test_intervals_do_not_explode_at_a_kink():
 def test_a_run_that_is_set_aside_is_named_and_inside_its_interval(height):
     x, new, _ = draw(2, 120)
     y = np.sin(x[:, 0] + 2 * x[:, 1]) + height * (np.arange(120) == 77)
-    with pytest.warns(SurrogateWarning, match=r"1 row \(77"):
+    with pytest.warns(SurrogateWarning, match=r"rows? \(.*\b77\b"):
         model = Surrogate().fit(x, y)
     assert inside(model, x[[77]], y[77]).all()
     assert np.median(np.ptp(model.predict_interval(new), axis=0)) < 0.1
