@@ -56,8 +56,9 @@ def _by_difficulty(x: Array, y: Array) -> Indices:
     sizes = np.abs(Pilot.of(x).residuals(y)) + 1e-9
     rms = np.sqrt(np.mean(sizes**2, axis=0))
     features = np.column_stack([np.log(rms), 3 * np.log(rms / np.median(sizes, axis=0))])
+    features = features.round(6)  # or rounding would part numbers that are multiples of each other
     labels: Indices = fcluster(linkage(features, "ward"), CLUSTERS, "maxclust")
-    return labels if len(labels) > MOST_UNMIXED else _in_dozens(labels, rms)
+    return labels if len(labels) > MOST_UNMIXED else _in_dozens(labels, features[:, 0])
 
 
 def _in_dozens(labels: Indices, errors: Array) -> Indices:
@@ -65,7 +66,7 @@ def _in_dozens(labels: Indices, errors: Array) -> Indices:
     pieces = np.zeros_like(labels)
     for label in np.unique(labels):
         members = np.flatnonzero(labels == label)
-        ranked = members[np.argsort(errors[members])]
+        ranked = members[np.argsort(errors[members], kind="stable")]
         for piece in np.array_split(ranked, math.ceil(len(members) / SEPARATE_OUTPUTS)):
             pieces[piece] = piece[0]
     return pieces

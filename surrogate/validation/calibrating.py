@@ -12,7 +12,7 @@ from surrogate.core.fitted import Model
 from surrogate.core.numerics import eigenpairs, jacobian_gram
 from surrogate.core.samples import SEPARATE_OUTPUTS
 from surrogate.encoding.modes import ModalCodec
-from surrogate.validation.calibration import Calibration
+from surrogate.validation.calibration import MEAN_OVER_RMS, Calibration
 from surrogate.validation.examples import RANDOM, Examples
 from surrogate.validation.neighbours import Neighbours, Steepness
 
@@ -27,7 +27,6 @@ DIRECTIONS, STEP, MOST_INPUTS = 3, 1e-4, 500
 # which had to be extrapolated to.
 MARGIN, FEW_RUNS = 0.7, 25
 GROWTH = 2.0
-MEAN_OVER_RMS = math.sqrt(2 / math.pi)  # of a Gaussian's size
 ROUNDING = 1e-14
 
 
@@ -128,7 +127,8 @@ def _neighbours(few: Examples, x: Array, jacobians: Array) -> Neighbours | None:
     count = min(NEIGHBOURS, len(few) - int(np.unique(few.runs, return_counts=True)[1].max()) - 1)
     if count < 3:
         return None
-    slopes = np.linalg.norm(jacobians, axis=(0, 1))
+    # A constant model has no slopes, and its held-out predictions alone would betray the residuals.
+    slopes = np.linalg.norm(jacobians, axis=(0, 1)) + 1e-100
     metric = np.sqrt(slopes / (x.var(axis=0) @ slopes or 1))
     residuals = few.residuals / few.spread[:, None]
     return Neighbours(metric, count, x, few.predicted, residuals, few.runs)

@@ -12,6 +12,8 @@ from surrogate.encoding.modes import ModalCodec
 from surrogate.storage.flatten import stored_as
 from surrogate.validation.neighbours import Neighbours
 
+MEAN_OVER_RMS = math.sqrt(2 / math.pi)  # of a Gaussian's size
+
 
 @stored_as(
     "calibration", added(neighbours=None, reach=math.inf, margin=0.0, rms_score=1.0, growth=0.0)
@@ -62,6 +64,12 @@ class Calibration:
         if (old := self.neighbours) is None:
             return self
         new = old.turned(axes)
-        lost = old.residuals - new.residuals @ axes.T
-        scale = self.scale + np.sqrt(codec.quadratic_form(lost.T @ lost / len(lost)).clip(0))
-        return attrs.evolve(self, neighbours=new, scale=scale)
+
+        def rms(rows: Array) -> Array:
+            flat = rows.reshape(-1, len(axes))
+            return np.sqrt(codec.quadratic_form(flat.T @ flat / len(rows)).clip(0))
+
+        lost = MEAN_OVER_RMS * (rms(old.residuals) - rms(new.residuals @ axes.T)).clip(0)
+        if old.steepness is not None and old.rises is not None:
+            lost /= 1 + rms(old.rises) / old.steepness.typical
+        return attrs.evolve(self, neighbours=new, scale=self.scale + lost)

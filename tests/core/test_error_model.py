@@ -177,7 +177,7 @@ def test_samples_are_joint_over_outputs_and_nearby_inputs(correlated):
 
 
 @pytest.mark.parametrize("scale", [1, 1e3])
-@pytest.mark.parametrize("rate", [0, 6], ids=["plain", "logarithm"])
+@pytest.mark.parametrize("rate", [0, 14], ids=["plain", "logarithm"])
 def test_the_density_is_in_the_users_units(scale, rate):
     x, _, rng = draw(1, 150)
     noise = 0.1 * rng.normal(size=150)

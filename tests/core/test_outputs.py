@@ -211,14 +211,16 @@ def test_large_fields_shed_their_rounding_and_say_when_they_must_shed_more(monke
 def test_modes_that_the_model_does_not_use_change_nothing_and_may_go(spare, monkeypatch, tmp_path):
     y = field(X, 3000) + 0.01 * np.random.default_rng(1).normal(size=(40, 3000))
     model = Surrogate(create("ppca", rank=2, coordinates=PLANE))
-    results = []
+    results, widths = [], []
     for wide in (10**9, 0):
         monkeypatch.setattr(narrowing, "WIDE", wide)
         monkeypatch.setattr(narrowing, "SPARE_VALUES", spare)
         model.fit(X, y).save(tmp_path / f"{wide}.h5")
         m = load(tmp_path / f"{wide}.h5")
-        methods = (m.predict, m.gradient, m.predict_interval, lambda x, m=m: m.project(x, y[:5]))
+        methods = (m.predict, m.gradient, lambda x, m=m: m.project(x, y[:5]))
         results.append([*(method(NEW) for method in methods), *m.basis(NEW[0])])
+        widths.append(np.ptp(m.predict_interval(NEW), axis=0).mean())
+    assert widths[1] == pytest.approx(widths[0], rel=0.01 if spare else 0.15)
     for whole, narrowed in zip(*results, strict=True):
         np.testing.assert_allclose(narrowed, whole, atol=1e-10)
     assert not m.emulator.submodels[0].at(NEW).z[:, 3:].any()
