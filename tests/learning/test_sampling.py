@@ -54,7 +54,8 @@ def test_validation_speaks_of_random_inputs_and_not_of_the_chosen_runs():
     assert 0.7 < ratios[0] < 1.5
     assert ratios[1] > 1.15 * ratios[0]
     low, high = model.predict_interval(RANDOM, 0.9)
-    assert 0.85 < np.mean((low <= jump(RANDOM)) & (jump(RANDOM) <= high)) < 0.97
+    assert np.mean((low <= jump(RANDOM)) & (jump(RANDOM) <= high)) > 0.85
+    assert np.mean(high - low) < 2 * 1.645 * 1.1 * rmse(model, jump)  # a Gaussian's, of that error
 
 
 @pytest.mark.filterwarnings("ignore:.*runs failed")
