@@ -15,67 +15,68 @@ SEEDS, NEW = range(100, 105), 4000
 S = np.linspace(0, 1, 80)
 
 
-def weir(x):
-    head = np.maximum(x[:, 0] - 0.3 * x[:, 1], 0)
-    return (1 + x[:, 2]) * head**1.5 + 0.2 * x[:, 1]
+def pipe_friction(x):
+    reynolds, roughness = 10 ** (4 + 3 * x[:, 0]), 10 ** (-5 + 3 * x[:, 1])
+    return (1 + x[:, 2]) / np.log10(6.9 / reynolds + (roughness / 3.7) ** 1.11) ** 2
 
 
-def buckling(x):
-    length, radius, strength = 1 + 2 * x[:, 0], 0.5 + x[:, 1], 1 + x[:, 2]
-    return np.minimum(6 * radius**4 / length**2, strength * radius**2)
+def clearance(x):
+    overlap = np.maximum(x[:, 0] + 0.5 * x[:, 1] - 0.6, 0)
+    return x[:, 0] * (1 + x[:, 2]) + 6 * overlap * (1 + x[:, 1])
 
 
-def heat_exchanger(x):
-    units, ratio = 0.3 + 3 * x[:, 0] * (1 + x[:, 1]), 0.1 + 0.8 * x[:, 2]
-    decay = np.exp(-units * (1 - ratio))
-    return (20 + 30 * x[:, 3]) * (1 - decay) / (1 - ratio * decay)
+def rocket(x):
+    payload, fuel, exhaust, burn = 1 + 4 * x[:, 0], 10 + 30 * x[:, 1], 2 + x[:, 2], x[:, 3]
+    return exhaust * np.log(1 + fuel / (payload + 0.08 * fuel)) - burn * np.sqrt(fuel) / 5
 
 
-def fatigue_life(x):
-    return ((1 + x[:, 0]) * (1 + 0.3 * x[:, 1]) / (1.5 - 0.4 * x[:, 2])) ** -5.0
+def creep(x):
+    return (1 + x[:, 0]) ** 4 * np.exp(-12 / (1 + 0.5 * x[:, 1])) + 1e-4 * x[:, 2]
 
 
-def drag_crisis(x):
-    return 0.3 + 0.9 / (1 + np.exp(25 * (x[:, 0] + 0.3 * x[:, 1] - 0.7))) + 0.1 * x[:, 2]
+def stall(x):
+    angle, attached = x[:, 0], 1 / (1 + np.exp(20 * (x[:, 0] - 0.5 - 0.25 * x[:, 1])))
+    return (2 + x[:, 2]) * angle * attached + (1 - attached) * np.sin(angle)
 
 
-def gusts(x):
-    return np.cos(x @ np.linspace(2, 0.2, 7)) + x[:, 0] * x[:, 1]
+def gear_train(x):
+    return np.sum(np.sin(2 * x[:, :-1] + x[:, 1:]) / np.arange(1, 8), axis=1)
 
 
-def toll(x):
-    return x[:, 0] * x[:, 2] + np.where(x[:, 0] ** 2 + x[:, 1] ** 2 > 0.6, 1 + x[:, 2], 0)
+def transition(x):
+    turbulent = x[:, 0] * (1 + x[:, 1]) > 0.7
+    return np.where(turbulent, 2 * x[:, 0] ** 0.8 * (1 + x[:, 2]), 0.5 + 0.2 * x[:, 2])
 
 
-def cooling_fin(x):
-    m = 1 + 5 * x[:, :1] * (0.5 + x[:, 1:2])
-    return (1 + x[:, 2:]) * np.cosh(m * (1 - S)) / np.cosh(m)
+def step_response(x):
+    damping, t = 0.2 + 0.6 * x[:, :1], 8 * S * (1 + 0.5 * x[:, 1:2])
+    return (1 + x[:, 2:]) * (1 - np.exp(-damping * t) * np.cos(t * np.sqrt(1 - damping**2)))
 
 
-def plume(x):
-    width = 0.03 + 0.08 * x[:, 1:2]
-    return np.exp(-(((S - 0.2 - 0.6 * x[:, :1]) / width) ** 2)) * 0.05 / width
+def flame(x):
+    place, thickness = 0.25 + 0.5 * x[:, :1] * (1 - 0.3 * x[:, 1:]), 0.02 + 0.03 * x[:, 1:]
+    return (3 + x[:, 1:]) / (1 + np.exp((place - S) / thickness))
 
 
-def water_front(x):
-    front = 0.2 + 0.6 * x[:, :1] * (0.6 + 0.4 * x[:, 1:])
-    return np.where(S < front, 1 - 0.4 * np.sqrt(S / front), 0.2 * x[:, 1:])
+def nozzle(x):
+    shock = 0.35 + 0.5 * x[:, :1] ** 1.3
+    return np.where(S < shock, 1 + (1 + x[:, 1:]) * S, 0.7 - 0.3 * S * x[:, 1:])
 
 
 # name: (function, inputs, runs, noise as a share of the spread)
 PROBLEMS = {
-    "weir": (weir, 3, 50, 0),
-    "buckling or yield": (buckling, 3, 90, 0),
-    "heat exchanger": (heat_exchanger, 4, 30, 0),
-    "heat exchanger, 10% noise": (heat_exchanger, 4, 60, 0.1),
-    "fatigue life": (fatigue_life, 3, 40, 0),
-    "drag crisis": (drag_crisis, 3, 70, 0),
-    "gusts": (gusts, 7, 120, 0),
-    "gusts, 20% noise": (gusts, 7, 200, 0.2),
-    "curved step": (toll, 3, 200, 0),
-    "cooling fin (field)": (cooling_fin, 3, 40, 0),
-    "plume (field)": (plume, 2, 70, 0),
-    "water front (field)": (water_front, 2, 120, 0),
+    "pipe friction": (pipe_friction, 3, 45, 0),
+    "clearance": (clearance, 3, 80, 0),
+    "rocket": (rocket, 4, 35, 0),
+    "rocket, 10% noise": (rocket, 4, 70, 0.1),
+    "creep": (creep, 3, 40, 0),
+    "stall": (stall, 3, 80, 0),
+    "gear train": (gear_train, 8, 120, 0),
+    "gear train, 20% noise": (gear_train, 8, 200, 0.2),
+    "transition": (transition, 3, 160, 0),
+    "step response (field)": (step_response, 3, 50, 0),
+    "flame (field)": (flame, 2, 60, 0),
+    "nozzle (field)": (nozzle, 2, 120, 0),
 }
 
 
