@@ -4,8 +4,6 @@ The mean over a few held-out runs would do less well. They seldom hit a small re
 errors, and those at the edge of the box overstate the rest.
 """
 
-from typing import Any
-
 import attrs
 import numpy as np
 
@@ -18,7 +16,6 @@ from surrogate.encoding.inputs import InputCodec
 PROBES, SCORED_PROBES, EXTREME_PROBES = 8192, 768, 128
 WORK = 1 << 19  # probes times runs times coordinates
 PROBED_COLUMNS = 64
-TRUST = 0.6  # in a rise over the held-out error, which a few uncertain probes can cause
 
 
 def with_expected_error(submodel: Submodel, table: Array, shares: Array) -> Submodel:
@@ -36,11 +33,11 @@ def with_expected_error(submodel: Submodel, table: Array, shares: Array) -> Subm
 
     codec, rmse = submodel.decoder.codec, validation.rmse.copy()
     if len(rmse) <= SEPARATE_OUTPUTS and codec.matrix is None:
-        rmse[columns] = _tempered(expected, rmse[columns])
+        rmse[columns] = expected
         relative = relative_error(submodel.decoder, rmse, submodel.std)
     else:  # a field keeps the pattern of its held-out error
         before, after = (np.linalg.norm(e * codec.gain[columns]) for e in (rmse[columns], expected))
-        factor = float(_tempered(after, before) / before) if before else 1.0
+        factor = float(after / before) if before else 1.0
         rmse, relative = factor * rmse, factor * validation.relative
     return attrs.evolve(submodel, validation=attrs.evolve(validation, rmse=rmse, relative=relative))
 
@@ -49,11 +46,6 @@ def relative_error(decoder: Decoder, rmse: Array, std: Array) -> float:
     """The error over the standard deviation, with the quantities scaled alike."""
     gain = decoder.codec.gain if decoder.value_map is None and decoder.codec.gain.any() else std > 0
     return float(np.linalg.norm(rmse * gain) / (np.linalg.norm(std * gain) or 1))
-
-
-def _tempered(expected: Any, held_out: Any) -> Any:
-    """min(e, e^t h^(1 − t)), for the trust t."""
-    return np.minimum(expected, expected**TRUST * held_out ** (1 - TRUST))
 
 
 def _probes(table: Array, shares: Array, inputs: InputCodec, count: int) -> Array:
