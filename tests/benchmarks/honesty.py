@@ -11,7 +11,7 @@ from scipy import stats
 
 from surrogate import Surrogate
 
-SEEDS, NEW = range(100, 105), 4000
+SEEDS, NEW = range(200, 205), 4000
 S = np.linspace(0, 1, 80)
 
 

@@ -185,3 +185,10 @@ def test_the_density_is_in_the_users_units(scale, rate):
     y = model.predict([[0.5]]) * np.linspace(0.2, 2.5, 2000)
     density = np.exp(model.log_density(np.full((2000, 1), 0.5), y))
     assert integrate.trapezoid(density, y) == pytest.approx(1, abs=0.01)
+
+
+def test_an_exact_leaf_does_not_widen_the_intervals_at_a_jump():
+    x, new, _ = draw(2, 160)
+    model = Surrogate().fit(x, np.where(x.sum(axis=1) > 1, 2 + np.sin(2 * x[:, 0]), x[:, 1]))
+    low, high = model.predict_interval(new)
+    assert np.quantile(high - low, 0.95) < 2  # the size of the jump

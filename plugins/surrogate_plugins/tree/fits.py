@@ -20,7 +20,7 @@ from surrogate_plugins.tree.model import (
     smoothstep,
 )
 
-LEAST_SCALE = 1e-14  # rounding
+ROUNDING = 1e-14  # an exact leaf errs by this much, as the error model assumes
 BLENDED_ROWS = (0.003, 0.01, 0.03, 0.1, 0.3)  # the shares of rows that a blend may cover
 
 
@@ -66,7 +66,7 @@ def fit_leaf(model: LocalModel, samples: Samples, context: Context, *, own_box: 
         )
     fit = model.fit(samples, context)
     squares, spread = np.sum(fit.residuals**2, axis=1), fit.held_out_spread(samples)
-    scale, held_out_scales = _root_mean(squares / spread**2, samples.weights)
+    scale, held_out_scales = _root_mean((squares + ROUNDING**2) / spread**2, samples.weights)
     variance = float(np.average(squares, weights=samples.weights)) / samples.y.shape[1]
     leaf = Leaf(fit.model, origin, zoom, scale, variance, len(samples), sigma(fit, samples))
     return attrs.evolve(fit, model=leaf, spread=held_out_scales * spread)
@@ -76,7 +76,7 @@ def _root_mean(squares: Array, weights: Array) -> tuple[float, Array]:
     """√(Σ w s / Σ w) of the `squares` s: over all rows, and over all but each one in turn."""
     total, mass = weights @ squares, weights.sum()
     others = np.maximum(total - weights * squares, 0) / np.maximum(mass - weights, 1e-12 * mass)
-    return float(np.sqrt(total / mass)) + LEAST_SCALE, np.sqrt(others) + LEAST_SCALE
+    return float(np.sqrt(total / mass)) + ROUNDING, np.sqrt(others) + ROUNDING
 
 
 def join(
