@@ -9,6 +9,7 @@ import numpy as np
 from surrogate.core.arrays import Array
 from surrogate.storage.flatten import stored_as
 
+GAPS, WIDEST_CUT = 5, 12.0
 PERIODS = (2 * np.pi, 360.0)
 NEIGHBOURS = 8
 
@@ -99,12 +100,17 @@ class Angle(ValueMap):
 
     @classmethod
     def candidate(cls, y: Array) -> Self | None:
-        """The turn, from 0 or centred on it, in radians or degrees, that the values nearly fill."""
-        low, high = np.nanmin(y), np.nanmax(y)
+        """The turn, from 0 or centred on it, in radians or degrees, whose cut the values cross.
+
+        They do if their gap at the cut is like those beside it. That of a jump is far wider.
+        """
+        values = np.unique(y[np.isfinite(y)])
+        (low, high), gaps = values[[0, -1]], np.diff(values)
+        beside = np.sort(np.append(gaps[:GAPS], gaps[-GAPS:]))[:-1].mean()
         for period in PERIODS:
             for start in (0.0, -period / 2):
                 inside = abs(low + high - 2 * start - period) + high - low < 1.0001 * period
-                if inside and high - low > 0.75 * period:
+                if inside and period - (high - low) < min(period / 4, WIDEST_CUT * beside):
                     return cls(start, period)
         return None
 

@@ -47,12 +47,18 @@ def with_atoms(
     all_rows: Rows,
     context: Context,
     notices: list[Warning],
-) -> Decoded:
-    """An atom that follows the inputs is predicted. The rows of any other are left out."""
+) -> Decoded | int:
+    """An atom that follows the inputs is predicted. The rows of any other are left out.
+
+    If the regression cannot do without those rows, the result is the number of their atom.
+    """
     rows, places = all_rows.in_memory().subset(target.status >= NO_ATOM)
     held = _with_atom_rows(plain.held, regression, rows, places)
     judge = _Judge(target, plain.decoder, held, rows, target.status[places], target.atoms())
     atoms = [judge(number, context.child(f"atom{number}")) for number in range(len(target.apart))]
+    for number, atom in enumerate(atoms):
+        if not (atom.location or target.apart[number]) and _is_indispensable(atom, target):
+            return number
     notices += [_warning(atom, target.name, rows) for atom in atoms if atom.limits is None]
 
     limits = np.array([target.limits, *(atom.limits for atom in atoms if atom.limits is not None)])
@@ -91,7 +97,7 @@ class _Judge:
             return _Atom(value, hits, location, 0.0, None)
 
         columns = slice(None, None, len(value) // COMPARED_COLUMNS + 1)
-        true, limits = self._true(columns), self._limits(value)
+        true, limits = self._true(columns), self.target.limits_with(number)
         limited = attrs.evolve(self.decoder, limits=limits)
         regressed = limited.predict(self.held.predicted, self.held.log_odds, columns)
         as_atom, as_regular = (
@@ -101,7 +107,7 @@ class _Judge:
             threshold = best_threshold(location.log_odds, hits, as_atom, as_regular)
             return _Atom(value, hits, location, threshold, limits)
         extent = np.linalg.norm(np.ptp(true[self.status == NO_ATOM], axis=0))
-        is_reached = not extent or np.median(as_regular[hits]) <= REACHED * extent
+        is_reached = np.median(as_regular[hits]) <= REACHED * extent
         return _Atom(value, hits, None, 0.0, limits if is_reached else None)
 
     def _true(self, columns: Any) -> Array:
@@ -112,13 +118,11 @@ class _Judge:
         true[at_atom] = self.values[:, columns][self.status[at_atom]]
         return true
 
-    def _limits(self, value: Array) -> Array:
-        """With the atom as a limit on a side where no other run lies; in a field, at no node."""
-        low, high = self.target.regular_snapshots().extent
-        sides = np.array([low >= value, high <= value])
-        if not self.target.holds_numbers:
-            sides &= sides.all(axis=1, keepdims=True)
-        return np.where(sides, value.clip(*self.target.limits), self.target.limits)
+
+def _is_indispensable(atom: _Atom, target: Target) -> bool:
+    """Are the other runs fewer, or all alike?"""
+    low, high = target.regular_snapshots().extent
+    return bool(atom.hits.sum() > target.regular.sum() or not (low < high).any())
 
 
 def _warning(atom: _Atom, name: str, rows: Rows) -> RowsWarning:

@@ -39,7 +39,7 @@ def find_piles(y: Array, x: Array, runs: Indices) -> Iterator[Pile]:
             return
         ranked = values[np.argsort(-counts[values], kind="stable")]
         if len(values) == 2 and y.shape[1] == 1:  # an indicator: its rarer value is the pile
-            if not _fills_faces(rows := labels == ranked[1], x):
+            if counts[ranked[0]] > 1 and not _fills_faces(rows := labels == ranked[1], x):
                 yield Pile(rows, is_apart=False)
             return
         shared = (labels == label for label in ranked[:CANDIDATES] if counts[label] > 1)
@@ -57,9 +57,11 @@ def _as_pile(
     value, others = y[rows.argmax()], y[rest]
     distances, firsts = np.unique(np.linalg.norm(others - value, axis=1), return_index=True)
     gap, extent = distances[0], float(np.linalg.norm(np.ptp(others, axis=0)))
-    if 0 < ABSURD * extent < gap and len(others) >= SEVERAL:
-        return Pile(rows, is_apart=True)
     usual = multiplicity[rest][firsts[:NEIGHBOURING_VALUES]].max()
+    is_rule = len(others) < FEWEST_ROWS and rows.sum() > 2 * len(others)  # as with a rare overflow
+    is_doubtful = is_rule or rows.sum() <= usual  # idle inputs of a factorial design repeat a value
+    if 0 < (CONCEIVABLE if is_doubtful else ABSURD) * extent < gap and len(others) >= SEVERAL:
+        return Pile(rows, is_apart=True)
     is_rounded = _is_next_on_a_lattice(distances)  # then runs share values by chance
     is_apart = gap > max(np.quantile(distances, 0.25) - gap, extent / 10) and not is_rounded
     chance = 2 * usual + SEVERAL * is_rounded
@@ -67,6 +69,7 @@ def _as_pile(
     stands_out |= usual == 1 and len(others) >= FEWEST_ROWS and gap > extent
     is_inside = others.min() < value[0] < others.max()
     is_extreme = not is_inside if len(value) == 1 else not np.ptp(value)
+    is_apart &= not (is_rule and is_extreme)
     if stands_out and (is_apart or is_extreme) and not _fills_faces(rows, x):
         return Pile(rows, bool(is_apart))
     return None

@@ -42,7 +42,10 @@ class SubmodelFitter:
         decoder = attrs.evolve(regression.decoder, limits=target.limits)
         decoded = Decoded(decoder, self._held_out(regression), regression.rows, regression.places)
         if target.apart:
-            decoded = with_atoms(decoded, target, regression, self.rows, self.context, self.notices)
+            outcome = with_atoms(decoded, target, regression, self.rows, self.context, self.notices)
+            if isinstance(outcome, int):
+                return self.fit(target.without_atom(outcome))
+            decoded = outcome
         decoder, held, rows, places = attrs.astuple(decoded, recurse=False)
         if np.isinf(decoder.limits).all():
             decoder = attrs.evolve(decoder, limits=None)

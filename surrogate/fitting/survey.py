@@ -67,7 +67,8 @@ class Survey:
         piles = [self._piles(each) for each in observed]
         apart = {pile.rows.tobytes(): pile for own in piles for pile in own if pile.is_apart}
         targets: list[Target] = []
-        for each, own in zip(observed, piles, strict=True):
+        for each, found in zip(observed, piles, strict=True):
+            own = [apart.get(pile.rows.tobytes(), pile) for pile in found]
             for pile in list(apart.values())[:MOST_SHARED_MARKS]:
                 own += [pile] * _also_marks(pile, own, each)
             target = self._target(each, own)

@@ -48,6 +48,20 @@ class Target:
         snapshots = self.snapshots.take(columns=self.snapshots.columns[columns])
         return attrs.evolve(self, snapshots=snapshots, limits=self.limits[:, columns])
 
+    def without_atom(self, number: int) -> Self:
+        """With its rows as regular ones, and its value as a limit where it is an extreme."""
+        status = np.where(self.status == number, NO_ATOM, self.status - (self.status > number))
+        apart = self.apart[:number] + self.apart[number + 1 :]
+        return attrs.evolve(self, status=status, apart=apart, limits=self.limits_with(number))
+
+    def limits_with(self, number: int) -> Array:
+        """With that atom as a limit on a side where no other run lies; in a field, at no node."""
+        value, (low, high) = self.atoms()[number], self.regular_snapshots().extent
+        sides = np.array([low >= value, high <= value])
+        if not self.holds_numbers:
+            sides &= sides.all(axis=1, keepdims=True)
+        return np.where(sides, value.clip(*self.limits), self.limits)
+
     def atoms(self) -> Array:
         """(k, m): their values. A gap in one is filled with its greatest value."""
         firsts = [np.argmax(self.status == number) for number in range(len(self.apart))]

@@ -60,7 +60,7 @@ def flame(x):
 
 def nozzle(x):
     shock = 0.35 + 0.5 * x[:, :1] ** 1.3
-    return np.where(S < shock, 1 + (1 + x[:, 1:]) * S, 0.7 - 0.3 * S * x[:, 1:])
+    return np.where(shock > S, 1 + (1 + x[:, 1:]) * S, 0.7 - 0.3 * S * x[:, 1:])
 
 
 # name: (function, inputs, runs, noise as a share of the spread)
