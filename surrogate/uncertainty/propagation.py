@@ -13,6 +13,8 @@ from surrogate.core.samples import SEPARATE_OUTPUTS
 from surrogate.emulator import Emulator
 from surrogate.emulator.predictions import Predictions
 from surrogate.emulator.submodel import Evaluation, Submodel
+from surrogate.encoding.columns import is_frame
+from surrogate.encoding.outputs import OutputLayout
 from surrogate.uncertainty.distributions import Distributions, is_labelled, warn_if_untested
 from surrogate.uncertainty.rare_events import subset_simulation
 
@@ -56,7 +58,7 @@ class Propagation:
 
         return self._restore(self._points.per_output(of))
 
-    def exceedance(self, limit: ArrayLike) -> NDArray[Any]:
+    def exceedance(self, limit: Any) -> NDArray[Any]:
         """The chance that each output is above `limit`, one number or one for each output.
 
         Chances near 0 or 1 are found by subset simulation, down to 10⁻¹⁰: for each number, and
@@ -65,7 +67,7 @@ class Propagation:
         return self._restore(self._chances(limit, Evaluation.values, STATES)[0])
 
     def exceedance_interval(
-        self, limit: ArrayLike, coverage: float = 0.9
+        self, limit: Any, coverage: float = 0.9
     ) -> tuple[NDArray[Any], NDArray[Any]]:
         """Bounds on that chance, which include the model's error and that of sampling.
 
@@ -85,10 +87,9 @@ class Propagation:
         low, high = np.minimum(bound(0), middle), np.maximum(bound(1), middle).clip(max=1)
         return self._restore(low), self._restore(high)
 
-    def _chances(self, limit: ArrayLike, read: Reader, states: int) -> Array:
+    def _chances(self, limit: Any, read: Reader, states: int) -> Array:
         """(2, m): the probabilities, and their standard errors."""
-        outputs = self._emulator.outputs
-        limits = outputs.flatten(np.broadcast_to(limit, (1, *outputs.shape)))[0]
+        limits = _flat_limits(self._emulator.outputs, limit)
 
         def of(each: Evaluation) -> Array:
             own, count = limits[each.submodel.place], len(each.z)
@@ -135,6 +136,17 @@ class Propagation:
 
     def _restore(self, flat: Array) -> NDArray[Any]:
         return self._emulator.outputs.restore(flat)[()]
+
+
+def _flat_limits(outputs: OutputLayout, limit: Any) -> Array:
+    """(m,). Named limits are matched by name, and one number serves a whole field."""
+    if is_labelled(limit):
+        shapes = {quantity.name: quantity.shape for quantity in outputs.quantities}
+        limit = {k: np.broadcast_to(v, (1, *shapes.get(k, ()))) for k, v in limit.items()}
+    elif not is_frame(limit) or len(limit) != 1:
+        limit = np.broadcast_to(limit, (1, *outputs.shape))
+    limits: Array = outputs.flatten(limit)[0]
+    return limits
 
 
 def _tally(excess: Array) -> Array:

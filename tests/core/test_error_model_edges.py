@@ -1,0 +1,29 @@
+"""Intervals, densities and probabilities at floors, gaps, angles and unseen categories."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from surrogate import Surrogate
+
+X = np.random.default_rng(0).random((60, 2))
+
+
+def fit(x, y, **settings):
+    return Surrogate(n_jobs=1, **settings).fit(x, y)
+
+
+def test_named_limits_are_matched_by_name():
+    outputs = fit(X, pd.DataFrame({"a": X[:, 0], "b": 100 * X[:, 1]})).propagate({})
+    limits = {"b": 90, "a": 0.5}
+    for given in (limits, pd.Series(limits), pd.DataFrame([limits])):
+        np.testing.assert_allclose(outputs.exceedance(given), [0.5, 0.1], atol=0.02)
+    with pytest.raises(ValueError, match="lacks"):
+        outputs.exceedance({"a": 0.5})
+
+
+def test_one_named_limit_serves_a_whole_field():
+    outputs = fit(X, {"a": X[:, 0], "f": np.outer(X[:, 1], [1, 2, 4])}).propagate({})
+    chances = outputs.exceedance({"f": 0.5, "a": 0.9})
+    np.testing.assert_allclose(chances, [0.1, 0.5, 0.75, 0.875], atol=0.02)
