@@ -95,6 +95,9 @@ class Propagation:
             own, count = limits[each.submodel.place], len(each.z)
             parts = each.submodel.decoder.codec.column_blocks(count)
             chances, distances = np.hstack([_tally(read(each, p) - own[p]) for p in parts])
+            if (bare := _unclipped(each)) is not each:  # flat values do not show what is near
+                distances = np.hstack([_tally(read(bare, p) - own[p])[1] for p in parts])
+                distances = np.nan_to_num(distances, nan=1e300, posinf=1e300)
             found = np.array([chances, np.sqrt(chances * (1 - chances) / count)])
             rare = np.minimum(chances, 1 - chances) * count < ENOUGH_HITS
             rare = np.flatnonzero(rare & (distances < np.inf) & (self._distributions is not None))
@@ -124,9 +127,28 @@ class Propagation:
     def _margin(
         self, submodel: Submodel, read: Reader, column: int, limit: float, sign: int, u: Array
     ) -> Array:
-        """Positive where the output is above the limit; for a `sign` of −1, where it is not."""
-        excess = read(submodel.at(self._table(u)), slice(column, column + 1))[:, 0] - limit
-        return excess if sign > 0 else np.nextafter(-excess, np.inf)
+        """Positive where the output is above the limit; for a `sign` of −1, where it is not.
+
+        A floor or a plateau is flat, so outside the event the margin follows the unclipped
+        regression and the gates' log-odds, which rise towards it.
+        """
+
+        def margin(values: Array) -> Array:
+            return values - limit if sign > 0 else np.nextafter(limit - values, np.inf)
+
+        evaluation, own = submodel.at(self._table(u)), slice(column, column + 1)
+        margins = margin(read(evaluation, own)[:, 0])
+        if (bare := _unclipped(evaluation)) is evaluation:
+            return margins
+        distance = np.logaddexp(0, -margin(read(bare, own)[:, 0]) / (submodel.std[column] or 1))
+        if (atoms := submodel.decoder.atoms) is not None:
+            leads, wanted = (
+                evaluation.log_odds - atoms.thresholds,
+                margin(atoms.values[:, column]) > 0,
+            )
+            distance = np.column_stack([distance, np.logaddexp(0, -leads[:, wanted])]).min(axis=1)
+            distance += np.logaddexp(0, leads[:, ~wanted]).sum(axis=1)
+        return np.where(margins > 0, margins, -distance)
 
     def _table(self, u: Array) -> Array:
         from scipy.special import ndtr
@@ -147,6 +169,15 @@ def _flat_limits(outputs: OutputLayout, limit: Any) -> Array:
         limit = np.broadcast_to(limit, (1, *outputs.shape))
     limits: Array = outputs.flatten(limit)[0]
     return limits
+
+
+def _unclipped(evaluation: Evaluation) -> Evaluation:
+    """Without its limits and atoms; itself if it has none."""
+    submodel, decoder = evaluation.submodel, evaluation.submodel.decoder
+    if decoder.limits is None and decoder.atoms is None:
+        return evaluation
+    bare = attrs.evolve(decoder, limits=None, atoms=None)
+    return attrs.evolve(evaluation, submodel=attrs.evolve(submodel, decoder=bare))
 
 
 def _tally(excess: Array) -> Array:

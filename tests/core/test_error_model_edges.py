@@ -27,3 +27,12 @@ def test_one_named_limit_serves_a_whole_field():
     outputs = fit(X, {"a": X[:, 0], "f": np.outer(X[:, 1], [1, 2, 4])}).propagate({})
     chances = outputs.exceedance({"f": 0.5, "a": 0.9})
     np.testing.assert_allclose(chances, [0.1, 0.5, 0.75, 0.875], atol=0.02)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_small_chance_of_leaving_a_floor_or_a_cap(sign):
+    model = fit(X, sign * np.maximum(X.sum(axis=1) - 1.2, 0))
+    outputs = model.propagate([stats.norm(0.3, 0.09)] * 2)
+    above = outputs.exceedance(0 if sign > 0 else -1e-12)
+    truth = stats.norm.sf(1.2, 0.6, 0.09 * np.sqrt(2))
+    assert truth / 2 < (above if sign > 0 else 1 - above) < 2 * truth
