@@ -86,8 +86,15 @@ def untested_warning(emulator: Emulator) -> str | None:
         return None
     box, causes = validation.region.box, validation.causes()
     named = [n for n, name in enumerate(box.names) if any(name in each for each in causes)]
+    if validation.region.unseen:
+        named = list(range(len(box.names)))
+
+    def setting(number: int, value: float) -> str:
+        labels = box.categories[number]
+        return f"{box.names[number]}={labels[int(value)] if labels else format(value, '.4g')}"
+
     runs = (
-        f"({listed((f'{box.names[n]}={run[n]:.4g}' for n in named), 8)})"
+        f"({listed((setting(n, run[n]) for n in named), 8)})"
         for run in validation.region.suggestions(3)
     )
     return (
@@ -99,8 +106,8 @@ def untested_warning(emulator: Emulator) -> str | None:
 
 def _least_tested(emulator: Emulator) -> Validation | None:
     varying = (each.validation for each in emulator.submodels if each.std.any())
-    worst = max(varying, key=lambda validation: validation.untested_share, default=None)
-    return worst if worst and worst.untested_share > MUCH_OF_THE_BOX else None
+    lacking = (v for v in varying if v.untested_share > MUCH_OF_THE_BOX or v.region.unseen)
+    return max(lacking, key=lambda validation: validation.untested_share, default=None)
 
 
 def _causes(validation: Validation) -> str:
@@ -109,6 +116,8 @@ def _causes(validation: Validation) -> str:
     together = [f"({listed(names)})" for names in causes if len(names) > 1]
     phrases = [f"they have few or uneven values of {listed(alone)}"] * bool(alone)
     phrases += [f"they do not vary {listed(together, 4)} independently"] * bool(together)
+    if unseen := validation.region.unseen:
+        phrases.append(f"an output has no usable run with {listed(unseen)}")
     return ", and ".join(phrases) or "they do not vary the inputs independently"
 
 

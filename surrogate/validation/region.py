@@ -10,7 +10,7 @@ the box, and their size at a query says how unlike the validated runs it is.
 import math
 from collections.abc import Iterator
 from functools import cache, cached_property
-from itertools import combinations_with_replacement, groupby, islice
+from itertools import chain, combinations_with_replacement, groupby, islice
 from typing import Self, final
 
 import attrs
@@ -60,6 +60,20 @@ class Aliases:
         return sizes
 
 
+@stored_as("unseen_levels")
+@final
+@attrs.frozen(eq=False)
+class UnseenLevels:
+    """Levels of a category that no run has. Their indicators are aliases of unknown size."""
+
+    inputs: Indices  # (1, 1): the coordinate that holds the level's number
+    levels: Indices
+
+    def __call__(self, u: Array) -> Array:
+        """(1, n)."""
+        return np.where(np.isin(u[:, self.inputs[0]].T, self.levels), np.inf, 0.0)
+
+
 @stored_as("region")
 @final
 @attrs.frozen(eq=False)
@@ -68,7 +82,7 @@ class Region:
 
     box: InputCodec
     marginals: Marginals
-    aliases: tuple[Aliases, ...]
+    aliases: tuple[Aliases | UnseenLevels, ...]
     growth: float = 4.0  # of an interval, per width of the box outside it
     ceiling: float = 3.0  # of `untested`
 
@@ -76,9 +90,10 @@ class Region:
     def fit(cls, box: InputCodec, table: Array, runs: int) -> Self:
         """From the rows, which belong to that many distinct `runs`."""
         region = cls(box, Marginals.fit(box, table[:GRAM_ROWS]), ())
+        unseen = tuple(_unseen_levels(box, table)) if len(table) >= runs else ()
         u, runs = region._coordinates(table[:GRAM_ROWS]), min(runs, GRAM_ROWS)
         found = (_aliases(u, sets, degree, runs) for sets, degree in _input_sets(box))
-        return attrs.evolve(region, aliases=tuple(each for group in found for each in group))
+        return attrs.evolve(region, aliases=(*chain.from_iterable(found), *unseen))
 
     def untested(self, table: Array) -> Array:
         """(n,): the error that validation could have missed, in the outputs' deviations."""
@@ -98,14 +113,25 @@ class Region:
         """(k, d): a table of random points of the box."""
         box, u = self.box, np.random.default_rng(0).random((256, len(self.box.names)))
         table = self.marginals.from_unit(u)
-        labelled = [labels is not None for labels in box.categories]
-        table[:, labelled] = np.floor((box.low + u * (box.high + 1 - box.low))[:, labelled])
-        return table
+        counts = np.array([len(labels or ()) for labels in box.categories])
+        return np.where(counts > 0, np.floor(u * counts), table)
+
+    @property
+    def unseen(self) -> list[str]:
+        """The levels that no run has, each as name=label."""
+        box, found = self.box, (each for each in self.aliases if isinstance(each, UnseenLevels))
+        return [
+            box.column_names[column]
+            for each in found
+            for column in np.flatnonzero(box.origin == each.inputs.item() % len(box.names))[
+                each.levels
+            ]
+        ]
 
     def causes(self, least: float) -> Iterator[tuple[str, ...]]:
         """The sets of inputs whose aliases reach `least` on much of the box, the smallest first."""
         named: set[int] = set()
-        for aliases in self.aliases:
+        for aliases in (each for each in self.aliases if isinstance(each, Aliases)):
             matters = np.mean(aliases(self._coordinates(self.probes)) > least, axis=1) > 0.1
             inputs = aliases.inputs[matters] % len(self.box.names)
             sets = [each for each in inputs.tolist() if named.isdisjoint(each)]
@@ -121,8 +147,15 @@ class Region:
         return self.probes[chosen]
 
     def _coordinates(self, table: Array) -> Array:
-        """(n, 2 d): the inputs in the unit box by their marginals, and then in proportion."""
-        return np.hstack([self.marginals.to_unit(table), (table - self.box.low) * self.box.gain])
+        """(n, 3 d): the inputs in the unit box by their marginals, in proportion, and as given."""
+        proportional = (table - self.box.low) * self.box.gain
+        return np.hstack([self.marginals.to_unit(table), proportional, table])
+
+
+def _unseen_levels(box: InputCodec, table: Array) -> Iterator[UnseenLevels]:
+    for number, labels in enumerate(box.categories):
+        if labels and len(levels := np.setdiff1d(np.arange(len(labels)), table[:, number])):
+            yield UnseenLevels(np.array([[number + 2 * len(box.names)]]), levels)
 
 
 def _input_sets(box: InputCodec) -> Iterator[tuple[Indices, int]]:

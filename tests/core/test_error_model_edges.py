@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 from surrogate import Surrogate
+from surrogate.core.errors import UntestedWarning
 
 X = np.random.default_rng(0).random((60, 2))
 
@@ -36,3 +37,18 @@ def test_a_small_chance_of_leaving_a_floor_or_a_cap(sign):
     above = outputs.exceedance(0 if sign > 0 else -1e-12)
     truth = stats.norm.sf(1.2, 0.6, 0.09 * np.sqrt(2))
     assert truth / 2 < (above if sign > 0 else 1 - above) < 2 * truth
+
+
+@pytest.mark.filterwarnings("ignore::surrogate.core.errors.RowsWarning")
+@pytest.mark.parametrize(("level", "alone"), [("c", True), ("b", False)])
+def test_a_level_without_usable_runs_is_untested(level, alone, tmp_path):
+    runs = pd.DataFrame({"x": X[:, 0], "c": list("abc") * 20})
+    y = np.where(runs.c == level, np.nan, 10 * runs.x**2 + 50 * (runs.c == "a"))
+    with pytest.warns(UntestedWarning, match=f"no usable run with c={level}"):
+        model = fit(runs, {"y": y} if alone else {"y": y, "whole": X[:, 0]})
+    model.save(tmp_path / "model.h5")
+    emulator = type(model.emulator).load(tmp_path / "model.h5")
+    low, high = emulator.predict_interval({"x": [0.5, 0.5], "c": [level, "a"]})
+    widths = (high - low).ravel("F")
+    assert widths[0] > 50
+    assert np.all(widths[1:] < 1)
