@@ -16,11 +16,13 @@ def log_density(submodel: Submodel, table: Array, y: Array) -> Array:
         t = decoder.value_map.nearest_image(y, decoder.codec.decode(submodel.model.predict(x)))
         slopes = decoder.value_map.slopes(y, ALL)[:, decoder.codec.gain > 0]
         density = _of_mapped(submodel, x, t) - np.log(np.abs(slopes) + 1e-300).sum(axis=1)
+    if decoder.limits is not None:
+        density[((y < decoder.limits[0]) | (y > decoder.limits[1])).any(axis=1)] = -np.inf
     if decoder.atoms is not None:
         for value, log_odds in zip(decoder.atoms.values, decoder.log_odds(table).T, strict=True):
             hit, otherwise = -np.logaddexp(0, -log_odds), density - np.logaddexp(0, log_odds)
             density = np.where((y == value).all(axis=1), hit, otherwise)
-    return np.where(np.isnan(density) & np.isfinite(y).all(axis=1), -np.inf, density)
+    return np.where(np.isnan(y).any(axis=1), np.nan, np.fmax(density, -np.inf))
 
 
 def _of_mapped(submodel: Submodel, x: Array, t: Array) -> Array:

@@ -128,8 +128,10 @@ class Emulator:
 
     def log_density(self, X: Any, Y: Any) -> Array:
         table, flat = self._paired(X, Y)
-        parts = [density.log_density(each, table, flat[:, each.place]) for each in self.submodels]
-        total: Array = np.nansum(parts, axis=0)
+        total = np.zeros(len(table))
+        for each in self.submodels:
+            y = flat[:, each.place]
+            total += np.where(np.isnan(y).all(axis=1), 0, density.log_density(each, table, y))
         return total
 
     def locate(self, X: Any) -> Indices:

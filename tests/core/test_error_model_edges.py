@@ -52,3 +52,14 @@ def test_a_level_without_usable_runs_is_untested(level, alone, tmp_path):
     widths = (high - low).ravel("F")
     assert widths[0] > 50
     assert np.all(widths[1:] < 1)
+
+
+def test_the_density_of_partial_and_impossible_rows():
+    y = {"a": X[:, 0], "f": np.outer(X[:, 1], np.arange(1, 41))}
+    model = fit(X, y, limits={"a": (0, 1)})
+    rows = {name: values[:4].copy() for name, values in y.items()}
+    rows["f"][1, 3], rows["f"][2], rows["a"][3] = np.nan, np.nan, 1.001
+    whole, partial, missing, beyond = model.log_density(X[:4], rows)
+    assert np.isfinite([whole, missing]).all()
+    assert np.isnan(partial)
+    assert beyond == -np.inf
