@@ -23,6 +23,7 @@ class Score:
     values: float = 0.0
     squares: float = 0.0
     covered: float = 0.0
+    checked: float = 0.0  # the values that have an interval
     worst: tuple[float, int] = (-1.0, 0)  # the error, and the number of its run
     peak_squares: float = 0.0
     peaks: tuple[float, float] = (0.0, 0.0)  # true and predicted, over all runs
@@ -47,6 +48,7 @@ class Score:
             if self.coverage:
                 inside = runs.inside(as_range(columns[::stride]), self.coverage)
                 self.covered += float(np.nansum(inside)) / parts
+                self.checked += float(np.sum(~np.isnan(inside))) / parts
         self.peak_squares += float(np.sum((peaks[1] - peaks[0]) ** 2))
         self.peaks = max(self.peaks[0], peaks[0].max()), max(self.peaks[1], peaks[1].max())
 
@@ -56,7 +58,7 @@ class Score:
 
     @property
     def share_covered(self) -> float:
-        return float(ratio(self.covered, self.values))
+        return float(ratio(self.covered, self.checked))
 
     @property
     def peak_error(self) -> float:

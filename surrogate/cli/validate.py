@@ -84,7 +84,10 @@ def _lines(scores: Sequence["Score"], table: "Table", coverage: float | None) ->
     for score in scores:
         worst, row = score.worst
         figures = [f"{score.rmse:.4g}", f"{worst:.4g}", str(table.line(row))]
-        figures += [f"{score.peak_error:.4g}", f"{score.share_covered:.1%}"]
+        figures += [
+            f"{score.peak_error:.4g}",
+            f"{score.share_covered:.1%}" if score.checked else "-",
+        ]
         grid.append([score.quantity.name, *(figures if score.runs else ["-"] * 5)][: len(titles)])
     widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
     return ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in grid]

@@ -73,17 +73,16 @@ class Propagation:
 
         They are the chances that the lower and the upper end of the prediction's interval is above.
         """
-        for each in self._emulator.submodels:
-            each.validation.calibration.check_coverage(coverage)
+        vouching = attrs.evolve(self, points=self._points.vouching(coverage))
 
         def bound(side: int) -> Array:
-            chance, error = self._chances(
+            chance, error = vouching._chances(
                 limit, lambda each, columns: each.interval(coverage, columns)[side], STATES // 8
             )
             bounds: Array = chance * np.exp((2 if side else -2) * error / (chance + 1e-300))
             return bounds
 
-        middle = self._chances(limit, Evaluation.values, STATES)[0]
+        middle = vouching._chances(limit, Evaluation.values, STATES)[0]
         low, high = np.minimum(bound(0), middle), np.maximum(bound(1), middle).clip(max=1)
         return self._restore(low), self._restore(high)
 

@@ -66,7 +66,9 @@ def indices_with_bounds(rows: Array, points: int) -> list[Array]:
     A row holds the `variance_parts` side by side, and last the squared error.
     """
     variance, count = rows[..., :1], rows.shape[-1] // 2 - 1
-    shares = np.divide(rows[..., 1:], variance, out=rows[..., 1:] * 0, where=variance > 0)
+    flat = np.where(np.isnan(rows[..., 1:]), np.nan, 0.0)
+    flat[..., -1] += rows[..., -1] > 0  # a flat model with any error says nothing of the indices
+    shares = np.divide(rows[..., 1:], variance, out=flat, where=variance > 0)
     total = shares[..., count:-1].clip(0, 1)
     first, sampling = shares[..., :count].clip(0, total), 2 * np.sqrt(total / points)
     bounds = (_bounds(each, np.sqrt(shares[..., -1:]), sampling) for each in (first, total))

@@ -6,6 +6,8 @@ import pytest
 from scipy import stats
 
 from surrogate import Surrogate
+from surrogate.analysis.comparison import Comparison
+from surrogate.analysis.scores import Score
 from surrogate.core.errors import UntestedWarning
 
 X = np.random.default_rng(0).random((60, 2))
@@ -63,3 +65,20 @@ def test_the_density_of_partial_and_impossible_rows():
     assert np.isfinite([whole, missing]).all()
     assert np.isnan(partial)
     assert beyond == -np.inf
+
+
+@pytest.mark.filterwarnings("ignore::surrogate.SurrogateWarning")
+def test_two_runs_do_not_bound_sobol_indices():
+    bounds = fit(X[:2], X[:2, 0]).sobol().total_interval
+    np.testing.assert_allclose(bounds, [[0, 0], [1, 1]], atol=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore::surrogate.SurrogateWarning")
+def test_a_scarce_quantity_alone_has_no_intervals():
+    model = fit(X, {"a": X[:, 0], "b": np.where(np.arange(60) < 6, X[:, 1], np.nan)})
+    low, high = model.propagate({}).exceedance_interval(0.5)
+    assert 0.45 < low[0] < high[0] < 0.55
+    assert np.isnan([low[1], high[1]]).all()
+    score = Score(model.emulator.outputs.quantities[1], 0.9)
+    score.add(Comparison.tested(model.emulator, X, X))
+    assert np.isnan(score.share_covered)
