@@ -16,6 +16,7 @@ from surrogate.encoding.decoder import Decoder
 from surrogate.encoding.inputs import InputCodec
 from surrogate.encoding.modes import ALL
 from surrogate.encoding.snapshots import as_range
+from surrogate.encoding.value_maps import Angle
 from surrogate.runtime import blocks
 from surrogate.runtime.batching import in_batches
 from surrogate.storage.flatten import stored_as
@@ -141,6 +142,13 @@ class Evaluation:
         """(n, k)."""
         return self.submodel.decoder.predict(self.z, self.log_odds, columns)
 
+    def unwrapped(self, columns: Any = ALL) -> Array:
+        """(n, k): the `values`, with angles continued across their cut."""
+        decoder, values = self.submodel.decoder, self.values(columns)
+        if not isinstance(decoder.value_map, Angle):
+            return values
+        return decoder.value_map.nearest_image(values, decoder.codec.decode(self.z, columns))
+
     def true(self, columns: Any = ALL) -> Array:
         """(n, k): the outputs of its training rows."""
         assert self.held is not None
@@ -205,7 +213,11 @@ class Evaluation:
         """(m,), over the rows."""
         if self.submodel.decoder.is_linear:
             return self.submodel.decoder.codec.decode(self.z.mean(axis=0)[None]).ravel()
-        return self.by_column(lambda y, _: y.mean(axis=0))
+        return self._wrap(self.by_column(lambda y, _: y.mean(axis=0)))
+
+    def quantiles(self, levels: Array) -> Array:
+        """(..., m), over the rows."""
+        return self._wrap(self.by_column(lambda y, _: np.quantile(y, levels, axis=0)))
 
     def variance(self) -> Array:
         """(m,), over the rows."""
@@ -223,18 +235,18 @@ class Evaluation:
             return self.submodel.decoder.codec.quadratic_form(u.T @ v / len(u), columns)
 
         def of_block(y: Array, part: Any) -> Array:
-            u, v = factors(y, *(other.values(part) for other in others))
+            u, v = factors(y, *(other.unwrapped(part) for other in others))
             products: Array = np.einsum("nm,nm->m", u, v) / len(u)
             return products
 
         return self.by_column(of_block, columns)
 
     def by_column(self, statistic: Callable[[Array, Any], Array], columns: Any = ALL) -> Array:
-        """`statistic(values, columns)` of each block of columns, side by side."""
+        """`statistic(unwrapped values, columns)` of each block of columns, side by side."""
         own = np.arange(len(self.submodel.columns))[columns]
         ranges = blocks.ranges(len(own), blocks.BLOCK_VALUES // max(len(self.z), 1))
         parts = [as_range(own[each]) for each in ranges]
-        return np.concatenate([statistic(self.values(part), part) for part in parts], axis=-1)
+        return np.concatenate([statistic(self.unwrapped(part), part) for part in parts], axis=-1)
 
     @cached_property
     def error(self) -> LocalError:
@@ -249,9 +261,11 @@ class Evaluation:
         )
 
     def _centre(self, columns: Any) -> Array:
-        decoder = self.submodel.decoder
-        t = decoder.codec.decode(self.z, columns)
-        return t if decoder.value_map is None else decoder.value_map.wrap(t)
+        return self._wrap(self.submodel.decoder.codec.decode(self.z, columns))
+
+    def _wrap(self, y: Array) -> Array:
+        value_map = self.submodel.decoder.value_map
+        return y if value_map is None else value_map.wrap(y)
 
     def _invert(self, t: Array, centre: Array, columns: Any) -> Array:
         """A value map may stretch an error, up to the prediction's size plus the runs' range."""

@@ -143,6 +143,8 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
         true, predicted = map(self.emulator.outputs.flatten, (y, self.predict(X)))
         if len(true) != len(predicted):
             raise ValueError(f"X has {len(predicted)} rows, but y has {len(true)}. Give as many.")
+        anywhere = self.emulator.at(self.emulator.inputs.low[None], 1)
+        true = anywhere.nearest(np.where(np.isfinite(true), true, np.nan), predicted)
         known = np.isfinite(true - predicted)
         weights = known * (1.0 if sample_weight is None else np.c_[sample_weight])
         true, predicted, weights = (

@@ -52,11 +52,8 @@ class Propagation:
 
     def quantiles(self, levels: ArrayLike = (0.05, 0.5, 0.95)) -> NDArray[Any]:
         """With a leading axis for several levels."""
-
-        def of(each: Evaluation) -> Array:
-            return each.by_column(lambda y, _: np.quantile(y, np.asarray(levels, float), axis=0))
-
-        return self._restore(self._points.per_output(of))
+        shares = np.asarray(levels, float)
+        return self._restore(self._points.per_output(lambda each: each.quantiles(shares)))
 
     def exceedance(self, limit: Any) -> NDArray[Any]:
         """The chance that each output is above `limit`, one number or one for each output.

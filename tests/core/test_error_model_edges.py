@@ -82,3 +82,17 @@ def test_a_scarce_quantity_alone_has_no_intervals():
     score = Score(model.emulator.outputs.quantities[1], 0.9)
     score.add(Comparison.tested(model.emulator, X, X))
     assert np.isnan(score.share_covered)
+
+
+def test_angles_are_summarised_on_the_circle():
+    def direction(x):
+        return (300 + 120 * x[:, 0] + 20 * x[:, 1] ** 2) % 360
+
+    model = fit(X, direction(X))
+    outputs = model.propagate([stats.norm(0.46, 0.02), 0.5])
+    assert outputs.mean == pytest.approx(0.2, abs=0.1)
+    assert outputs.spread == pytest.approx(2.4, abs=0.1)
+    np.testing.assert_allclose(outputs.quantiles([0.05, 0.95]), [356.25, 4.15], atol=0.2)
+    turned = direction(X) - 360
+    assert model.score(X, turned) > 0.999
+    np.testing.assert_array_equal(turned, direction(X) - 360)
