@@ -1,6 +1,7 @@
 """The error model at some queries: their intervals, expected errors and joint draws."""
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, final
 
@@ -10,9 +11,11 @@ import numpy as np
 from surrogate.core.arrays import Array, Indices
 from surrogate.core.fitted import Model
 from surrogate.encoding.modes import ModalCodec
+from surrogate.runtime import blocks
 from surrogate.validation.validation import Validation
 
 FREQUENCIES = 8  # of the random Fourier features in each draw
+DRAWS_AT_ONCE = 256
 
 
 @final
@@ -52,15 +55,14 @@ class LocalError:
         """(count, n, r): Gaussian, with the covariance of the held-out residuals.
 
         Each draw is a random sum of whole residuals, whose weights vary smoothly with x, over
-        about the distance between runs. Models of the same rows get the same weights.
+        about the distance between runs. A run has the same weights in every model.
         """
         residuals, rng = self._residuals, np.random.default_rng(seed)
         varying = max(int(np.count_nonzero(self.validation.region.box.gain)), 1)
         rate = 2 * self.validation.calibration.runs ** (1 / varying) / math.sqrt(varying)
         draws = np.empty((count, len(self.x), residuals.shape[1]))
-        for draw in draws:
+        for draw, weights in zip(draws, self._run_weights(count, seed), strict=True):
             phases = self.x @ rng.normal(scale=rate, size=(self.x.shape[1], FREQUENCIES))
-            weights = rng.standard_normal((2 * FREQUENCIES, len(residuals))) / FREQUENCIES**0.5
             np.matmul(np.hstack([np.cos(phases), np.sin(phases)]), weights @ residuals, out=draw)
         return draws
 
@@ -77,6 +79,20 @@ class LocalError:
     @cached_property
     def widening(self) -> Array:
         return self.validation.region.widening(self.table)
+
+    def _run_weights(self, count: int, seed: int) -> Iterator[Array]:
+        """For each draw, (features, runs). Each run has its own stream, keyed on its number."""
+        examples = self.validation.examples
+        streams = [
+            np.random.default_rng([seed, 1 + n])
+            for n in examples.numbers[: examples.random].tolist()
+        ]
+        for part in blocks.ranges(count, DRAWS_AT_ONCE):
+            shape = len(range(count)[part]), 2 * FREQUENCIES
+            yield from (
+                np.stack([each.standard_normal(shape) for each in streams], axis=2)
+                / FREQUENCIES**0.5
+            )
 
     def _scaled(self, score: Any, ranges: float, columns: Any) -> Array:
         """score × deviation, but inside the box no more than that many `ranges` of the outputs."""

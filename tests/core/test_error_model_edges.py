@@ -96,3 +96,11 @@ def test_angles_are_summarised_on_the_circle():
     turned = direction(X) - 360
     assert model.score(X, turned) > 0.999
     np.testing.assert_array_equal(turned, direction(X) - 360)
+
+
+@pytest.mark.filterwarnings("ignore::surrogate.SurrogateWarning")
+def test_a_gap_keeps_the_correlation_of_draws():
+    y = X + np.random.default_rng(1).normal(0, 0.1, (60, 1))
+    y[3, 1] = np.nan
+    draws = fit(X, y).sample([[0.5, 0.5]], 600)[:, 0]
+    assert np.corrcoef(draws.T)[0, 1] > 0.8
