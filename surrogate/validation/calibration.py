@@ -67,7 +67,8 @@ class Calibration:
 
         def rms(rows: Array) -> Array:
             flat = rows.reshape(-1, len(axes))
-            return np.sqrt(codec.quadratic_form(flat.T @ flat / len(rows)).clip(0))
+            sizes: Array = np.sqrt(codec.quadratic_form(flat.T @ flat / len(rows)).clip(0))
+            return sizes
 
         lost = MEAN_OVER_RMS * (rms(old.residuals) - rms(new.residuals @ axes.T)).clip(0)
         if old.steepness is not None and old.rises is not None:
