@@ -13,6 +13,8 @@ from surrogate.core.samples import SEPARATE_OUTPUTS
 from surrogate.emulator import Emulator
 from surrogate.emulator.predictions import Predictions
 from surrogate.emulator.submodel import Evaluation, Submodel
+from surrogate.encoding.columns import is_frame
+from surrogate.encoding.outputs import OutputLayout
 from surrogate.uncertainty.distributions import Distributions, is_labelled, warn_if_untested
 from surrogate.uncertainty.rare_events import subset_simulation
 
@@ -50,13 +52,10 @@ class Propagation:
 
     def quantiles(self, levels: ArrayLike = (0.05, 0.5, 0.95)) -> NDArray[Any]:
         """With a leading axis for several levels."""
+        shares = np.asarray(levels, float)
+        return self._restore(self._points.per_output(lambda each: each.quantiles(shares)))
 
-        def of(each: Evaluation) -> Array:
-            return each.by_column(lambda y, _: np.quantile(y, np.asarray(levels, float), axis=0))
-
-        return self._restore(self._points.per_output(of))
-
-    def exceedance(self, limit: ArrayLike) -> NDArray[Any]:
+    def exceedance(self, limit: Any) -> NDArray[Any]:
         """The chance that each output is above `limit`, one number or one for each output.
 
         Chances near 0 or 1 are found by subset simulation, down to 10⁻¹⁰: for each number, and
@@ -65,35 +64,36 @@ class Propagation:
         return self._restore(self._chances(limit, Evaluation.values, STATES)[0])
 
     def exceedance_interval(
-        self, limit: ArrayLike, coverage: float = 0.9
+        self, limit: Any, coverage: float = 0.9
     ) -> tuple[NDArray[Any], NDArray[Any]]:
         """Bounds on that chance, which include the model's error and that of sampling.
 
         They are the chances that the lower and the upper end of the prediction's interval is above.
         """
-        for each in self._emulator.submodels:
-            each.validation.calibration.check_coverage(coverage)
+        vouching = attrs.evolve(self, points=self._points.vouching(coverage))
 
         def bound(side: int) -> Array:
-            chance, error = self._chances(
+            chance, error = vouching._chances(
                 limit, lambda each, columns: each.interval(coverage, columns)[side], STATES // 8
             )
             bounds: Array = chance * np.exp((2 if side else -2) * error / (chance + 1e-300))
             return bounds
 
-        middle = self._chances(limit, Evaluation.values, STATES)[0]
+        middle = vouching._chances(limit, Evaluation.values, STATES)[0]
         low, high = np.minimum(bound(0), middle), np.maximum(bound(1), middle).clip(max=1)
         return self._restore(low), self._restore(high)
 
-    def _chances(self, limit: ArrayLike, read: Reader, states: int) -> Array:
+    def _chances(self, limit: Any, read: Reader, states: int) -> Array:
         """(2, m): the probabilities, and their standard errors."""
-        outputs = self._emulator.outputs
-        limits = outputs.flatten(np.broadcast_to(limit, (1, *outputs.shape)))[0]
+        limits = _flat_limits(self._emulator.outputs, limit)
 
         def of(each: Evaluation) -> Array:
             own, count = limits[each.submodel.place], len(each.z)
             parts = each.submodel.decoder.codec.column_blocks(count)
             chances, distances = np.hstack([_tally(read(each, p) - own[p]) for p in parts])
+            if (bare := _unclipped(each)) is not each:  # flat values do not show what is near
+                distances = np.hstack([_tally(read(bare, p) - own[p])[1] for p in parts])
+                distances = np.nan_to_num(distances, nan=1e300, posinf=1e300)
             found = np.array([chances, np.sqrt(chances * (1 - chances) / count)])
             rare = np.minimum(chances, 1 - chances) * count < ENOUGH_HITS
             rare = np.flatnonzero(rare & (distances < np.inf) & (self._distributions is not None))
@@ -123,9 +123,28 @@ class Propagation:
     def _margin(
         self, submodel: Submodel, read: Reader, column: int, limit: float, sign: int, u: Array
     ) -> Array:
-        """Positive where the output is above the limit; for a `sign` of −1, where it is not."""
-        excess = read(submodel.at(self._table(u)), slice(column, column + 1))[:, 0] - limit
-        return excess if sign > 0 else np.nextafter(-excess, np.inf)
+        """Positive where the output is above the limit; for a `sign` of −1, where it is not.
+
+        A floor or a plateau is flat, so outside the event the margin follows the unclipped
+        regression and the gates' log-odds, which rise towards it.
+        """
+
+        def margin(values: Array) -> Array:
+            return values - limit if sign > 0 else np.nextafter(limit - values, np.inf)
+
+        evaluation, own = submodel.at(self._table(u)), slice(column, column + 1)
+        margins = margin(read(evaluation, own)[:, 0])
+        if (bare := _unclipped(evaluation)) is evaluation:
+            return margins
+        distance = np.logaddexp(0, -margin(read(bare, own)[:, 0]) / (submodel.std[column] or 1))
+        if (atoms := submodel.decoder.atoms) is not None:
+            leads, wanted = (
+                evaluation.log_odds - atoms.thresholds,
+                margin(atoms.values[:, column]) > 0,
+            )
+            distance = np.column_stack([distance, np.logaddexp(0, -leads[:, wanted])]).min(axis=1)
+            distance += np.logaddexp(0, leads[:, ~wanted]).sum(axis=1)
+        return np.where(margins > 0, margins, -distance)
 
     def _table(self, u: Array) -> Array:
         from scipy.special import ndtr
@@ -135,6 +154,26 @@ class Propagation:
 
     def _restore(self, flat: Array) -> NDArray[Any]:
         return self._emulator.outputs.restore(flat)[()]
+
+
+def _flat_limits(outputs: OutputLayout, limit: Any) -> Array:
+    """(m,). Named limits are matched by name, and one number serves a whole field."""
+    if is_labelled(limit):
+        shapes = {quantity.name: quantity.shape for quantity in outputs.quantities}
+        limit = {k: np.broadcast_to(v, (1, *shapes.get(k, ()))) for k, v in limit.items()}
+    elif not is_frame(limit) or len(limit) != 1:
+        limit = np.broadcast_to(limit, (1, *outputs.shape))
+    limits: Array = outputs.flatten(limit)[0]
+    return limits
+
+
+def _unclipped(evaluation: Evaluation) -> Evaluation:
+    """Without its limits and atoms; itself if it has none."""
+    submodel, decoder = evaluation.submodel, evaluation.submodel.decoder
+    if decoder.limits is None and decoder.atoms is None:
+        return evaluation
+    bare = attrs.evolve(decoder, limits=None, atoms=None)
+    return attrs.evolve(evaluation, submodel=attrs.evolve(submodel, decoder=bare))
 
 
 def _tally(excess: Array) -> Array:
