@@ -13,6 +13,9 @@ PROCESS_INPUTS = 1200  # with more, the grids stand alone
 
 def recipe(samples: Samples) -> Refiner[Any]:
     """A shallow tree, usually of one leaf, over a blend of sparse grids and a Gaussian process."""
+    if samples.layout.positions:
+        network: Refiner[Any] = create("network")
+        return network
     is_field = samples.layout.is_field
     process = create("warped", local_model="gaussian_process", inputs=False, outputs=True, rows=300)
     if samples.x.shape[1] > MANY_INPUTS:

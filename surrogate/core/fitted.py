@@ -11,7 +11,7 @@ from typing import Any, Self, TypeAlias, cast, final
 import attrs
 import numpy as np
 
-from surrogate.core.arrays import Array, Indices
+from surrogate.core.arrays import Array, Indices, Mask
 from surrogate.core.context import Context
 from surrogate.core.samples import FOLDS, Samples
 
@@ -97,8 +97,11 @@ class MappedModel(Model):
 class Fit:
     """A model, and how it does on each training row when that row's run is held out.
 
-    The residuals are literal. The last two fields say how they differ from errors on new runs,
-    and `optimism` alone corrects for that.
+    The residuals are literal. `effective_parameters` and `training_share` say how they differ from
+    errors on new runs, and `optimism` alone corrects for that.
+
+    Where `samples.layout.positions` is set, a costly method may hold out only some of the runs,
+    and mark their rows as `validated`. Call `on_validated_rows` before reading such a fit.
     """
 
     model: Model
@@ -108,6 +111,7 @@ class Fit:
     projects: bool = attrs.field(kw_only=True)  # judge by `losses`? By default, if they are given
     effective_parameters: float = attrs.field(default=0.0, kw_only=True)  # tuned on all the rows
     training_share: float = attrs.field(default=1.0, kw_only=True)  # of them, seen when holding out
+    validated: Mask | None = attrs.field(default=None, kw_only=True)  # (n,); None is every row
 
     @projects.default
     def _has_losses(self) -> bool:
@@ -137,6 +141,15 @@ class Fit:
 
         context.map(hold_out, folds if len(folds) > 1 else [])  # one fold has nothing to learn from
         return cls(model, residuals, spread, training_share=1 - 1 / FOLDS)
+
+    def on_validated_rows(self, samples: Samples) -> tuple[Self, Samples]:
+        """The fit and its samples, without the rows that were never held out."""
+        if (rows := self.validated) is None:
+            return self, samples
+        spread, losses = (None if a is None else a[rows] for a in (self.spread, self.losses))
+        residuals = self.residuals[rows]
+        fit = attrs.evolve(self, residuals=residuals, spread=spread, losses=losses, validated=None)
+        return fit, samples.in_memory().take(rows)
 
     def squared_errors(self) -> Array:
         """(n,): the `losses` if the fit `projects`, and otherwise the residuals' squared norms."""

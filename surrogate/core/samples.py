@@ -30,6 +30,7 @@ class Layout:
     span: Array  # (d,): the user's units in one unit of x
     outputs: int  # how many real outputs the user has, before compression
     left_out: float = 0.0  # the mean squared norm that compression took from a row of y
+    positions: int = 0  # how many of the last columns of x say where in its run a row sits
 
     @property
     def is_field(self) -> bool:
