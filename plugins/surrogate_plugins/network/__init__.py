@@ -2,6 +2,7 @@
 
 from surrogate import hookimpl
 from surrogate_plugins.network.ensemble import Ensemble
+from surrogate_plugins.network.perceptron import Perceptron
 from surrogate_plugins.network.refiner import Network, Progress
 from surrogate_plugins.network.soap import Moments
 from surrogate_plugins.network.training import Member
@@ -13,8 +14,9 @@ __all__ = ["Network"]
 def surrogate_refiners() -> dict[str, type]:
     return {
         "network": Network,
-        "network.progress": Progress,
+        "network.ensemble": Ensemble,
         "network.member": Member,
         "network.moments": Moments,
-        "network.ensemble": Ensemble,
+        "network.perceptron": Perceptron,
+        "network.progress": Progress,
     }

@@ -1,27 +1,64 @@
 """The fitted model: the mean of a few perceptrons."""
 
+from collections.abc import Sequence
+from functools import cached_property
 from typing import final
 
 import attrs
 import numpy as np
 
-from surrogate import Array, Model
-from surrogate_plugins.network.perceptron import Layers, forward, jacobian
+from surrogate import Array, Description, Model
+from surrogate_plugins.network.perceptron import Perceptron, Tape
+
+TAPE_COLUMNS = 128  # so few that BLAS starts no threads
+
+
+def standardized(x: Array, centre: Array, scale: Array) -> Array:
+    """(n, d) -> (n, d + 1): what a perceptron reads."""
+    return np.column_stack([(x - centre) * scale, np.ones(len(x))])
 
 
 @final
 @attrs.frozen(eq=False)
 class Ensemble(Model):
-    members: tuple[Layers, ...]
-    centre: Array
-    scale: Array
+    """Stored in single precision, and evaluated in double."""
+
+    members: tuple[Perceptron, ...]
+    centre: Array  # (d,)
+    scale: Array  # (d,)
+    error: float  # the held-out mean squared norm
 
     def predict(self, x: Array) -> Array:
-        columns = ((x - self.centre) * self.scale).T
-        parts = np.array_split(columns, len(x) // 512 + 1, axis=1)
-        means = [np.mean([forward(m, part)[0] for m in self.members], axis=0) for part in parts]
-        return np.hstack(means).T
+        mean: Array = self._predictions(x).mean(axis=0)
+        return mean
+
+    def spread(self, x: Array) -> Array:
+        """√(held-out mean squared error + the variance between the members)."""
+        spread: Array = np.sqrt(self.error + self._predictions(x).var(axis=0).sum(axis=1) + 1e-30)
+        return spread
 
     def gradient(self, x: Array) -> Array:
-        columns = ((x - self.centre) * self.scale).T
-        return np.mean([jacobian(m, columns) for m in self.members], axis=0) * self.scale
+        inputs, outputs = standardized(x, self.centre, self.scale), len(self.members[0].last)
+        total = np.zeros((len(x), outputs, x.shape[1]))
+        for start in range(0, len(x), TAPE_COLUMNS):
+            rows = slice(start, start + TAPE_COLUMNS)
+            for net in self._doubles:
+                tape = Tape(net, len(inputs[rows]))
+                for output, unit in enumerate(np.eye(outputs)):
+                    pull = np.ones_like(tape.forward(inputs[rows].T)) * unit[:, None]
+                    total[rows, output] += tape.input_gradients(pull).T
+        return total * self.scale / len(self.members)
+
+    def describe(self, names: Sequence[str]) -> Description:
+        net = self.members[0]
+        shape = f"{len(net.hidden) + 1} layers of {net.width} gated units"
+        line = f"Neural network: {shape}, averaged over {len(self.members)} trainings"
+        return {"kind": "network", "lines": [line], "parts": []}
+
+    def _predictions(self, x: Array) -> Array:
+        inputs = standardized(x, self.centre, self.scale)
+        return np.array([net(inputs) for net in self._doubles])
+
+    @cached_property
+    def _doubles(self) -> list[Perceptron]:
+        return [member.astype(float) for member in self.members]

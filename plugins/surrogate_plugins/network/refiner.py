@@ -5,81 +5,97 @@ from typing import final
 import attrs
 import numpy as np
 
-from surrogate import FOLDS, Array, Context, Fit, Refiner, Samples
-from surrogate_plugins.network.ensemble import Ensemble
-from surrogate_plugins.network.perceptron import initial_layers
+from surrogate import FOLDS, Array, Context, Fit, Refiner, Samples, at_least
+from surrogate_plugins.network.drawing import redrawn
+from surrogate_plugins.network.ensemble import Ensemble, standardized
+from surrogate_plugins.network.perceptron import Perceptron
+from surrogate_plugins.network.plan import HELD_OUT_STAGES, STAGES, Plan
 from surrogate_plugins.network.soap import Moments
-from surrogate_plugins.network.training import Member, train
+from surrogate_plugins.network.training import Member, Stage
 
-STAGES, HELD_OUT_STAGES = 5, 3
+INPUT_SCALE, POSITION_SCALE = 0.4, 2.0  # standard deviations: fields vary faster in space
+LEAST_DEVIATION = 0.05
+DECAY, MOST_DECAY = 1500.0, 2.0
 
 
 @final
 @attrs.frozen(eq=False)
 class Progress:
+    """The state after some stages."""
+
     stage: int
     members: tuple[Member, ...]
-    residuals: Array
+    residuals: Array  # (n, m), from the last stage that held the rows out
 
 
 @final
 @attrs.frozen
 class Network(Refiner[Progress]):
-    """The mean of a few small neural networks.
+    """The mean of a few small neural networks: for moving features, and for large tables.
 
-    Of rows with positions, only two folds are validated: see `Fit.validated`.
+    A table gets one network for each fold. Rows with positions get two, so only two of their
+    folds are `Fit.validated`.
+
+    Attributes:
+        effort: Multiplies the number of training steps, and so the time.
     """
 
+    effort: float = attrs.field(default=1.0, validator=at_least(0.01))
+
     def start(self, samples: Samples, context: Context) -> Progress:
-        width = 48 if len(samples) > 200 else 12
-        sizes = [
-            samples.x.shape[1],
-            *[width] * (4 if len(samples) > 200 else 1),
-            samples.y.shape[1],
-        ]
-        nets = [initial_layers(sizes, context.child(fold).rng()) for fold in _folds(samples)]
-        members = tuple(Member(net, tuple(map(Moments.of, net))) for net in nets)
-        return Progress(0, members, samples.y)
+        plan, members = Plan.of(samples, self.effort), []
+        if plan.is_long:
+            context.warm_up(Stage)
+        sizes = samples.x.shape[1], samples.y.shape[1], plan.width, plan.depth
+        for fold in plan.folds:
+            net = Perceptron.random(*sizes, context.child(fold).rng())
+            moments = tuple(map(Moments.of, net.matrices))
+            members.append(Member(net, moments, net.astype(np.float32)))
+        return Progress(0, tuple(members), samples.y)
 
     def step(self, state: Progress, samples: Samples, context: Context) -> Progress | None:
         if state.stage == STAGES:
             return None
-        centre, scale = _scaling(samples)
-        rows = samples.in_memory().replace(x=(samples.x - centre) * scale)
-        length = int(np.clip(len(rows) // 20, 15, 1000))
-        steps = range(state.stage * length, (state.stage + 1) * length)
-        tasks, folds = [], _folds(samples)
-        for fold, member in zip(folds, state.members, strict=True):
-            seen = rows.take((rows.folds != fold) | (state.stage >= HELD_OUT_STAGES))
-            tasks.append((member, seen, steps, STAGES * length, context.child(fold)))
-        run = context.distribute if length > 500 else map
-        members = tuple(run(_train_if_any, tasks))
-        residuals = state.residuals
-        if state.stage + 1 == HELD_OUT_STAGES:
-            residuals = samples.y.copy()
-            for fold, member in zip(folds, members, strict=True):
-                held = samples.folds == fold
-                residuals[held] -= Ensemble((member.layers,), centre, scale).predict(
-                    samples.x[held]
-                )
+        plan, scaling = Plan.of(samples, self.effort), _scaling(samples)
+        rows, holds_out = redrawn(samples, context), state.stage < HELD_OUT_STAGES
+        x, y = standardized(rows.x, *scaling).astype(np.float32), rows.y.astype(np.float32)
+        # Few or noisy rows need a strong prior, and many exact ones next to none.
+        decay = min(DECAY * _error(state, samples, plan) ** 0.5 / len(samples), MOST_DECAY)
+
+        def stage(fold: int, member: Member) -> Stage:
+            seen = (rows.folds != fold) | (not holds_out)
+            data = x[seen], y[seen], rows.weights[seen]
+            return Stage(member, *data, plan, state.stage, decay, context.child(fold))
+
+        stages = list(map(stage, plan.folds, state.members))
+        members = tuple((context.distribute if plan.is_long else map)(Stage.run, stages))
+        if not holds_out:
+            return Progress(state.stage + 1, members, state.residuals)
+        residuals = samples.y.copy()
+        for fold, member in zip(plan.folds, members, strict=True):
+            held = samples.folds == fold
+            inputs = standardized(samples.x[held], *scaling)
+            residuals[held] -= member.averaged(inputs.astype(np.float32))
         return Progress(state.stage + 1, members, residuals)
 
     def finish(self, state: Progress, samples: Samples, context: Context) -> Fit:
-        model = Ensemble(tuple(member.layers for member in state.members), *_scaling(samples))
-        validated = np.isin(samples.folds, _folds(samples)) if samples.layout.positions else None
-        return Fit(model, state.residuals, training_share=1 - 1 / FOLDS, validated=validated)
+        plan, nets = Plan.of(samples, self.effort), tuple(each.net for each in state.members)
+        model = Ensemble(nets, *_scaling(samples), _error(state, samples, plan))
+        # A held-out network had seen only part of the rows, for part of the steps.
+        share = (1 - 1 / FOLDS) * HELD_OUT_STAGES / STAGES
+        validated = np.isin(samples.folds, plan.folds) if samples.layout.positions else None
+        return Fit(model, state.residuals, training_share=share, validated=validated)
 
 
-def _train_if_any(task: tuple[Member, Samples, range, int, Context]) -> Member:
-    return train(task) if len(task[1]) else task[0]
-
-
-def _folds(samples: Samples) -> list[int]:
-    folds: list[int] = np.unique(samples.folds).tolist()
-    return folds[:2] if samples.layout.positions else folds
+def _error(state: Progress, samples: Samples, plan: Plan) -> float:
+    """The mean squared norm of the residuals, in the folds that are held out."""
+    held = np.isin(samples.folds, plan.folds)
+    squares = np.sum(state.residuals[held] ** 2, axis=1)
+    return float(np.average(squares, weights=samples.weights[held]))
 
 
 def _scaling(samples: Samples) -> tuple[Array, Array]:
-    scale = np.full(samples.x.shape[1], 0.4)
-    scale[len(scale) - samples.layout.positions :] = 2
-    return samples.x.mean(axis=0), scale / np.maximum(samples.x.std(axis=0), 0.05)
+    """The centre and the scale of each column of x."""
+    scale = np.full(samples.x.shape[1], INPUT_SCALE)
+    scale[len(scale) - samples.layout.positions :] = POSITION_SCALE
+    return samples.x.mean(axis=0), scale / np.maximum(samples.x.std(axis=0), LEAST_DEVIATION)

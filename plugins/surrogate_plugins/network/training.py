@@ -1,4 +1,4 @@
-"""Training one network for a stretch of its schedule."""
+"""Training one network for one stage of its schedule, in single precision."""
 
 from copy import deepcopy
 from typing import final
@@ -6,32 +6,74 @@ from typing import final
 import attrs
 import numpy as np
 
-from surrogate import Context, Samples
-from surrogate_plugins.network.perceptron import Layers, backward, forward
+from surrogate import Array, Context, Indices
+from surrogate_plugins.network.perceptron import Matrix, Perceptron, Tape
+from surrogate_plugins.network.plan import Plan
 from surrogate_plugins.network.soap import Moments
 
-RATE, BATCH = 0.015, 512
+EVEN_SHARE = 0.2  # of a batch is drawn without regard to the errors
+STEPS_PER_DRAW = 500
+AVERAGED_SHARE = 0.25  # of a stage's steps
 
 
 @final
 @attrs.frozen(eq=False)
 class Member:
-    layers: Layers
-    moments: tuple[Moments, ...]
+    """A network in training."""
+
+    net: Perceptron
+    moments: tuple[Moments, ...]  # one for each of its matrices
+    averaged: Perceptron  # over the last steps, which takes out the jitter of a high rate
 
 
-def train(task: tuple[Member, Samples, range, int, Context]) -> Member:
-    member, rows, steps, total, context = task
-    member, rng = deepcopy(member), context.rng()
-    x, y = rows.x.astype(np.float32), rows.y.astype(np.float32)
-    chances = rows.weights / rows.weights.sum()
-    batches = rng.choice(len(rows), (len(steps), min(BATCH, 2 * len(rows))), p=chances)
-    for step, batch in zip(steps, batches, strict=True):
-        outputs, inputs, slopes = forward(member.layers, x[batch].T)
-        misses = outputs - y[batch].T
-        pull = misses / (float(np.linalg.norm(misses)) * len(batch) ** 0.5 + 1e-12)
-        gradients = backward(member.layers, inputs, slopes, pull)
-        rate = RATE * min((step + 1) / (0.02 * total), 1 - step / total)
-        for layer, moments, gradient in zip(member.layers, member.moments, gradients, strict=True):
-            layer -= rate * moments.direction(gradient, step)
-    return member
+@final
+@attrs.frozen(eq=False)
+class Stage:
+    """All that a process needs to train a member further."""
+
+    member: Member
+    x: Matrix  # (n, d + 1)
+    y: Matrix  # (n, m)
+    weights: Array
+    plan: Plan
+    number: int
+    decay: float  # of the weights, per unit rate
+    context: Context
+
+    def run(self) -> Member:
+        """Lower the RMSE, whose gradient keeps its size as the error falls."""
+        if not len(self.x):
+            return self.member
+        member, rng, rates = deepcopy(self.member), self.context.rng(), self.plan.rates(self.number)
+        tape = Tape(member.net, self.plan.batch)
+        averaged = 0
+        for step, rate in enumerate(rates):
+            if step % STEPS_PER_DRAW == 0:
+                count = min(STEPS_PER_DRAW, len(rates) - step)
+                batches = zip(*self._draw(member.net, count, rng), strict=True)
+            rows, weights = next(batches)
+            misses = tape.forward(self.x.take(rows, axis=0).T) - self.y.take(rows, axis=0).T
+            pull = misses * weights
+            pull /= float(np.vdot(pull, misses) * len(rows)) ** 0.5 + 1e-12
+            gradients = tape.weight_gradients(pull)
+            parts = zip(member.net.matrices, member.moments, gradients, strict=True)
+            for matrix, moments, gradient in parts:
+                matrix *= 1 - rate * self.decay
+                matrix += rate * moments.direction(gradient, self.number * len(rates) + step)
+            if step >= (1 - AVERAGED_SHARE) * len(rates) - 1:
+                averaged += 1
+                for mean, matrix in zip(member.averaged.matrices, member.net.matrices, strict=True):
+                    mean += (matrix - mean) / averaged
+        return member
+
+    def _draw(
+        self, net: Perceptron, steps: int, rng: np.random.Generator
+    ) -> tuple[Indices, Matrix]:
+        """Batches that favour the rows of large error, and the weights that undo that bias."""
+        errors = np.linalg.norm(net(self.x) - self.y, axis=1).astype(float) + 1e-12
+        errors /= np.average(errors, weights=self.weights)
+        favour = (1 - EVEN_SHARE) * errors + EVEN_SHARE
+        ends, count = np.cumsum(self.weights * favour), steps * self.plan.batch
+        copies = np.diff(np.floor(ends / ends[-1] * count + rng.random()), prepend=0).astype(int)
+        rows = rng.permutation(np.repeat(np.arange(len(ends)), copies)).reshape(steps, -1)
+        return rows, (1 / favour).astype(np.float32)[rows]

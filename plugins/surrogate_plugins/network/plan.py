@@ -1,0 +1,50 @@
+"""How large the networks are and how long they train, from the number of rows."""
+
+import math
+from typing import Self, final
+
+import attrs
+import numpy as np
+
+from surrogate import Samples
+
+RATE, WARM_UP = 0.012, 0.02
+STAGES, HELD_OUT_STAGES = 8, 5
+LEAST_STEPS, MOST_TABLE_STEPS, MOST_FIELD_STEPS = 48, 4000, 8000
+FEW_ROWS = 200
+PROCESS_STEPS = 100  # in a stage: fewer are not worth sending to another process
+
+
+@final
+@attrs.frozen
+class Plan:
+    """The shape of an ensemble, and its schedule."""
+
+    folds: tuple[int, ...]  # the one that each member holds out
+    width: int
+    depth: int
+    batch: int
+    stage_steps: int
+
+    @classmethod
+    def of(cls, samples: Samples, effort: float) -> Self:
+        """One step for each row, within limits. A field's work goes to two deep members."""
+        rows, folds = len(samples), tuple(np.unique(samples.folds).tolist())
+        if samples.layout.positions:
+            folds, width, depth, batch, most = folds[:2], 31, 5, 512, MOST_FIELD_STEPS
+        else:
+            width, depth, batch, most = 31, 3, 256, MOST_TABLE_STEPS
+        if rows < FEW_ROWS:
+            width, depth = 11, 2
+        steps = effort * min(max(rows, LEAST_STEPS), most)
+        return cls(folds, width, depth, min(batch, 2 * rows), math.ceil(steps / STAGES))
+
+    @property
+    def is_long(self) -> bool:
+        return self.stage_steps >= PROCESS_STEPS
+
+    def rates(self, stage: int) -> list[float]:
+        """A short warm-up, and then a linear decay to zero."""
+        done = (stage + (np.arange(self.stage_steps) + 0.5) / self.stage_steps) / STAGES
+        rates: list[float] = (RATE * np.minimum(done / WARM_UP, 1 - done)).tolist()
+        return rates
