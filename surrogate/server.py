@@ -107,8 +107,7 @@ class Bridge:
                 raise invalid(f"{key} must be 0: only the first vector has derivatives.")
         table = self._table(request)
         for submodel in self.emulator.submodels:
-            encoded, slopes = submodel.jacobian(table)
-            yield submodel.place, np.ravel(slopes), submodel.decoder.codec.modes, encoded[0]
+            yield submodel.place, *submodel.gradient_factors(table[0])
 
     def _checked(self, outputs: Array) -> Array:
         """NaN, which is sent as null, may stand only where no submodel predicts."""

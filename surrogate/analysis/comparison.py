@@ -11,7 +11,6 @@ from surrogate.analysis.quantities import spread
 from surrogate.core.arrays import Array, Indices, Mask
 from surrogate.emulator import Emulator
 from surrogate.emulator.predictions import Predictions
-from surrogate.emulator.submodel import Evaluation
 from surrogate.encoding.hashing import hash_rows
 from surrogate.encoding.outputs import Quantity
 from surrogate.encoding.snapshots import as_range
@@ -79,7 +78,7 @@ class Comparison:
     def true(self, columns: Any) -> Array:
         """(n, k), with NaN for what is missing."""
         if self.given is None:
-            return self.predictions.gather(Evaluation.true, columns)
+            return self.predictions.gather(lambda each, own: each.true(own), columns)
         return np.where(np.isfinite(self.given[:, columns]), self.given[:, columns], np.nan)
 
     def values(self, columns: Any) -> tuple[Array, Array]:

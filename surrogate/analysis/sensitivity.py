@@ -49,8 +49,7 @@ def sensitivities(emulator: Emulator, wanted: Sequence[Quantity]) -> dict[Quanti
         others = [np.setdiff1d(every, inputs).tolist()]
     sets = inputs[:, None].tolist() + others
 
-    nonlinear = (each for each in emulator.submodels if not each.decoder.is_linear)
-    decoded = sum(np.isin(columns, each.columns).sum() for each in nonlinear)
+    decoded = sum(each.cost * np.isin(columns, each.columns).sum() for each in emulator.submodels)
     points = min(sobol.PREDICTIONS, VALUES / max(decoded, len(every))) / (len(sets) + 2)
     a, b = distributions.draw(int(np.clip(np.log2(points), 8, 14)), seed=0, copies=2)
     parts = sobol.variance_parts(emulator, a, b, sets, columns=columns)
@@ -72,8 +71,7 @@ def _steepest(emulator: Emulator, table: Array, columns: Indices) -> Indices:
     shares = []
     for each in emulator.submodels:
         if np.isin(columns, each.columns).any():
-            jacobians = (each.model.gradient(x[None])[0] for x in each.inputs.encode(table))
-            slopes = np.bincount(each.inputs.origin, sum(np.sum(j**2, axis=0) for j in jacobians))
+            slopes = each.squared_slopes(table)
             shares.append(slopes / (slopes.sum() or 1))
     return np.argsort(-np.max(shares or np.zeros((1, table.shape[1])), axis=0), kind="stable")[
         :SINGLED_OUT

@@ -13,7 +13,7 @@ from surrogate.analysis.sensitivity import Sensitivity, Sweep, sensitivities
 from surrogate.core.arrays import Array, Indices
 from surrogate.core.wording import listed
 from surrogate.emulator import Emulator
-from surrogate.emulator.submodel import Submodel
+from surrogate.emulator.part import Part
 from surrogate.encoding.outputs import Quantity
 from surrogate.encoding.value_maps import Logarithm
 from surrogate.files.fields import saved_mesh
@@ -62,7 +62,7 @@ class Study:
         names = listed(quantity.name for quantity in self.quantities)
         raise ValueError(f"There is no output {output!r}. Give the name or number of: {names}.")
 
-    def submodels(self, quantity: Quantity) -> list[Submodel]:
+    def submodels(self, quantity: Quantity) -> list[Part]:
         """A field has several if parts of it are missing in other runs than the rest."""
         every = self.emulator.submodels
         return [each for each in every if np.isin(each.columns, quantity.columns).any()]

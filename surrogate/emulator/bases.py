@@ -6,10 +6,10 @@ import numpy as np
 
 from surrogate.core.arrays import Array, Indices
 from surrogate.core.fitted import Subspace
-from surrogate.emulator.submodel import Submodel
+from surrogate.emulator.part import Part
 
 
-def locate(submodels: Sequence[Submodel], table: Array) -> Indices:
+def locate(submodels: Sequence[Part], table: Array) -> Indices:
     """(n,): one number for each combination of the submodels' bases."""
     numbers = np.zeros(len(table), dtype=np.intp)
     for submodel in submodels:
@@ -17,7 +17,7 @@ def locate(submodels: Sequence[Submodel], table: Array) -> Indices:
     return numbers
 
 
-def subspace(submodels: Sequence[Submodel], number: int, size: int) -> Subspace:
+def subspace(submodels: Sequence[Part], number: int, size: int) -> Subspace:
     """The direct sum of their bases, with the first mode of each first, and so on."""
     numbers = np.unravel_index(number, [submodel.basis_count for submodel in submodels])
     parts = [submodel.subspace(int(n)) for submodel, n in zip(submodels, numbers, strict=True)]
@@ -32,7 +32,7 @@ def subspace(submodels: Sequence[Submodel], number: int, size: int) -> Subspace:
     return Subspace(mean, modes)
 
 
-def project(submodel: Submodel, table: Array, y: Array) -> Array:
+def project(submodel: Part, table: Array, y: Array) -> Array:
     """The nearest point of each row's basis, in the user's inner product. Gaps are left out."""
     located, projected = submodel.locate(table), np.empty_like(y)
     matrix = submodel.decoder.codec.matrix

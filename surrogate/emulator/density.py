@@ -3,12 +3,15 @@
 import numpy as np
 
 from surrogate.core.arrays import Array
+from surrogate.emulator.part import Part
 from surrogate.emulator.submodel import Submodel
 from surrogate.encoding.modes import ALL
 
 
-def log_density(submodel: Submodel, table: Array, y: Array) -> Array:
+def log_density(submodel: Part, table: Array, y: Array) -> Array:
     """(n,): log P(z | x) + log |dz/dy|; at an atom, the logarithm of its probability."""
+    if not isinstance(submodel, Submodel):
+        return _of_independent_values(submodel, table, y)
     decoder, x = submodel.decoder, submodel.inputs.encode(table)
     if decoder.value_map is None:
         density = _of_mapped(submodel, x, y)
@@ -21,6 +24,14 @@ def log_density(submodel: Submodel, table: Array, y: Array) -> Array:
             hit, otherwise = -np.logaddexp(0, -log_odds), density - np.logaddexp(0, log_odds)
             density = np.where((y == value).all(axis=1), hit, otherwise)
     return np.where(np.isnan(density) & np.isfinite(y).all(axis=1), -np.inf, density)
+
+
+def _of_independent_values(part: Part, table: Array, y: Array) -> Array:
+    """Each is Gaussian, with its stated error."""
+    rmse = part.validation.rmse
+    scores = (y - part.predict(table))[:, rmse > 0] / rmse[rmse > 0]
+    density: Array = -np.sum(scores**2 / 2 + np.log(np.sqrt(2 * np.pi) * rmse[rmse > 0]), axis=1)
+    return density
 
 
 def _of_mapped(submodel: Submodel, x: Array, t: Array) -> Array:

@@ -13,20 +13,22 @@ from numpy.typing import NDArray
 from surrogate.core.arrays import Array, Indices
 from surrogate.core.errors import FileFormatError
 from surrogate.core.fitted import Description, Subspace
-from surrogate.emulator import bases, density, format_1, narrowing  # noqa: F401 (stored names)
+from surrogate.core.migrations import added
+from surrogate.emulator import bases, density, format_1, narrowing, pointwise  # noqa: F401 (stored names)
+from surrogate.emulator.part import Part
 from surrogate.emulator.predictions import HeldOut, Predictions, side_by_side
-from surrogate.emulator.submodel import Submodel
 from surrogate.encoding.columns import as_array, column_names, declared_categories, labelled
 from surrogate.encoding.inputs import InputCodec
 from surrogate.encoding.modes import ALL
 from surrogate.encoding.outputs import OutputLayout
+from surrogate.encoding.placement import Placement
 from surrogate.runtime import blocks
 from surrogate.runtime.batching import on_dask
 from surrogate.storage import hdf5
 from surrogate.storage.flatten import stored_as
 
 
-@stored_as("emulator", format_1.into_submodel)
+@stored_as("emulator", format_1.into_submodel, added(placements=()))
 @final
 @attrs.frozen(eq=False)
 class Emulator:
@@ -37,9 +39,10 @@ class Emulator:
 
     inputs: InputCodec
     outputs: OutputLayout
-    submodels: tuple[Submodel, ...]  # each with a `model` of some outputs, and its `validation`
+    submodels: tuple[Part, ...]  # each with a `model` of some outputs, and its `validation`
     rows: int  # that it was given
     attachments: dict[str, Any] = attrs.Factory(dict)  # plain data to keep with it, like a mesh
+    placements: tuple[Placement, ...] = ()  # of the outputs for which it was given points
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -84,6 +87,12 @@ class Emulator:
         evaluations = [each.at(table, n_jobs) for each in self.submodels]
         return Predictions(table, self.outputs.size, evaluations, [ALL] * len(evaluations))
 
+    def on(self, points: Any) -> "Emulator":
+        """The same model at other points, given as to `Surrogate.predict`."""
+        from surrogate.emulator.relocation import relocated
+
+        return relocated(self, points)
+
     def held_out(self) -> HeldOut:
         """The few hundred training rows that are kept, as they were predicted in validation."""
         examples = [each.validation.examples for each in self.submodels]
@@ -115,16 +124,12 @@ class Emulator:
         return self.outputs.restore(predictions.per_output(lambda each: each.sample(count, seed)))
 
     def gradient(self, X: Any, n_jobs: int | None = -1) -> NDArray[Any]:
-        table = self.inputs.table(X)
+        flat = self.flat_gradient(self.inputs.table(X), n_jobs)
+        return np.moveaxis(self.outputs.restore(flat), 0, -1)
 
-        def gradient(each: Submodel) -> Array:
-            """(d, n, m)."""
-            encoded, slopes = each.jacobian(table, n_jobs)
-            flat: Array = (encoded.swapaxes(1, 2) @ each.decoder.codec.modes).swapaxes(0, 1)
-            flat *= slopes
-            return flat
-
-        return np.moveaxis(self.outputs.restore(self._side_by_side(gradient)), 0, -1)
+    def flat_gradient(self, table: Array, n_jobs: int | None = -1) -> Array:
+        """(d, n, m)."""
+        return self._side_by_side(lambda each: each.gradient(table, n_jobs))
 
     def log_density(self, X: Any, Y: Any) -> Array:
         table, flat = self._paired(X, Y)
@@ -176,7 +181,7 @@ class Emulator:
         if max(each.columns[-1] for each in self.submodels) >= self.outputs.size:
             raise ValueError("its arrays disagree on the number of outputs")
 
-    def _side_by_side(self, function: Callable[[Submodel], Array]) -> Array:
+    def _side_by_side(self, function: Callable[[Part], Array]) -> Array:
         parts = ((each.place, function(each)) for each in self.submodels)
         return side_by_side(parts, self.outputs.size)
 

@@ -41,7 +41,7 @@ def into_submodel(fields: dict[str, Any]) -> dict[str, Any]:
         errors["rmse"], errors["relative"], learned, False, calibration, region, examples
     )
     columns, model = np.arange(len(codec.mean)), fields["model"]
-    only = Submodel("y", columns, inputs, model, Decoder(codec), codec.mean, codec.std, validation)
+    only = Submodel("y", columns, inputs, Decoder(codec), codec.mean, codec.std, validation, model)
     return {
         "inputs": inputs,
         "outputs": OutputLayout(

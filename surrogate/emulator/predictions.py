@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from surrogate.core.arrays import Array, Indices
-from surrogate.emulator.submodel import Evaluation
+from surrogate.emulator.part import Evaluated
 from surrogate.encoding.modes import ALL
 from surrogate.encoding.snapshots import as_range
 from surrogate.runtime import blocks
@@ -24,12 +24,12 @@ class Predictions:
 
     table: Array  # (n, d)
     size: int  # of a flat row
-    evaluations: Sequence[Evaluation]
+    evaluations: Sequence[Evaluated]
     rows: Sequence[Any]  # for each evaluation, its own among the n
 
     def values(self, columns: Any = ALL) -> Array:
         """(n, k)."""
-        return self.gather(Evaluation.values, columns)
+        return self.gather(lambda each, own: each.values(own), columns)
 
     def interval(self, coverage: float, columns: Any = ALL) -> tuple[Array, Array]:
         """The lower and the upper bounds, each (n, k); NaN for outputs that have too few runs."""
@@ -48,7 +48,7 @@ class Predictions:
         evaluations, rows = (list(compress(each, kept)) for each in (self.evaluations, self.rows))
         return attrs.evolve(self, evaluations=evaluations, rows=rows)
 
-    def gather(self, function: Callable[[Evaluation, Any], Array], columns: Any = ALL) -> Array:
+    def gather(self, function: Callable[[Evaluated, Any], Array], columns: Any = ALL) -> Array:
         """(n, k), from `function(evaluation, its own columns)`."""
         values = np.full((len(self.table), len(self._wanted(columns))), np.nan)
         for evaluation, rows, places, own in self._pieces(columns):
@@ -71,7 +71,7 @@ class Predictions:
         return values
 
     def mean_product(self, factors: Any, *others: Self, columns: Any = ALL) -> Array:
-        """(k,): `Evaluation.mean_product`, with other predictions of as many rows."""
+        """(k,): `Evaluated.mean_product`, with other predictions of as many rows."""
         wanted = self._wanted(columns)
         products = np.full(len(wanted), np.nan)
         for own, *rest in zip(self.evaluations, *(e.evaluations for e in others), strict=True):
@@ -80,7 +80,7 @@ class Predictions:
                 products[places] = own.mean_product(factors, *rest, columns=as_range(mine))
         return products
 
-    def per_output(self, statistic: Callable[[Evaluation], Array]) -> Array:
+    def per_output(self, statistic: Callable[[Evaluated], Array]) -> Array:
         """(..., m), from a statistic (..., its own m) of each evaluation."""
         parts = ((each.submodel.place, statistic(each)) for each in self.evaluations)
         return side_by_side(parts, self.size)
@@ -92,7 +92,7 @@ class Predictions:
     def _wanted(self, columns: Any) -> Indices:
         return np.arange(*columns.indices(self.size)) if isinstance(columns, slice) else columns
 
-    def _pieces(self, columns: Any) -> Iterator[tuple[Evaluation, Any, Any, Any]]:
+    def _pieces(self, columns: Any) -> Iterator[tuple[Evaluated, Any, Any, Any]]:
         """In bounded blocks: an evaluation, its rows, places among the `columns`, and its own."""
         wanted = self._wanted(columns)
         for evaluation, rows in zip(self.evaluations, self.rows, strict=True):
@@ -135,4 +135,4 @@ class HeldOut:
 
     def true(self, columns: Any = ALL) -> Array:
         """(n, k): their outputs, with gaps within a field filled in."""
-        return self.predictions.gather(Evaluation.true, columns)
+        return self.predictions.gather(lambda each, own: each.true(own), columns)

@@ -11,17 +11,13 @@ import numpy as np
 from surrogate.core.arrays import Array, Indices
 from surrogate.core.fitted import Description, Model, Subspace
 from surrogate.core.numerics import principal_axes
+from surrogate.emulator.part import Evaluated, Part
 from surrogate.encoding import inner_product
-from surrogate.encoding.decoder import Decoder
-from surrogate.encoding.inputs import InputCodec
 from surrogate.encoding.modes import ALL
-from surrogate.encoding.snapshots import as_range
-from surrogate.runtime import blocks
 from surrogate.runtime.batching import in_batches
 from surrogate.storage.flatten import stored_as
 from surrogate.validation.examples import Examples
 from surrogate.validation.local_error import LocalError
-from surrogate.validation.validation import Validation
 
 BATCHED_OUTPUTS = 32  # more are decoded in one product, on BLAS's own threads
 
@@ -29,22 +25,10 @@ BATCHED_OUTPUTS = 32  # more are decoded in one product, on BLAS's own threads
 @stored_as("submodel")
 @final
 @attrs.frozen(eq=False)
-class Submodel:
+class Submodel(Part):
     """table → `inputs` → x → `model` → z → `decoder` → the values of some flat `columns`."""
 
-    name: str
-    columns: Indices  # (m,), rising
-    inputs: InputCodec  # over the box of its own runs
     model: Model
-    decoder: Decoder
-    mean: Array  # (m,), of the runs, in the user's units
-    std: Array  # (m,)
-    validation: Validation
-
-    @cached_property
-    def place(self) -> Any:
-        """Its `columns`, as the quickest index."""
-        return as_range(self.columns)
 
     def batched(self, function: Callable[[Array], Array], table: Array, jobs: int | None) -> Array:
         """Apply a function of x."""
@@ -69,7 +53,25 @@ class Submodel:
         predict, decode = self.model.predict, self.decoder.codec.decode
         return self.batched(lambda x: decode(predict(x)), table, n_jobs)
 
-    def jacobian(self, table: Array, n_jobs: int | None = -1) -> tuple[Array, Array | float]:
+    def gradient(self, table: Array, n_jobs: int | None = -1) -> Array:
+        encoded, slopes = self._jacobian(table, n_jobs)
+        flat: Array = (encoded.swapaxes(1, 2) @ self.decoder.codec.modes).swapaxes(0, 1)
+        flat *= slopes
+        return flat
+
+    def gradient_factors(self, row: Array) -> tuple[Array, Array, Array]:
+        encoded, slopes = self._jacobian(row[None], 1)
+        return np.ravel(slopes), self.decoder.codec.modes, encoded[0]
+
+    def squared_slopes(self, table: Array) -> Array:
+        jacobians = (self.model.gradient(x[None])[0] for x in self.inputs.encode(table))
+        return np.bincount(self.inputs.origin, sum(np.sum(j**2, axis=0) for j in jacobians))
+
+    @property
+    def cost(self) -> int:
+        return 0 if self.decoder.is_linear else 1
+
+    def _jacobian(self, table: Array, n_jobs: int | None = -1) -> tuple[Array, Array | float]:
         """Its factors: dy/dx = slopes[:, :, None] × (modes.T @ J), with J (n, r, d) and slopes."""
         encoded = self.inputs.pull_back(self.batched(self.model.gradient, table, n_jobs))
         if self.decoder.is_linear:
@@ -127,7 +129,7 @@ class Submodel:
 
 @final
 @attrs.frozen(eq=False)
-class Evaluation:
+class Evaluation(Evaluated):
     """A submodel at some rows. It is small: outputs are decoded when asked for, by `columns`."""
 
     submodel: Submodel
@@ -201,40 +203,23 @@ class Evaluation:
                 decoder.atoms.override(y, decoder.atoms.choose(self.log_odds + each))
         return samples
 
+    def differs_from(self, other: Self) -> bool:
+        return bool((self.z != other.z).any() or (self.log_odds != other.log_odds).any())
+
     def mean(self) -> Array:
         """(m,), over the rows."""
         if self.submodel.decoder.is_linear:
             return self.submodel.decoder.codec.decode(self.z.mean(axis=0)[None]).ravel()
-        return self.by_column(lambda y, _: y.mean(axis=0))
-
-    def variance(self) -> Array:
-        """(m,), over the rows."""
-        return np.maximum(self.mean_product(lambda y: (y - y.mean(axis=0),) * 2), 0)
+        return super().mean()
 
     def mean_product(
         self, factors: Callable[..., tuple[Array, ...]], *others: Self, columns: Any = ALL
     ) -> Array:
-        """(k,): the mean of u v over the rows, for (u, v) = factors(y, *others' y).
-
-        Both must be linear and blind to a shift. A linear decoder then need decode nothing.
-        """
+        """A linear decoder need decode nothing."""
         if self.submodel.decoder.is_linear:
             u, v = factors(self.z, *(other.z for other in others))
             return self.submodel.decoder.codec.quadratic_form(u.T @ v / len(u), columns)
-
-        def of_block(y: Array, part: Any) -> Array:
-            u, v = factors(y, *(other.values(part) for other in others))
-            products: Array = np.einsum("nm,nm->m", u, v) / len(u)
-            return products
-
-        return self.by_column(of_block, columns)
-
-    def by_column(self, statistic: Callable[[Array, Any], Array], columns: Any = ALL) -> Array:
-        """`statistic(values, columns)` of each block of columns, side by side."""
-        own = np.arange(len(self.submodel.columns))[columns]
-        ranges = blocks.ranges(len(own), blocks.BLOCK_VALUES // max(len(self.z), 1))
-        parts = [as_range(own[each]) for each in ranges]
-        return np.concatenate([statistic(self.values(part), part) for part in parts], axis=-1)
+        return super().mean_product(factors, *others, columns=columns)
 
     @cached_property
     def error(self) -> LocalError:

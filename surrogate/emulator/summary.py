@@ -8,7 +8,7 @@ import numpy as np
 from surrogate.core.fitted import Description
 from surrogate.core.wording import listed
 from surrogate.emulator.emulator import Emulator
-from surrogate.emulator.submodel import Submodel
+from surrogate.emulator.part import Part
 from surrogate.encoding.outputs import Quantity
 from surrogate.validation.validation import Validation
 
@@ -112,7 +112,7 @@ def _causes(validation: Validation) -> str:
     return ", and ".join(phrases) or "they do not vary the inputs independently"
 
 
-def _unvalidated(emulator: Emulator) -> list[Submodel]:
+def _unvalidated(emulator: Emulator) -> list[Part]:
     return [each for each in emulator.submodels if not each.validation.calibration.highest_coverage]
 
 

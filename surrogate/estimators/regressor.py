@@ -19,6 +19,7 @@ from surrogate.encoding.columns import column_names
 from surrogate.encoding.division import divide
 from surrogate.encoding.inner_product import as_matrix
 from surrogate.encoding.outputs import read_outputs
+from surrogate.encoding.own_points import OwnPoints
 from surrogate.encoding.rows import Rows
 from surrogate.encoding.snapshots import SnapshotMatrix
 from surrogate.estimators.base import Estimator
@@ -57,7 +58,14 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
     random_state: Any = attrs.field(default=0, kw_only=True)
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, runs: Any = None, importance: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        runs: Any = None,
+        importance: Any = None,
+        *,
+        points: Any = None,
     ) -> Self:
         """Learn from runs of the simulation.
 
@@ -72,20 +80,27 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
                 together in validation.
             importance: (n,): where the rows are no fair sample, the share of future inputs that
                 each stands for. It weighs on the validated error and the intervals only.
+            points: Where the values of a curve or a field sit: (m,) times or frequencies,
+                (m, 2 or 3) coordinates, or `(times, nodes)` for both. A list holds the points of
+                each run, and `y` may then be a list too. A dict holds those of each quantity.
         """
         component, seed = as_local_model(self.refiner), self._seed()
         if y is None:
             raise ValueError("Surrogate requires y to be passed, but the target y is None.")
-        Y, shapes = read_outputs(y)
+        marks, product = declared_marks(self.missing), self.inner_product
+        own = OwnPoints.read(y, points, product, marks, seed)
+        Y, shapes = read_outputs(own.y)
         with serial_blas():
             rows = self._select_rows(X, Y, sample_weight, runs)
             snapshots = SnapshotMatrix.of(Y, Executor(count_jobs(self.n_jobs))).take(rows.numbers)
-            if marks := declared_marks(self.missing):
+            if marks:
                 snapshots = without_marks(snapshots, marks)
-            layout = divide(snapshots, column_names(y), shapes, self.groups)
+            labels = own.labels(Y, shapes) if self.groups is None else self.groups
+            layout = divide(snapshots, column_names(own.y), shapes, labels)
+            placements, clouds = own.placed(layout)
             groups, matrix = layout.labels(), None
-            if self.inner_product is not None:
-                matrix = as_matrix(self.inner_product, layout.shape, layout.is_complex)
+            if product is not None and not clouds:
+                matrix = as_matrix(product, layout.shape, layout.is_complex)
                 if self.groups is None and not shapes:  # no output is said to differ in unit
                     groups[:] = 0
             self.fitted_ = fit_emulator(
@@ -93,6 +108,8 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
                 rows,
                 snapshots,
                 layout,
+                placements=placements,
+                clouds=clouds,
                 groups=groups,
                 matrix=matrix,
                 limits=self.limits,
@@ -115,32 +132,39 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
         """The stated error on new inputs that are like the runs, shaped like a row of y."""
         return self.emulator.outputs.restore(self.emulator.rmse.copy())[()]
 
-    def predict(self, X: Any) -> Any:
-        """The outputs, shaped like y. Named columns are matched by name; Dask arrays stay lazy."""
-        return self.emulator.predict(X, self.n_jobs)
+    def predict(self, X: Any, *, points: Any = None) -> Any:
+        """The outputs, shaped like y. Named columns are matched by name; Dask arrays stay lazy.
 
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[NDArray[Any], NDArray[Any]]:
+        Here and in the other methods, `points` asks for the fields at other points than those of
+        the fit. They take the same forms, and serve all rows of X.
+        """
+        return self._on(points).predict(X, self.n_jobs)
+
+    def predict_interval(
+        self, X: Any, coverage: float = 0.9, *, points: Any = None
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
         """Lower and upper bounds, shaped like y, that hold a share `coverage` of new outputs."""
-        return self.emulator.predict_interval(X, coverage, self.n_jobs)
+        return self._on(points).predict_interval(X, coverage, self.n_jobs)
 
-    def sample(self, X: Any, count: int = 100) -> NDArray[Any]:
+    def sample(self, X: Any, count: int = 100, *, points: Any = None) -> NDArray[Any]:
         """(count, n, ...): joint draws of the outputs, spread as the intervals say.
 
         Errors are correlated between outputs as they were in validation, and between nearby inputs.
         """
-        return self.emulator.sample(X, count, self._seed(), self.n_jobs)
+        return self._on(points).sample(X, count, self._seed(), self.n_jobs)
 
-    def log_density(self, X: Any, Y: Any) -> Array:
+    def log_density(self, X: Any, Y: Any, *, points: Any = None) -> Array:
         """(n,): log P(y | x) in the user's units, by the model's own density, such as a mixture.
 
         Quantities count as independent. Where a field has more values than its snapshots have
         modes, the result is a score rather than a normalised density.
         """
-        return self.emulator.log_density(X, Y)
+        return self._on(points).log_density(X, Y)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, points: Any = None) -> float:
         """R², averaged over all outputs. Missing values are left out."""
-        true, predicted = map(self.emulator.outputs.flatten, (y, self.predict(X)))
+        emulator = self._on(points)
+        true, predicted = map(emulator.outputs.flatten, (y, emulator.predict(X, self.n_jobs)))
         if len(true) != len(predicted):
             raise ValueError(f"X has {len(predicted)} rows, but y has {len(true)}. Give as many.")
         known = np.isfinite(true - predicted)
@@ -152,11 +176,11 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
         missed, total = (np.sum(weights * (true - each) ** 2, axis=0) for each in (predicted, mean))
         return float(np.mean(1 - np.divide(missed, total, out=np.sign(missed), where=total > 0)))
 
-    def gradient(self, X: Any) -> NDArray[Any]:
+    def gradient(self, X: Any, *, points: Any = None) -> NDArray[Any]:
         """Derivatives in the user's units: the shape of y, then an axis for the inputs."""
-        return self.emulator.gradient(X, self.n_jobs)
+        return self._on(points).gradient(X, self.n_jobs)
 
-    def sobol(self, inputs: Any = None) -> uncertainty.Sobol:
+    def sobol(self, inputs: Any = None, *, points: Any = None) -> uncertainty.Sobol:
         """First-order and total Sobol indices, over all outputs and for each.
 
         Args:
@@ -164,15 +188,15 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
                 `scipy.stats` distribution, a fixed value, or None (the default) for uniform
                 over the training range.
         """
-        return uncertainty.sobol_indices(self.emulator, inputs, self._seed(), self.n_jobs)
+        return uncertainty.sobol_indices(self._on(points), inputs, self._seed(), self.n_jobs)
 
-    def propagate(self, inputs: Any) -> uncertainty.Propagation:
+    def propagate(self, inputs: Any, *, points: Any = None) -> uncertainty.Propagation:
         """The outputs' distribution, for distributions as in `sobol` or for samples of X."""
-        return uncertainty.propagate(self.emulator, inputs, self._seed(), self.n_jobs)
+        return uncertainty.propagate(self._on(points), inputs, self._seed(), self.n_jobs)
 
     def project(self, X: Any, Y: Any) -> NDArray[Any]:
         """Each row of Y projected on the basis that its inputs select."""
-        return self.emulator.project(X, Y)
+        return self._on(None).project(X, Y)
 
     def basis(self, x: Any) -> tuple[NDArray[Any], NDArray[Any]]:
         """The mean (m,) and the modes (m, q) that one run's inputs select.
@@ -180,7 +204,7 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
         The modes are orthonormal in the inner product. Complex ones are combined with real
         coefficients, and are orthonormal in its real part.
         """
-        return self.emulator.basis(x)
+        return self._on(None).basis(x)
 
     def describe(self) -> Description:
         """What was chosen and refined, as plain data."""
@@ -189,6 +213,12 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
     def summary(self) -> str:
         """What was chosen and refined, and the validated error, in words."""
         return summarize(self.emulator)
+
+    def _on(self, points: Any) -> Emulator:
+        emulator = self.emulator
+        if points is None and all(each.is_common for each in emulator.placements):
+            return emulator
+        return emulator.on({} if points is None else points)
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         return {"text/plain": repr(self), "text/html": self._repr_html_()}

@@ -1,7 +1,7 @@
 """A whole fit, from checked rows to an `Emulator`."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any, final
 
@@ -14,14 +14,17 @@ from surrogate.core.errors import UntestedWarning
 from surrogate.core.fitted import Fit
 from surrogate.core.samples import Samples
 from surrogate.emulator.emulator import Emulator
-from surrogate.emulator.submodel import Submodel
+from surrogate.emulator.part import Part
 from surrogate.emulator.summary import untested_warning
+from surrogate.encoding.clouds import Cloud
 from surrogate.encoding.compression import GapError
 from surrogate.encoding.outputs import OutputLayout
+from surrogate.encoding.placement import Placement
 from surrogate.encoding.rows import Rows
 from surrogate.encoding.snapshots import SnapshotMatrix
 from surrogate.fitting.bundling import bundle
 from surrogate.fitting.declarations import declared_limits
+from surrogate.fitting.encoding_choice import EncodingChooser
 from surrogate.fitting.submodels import SubmodelFitter
 from surrogate.fitting.survey import Survey
 from surrogate.storage.checkpoint import Section
@@ -54,6 +57,8 @@ def fit_emulator(
     snapshots: SnapshotMatrix,
     layout: OutputLayout,
     *,
+    placements: tuple[Placement, ...],
+    clouds: Mapping[str, Cloud],
     groups: Indices,
     matrix: Any,
     limits: Any,
@@ -64,15 +69,25 @@ def fit_emulator(
     """Survey the quantities, bundle them into targets, and fit a submodel to each."""
     separately = component.separates_quantities and matrix is None
     maps_values, declared = separately and not layout.is_complex, declared_limits(limits, layout)
+    separately = separately or bool(clouds)
     context = Context(seed, snapshots.executor)
 
-    def attempt(thorough: bool) -> tuple[tuple[Submodel, ...], list[Warning]]:
-        survey = Survey(snapshots, rows, layout, declared, separately, thorough)
+    def attempt(thorough: bool) -> tuple[tuple[Part, ...], list[Warning]]:
+        survey = Survey(
+            snapshots,
+            rows,
+            layout,
+            declared,
+            separately,
+            thorough,
+            resampled=[each for each in placements if not each.is_common],
+        )
         targets, notices = bundle(survey.targets(), rows, jointly=not separately), survey.notices
         fitter = SubmodelFitter(
             rows, importance, groups, matrix, maps_values, fits, context, notices
         )
-        return tuple(map(fitter.fit, targets)), notices
+        chooser = EncodingChooser(fitter, placements, clouds, component.separates_quantities)
+        return tuple(sorted(chooser.fit(targets), key=lambda each: each.columns[0])), notices
 
     with ExitStack() as stack:
         fits = _ComponentFits(component, open_context, stack)
@@ -80,7 +95,8 @@ def fit_emulator(
             submodels, notices = attempt(thorough=False)
         except GapError:  # in a column of a wide field that the survey had passed over
             submodels, notices = attempt(thorough=True)
-    emulator = Emulator(rows.source.inputs, layout, submodels, rows.source.table.shape[0])
+    count = rows.source.table.shape[0]
+    emulator = Emulator(rows.source.inputs, layout, submodels, count, placements=placements)
     if text := untested_warning(emulator):
         notices.append(UntestedWarning(text))
     for notice in notices:

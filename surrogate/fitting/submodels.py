@@ -49,10 +49,13 @@ class SubmodelFitter:
         submodel = validated(target, regression, decoder, held, rows, self.importance[places])
         return narrow(set_aside(submodel, target, held, self.rows, self.notices))
 
+    def matrix_on(self, columns: Indices) -> Any:
+        """The inner product of some columns."""
+        is_whole = self.matrix is None or len(columns) == self.matrix.shape[0]
+        return self.matrix if is_whole else self.matrix[columns][:, columns]
+
     def _regress(self, target: Target) -> Regression:
-        columns, matrix = target.snapshots.columns, self.matrix
-        if matrix is not None and len(columns) < matrix.shape[0]:
-            matrix = matrix[columns][:, columns]
+        columns, matrix = target.snapshots.columns, self.matrix_on(target.snapshots.columns)
         regressor = Regressor(target, self.rows, self.groups[columns], matrix, self.fit_component)
         return best_regression(regressor) if self.maps_values else regressor.regress()
 

@@ -1,7 +1,7 @@
 """Surveying each quantity: which rows and columns it has, its atoms and its limits."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import final
 
@@ -14,6 +14,7 @@ from surrogate.core.samples import SEPARATE_OUTPUTS
 from surrogate.core.wording import counted
 from surrogate.encoding.decoder import NO_ATOM
 from surrogate.encoding.outputs import OutputLayout, Quantity
+from surrogate.encoding.placement import Placement
 from surrogate.encoding.rows import Rows
 from surrogate.encoding.snapshots import SnapshotMatrix
 from surrogate.fitting import marks
@@ -56,6 +57,7 @@ class Survey:
     separately: bool  # will quantities get models of their own? Else runs at a limit stay in
     thorough: bool  # look for gaps in all columns, even where a sample has none
     notices: list[Warning] = attrs.Factory(list)
+    resampled: Sequence[Placement] = ()  # whose gaps only show where each run ends
 
     def targets(self) -> list[Target]:
         quantities = [part for whole in self.layout.quantities for part in self._parts(whole)]
@@ -181,11 +183,12 @@ class Survey:
         if not partial.any():
             yield target.part(whole)
             return
-        self._warn(
-            f"{target.name} lacks {counted(int(lacking[partial].sum()), 'value')} of "
-            f"{runs * (~masked).sum():,}, in {counted(int(partial.sum()), 'place')}. "
-            "All its other values are used."
-        )
+        if not any(each.holds(target.snapshots.columns) for each in self.resampled):
+            self._warn(
+                f"{target.name} lacks {counted(int(lacking[partial].sum()), 'value')} of "
+                f"{runs * (~masked).sum():,}, in {counted(int(partial.sum()), 'place')}. "
+                "All its other values are used."
+            )
         are_scattered = 4 * whole.sum() < partial.sum() and 4 * lacking[partial].max() < runs
         if are_scattered or not whole.any() or not self.separately:
             yield attrs.evolve(target.part(~masked), guide=np.empty((len(self.rows), 0)))

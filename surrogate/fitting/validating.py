@@ -56,7 +56,7 @@ def validated(
     region = Region.fit(rows.source.inputs, held.table, runs)
     validation = Validation(rmse, relative, learned, fit.projects, calibration, region, held.few())
     columns = target.snapshots.columns
-    submodel = Submodel(target.name, columns, inputs, fit.model, decoder, mean, std, validation)
+    submodel = Submodel(target.name, columns, inputs, decoder, mean, std, validation, fit.model)
     if fit.projects or target.guide is not None or runs not in PROBED_RUNS or not std.any():
         return submodel
     return with_expected_error(submodel, held.table, shares)

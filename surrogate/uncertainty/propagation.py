@@ -11,17 +11,17 @@ from numpy.typing import ArrayLike, NDArray
 from surrogate.core.arrays import Array
 from surrogate.core.samples import SEPARATE_OUTPUTS
 from surrogate.emulator import Emulator
+from surrogate.emulator.part import Evaluated, Part
 from surrogate.emulator.predictions import Predictions
-from surrogate.emulator.submodel import Evaluation, Submodel
 from surrogate.uncertainty.distributions import Distributions, is_labelled, warn_if_untested
 from surrogate.uncertainty.rare_events import subset_simulation
 
-LOG2_POINTS = 14
+LOG2_POINTS, DECODED_VALUES = 14, 1 << 31
 ENOUGH_HITS = 200  # fewer leave a probability rougher than 7%
 STATES, PILOT_STATES, DRAWN_VALUES = 1 << 16, 1 << 10, 1 << 21  # in a level of subset simulation
 REFINED_IN_FIELD = 3
 
-Reader = Callable[[Evaluation, Any], Array]
+Reader = Callable[[Evaluated, Any], Array]
 """Gives values, or one bound of their intervals, in some columns."""
 
 
@@ -41,17 +41,17 @@ class Propagation:
     @property
     def mean(self) -> NDArray[Any]:
         """The expected value."""
-        return self._restore(self._points.per_output(Evaluation.mean))
+        return self._restore(self._points.per_output(lambda each: each.mean()))
 
     @property
     def spread(self) -> NDArray[Any]:
         """The standard deviation."""
-        return self._restore(np.sqrt(self._points.per_output(Evaluation.variance)))
+        return self._restore(np.sqrt(self._points.per_output(lambda each: each.variance())))
 
     def quantiles(self, levels: ArrayLike = (0.05, 0.5, 0.95)) -> NDArray[Any]:
         """With a leading axis for several levels."""
 
-        def of(each: Evaluation) -> Array:
+        def of(each: Evaluated) -> Array:
             return each.by_column(lambda y, _: np.quantile(y, np.asarray(levels, float), axis=0))
 
         return self._restore(self._points.per_output(of))
@@ -62,7 +62,7 @@ class Propagation:
         Chances near 0 or 1 are found by subset simulation, down to 10⁻¹⁰: for each number, and
         for the three values of a field that come nearest. That needs distributions, not samples.
         """
-        return self._restore(self._chances(limit, Evaluation.values, STATES)[0])
+        return self._restore(self._chances(limit, _values, STATES)[0])
 
     def exceedance_interval(
         self, limit: ArrayLike, coverage: float = 0.9
@@ -81,7 +81,7 @@ class Propagation:
             bounds: Array = chance * np.exp((2 if side else -2) * error / (chance + 1e-300))
             return bounds
 
-        middle = self._chances(limit, Evaluation.values, STATES)[0]
+        middle = self._chances(limit, _values, STATES)[0]
         low, high = np.minimum(bound(0), middle), np.maximum(bound(1), middle).clip(max=1)
         return self._restore(low), self._restore(high)
 
@@ -90,8 +90,8 @@ class Propagation:
         outputs = self._emulator.outputs
         limits = outputs.flatten(np.broadcast_to(limit, (1, *outputs.shape)))[0]
 
-        def of(each: Evaluation) -> Array:
-            own, count = limits[each.submodel.place], len(each.z)
+        def of(each: Evaluated) -> Array:
+            own, count = limits[each.submodel.place], len(each.table)
             parts = each.submodel.decoder.codec.column_blocks(count)
             chances, distances = np.hstack([_tally(read(each, p) - own[p]) for p in parts])
             found = np.array([chances, np.sqrt(chances * (1 - chances) / count)])
@@ -121,7 +121,7 @@ class Propagation:
         return chance, chance * variation
 
     def _margin(
-        self, submodel: Submodel, read: Reader, column: int, limit: float, sign: int, u: Array
+        self, submodel: Part, read: Reader, column: int, limit: float, sign: int, u: Array
     ) -> Array:
         """Positive where the output is above the limit; for a `sign` of −1, where it is not."""
         excess = read(submodel.at(self._table(u)), slice(column, column + 1))[:, 0] - limit
@@ -135,6 +135,10 @@ class Propagation:
 
     def _restore(self, flat: Array) -> NDArray[Any]:
         return self._emulator.outputs.restore(flat)[()]
+
+
+def _values(evaluation: Evaluated, columns: Any) -> Array:
+    return evaluation.values(columns)
 
 
 def _tally(excess: Array) -> Array:
@@ -155,7 +159,9 @@ def propagate(
             raise ValueError("Got no samples to propagate. Give rows of inputs, or distributions.")
     else:
         distributions = Distributions.of(emulator.inputs, inputs)
-        (table,) = distributions.draw(LOG2_POINTS, seed)
+        cost = sum(each.cost * len(each.columns) for each in emulator.submodels)
+        affordable = int(np.log2(DECODED_VALUES / (cost + 1)))
+        (table,) = distributions.draw(min(max(affordable, 10), LOG2_POINTS), seed)
     warn_if_untested(emulator, table[:: len(table) // 1024 | 1], "propagate")
     return Propagation(emulator, emulator.at(table, n_jobs), distributions, seed)
 

@@ -1,0 +1,197 @@
+"""The same model on other points: exactly where it is pointwise, and otherwise by interpolation."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, Self, final
+
+import attrs
+import numpy as np
+from scipy import sparse
+
+from surrogate.core.arrays import Array, Indices
+from surrogate.core.fitted import Description
+from surrogate.emulator.emulator import Emulator
+from surrogate.emulator.part import Evaluated, Part
+from surrogate.emulator.pointwise import Pointwise
+from surrogate.emulator.predictions import Predictions
+from surrogate.encoding.decoder import Decoder
+from surrogate.encoding.interpolation import nearest, stencils
+from surrogate.encoding.modes import ALL, ModalCodec
+from surrogate.encoding.outputs import OutputLayout, Quantity
+from surrogate.encoding.placement import Placement, by_name
+from surrogate.encoding.value_maps import Angle
+
+GUIDING_POINTS = 4096  # of the fit, from which new points take their stated errors
+
+
+def relocated(emulator: Emulator, points: Any) -> Emulator:
+    """Its outputs are laid out as in the fit, with the new points in place of the old."""
+    if not emulator.placements:
+        raise ValueError("Got points, but the model was fitted without any. Give fit points too.")
+    layout, moves = _moves(emulator, points)
+    if layout.size == emulator.outputs.size and all(
+        isinstance(old, Quantity) or new.points is old.points for old, new in moves
+    ):
+        return emulator
+    parts: list[Part] = []
+    stencil = []
+    for old, new in moves:
+        if isinstance(old, Quantity):
+            stencil.append((new.columns, old.columns[:, None], np.ones((len(old.columns), 1))))
+            continue
+        own = [p for p in emulator.submodels if isinstance(p, Pointwise) and old.holds(p.columns)]
+        parts += [_moved(part, old, new) for part in own]
+        done = [component for part in own for component in part.model.components]
+        if len(left := np.setdiff1d(np.arange(old.grid[0] * old.grid[2]), done)):
+            stencil += _stencils(emulator, old, new, left)
+    if stencil:
+        parts += _interpolated(emulator, stencil, layout.size)
+    return attrs.evolve(emulator, outputs=layout, submodels=tuple(parts), placements=())
+
+
+def _moves(emulator: Emulator, points: Any) -> tuple[OutputLayout, list[tuple[Any, Any]]]:
+    """The new layout, and each placement or other quantity with what becomes of it."""
+    layout, placed = emulator.outputs, {each.name: each for each in emulator.placements}
+    given = by_name(points, list(placed))
+    if lacking := [name for name in placed if name not in given and not placed[name].is_common]:
+        raise ValueError(
+            f"Each run of {lacking[0]} had points of its own, so say where to predict it, as in "
+            "model.predict(X, points=nodes)."
+        )
+    moving = [placed[name] for name in given]
+    others = [q for q in layout.quantities if not any(p.holds(q.columns) for p in moving)]
+    blocks: list[Placement | Quantity] = [*moving, *others]
+    moves, start = [], 0
+    for old in sorted(blocks, key=lambda block: block.columns[0]):
+        new: Placement | Quantity
+        if isinstance(old, Placement):
+            new = old.moved(given[old.name], start)
+        else:
+            new = attrs.evolve(old, columns=start + np.arange(len(old.columns)))
+        moves.append((old, new))
+        start += len(new.columns)
+    quantities = tuple(Quantity(new.name, new.shape, new.columns) for _, new in moves)
+    is_whole = len(moves) == 1 and not layout.from_dict
+    shape = quantities[0].shape if is_whole else (start // (1 + layout.is_complex),)
+    return OutputLayout(shape, layout.is_complex, None, quantities, layout.from_dict), moves
+
+
+def _moved(part: Pointwise, old: Placement, new: Placement) -> Pointwise:
+    points, components = np.arange(len(new.points)), part.model.components
+    columns = np.sort(new.column(points[:, None], components), axis=None)
+    if new.points is old.points:
+        return attrs.evolve(part, columns=new.column(*old.locate(part.columns)), placement=new)
+    known = np.unique(old.locate(part.columns)[0])
+    known = known[:: len(known) // GUIDING_POINTS + 1]
+    point, component = new.locate(columns)
+    sources = old.column(known[nearest(old.points[known], new.points[points])][point], component)
+    own = np.searchsorted(part.columns, sources).clip(max=len(part.columns) - 1)
+    limits = np.outer([-np.inf, np.inf], np.ones(len(own)))  # the point model has its own
+    return attrs.evolve(part, columns=columns, placement=new, **_statistics(part, own, limits))
+
+
+def _statistics(part: Part, own: Indices, limits: Array) -> dict[str, Any]:
+    """The fields of a part whose outputs are like these of its `own`. It has no basis."""
+    mean, std = part.mean[own], part.std[own]
+    codec = ModalCodec(mean[None], std, np.zeros(len(own)), None, 0.0)
+    validation = attrs.evolve(part.validation, rmse=part.validation.rmse[own])
+    decoder = Decoder(codec, limits=limits)
+    return {"mean": mean, "std": std, "decoder": decoder, "validation": validation}
+
+
+def _stencils(
+    emulator: Emulator, old: Placement, new: Placement, components: Indices
+) -> Iterator[tuple[Indices, Indices, Array]]:
+    """For each component: its new columns, and for each the old ones with their weights."""
+    points = np.arange(len(new.points))
+    sources, weights = stencils(old, new.points[points])
+    angles = [p.columns for p in emulator.submodels if isinstance(p.decoder.value_map, Angle)]
+    heaviest = 1.0 * (np.arange(weights.shape[1]) == weights.argmax(axis=1)[:, None])
+    for component in components[:, None]:
+        columns = old.column(sources, component)
+        wraps = any(np.isin(columns, each).any() for each in angles)  # a mean would cross the cut
+        yield new.column(points, component), columns, heaviest if wraps else weights
+
+
+def _interpolated(emulator: Emulator, stencil: list[Any], size: int) -> Iterator[Part]:
+    """A part for each submodel, of the outputs that draw most on it."""
+    rows = np.concatenate([np.repeat(new, old.shape[1]) for new, old, _ in stencil])
+    columns, weights = (np.concatenate([each[k] for each in stencil], axis=None) for k in (1, 2))
+    matrix = sparse.csr_array((weights, (rows, columns)), (size, emulator.outputs.size))
+    matrix.eliminate_zeros()
+    heaviest = np.full(size, -1)
+    for new, old, shares in stencil:
+        heaviest[new] = old[np.arange(len(old)), shares.argmax(axis=1)]
+    for part in emulator.submodels:
+        if len(new := np.flatnonzero(np.isin(heaviest, part.columns))):
+            own, mixing = np.searchsorted(part.columns, heaviest[new]), matrix[new]
+            drawn = (p for p in emulator.submodels if np.isin(mixing.indices, p.columns).any())
+            source, limits = attrs.evolve(emulator, submodels=tuple(drawn)), part.decoder.limits
+            ends = [-np.inf, np.inf] if limits is None else [limits[0].min(), limits[1].max()]
+            statistics = _statistics(part, own, np.outer(ends, np.ones(len(own))))
+            yield Interpolated(
+                part.name, new, part.inputs, source=source, mixing=mixing, **statistics
+            )
+
+
+@final
+@attrs.frozen(eq=False)
+class Interpolated(Part):
+    """Weighted sums of another emulator's outputs."""
+
+    source: Emulator
+    mixing: Any  # sparse (m, the source's m)
+
+    @property
+    def cost(self) -> int:
+        return max(1, *(part.cost for part in self.source.submodels))
+
+    def at(self, table: Array, n_jobs: int | None = -1) -> "Interpolation":
+        return Interpolation(self, table, self.source.at(table, n_jobs))
+
+    def held_out(self) -> "Interpolation":
+        predictions = self.source.held_out().predictions
+        return Interpolation(self, predictions.table, predictions)
+
+    def gradient(self, table: Array, n_jobs: int | None = -1) -> Array:
+        return self.mixed(lambda own: self.source.flat_gradient(table, n_jobs)[..., own], ALL)
+
+    def describe(self) -> Description:
+        return self.source.describe()
+
+    def check(self) -> None:
+        self.source.check()
+
+    def mixed(self, read: Callable[[Indices], Array], columns: Any) -> Array:
+        """(..., k), from `read(the source's columns)`."""
+        mixing = self.mixing[np.arange(len(self.columns))[columns]]
+        known = read(needed := np.unique(mixing.indices))
+        y: Array = known.reshape(-1, len(needed)) @ mixing[:, needed].T
+        return y.reshape(*known.shape[:-1], mixing.shape[0])
+
+
+@final
+@attrs.frozen(eq=False)
+class Interpolation(Evaluated):
+    submodel: Interpolated
+    table: Array
+    source: Predictions
+
+    def values(self, columns: Any = ALL) -> Array:
+        return self._read(self.source.values, columns)
+
+    def true(self, columns: Any = ALL) -> Array:
+        return self._read(lambda own: self.source.gather(lambda e, c: e.true(c), own), columns)
+
+    def interval(self, coverage: float, columns: Any = ALL) -> tuple[Array, Array]:
+        bounds = self._read(lambda own: np.array(self.source.interval(coverage, own)), columns)
+        return bounds.min(axis=0), bounds.max(axis=0)
+
+    def sample(self, count: int, seed: int) -> Array:
+        draws = self.source.per_output(lambda each: each.sample(count, seed))
+        return self._read(lambda own: draws[..., own], ALL)
+
+    def take(self, rows: Indices) -> Self:
+        return type(self)(self.submodel, table := self.table[rows], self.submodel.source.at(table))
+
+    def _read(self, read: Callable[[Indices], Array], columns: Any) -> Array:
+        return self.submodel.decoder.clip(self.submodel.mixed(read, columns), columns)

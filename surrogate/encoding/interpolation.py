@@ -1,0 +1,67 @@
+"""From values at some points to values at others."""
+
+from typing import Any
+
+import numpy as np
+
+from surrogate.core.arrays import Array, Indices
+from surrogate.encoding.placement import Placement
+
+REACH = 0.05  # of a curve's length, that it may be continued beyond its ends
+SPACINGS = 1.0  # a point is off a mesh if it is farther from a node than that node's neighbours
+
+
+def stencils(placement: Placement, positions: Array) -> tuple[Indices, Array]:
+    """For each position, (k, v): some of the placement's points, and their weights.
+
+    They are exact for linear functions of each factor. Raises for a position off the points.
+    """
+    sources, weights = np.zeros((len(positions), 1), np.intp), np.ones((len(positions), 1))
+    factors = placement.points.factors
+    parts = np.hsplit(positions, np.cumsum([factor.shape[1] for factor in factors])[:-1])
+    for factor, wanted in zip(factors, parts, strict=True):
+        near, shares, is_off = (_on_line if factor.shape[1] == 1 else _in_space)(factor, wanted)
+        if is_off.any():
+            raise ValueError(
+                f"{placement.name} is interpolated between the points of the fit, and "
+                f"{positions[is_off.argmax()].tolist()} lies off them. Ask for points among "
+                "those, or add runs that reach there."
+            )
+        sources = (sources[:, :, None] * len(factor) + near[:, None]).reshape(len(near), -1)
+        weights = (weights[:, :, None] * shares[:, None]).reshape(len(near), -1)
+    return sources, weights
+
+
+def _on_line(known: Array, wanted: Array) -> tuple[Indices, Array, Any]:
+    t, numbers = np.unique(known, return_index=True)
+    left = (np.searchsorted(t, wanted[:, 0]) - 1).clip(0, max(len(t) - 2, 0))
+    right = np.minimum(left + 1, len(t) - 1)
+    share = (wanted[:, 0] - t[left]) / np.where(right > left, t[right] - t[left], np.inf)
+    is_off = np.abs(wanted - wanted.clip(t[0], t[-1]))[:, 0] > REACH * np.ptp(t)
+    return numbers[np.c_[left, right]], np.c_[1 - share, share], is_off
+
+
+def _in_space(known: Array, wanted: Array) -> tuple[Indices, Array, Any]:
+    """A plane through the nearest points, weighted by distance⁻⁴ (moving least squares)."""
+    from scipy.spatial import KDTree
+
+    tree, ranks = KDTree(known), np.arange(min(4 * known.shape[1], len(known))) + 1
+    distances, near = tree.query(wanted, ranks)
+    is_off = distances[:, 0] > SPACINGS * tree.query(known[near[:, 0]], ranks[-1:])[0][:, 0]
+    radii = distances[:, -1:] + 1e-300
+    shares = (distances / radii + 1e-9) ** -4
+    shares /= shares.sum(axis=1, keepdims=True)
+    offsets = (known[near] - wanted[:, None]) / radii[..., None]
+    centre = shares[:, None] @ offsets
+    weighted = shares[..., None] * (offsets - centre)
+    inverse = np.linalg.pinv(weighted.mT @ (offsets - centre), rcond=1e-4, hermitian=True)
+    weights = shares - (weighted @ inverse @ centre.mT)[..., 0]
+    return near, np.where(distances[:, :1] > 0, weights, ranks == 1), is_off
+
+
+def nearest(known: Array, wanted: Array) -> Any:
+    """For each wanted position, the number of the nearest known one, with axes of like length."""
+    from scipy.spatial import KDTree
+
+    spans = np.where(np.ptp(known, axis=0) > 0, np.ptp(known, axis=0), 1)
+    return KDTree(known / spans, balanced_tree=False).query(wanted / spans)[1]

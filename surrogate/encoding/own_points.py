@@ -1,0 +1,175 @@
+"""Runs that each have points of their own: a cloud of each field, and a stand-in on common points.
+
+The stand-in of a curve is a resampling, good enough to be fitted. That of a mesh holds only the
+nearest values at a few points, which show failed runs, limits and typical sizes.
+"""
+
+from collections.abc import Mapping
+from typing import Any, Self, final
+
+import attrs
+import numpy as np
+
+from surrogate.core.arrays import Array
+from surrogate.encoding.clouds import Cloud, points_per_run
+from surrogate.encoding.columns import column_names
+from surrogate.encoding.interpolation import nearest
+from surrogate.encoding.outputs import OutputLayout
+from surrogate.encoding.placement import Placement, by_name, place
+from surrogate.encoding.snapshots import blanked, flat_rows
+
+GRID_POINTS = 256, 2048  # the fewest and the most, for a curve
+MESH_POINTS = 512
+
+
+@final
+@attrs.frozen(eq=False)
+class OwnPoints:
+    """The `y` and the `points` of a fit on common points, and the clouds that they stand in for."""
+
+    y: Any
+    points: Any
+    clouds: dict[str | None, Cloud]  # by the entry of a dict; None for a bare y
+
+    @classmethod
+    def read(cls, y: Any, points: Any, sizes: Any, marks: list[float], seed: int) -> Self:
+        """Fields that are on common points already are left as they are."""
+        if points is None or not isinstance(y, Mapping):
+            if not _are_own(y, points):
+                return cls(y, points, {})
+            values, grid, cloud = _resampled("y", y, points, sizes, marks, seed)
+            return cls(values, grid, {} if cloud is None else {None: cloud})
+        y, grids, clouds = dict(y), {}, dict[str | None, Cloud]()
+        for name, own in by_name(points, list(y)).items():
+            if _are_own(y[name], own):
+                y[name], grids[name], cloud = _resampled(name, y[name], own, sizes, marks, seed)
+                clouds |= {} if cloud is None else {str(name): cloud}
+        common = dict(points) if isinstance(points, Mapping) else {}
+        return cls(y, common | grids or points, clouds)
+
+    def labels(self, outputs: Any, entries: Mapping[str, Any]) -> Any:
+        """For `groups`: an array with a point for each of its values is one quantity."""
+        if self.points is None or entries or column_names(self.y):
+            return None
+        placed = Placement.fitting("", np.arange(0), outputs.shape[1:], self.points)
+        return 0 if placed and not placed.before + placed.after else None
+
+    def placed(self, layout: OutputLayout) -> tuple[tuple[Placement, ...], dict[str, Cloud]]:
+        """The placements, and the clouds by their names."""
+        placements = () if self.points is None else place(layout, self.points)
+        clouds = {name or placements[0].name: cloud for name, cloud in self.clouds.items()}
+        return tuple(attrs.evolve(p, is_common=p.name not in clouds) for p in placements), clouds
+
+
+def _are_own(values: Any, points: Any) -> bool:
+    """Are there points for each run, which do not also make sense as those of all?"""
+    if not (np.iterable(points) and hasattr(values, "__len__") and len(values) == len(points)):
+        return False
+    shapes = {np.shape(run) for run in values} if _is_list(values) else {np.shape(values)[1:]}
+    if len(shapes) > 1:
+        return True
+    shape, first = shapes.pop(), next(iter(points), None)
+    fits_all = not isinstance(points, list) and Placement.fitting("", np.arange(0), shape, points)
+    fits_one = np.iterable(first) and Placement.fitting("", np.arange(0), shape, first)
+    return bool(fits_one) and not fits_all
+
+
+def _is_list(values: Any) -> bool:
+    return isinstance(values, list | tuple) or getattr(values, "dtype", None) == np.dtype(object)
+
+
+def _resampled(
+    name: str, runs: Any, points: Any, sizes: Any, marks: list[float], seed: int
+) -> tuple[Any, Any, Cloud | None]:
+    """The stand-in, its points and the cloud. Runs that all have the same points need none."""
+    if sizes is not None and not (np.iterable(sizes) and len(sizes) == len(runs)):
+        raise ValueError(
+            "Each run has points of its own, so inner_product must be a list with the weights "
+            "of each run's points, such as their cells' sizes."
+        )
+    first: Placement | None = None
+    clouds, curves, are_alike, is_complex = {}, {}, sizes is None, any(map(np.iscomplexobj, runs))
+    for number, (run, own) in enumerate(zip(runs, points, strict=True)):
+        values = np.ma.filled(np.ma.asarray(run, complex if is_complex else float), np.nan)
+        if not np.isfinite(values := blanked(values, marks)).any():
+            are_alike = False
+            continue
+        placed = _placed(f"Run {number} of {name}", values, own, first)
+        first = first or placed
+        are_alike = are_alike and placed.points.equals(first.points)
+        positions = placed.points[np.arange(len(placed.points))]
+        flat = flat_rows(values[None]).reshape(placed.grid).swapaxes(0, 1)
+        flat = flat.reshape(len(positions), -1)
+        if not (is_placed := np.isfinite(positions).all(axis=1)).all():  # padding
+            flat = np.where(is_placed[:, None], flat, np.nan)
+        weights = None if sizes is None else _sizes(sizes[number], number, len(flat))
+        cloud = Cloud.of_run(number, positions, flat, weights, points_per_run(runs), seed)
+        if len(cloud.runs):
+            clouds[number] = cloud
+            curves[number] = (positions, flat) if positions.shape[1] == 1 else None
+    if first is None or not clouds:
+        raise ValueError(f"{name} has no value at any point. Give the outputs of finished runs.")
+    if are_alike:
+        return np.asarray(runs), next(iter(points)), None
+
+    whole = Cloud.joined(clouds.values())
+    grid = _grid(whole.positions, len(clouds))
+    table = np.full((len(runs), len(grid), whole.values.shape[1]), np.nan)
+    for number, curve in curves.items():
+        table[number] = _along(*curve, grid[:, 0]) if curve else _nearest(clouds[number], grid)
+    table = table.reshape(len(runs), len(grid), first.grid[0], -1).swapaxes(1, 2).copy()
+    table = table.view(complex) if is_complex else table
+    return table.reshape(len(runs), *first.before, len(grid), *first.after), grid, whole
+
+
+def _placed(name: str, values: Array, points: Any, first: Placement | None) -> Placement:
+    columns = np.arange(values.size * (1 + np.iscomplexobj(values)))
+    placed = Placement.fitting(name, columns, values.shape, points)
+    if placed is None:
+        raise ValueError(
+            f"{name} has shape {values.shape}, and its points fit no axis of that. For m values "
+            "give (m,) or (m, 2 or 3), or (times, nodes) for a transient field."
+        )
+    forms = {(p.before, p.points.dimension, p.after) for p in (placed, first or placed)}
+    if len(forms) > 1:
+        raise ValueError(
+            f"{name} has other components, or points of another dimension, than the runs before "
+            "it. Only the number of points may differ."
+        )
+    return placed
+
+
+def _sizes(given: Any, run: int, count: int) -> Array:
+    """A matrix gives its diagonal."""
+    sizes = np.asarray(given.diagonal() if np.ndim(given) == 2 else given, dtype=float)
+    if sizes.shape != (count,) or not np.all((sizes >= 0) & (sizes < np.inf)):
+        raise ValueError(f"inner_product[{run}] must hold {count} weights, none of them negative.")
+    return sizes
+
+
+def _grid(positions: Array, runs: int) -> Array:
+    """As dense as the runs' points are, and for a curve from end to end."""
+    if positions.shape[1] > 1:
+        return np.unique(np.random.default_rng(0).permutation(positions)[:MESH_POINTS], axis=0)
+    count = int(np.clip(2 * len(positions) // runs, *GRID_POINTS))
+    distinct = np.unique(positions)
+    quantiles = np.quantile(distinct, np.linspace(0, 1, count))
+    return np.unique(quantiles)[:, None]
+
+
+def _along(positions: Array, values: Array, grid: Array) -> Array:
+    """By Akima's spline, which does not ring at a kink. NaN beyond a quarter step past its ends."""
+    from scipy.interpolate import Akima1DInterpolator
+
+    known = np.isfinite(values).all(axis=1)
+    t, firsts = np.unique(positions[known, 0], return_index=True)
+    if len(t) < 2:
+        return np.where(grid[:, None] == t, values[known][:1], np.nan)
+    spline = Akima1DInterpolator(t, values[known][firsts], method="makima")
+    inside = (t[0] - (t[1] - t[0]) / 4 <= grid) & (grid <= t[-1] + (t[-1] - t[-2]) / 4)
+    return np.where(inside[:, None], spline(grid, extrapolate=True), np.nan)
+
+
+def _nearest(cloud: Cloud, grid: Array) -> Array:
+    values: Array = cloud.values[nearest(cloud.positions, grid)]
+    return values

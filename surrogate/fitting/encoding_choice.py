@@ -1,0 +1,170 @@
+"""Choosing a field's encoding: cheap signs propose `pointwise`, and held-out runs decide."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import final
+
+import attrs
+import numpy as np
+
+from surrogate.core.arrays import Array, Indices
+from surrogate.core.errors import RowsWarning
+from surrogate.emulator.part import Part
+from surrogate.emulator.submodel import Submodel
+from surrogate.encoding.clouds import FEWEST_POINTS, MOST_ROWS, Cloud, points_per_run
+from surrogate.encoding.decoder import NO_ATOM
+from surrogate.encoding.placement import Placement
+from surrogate.encoding.value_maps import Angle, Logarithm
+from surrogate.fitting.pointwise import PointFit, PointwiseFitter, run_losses
+from surrogate.fitting.signs import has_moving_features
+from surrogate.fitting.submodels import SubmodelFitter
+from surrogate.fitting.targets import ABSENT, Target
+from surrogate.runtime import blocks
+from surrogate.validation.comparison import beats
+
+FEWEST_RUNS, MOST_INPUTS = 10, 16
+LARGE_ERROR, LARGE_ON_AXES = 0.01, 0.03  # of the spread; indices say less than the user's points
+LARGE_VALUES, TRIAL_COLUMNS = 1 << 24, 4096  # a larger field is judged on some of its columns
+GAIN, QUICK_VALUES = 0.1, 1000  # the gain asked for, and again for each tenfold of that width
+
+
+@final
+@attrs.frozen(eq=False)
+class EncodingChooser:
+    fitter: SubmodelFitter
+    placements: Sequence[Placement]  # as the user gave them
+    clouds: Mapping[str, Cloud]  # by placement, of runs with points of their own
+    is_free: bool  # may fields on common points be fitted pointwise?
+
+    def fit(self, targets: Sequence[Target]) -> Iterator[Part]:
+        """Targets that hold the same quantity, such as its complete columns, go together."""
+        firsts = {id(target.quantities[0]): n for n, target in reversed(list(enumerate(targets)))}
+        ordered = sorted(targets, key=lambda target: firsts[id(target.quantities[0])])
+        for _, group in groupby(ordered, lambda target: target.quantities):
+            yield from self._fit_quantity(list(group))
+
+    def _fit_quantity(self, targets: list[Target]) -> Sequence[Part]:
+        whole = _united(targets)
+        given = next((p for p in self.placements if p.holds(whole.snapshots.columns)), None)
+        cloud = self.clouds.get(given.name) if given else None
+        if given and cloud and given.points.dimension > 1:
+            self._note_plateaus(targets[0])
+            return [(fitter := self._pointwise(whole, given)).part(_fit(fitter, cloud, False))]
+        placement = given or self._on_axes(whole)
+        if not (placement and self._may_win(targets[0], whole, placement, cloud is not None)):
+            return list(map(self.fitter.fit, targets))
+
+        width, trial = whole.snapshots.width, attrs.evolve(self.fitter, notices=[])
+        is_large = width > TRIAL_COLUMNS and width * len(trial.rows) > LARGE_VALUES
+        modal = [trial.fit(_thinned(target, width) if is_large else target) for target in targets]
+        maps = {type(each.decoder.value_map) for each in modal}
+        if Angle not in maps and _error(modal) > (LARGE_ERROR if given else LARGE_ON_AXES):
+            fitter = self._pointwise(whole, placement)
+            fit = _fit(fitter, cloud or self._sampled(fitter), maps == {Logarithm})
+            if self._wins(fit, modal, whole):
+                return [fitter.part(fit)]
+        if is_large:
+            return list(map(self.fitter.fit, targets))
+        self.fitter.notices.extend(trial.notices)
+        return modal
+
+    def _on_axes(self, target: Target) -> Placement | None:
+        quantity, *others = target.quantities
+        if others or self.fitter.matrix is not None:
+            return None
+        return Placement.on_axes(quantity.name, quantity.columns, quantity.shape)
+
+    def _may_win(self, first: Target, whole: Target, placement: Placement, is_own: bool) -> bool:
+        rows = self.fitter.rows
+        if any(first.apart) or first.holds_numbers or first.regular.sum() < FEWEST_RUNS:
+            return False
+        if is_own or not self.is_free or rows.x.shape[1] > MOST_INPUTS:
+            return is_own
+        return has_moving_features(first.regular_snapshots(), placement, rows.x.shape[1])
+
+    def _pointwise(self, target: Target, placement: Placement) -> PointwiseFitter:
+        components = np.unique(placement.locate(target.snapshots.columns)[1])
+        return PointwiseFitter(self.fitter, target, placement, components)
+
+    def _sampled(self, fitter: PointwiseFitter) -> Cloud:
+        """Of a field on common points. A few runs are in memory at a time."""
+        snapshots, placement = fitter.target.regular_snapshots(), fitter.placement
+        runs = np.sort(snapshots.rows[: MOST_ROWS // FEWEST_POINTS])
+        points, components = placement.locate(snapshots.columns)
+        places = points * len(fitter.components) + np.searchsorted(fitter.components, components)
+        values, sizes = np.full((len(placement.points), len(fitter.components)), np.nan), None
+        if (weights := self._sizes(snapshots.columns)) is not None:
+            sizes = np.bincount(points, weights, len(values))
+        count, seed, clouds = points_per_run(runs), self.fitter.context.seed, []
+        for part in blocks.ranges(len(runs), blocks.READ_VALUES // snapshots.width):
+            for run, row in zip(runs[part], snapshots.take(rows=runs[part]).read(), strict=True):
+                values.ravel()[places] = row
+                cloud = Cloud.of_run(int(run), placement.points, values, sizes, count, seed)
+                clouds.append(cloud)
+        return Cloud.joined(clouds)
+
+    def _sizes(self, columns: Indices) -> Array | None:
+        """The diagonal of a mass matrix is in proportion to its nodes' cells, and never negative."""
+        return None if self.fitter.matrix is None else self.fitter.matrix.diagonal()[columns]
+
+    def _wins(self, fit: PointFit, modal: list[Submodel], target: Target) -> bool:
+        """By each run's RMS error. A wide field must gain more, since it is slow to predict."""
+        components = fit.errors.shape[1]
+        numbers, losses, weights = run_losses(fit, np.full(components, 1 / components))
+        squares, totals = np.zeros((2, len(numbers)))
+        for each in modal:
+            examples, sizes = each.validation.examples, self._sizes(each.columns)
+            _, own, theirs = np.intersect1d(
+                numbers, examples.numbers[: examples.random], return_indices=True
+            )
+            if len(own):
+                true = target.snapshots.take(numbers[own], each.columns).read()
+                errors = each.held_out().take(theirs).values() - true
+                shares = np.isfinite(errors) * (1.0 if sizes is None else sizes)
+                squares[own] += np.nansum(shares * errors**2, axis=1)
+                totals[own] += shares.sum(axis=1)
+        gain = GAIN * (1 + max(math.log10(target.snapshots.width / QUICK_VALUES), 0))
+        both = totals > 0
+        others = np.sqrt(squares[both] / totals[both])
+        return both.any() and beats(losses[both], others, weights[both], gain=gain, sigmas=1)
+
+    def _note_plateaus(self, target: Target) -> None:
+        if (rows := np.isin(target.status, np.flatnonzero(target.apart))).any():
+            template = f"Set aside {{rows}} as failed: {target.name} has the same values in each."
+            numbers = self.fitter.rows.numbers[rows].tolist()
+            self.fitter.notices.append(RowsWarning(template, numbers))
+
+
+def _fit(fitter: PointwiseFitter, cloud: Cloud, on_logarithms: bool) -> PointFit:
+    """To the target's runs and components."""
+    cloud = cloud.take(np.isin(cloud.runs, fitter.target.regular_snapshots().rows))
+    if cloud.values.shape[1] > len(fitter.components):
+        cloud = attrs.evolve(cloud, values=cloud.values[:, fitter.components])
+    keeps_sign = np.all(cloud.values * cloud.values[0] > 0)
+    return fitter.fit(cloud, on_logarithms and bool(keeps_sign))
+
+
+def _united(targets: Sequence[Target]) -> Target:
+    """All their columns. Runs at a limit count as regular, and those on a plateau as absent."""
+    first, columns = targets[0], np.concatenate([each.snapshots.columns for each in targets])
+    is_out = np.isin(first.status, [ABSENT, *np.flatnonzero(first.apart)])
+    first = attrs.evolve(first, status=np.where(is_out, ABSENT, NO_ATOM), apart=())
+    if len(targets) == 1:
+        return first
+    order = np.argsort(columns)
+    limits = np.hstack([each.limits for each in targets])[:, order]
+    snapshots = first.snapshots.take(columns=columns[order])
+    return attrs.evolve(first, snapshots=snapshots, limits=limits, guide=np.empty((len(is_out), 0)))
+
+
+def _thinned(target: Target, width: int) -> Target:
+    kept = np.random.default_rng(0).random(target.snapshots.width) < TRIAL_COLUMNS / width
+    kept[0] = True
+    return target.part(kept)
+
+
+def _error(modal: Sequence[Submodel]) -> float:
+    """Over the spread."""
+    errors = sum(np.sum(each.validation.rmse**2) for each in modal)
+    return math.sqrt(errors / (sum(np.sum(each.std**2) for each in modal) or 1))
