@@ -26,6 +26,9 @@ def _columns(name: str, text: str) -> Callable[[shared.Command], shared.Command]
 @_columns("--categorical", "Inputs whose numbers are only labels.")
 @click.option("--weights", metavar="COLUMN", help="How much each row counts.")
 @click.option("--runs", metavar="COLUMN", help="Rows that share its value are held out together.")
+@click.option(
+    "--axis", metavar="COLUMN", help="The time or frequency along which outputs are curves."
+)
 @shared.missing_option
 @shared.limits_option
 @shared.snapshots_option
@@ -47,6 +50,7 @@ def _columns(name: str, text: str) -> Callable[[shared.Command], shared.Command]
 def fit(
     data: Path,
     output: Path | None,
+    axis: str | None,
     limits: Any,
     snapshots: str | None,
     step: str | None,
@@ -71,6 +75,7 @@ def fit(
 
     from surrogate.cli.accounts import source_lines
     from surrogate.emulator.summary import error_lines
+    from surrogate.files.curves import along_axis
     from surrogate.files.formats import read_matrix, read_table
     from surrogate.files.meshes import companion
     from surrogate.files.pairing import Pairing
@@ -78,6 +83,8 @@ def fit(
 
     if (fields or moving_mesh or step) and not snapshots:
         raise click.UsageError("--field, --step and --moving-mesh need --snapshots.")
+    if axis and snapshots:
+        raise click.UsageError("--axis is for tables. Mesh files hold their own times.")
     if output is None and Path("model.h5").exists():
         raise click.UsageError("model.h5 exists. Give -o model.h5 to replace it, or another name.")
     output = output or Path("model.h5")
@@ -92,10 +99,15 @@ def fit(
 
     if pairing and pairing.column:
         choice = attrs.evolve(choice, ignore=(*choice.ignore, pairing.column))
+    if axis := axis and table.name(axis):
+        if axis in table.select([*choice.inputs, *choice.outputs]):
+            raise click.UsageError(f"'{axis}' is the axis. Leave it out of --inputs and --outputs.")
+        choice = attrs.evolve(choice, ignore=(*choice.ignore, axis))
     names = [name.strip() for request in fields for name in request.split(",")]
     training = Training.of(
         table, choice, pairing.read(names, moving_mesh, step) if pairing else None
     )
+    training = along_axis(training, axis) if axis else training
     shared.say(*source_lines(training), *[f"Snapshots: {pairing}"] * bool(pairing))
 
     from surrogate.estimators.regressor import (
@@ -114,7 +126,7 @@ def fit(
         random_state=seed,
     )
     with shared.cluster(scheduler), shared.naming_rows(table.source, training.lines):
-        model.fit(training.X, Y, training.weights, training.runs)
+        model.fit(training.X, Y, training.weights, training.runs, points=training.points or None)
     model.emulator.attachments.update(training.attachments(model.emulator))
     check_model_target(output)  # again, since a file may have appeared during the fit
     model.save(output)

@@ -1,6 +1,7 @@
 """`surrogate learn`: from an external program to a saved model."""
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -47,6 +48,7 @@ POSITIVE = click.FloatRange(min=0, min_open=True)
     multiple=True,
     help="The values, columns or mesh fields to predict, between commas.",
 )
+@click.option("--axis", metavar="NAME", help="The time or frequency in the result, for its curves.")
 @shared.step_option
 @shared.missing_option
 @shared.limits_option
@@ -77,6 +79,7 @@ def learn(
     templates: tuple[Path, ...],
     result: str | None,
     outputs: tuple[str, ...],
+    axis: str | None,
     step: str | None,
     missing: tuple[float, ...],
     limits: Any,
@@ -107,6 +110,7 @@ def learn(
     from surrogate.emulator.summary import error_lines
     from surrogate.files.fields import mesh_attachment
     from surrogate.files.formats import read_matrix
+    from surrogate.files.table import warn
     from surrogate.learning.program import Program, split_command, template_files
     from surrogate.learning.results import Result
     from surrogate.storage.atomic import locked
@@ -122,7 +126,10 @@ def learn(
 
     bounds = _read_bounds(inputs)
     names = tuple(name.strip() for text in outputs for name in text.split(","))
+    names += (axis,) if axis and names and axis not in names else ()
     reader = Result(result, names, step)
+    if axis and reader.is_mesh:
+        raise click.UsageError("--axis is for tables. Mesh files hold their own times.")
     if step and not reader.is_mesh:
         raise click.UsageError("--step needs a mesh file as --result.")
     words = split_command(command, {str(place) for _, place in files} | {str(Path(result or ""))})
@@ -155,6 +162,8 @@ def learn(
                 tolerance=tolerance,
                 runs=given,
                 keep_runs=keep_runs,
+                axis=axis,
+                points=partial(_points, program=program) if reader.is_mesh else None,
                 n_jobs=jobs,
                 surrogate=surrogate,
                 random_state=seed,
@@ -166,7 +175,9 @@ def learn(
         shared.say("", f"The finished runs are in {checkpoint}. The same command resumes.")
         raise
     if reader.is_mesh:
-        model.emulator.attachments.update(mesh_attachment(_mesh(model.runs_, program)))
+        if (mesh := _mesh(model.runs_, program)) is None:
+            warn(f"No run's {result} is left, so the model is saved without its mesh.")
+        model.emulator.attachments.update(mesh_attachment(mesh))
     check_model_target(target)  # again, since a file may have appeared during the study
     model.save(target)
     write_log(folder, model.runs_, sources)
@@ -228,11 +239,15 @@ def _read_given(path: Path, inputs: tuple[str, ...], outputs: tuple[str, ...]) -
 
 def _mesh(runs: "Runs", program: "Program") -> "Mesh | None":
     """That of the first run whose result is still there."""
-    from surrogate.files.table import warn
-
     result = program.result
     folders = (program.run_folder(run.number) for run in runs.succeeded if run.number)
     for folder in filter(lambda folder: result.path(folder).exists(), folders):
         return result.on_mesh(folder)[0]
-    warn(f"No run's {result.file} is left, so the model is saved without its mesh.")
     return None
+
+
+def _points(runs: "Runs", program: "Program") -> Any:
+    from surrogate.files.fields import mesh_points
+
+    mesh = _mesh(runs, program)
+    return (mesh and mesh_points(mesh)) or None

@@ -45,11 +45,8 @@ class Cloud:
             strata = totals[-1] * (np.arange(count) + jitter) / count
             drawn, copies = np.unique(np.searchsorted(totals, strata), return_counts=True)
             gains = copies * totals[-1] / (count * chances[drawn])
-            known, weights, importance = (
-                known[drawn],
-                gains * weights[drawn],
-                gains * importance[drawn],
-            )
+            weights, importance = gains * weights[drawn], gains * importance[drawn]
+            known = known[drawn]
         return cls(np.full(len(known), run), points[known], values[known], weights, importance)
 
     @classmethod

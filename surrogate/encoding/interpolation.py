@@ -11,6 +11,10 @@ REACH = 0.05  # of a curve's length, that it may be continued beyond its ends
 SPACINGS = 1.0  # a point is off a mesh if it is farther from a node than that node's neighbours
 
 
+class OffPointsError(ValueError):
+    """A position is too far from the points to be interpolated."""
+
+
 def stencils(placement: Placement, positions: Array) -> tuple[Indices, Array]:
     """For each position, (k, v): some of the placement's points, and their weights.
 
@@ -22,7 +26,7 @@ def stencils(placement: Placement, positions: Array) -> tuple[Indices, Array]:
     for factor, wanted in zip(factors, parts, strict=True):
         near, shares, is_off = (_on_line if factor.shape[1] == 1 else _in_space)(factor, wanted)
         if is_off.any():
-            raise ValueError(
+            raise OffPointsError(
                 f"{placement.name} is interpolated between the points of the fit, and "
                 f"{positions[is_off.argmax()].tolist()} lies off them. Ask for points among "
                 "those, or add runs that reach there."

@@ -35,9 +35,12 @@ class OwnPoints:
     def read(cls, y: Any, points: Any, sizes: Any, marks: list[float], seed: int) -> Self:
         """Fields that are on common points already are left as they are."""
         if points is None or not isinstance(y, Mapping):
-            if not _are_own(y, points):
+            is_named = isinstance(points, Mapping) and len(points) == 1  # by its label in `groups`
+            name, own = next(iter(points.items())) if is_named else ("y", points)
+            if not _are_own(y, own):
                 return cls(y, points, {})
-            values, grid, cloud = _resampled("y", y, points, sizes, marks, seed)
+            values, grid, cloud = _resampled(name, y, own, sizes, marks, seed)
+            grid = {name: grid} if is_named else grid
             return cls(values, grid, {} if cloud is None else {None: cloud})
         y, grids, clouds = dict(y), {}, dict[str | None, Cloud]()
         for name, own in by_name(points, list(y)).items():
@@ -63,9 +66,10 @@ class OwnPoints:
 
 def _are_own(values: Any, points: Any) -> bool:
     """Are there points for each run, which do not also make sense as those of all?"""
-    if not (np.iterable(points) and hasattr(values, "__len__") and len(values) == len(points)):
+    count = len(values) if _is_list(values) else getattr(values, "shape", (0,))[0]
+    if isinstance(points, Mapping) or not hasattr(points, "__len__") or len(points) != count:
         return False
-    shapes = {np.shape(run) for run in values} if _is_list(values) else {np.shape(values)[1:]}
+    shapes = {np.shape(run) for run in values} if _is_list(values) else {values.shape[1:]}
     if len(shapes) > 1:
         return True
     shape, first = shapes.pop(), next(iter(points), None)
@@ -82,7 +86,8 @@ def _resampled(
     name: str, runs: Any, points: Any, sizes: Any, marks: list[float], seed: int
 ) -> tuple[Any, Any, Cloud | None]:
     """The stand-in, its points and the cloud. Runs that all have the same points need none."""
-    if sizes is not None and not (np.iterable(sizes) and len(sizes) == len(runs)):
+    runs = runs if _is_list(runs) else np.asarray(runs[:])
+    if sizes is not None and not (_is_list(sizes) and len(sizes) == len(runs)):
         raise ValueError(
             "Each run has points of its own, so inner_product must be a list with the weights "
             "of each run's points, such as their cells' sizes."

@@ -48,6 +48,18 @@ def mesh_attachment(mesh: Mesh | None) -> dict[str, Any]:
     return {} if mesh is None else {"mesh": as_plain_data(mesh)}
 
 
+def mesh_points(mesh: Mesh) -> dict[str, Any]:
+    """The `points` of each field: its nodes or its cells' centres, after the times of a series."""
+    places = {"point": mesh.points}
+    if "cell" in mesh.locations.values():
+        places["cell"] = np.vstack([mesh.points[cells].mean(axis=1) for _, cells in mesh.cells])
+    return {
+        name: (mesh.times, places[location]) if mesh.times else places[location]
+        for name, location in mesh.locations.items()
+        if len(places[location]) > 1
+    }
+
+
 def output_fields(emulator: "Emulator") -> tuple[Field, ...]:
     """The fields of any model. One that was fitted on a bare array has a single one, y or Y."""
     outputs = emulator.outputs

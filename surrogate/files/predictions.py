@@ -1,5 +1,6 @@
 """A model's predictions for the rows of a table, a chunk at a time."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, final
@@ -17,9 +18,12 @@ from surrogate.files.meshes import POINTS, write_mesh
 from surrogate.files.output import Chunk
 from surrogate.files.roles import is_identifier
 from surrogate.files.table import Table, chunks, is_text, warn
+from surrogate.files.values import check_filled, numbers
 from surrogate.files.views import Stack
+from surrogate.runtime import blocks
 
 USUAL_COVERAGE = 0.9
+STEP_ROWS = 256
 _NO_ROWS = np.empty(0, dtype=np.intp)
 
 
@@ -79,6 +83,11 @@ def as_table(
     X = match_inputs(table, emulator, _NO_ROWS, results)
     others = set(table.columns) - {*X.columns, *results}
     kept = [n for n in table.columns if n in others and is_identifier(table, n)]
+    axis = emulator.attachments.get("axis")
+    column = axis and table.find(axis)
+    at = numbers(table, column) if column and not table.columns[column].shape[1:] else None
+    if at is not None:
+        check_filled(table, {column: at}, _NO_ROWS)
     for batch in batches(emulator, X, coverage, jobs):
         chunk = {name: _as_names(table.columns[name][batch.rows]) for name in kept}
         if matrix:
@@ -90,10 +99,35 @@ def as_table(
                 chunk[name] = (
                     np.array(labels, dtype=object)[values.astype(int)] if labels else values
                 )
-        for field in fields:
-            for name, values in batch.of(field).items():
-                chunk[f"{name} (predicted)" if name in chunk else name] = values
+        predicted = {name: y for field in fields for name, y in batch.of(field).items()}
+        if at is not None:
+            chunk[axis] = at[batch.rows]
+            predicted |= _at_steps(emulator, batch.inputs, chunk[axis], coverage, jobs)
+        elif axis:
+            grid = emulator.placements[0].points.factors[0].squeeze(axis=1)
+            chunk[axis] = np.tile(grid, (len(batch.inputs), 1))
+        for name, values in predicted.items():
+            chunk[f"{name} (predicted)" if name in chunk else name] = values
         yield chunk
+
+
+def _at_steps(
+    emulator: Emulator, inputs: Array, steps: Array, coverage: float | None, jobs: int
+) -> dict[str, NDArray[Any]]:
+    """The curves, each row at its own place on their axis."""
+    found: dict[str, list[NDArray[Any]]] = defaultdict(list)
+    for rows in blocks.ranges(len(inputs), STEP_ROWS):
+        runs, run = np.unique(inputs[rows], axis=0, return_inverse=True)
+        points, point = np.unique(steps[rows], return_inverse=True)
+        there = emulator.on(points)
+        predictions = there.at(runs, jobs)
+        flat = predictions.values(), *(predictions.interval(coverage) if coverage else ())
+        centre, *bounds = map(there.outputs.restore, flat)
+        curves = {each.name for each in emulator.placements}
+        for field in (field for field in output_fields(there) if field.name in curves):
+            for name, values in Batch(rows, runs, centre, tuple(bounds)).of(field).items():
+                found[name].append(values[run, point])
+    return {name: np.concatenate(parts) for name, parts in found.items()}
 
 
 def _as_names(values: NDArray[Any]) -> NDArray[Any]:

@@ -13,7 +13,7 @@ from surrogate.emulator import Emulator
 from surrogate.encoding.inner_product import as_matrix
 from surrogate.files import roles
 from surrogate.files.cells import key
-from surrogate.files.fields import declaration, mesh_attachment
+from surrogate.files.fields import declaration, mesh_attachment, mesh_points
 from surrogate.files.meshes import Mesh, Snapshots
 from surrogate.files.table import Column, Table, is_text, warn, width
 from surrogate.files.values import (
@@ -55,6 +55,8 @@ class Training:
     mesh: Mesh | None
     unused: dict[str, str]  # why a column is not an input
     constants: dict[str, str]  # the values of those that never changed
+    axis: str | None = None  # the column that holds the `points`
+    points: dict[str, Any] = attrs.Factory(dict)  # of the outputs that are curves or on the mesh
 
     @classmethod
     def of(cls, table: Table, choice: Choice, snapshots: Snapshots | None = None) -> Self:
@@ -87,6 +89,7 @@ class Training:
             snapshots.mesh if snapshots else None,
             unused,
             constants,
+            points=mesh_points(snapshots.mesh) if snapshots else {},
         )
 
     def declared_outputs(self) -> tuple[Any, str | None]:
@@ -122,6 +125,7 @@ class Training:
         lines = np.array(self.lines(emulator.held_out().numbers))
         name = {"array": next(iter(self.outputs))} if self._is_bare else {}
         data = {"constants": self.constants, "example_rows": lines}
+        data |= {"axis": self.axis} if self.axis else {}
         return data | name | mesh_attachment(self.mesh)
 
     @property
@@ -130,7 +134,7 @@ class Training:
 
     @property
     def _is_bare(self) -> bool:
-        return self.mesh is None and list(self.outputs) in (["Y"], ["y"])
+        return self.mesh is None and not self.axis and list(self.outputs) in (["Y"], ["y"])
 
 
 def failed_rows(table: Table, outputs: Mapping[str, Column]) -> Indices:

@@ -105,7 +105,7 @@ class EncodingChooser:
         return Cloud.joined(clouds)
 
     def _sizes(self, columns: Indices) -> Array | None:
-        """The diagonal of a mass matrix is in proportion to its nodes' cells, and never negative."""
+        """The diagonal of a mass matrix goes by the cells' sizes, and is never negative."""
         return None if self.fitter.matrix is None else self.fitter.matrix.diagonal()[columns]
 
     def _wins(self, fit: PointFit, modal: list[Submodel], target: Target) -> bool:

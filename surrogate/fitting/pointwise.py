@@ -33,6 +33,7 @@ from surrogate.validation.validation import Validation
 BASIS_VALUES = 1 << 24  # in the runs of which the linear basis is made
 ERROR_POINTS = 2048  # at which the stated error is resolved
 DECADES = 1.5  # that an axis must span, to be taken on logarithms
+SKEW = 2.0  # the most that its median may then be, over the geometric mean of its ends
 
 
 @final
@@ -176,12 +177,10 @@ def _places(numbers: Indices, wanted: Indices) -> Indices:
 def _spans_decades(placement: Placement) -> Mask:
     """(p,): axes, such as of frequencies, that are spaced more evenly on logarithms."""
 
-    def of(factor: Array) -> list[bool]:
-        low, middle, high = np.quantile(factor[:, 0], [0, 0.5, 1])
-        is_wide = factor.shape[1] == 1 and 0 < low * 10**DECADES < high
-        return [bool(is_wide and middle < low**0.25 * high**0.75 and 4 * middle < high)] * len(
-            factor.T
-        )
+    def of(factor: Array) -> Mask:
+        low, middle, high = np.quantile(factor, [0, 0.5, 1], axis=0)
+        is_wide: Mask = (low > 0) & (low * 10**DECADES < high) & (factor.shape[1] == 1)
+        return is_wide & (middle**2 < SKEW**2 * low * high)
 
     return np.concatenate([of(factor) for factor in placement.points.factors])
 

@@ -38,6 +38,8 @@ def learn(
     tolerance: float | None = None,
     runs: Any = None,
     keep_runs: bool = False,
+    axis: str | None = None,
+    points: Any = None,
     timeout: float | None = None,
     n_jobs: int | None = 1,
     surrogate: Any = "auto",
@@ -58,6 +60,10 @@ def learn(
             count toward the budget. Named inputs and outputs are matched by name.
         keep_runs: Vouch that the checkpoint's runs still hold although the solver's code has
             changed, which ends the warnings about it.
+        axis: The output, in the solver's dict, that holds the times or frequencies of its curves.
+            Each run may then have other steps.
+        points: Where the values of a field sit in all runs, as for `Surrogate.fit`. Or a function
+            that gives them from the `Runs` so far.
         timeout: Seconds after which a run is killed, and counts as failed.
         n_jobs: How many runs to make at once; -1 is one for each core. With several, or with a
             `timeout`, the solver runs in other processes. With a Dask client, on its workers.
@@ -76,15 +82,20 @@ def learn(
     from surrogate.learning.planner import Planner
 
     _check_limits(budget, tolerance, timeout)
+    if axis is not None and points is not None:
+        raise ValueError("Got both axis and points. Give the one or the other.")
     space = Bounds.of(bounds)
     given = given_runs(runs, len(space), space.names)
     rounding = Rounding.of(space, solver.formats() if isinstance(solver, Program) else {})
     planner = Planner.of(space, rounding, surrogate, random_state)
+    planner = attrs.evolve(planner, axis=axis, points=points)
     dispatcher = Dispatcher.of(solver, timeout, n_jobs)
     origin = {} if checkpoint is None else origin_of(solver)
     with storing(checkpoint, space) as store, closing(dispatcher):
         reconcile(store, solver, origin, keep_runs)
-        study = _Study(store, given, dispatcher, planner, () if keep_runs else _asked_of(solver))
+        study = _Study(
+            store, given, dispatcher, planner, () if keep_runs else _asked_of(solver, axis)
+        )
         try:
             with reporting(callback, len(store.ended), budget) as report:
                 model, met = study.pursue(budget, tolerance, report)
@@ -114,11 +125,12 @@ class _Study:
 
     def runs(self) -> Runs:
         """The store keeps marks of failure as they came, so that they can be declared later."""
-        marks = self.planner.marks
-        own = [run.screened(marks) for run in self.store.runs]
+        own = list(map(self.planner.screen, self.store.runs))
         known = {run.x.tobytes() for run in own}
-        given = matched([r for r in self.given if r.x.tobytes() not in known], Runs.of(own, None))
-        return Runs.of([run.screened(marks) for run in given] + own, self.store.names)
+        given = [run for run in self.given if run.x.tobytes() not in known]
+        if self.planner.axis is None:  # curves of unlike lengths can only go by their names
+            given = matched(given, Runs.of(own, None))
+        return Runs.of([*map(self.planner.screen, given), *own], self.store.names)
 
     def finished_runs(self) -> Runs:
         """For an exception to carry, even one about the given runs."""
@@ -131,12 +143,12 @@ class _Study:
         self, budget: int, tolerance: float | None, report: Callable[[Run], object]
     ) -> tuple["Surrogate", bool]:
         """The model, and whether it meets the tolerance."""
-        watch = Watch(run.screened(self.planner.marks) for run in self.store.runs)
+        watch = Watch(map(self.planner.screen, self.store.runs))
 
         def record(run: Run) -> None:
             self.store.add(run)
             self.new.append(run)
-            report(run := run.screened(self.planner.marks))
+            report(run := self.planner.screen(run))
             if watch.add(run) == 1:
                 self.runs()  # given runs that lack an output stop the study now, not after a batch
 
@@ -211,8 +223,9 @@ class _Study:
         raise error from cause
 
 
-def _asked_of(solver: Any) -> tuple[str, ...]:
-    return solver.result.names if isinstance(solver, Program) else ()
+def _asked_of(solver: Any, axis: str | None) -> tuple[str, ...]:
+    names = solver.result.names if isinstance(solver, Program) else ()
+    return tuple(name for name in names if name != axis)
 
 
 def _check_limits(budget: Any, tolerance: Any, timeout: Any) -> None:

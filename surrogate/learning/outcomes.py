@@ -13,6 +13,7 @@ from surrogate.encoding.columns import column_names
 from surrogate.encoding.division import divide
 from surrogate.encoding.modes import ModalCodec
 from surrogate.encoding.outputs import OutputLayout, read_outputs
+from surrogate.encoding.own_points import OwnPoints
 from surrogate.encoding.snapshots import SAMPLED_COLUMNS, SnapshotMatrix
 from surrogate.estimators.regressor import Surrogate
 from surrogate.files.fields import declaration
@@ -51,6 +52,7 @@ class Outcomes:
     @classmethod
     def of(cls, runs: Runs, x: Array, settings: Surrogate) -> Self:
         y, groups = declared(runs, settings.groups)
+        y = OwnPoints.read(y, runs.points, None, [], settings._seed()).y
         Y, shapes = read_outputs(y)
         snapshots = SnapshotMatrix.of(Y)
         layout = divide(snapshots, column_names(y), shapes, groups)

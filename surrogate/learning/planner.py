@@ -11,6 +11,7 @@ from sklearn.base import clone
 
 from surrogate.core.arrays import Array, Mask
 from surrogate.core.errors import RowsWarning, SurrogateWarning, UntestedWarning
+from surrogate.encoding.interpolation import OffPointsError
 from surrogate.encoding.outputs import OutputLayout
 from surrogate.estimators.regressor import Surrogate
 from surrogate.fitting.declarations import declared_limits, declared_marks
@@ -18,7 +19,7 @@ from surrogate.learning import sampling
 from surrogate.learning.bounds import Bounds
 from surrogate.learning.outcomes import Outcomes, declared
 from surrogate.learning.rounding import Rounding
-from surrogate.learning.runs import Runs
+from surrogate.learning.runs import Run, Runs
 from surrogate.recipes import as_local_model
 from surrogate.runtime.executor import serial_blas
 
@@ -38,6 +39,8 @@ class Planner:
     seed: int
     rounding: Rounding
     marks: list[float]  # of failure, as the template declares them
+    axis: str | None = None
+    points: Any = None  # as for `learn`
 
     @classmethod
     def of(cls, bounds: Bounds, rounding: Rounding, surrogate: Any, random_state: Any) -> Self:
@@ -50,6 +53,10 @@ class Planner:
         for pair in limits.values() if isinstance(limits, Mapping) else [limits]:
             declared_limits(pair, OutputLayout((), False, None, ()))
         return cls(bounds, surrogate, seed, rounding, declared_marks(surrogate.missing))
+
+    def screen(self, run: Run) -> Run:
+        """As it is fitted. The store keeps it as it came."""
+        return run.along(self.axis).screened(self.marks)
 
     def check_limits(self, runs: Runs) -> None:
         """Raise if they name an output that these runs do not have."""
@@ -93,7 +100,11 @@ class Planner:
             return False
         kept = count - min(max(LEAST_HELD_BACK, count // 5), count // 2)
         earlier, _ = self.fit(Runs.of(runs.succeeded[:kept], runs.input_names))
-        predicted = emulator.outputs.flatten(earlier.predict(runs.X[kept:]))
+        grids = {p.name: p.points.factors for p in emulator.placements} if self.axis else None
+        try:
+            predicted = emulator.outputs.flatten(earlier.predict(runs.X[kept:], points=grids))
+        except OffPointsError:  # the latest curves reach beyond all others
+            return False
         errors = outcomes.values[kept:] - predicted
         return bool(np.all(outcomes.mean_squares(errors, shares[kept:]) <= allowed))
 
@@ -101,13 +112,16 @@ class Planner:
         """The model, and the warnings to give if it is the last."""
         names, (Y, groups) = self.bounds.names, declared(runs, self.template.groups)
         X = runs.X if names is None else dict(zip(names, runs.X.T, strict=True))
+        points = self.points(runs) if callable(self.points) else self.points
         model: Surrogate = clone(self.template).set_params(groups=groups)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", SurrogateWarning)
             own = sum(run.number is not None for run in runs)
             if own >= min(len(runs), sampling.start_size(len(self.bounds))):  # the design is ours
                 warnings.simplefilter("ignore", UntestedWarning)
-            model.fit(X, Y, importance=self._shares(runs))
+            model.fit(X, Y, importance=self._shares(runs), points=runs.points or points)
+        if self.axis:
+            model.emulator.attachments["axis"] = self.axis
         model.runs_ = runs
         return model, [_naming_runs(each.message, runs) for each in caught]
 

@@ -13,8 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surrogate.core.arrays import Array
+from surrogate.core.migrations import added
 from surrogate.encoding.columns import as_array
 from surrogate.encoding.snapshots import blanked
+from surrogate.files.cells import key
 from surrogate.storage.flatten import stored_as
 
 Fields: TypeAlias = dict[str, tuple[int, ...]]
@@ -29,7 +31,7 @@ class RunFailedError(Exception):
     """A failure whose message says it all, with no traceback worth showing."""
 
 
-@stored_as("run")
+@stored_as("run", added(points=None))
 @final
 @attrs.frozen(eq=False)
 class Run:
@@ -42,6 +44,7 @@ class Run:
     seconds: float = 0.0
     traceback: str = attrs.field(default="", repr=False)
     fields: Fields = attrs.field(factory=dict, repr=False)
+    points: Array | None = attrs.field(default=None, repr=False)  # of its curves, along an `axis`
 
     @classmethod
     def attempt(cls, number: int | None, x: Array, solver: Callable[[Array], Any]) -> Self:
@@ -66,6 +69,42 @@ class Run:
         value = "NaN" if np.isnan(first) else "infinity" if np.isinf(first) else f"{first:g}"
         verb = "was given with" if self.number is None else "returned"
         return attrs.evolve(self, y=None, reason=f"it {verb} {value}", fields={})
+
+    def along(self, axis: str | None) -> Self:
+        """With the output of that name as the `points` of the others that are as long."""
+        if axis is None or self.y is None or self.points is not None:
+            return self
+        parts = _arrays(self)
+        points = parts.pop(next((name for name in parts if key(name) == key(axis)), ""), None)
+        if points is None or points.ndim != 1 or not curves(_outputs(parts or 0)[1], len(points)):
+            reason = f"it gave no curve along '{axis}'. Its outputs have the shapes {self.fields}"
+            return attrs.evolve(self, y=None, reason=reason, fields={})
+        y, fields = _outputs(parts)
+        return attrs.evolve(self, y=y, fields=fields, points=np.asarray(points.real, dtype=float))
+
+
+def curves(fields: Fields, steps: int) -> list[str]:
+    return [name for name, shape in fields.items() if shape[:1] == (steps,)]
+
+
+def _arrays(run: Run) -> dict[str, NDArray[Any]]:
+    flat = np.ravel(run.y if run.y is not None else [])
+    return {
+        n: flat[at.start : at.stop].reshape(run.fields[n]) for n, at in places(run.fields).items()
+    }
+
+
+def _padded(run: Run, steps: int) -> Run:
+    """With NaN after the ends of its points and curves."""
+    if run.points is None or run.y is None or len(run.points) == steps:
+        return run
+
+    def pad(y: NDArray[Any]) -> NDArray[Any]:
+        return np.concatenate([y, np.full((steps - len(y), *y.shape[1:]), np.nan)])
+
+    parts = _arrays(run)
+    y, fields = _outputs(parts | {n: pad(parts[n]) for n in curves(run.fields, len(run.points))})
+    return attrs.evolve(run, y=y, fields=fields, points=pad(run.points))
 
 
 def by_name(data: Any) -> Any:
@@ -115,8 +154,10 @@ class Runs:
         """Runs fail here if their outputs differ in form from those of most others.
 
         The first run cannot set the form, since it may be the one that was cut short. A named
-        output that a run lacks is NaN there.
+        output that a run lacks is NaN there. Curves along an axis are padded to the longest.
         """
+        steps = max((len(run.points) for run in runs if run.points is not None), default=0)
+        runs = [_padded(run, steps) for run in runs]
         solved = [run for run in runs if run.y is not None]
         voters = [run for run in solved if run.number is None] or solved
         forms = [(r.y.shape, frozenset(r.fields.items())) for r in voters if r.y is not None]
@@ -159,6 +200,12 @@ class Runs:
     def Y(self) -> NDArray[Any]:
         """(n, ...): their outputs."""
         return np.array([run.y for run in self.succeeded])
+
+    @property
+    def points(self) -> dict[str, list[Array]] | None:
+        """With an `axis`, the points of each curve in each of those runs, padded like `Y`."""
+        own = [run.points for run in self.succeeded if run.points is not None]
+        return dict.fromkeys(curves(self.fields, len(own[0])), own) if own else None
 
     @property
     def fields(self) -> Fields:
