@@ -67,8 +67,8 @@ class Part(ABC):
 
     def squared_slopes(self, table: Array) -> Array:
         """(d,): summed over the rows and the outputs, per width of the box, in any common unit."""
-        squares: Array = sum(np.sum(self.gradient(row[None]) ** 2, axis=(1, 2)) for row in table)
-        return squares * (self.inputs.high - self.inputs.low) ** 2
+        squares = sum(np.sum(self.gradient(row[None]) ** 2, axis=(1, 2)) for row in table)
+        return np.asarray(squares * (self.inputs.high - self.inputs.low) ** 2)
 
     @property
     def basis_count(self) -> int:

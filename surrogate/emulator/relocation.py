@@ -33,7 +33,7 @@ def relocated(emulator: Emulator, points: Any) -> Emulator:
     ):
         return emulator
     parts: list[Part] = []
-    stencil = []
+    stencil: list[tuple[Indices, Indices, Array]] = []
     for old, new in moves:
         if isinstance(old, Quantity):
             stencil.append((new.columns, old.columns[:, None], np.ones((len(old.columns), 1))))

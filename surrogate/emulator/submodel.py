@@ -65,7 +65,8 @@ class Submodel(Part):
 
     def squared_slopes(self, table: Array) -> Array:
         jacobians = (self.model.gradient(x[None])[0] for x in self.inputs.encode(table))
-        return np.bincount(self.inputs.origin, sum(np.sum(j**2, axis=0) for j in jacobians))
+        squares = sum(np.sum(j**2, axis=0) for j in jacobians)
+        return np.bincount(self.inputs.origin, squares).astype(float)
 
     @property
     def cost(self) -> int:
@@ -219,7 +220,7 @@ class Evaluation(Evaluated):
         if self.submodel.decoder.is_linear:
             u, v = factors(self.z, *(other.z for other in others))
             return self.submodel.decoder.codec.quadratic_form(u.T @ v / len(u), columns)
-        return super().mean_product(factors, *others, columns=columns)
+        return Evaluated.mean_product(self, factors, *others, columns=columns)
 
     @cached_property
     def error(self) -> LocalError:

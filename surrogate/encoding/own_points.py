@@ -95,7 +95,7 @@ def _resampled(
     first: Placement | None = None
     clouds, curves, are_alike, is_complex = {}, {}, sizes is None, any(map(np.iscomplexobj, runs))
     for number, (run, own) in enumerate(zip(runs, points, strict=True)):
-        values = np.ma.filled(np.ma.asarray(run, complex if is_complex else float), np.nan)
+        values: Any = np.ma.filled(np.ma.asarray(run, complex if is_complex else float), np.nan)
         if not np.isfinite(values := blanked(values, marks)).any():
             are_alike = False
             continue
@@ -103,10 +103,10 @@ def _resampled(
         first = first or placed
         are_alike = are_alike and placed.points.equals(first.points)
         positions = placed.points[np.arange(len(placed.points))]
-        flat = flat_rows(values[None]).reshape(placed.grid).swapaxes(0, 1)
+        flat: Array = flat_rows(values[None]).reshape(placed.grid).swapaxes(0, 1)
         flat = flat.reshape(len(positions), -1)
-        if not (is_placed := np.isfinite(positions).all(axis=1)).all():  # padding
-            flat = np.where(is_placed[:, None], flat, np.nan)
+        if not np.isfinite(positions).all():  # padding
+            flat = np.where(np.isfinite(positions).all(axis=1, keepdims=True), flat, np.nan)
         weights = None if sizes is None else _sizes(sizes[number], number, len(flat))
         cloud = Cloud.of_run(number, positions, flat, weights, points_per_run(runs), seed)
         if len(cloud.runs):
@@ -119,7 +119,7 @@ def _resampled(
 
     whole = Cloud.joined(clouds.values())
     grid = _grid(whole.positions, len(clouds))
-    table = np.full((len(runs), len(grid), whole.values.shape[1]), np.nan)
+    table: Any = np.full((len(runs), len(grid), whole.values.shape[1]), np.nan)
     for number, curve in curves.items():
         table[number] = _along(*curve, grid[:, 0]) if curve else _nearest(clouds[number], grid)
     table = table.reshape(len(runs), len(grid), first.grid[0], -1).swapaxes(1, 2).copy()

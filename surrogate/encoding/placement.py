@@ -122,7 +122,8 @@ class Placement:
     def column(self, point: Indices, component: Indices) -> Indices:
         """The inverse of `locate`."""
         before, after = np.divmod(component, self.grid[2])
-        return self.columns[(before * self.grid[1] + point) * self.grid[2] + after]
+        columns: Indices = self.columns[(before * self.grid[1] + point) * self.grid[2] + after]
+        return columns
 
     def holds(self, columns: Indices) -> bool:
         places = np.searchsorted(self.columns, columns).clip(max=len(self.columns) - 1)

@@ -21,7 +21,7 @@ def along_axis(training: Training, axis: str) -> Training:
         fields = [name for name, y in training.outputs.items() if len(y.row_shape)]
         if not fields:
             raise ValueError(f"'{axis}' has many values in a row, but no output does.")
-        return attrs.evolve(training, axis=axis, points=dict.fromkeys(fields, list(positions)))
+        return attrs.evolve(training, axis=axis, points=dict.fromkeys(fields, positions))
 
     check_filled(table, {axis: column}, skipped)
     steps = _steps(training, positions, axis)
@@ -44,7 +44,7 @@ def along_axis(training: Training, axis: str) -> Training:
         weights=training.weights and attrs.evolve(training.weights, without=others),
         runs=None if training.runs is None else training.runs[steps[:, 0]],
         axis=axis,
-        points=dict.fromkeys(curves, list(_padded(positions, steps))),
+        points=dict.fromkeys(curves, _padded(positions, steps)),
     )
 
 
@@ -67,6 +67,6 @@ def _steps(training: Training, positions: NDArray[Any], axis: str) -> Indices:
 
 
 def _padded(values: NDArray[Any], steps: Indices) -> NDArray[Any]:
-    padded = values[steps] * 1.0
+    padded: NDArray[Any] = values[steps] * 1.0
     padded[steps < 0] = np.nan
     return padded

@@ -83,8 +83,8 @@ def as_table(
     X = match_inputs(table, emulator, _NO_ROWS, results)
     others = set(table.columns) - {*X.columns, *results}
     kept = [n for n in table.columns if n in others and is_identifier(table, n)]
-    axis = emulator.attachments.get("axis")
-    column = axis and table.find(axis)
+    axis: str = emulator.attachments.get("axis", "")
+    column = (axis and table.find(axis)) or ""
     at = numbers(table, column) if column and not table.columns[column].shape[1:] else None
     if at is not None:
         check_filled(table, {column: at}, _NO_ROWS)

@@ -95,7 +95,7 @@ class EncodingChooser:
         places = points * len(fitter.components) + np.searchsorted(fitter.components, components)
         values, sizes = np.full((len(placement.points), len(fitter.components)), np.nan), None
         if (weights := self._sizes(snapshots.columns)) is not None:
-            sizes = np.bincount(points, weights, len(values))
+            sizes = np.bincount(points, weights, len(values)).astype(float)
         count, seed, clouds = points_per_run(runs), self.fitter.context.seed, []
         for part in blocks.ranges(len(runs), blocks.READ_VALUES // snapshots.width):
             for run, row in zip(runs[part], snapshots.take(rows=runs[part]).read(), strict=True):
@@ -127,7 +127,7 @@ class EncodingChooser:
         gain = GAIN * (1 + max(math.log10(target.snapshots.width / QUICK_VALUES), 0))
         both = totals > 0
         others = np.sqrt(squares[both] / totals[both])
-        return both.any() and beats(losses[both], others, weights[both], gain=gain, sigmas=1)
+        return bool(both.any()) and beats(losses[both], others, weights[both], gain=gain, sigmas=1)
 
     def _note_plateaus(self, target: Target) -> None:
         if (rows := np.isin(target.status, np.flatnonzero(target.apart))).any():

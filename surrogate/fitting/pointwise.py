@@ -148,7 +148,7 @@ class PointwiseFitter:
         sums = np.array([np.bincount(cells, weights * each**2) for each in fit.errors.T])
         errors: Array = np.sqrt(sums / np.bincount(cells, weights))
         cell = nearest(anchors[used], positions)[points]
-        return errors[np.searchsorted(self.components, components), cell]
+        return np.asarray(errors[np.searchsorted(self.components, components), cell])
 
     def _basis(self, snapshots: SnapshotMatrix, weights: Array) -> ModalCodec:
         count, columns = max(BASIS_VALUES // snapshots.width, 2), snapshots.columns
@@ -180,7 +180,7 @@ def _spans_decades(placement: Placement) -> Mask:
     def of(factor: Array) -> Mask:
         low, middle, high = np.quantile(factor, [0, 0.5, 1], axis=0)
         is_wide: Mask = (low > 0) & (low * 10**DECADES < high) & (factor.shape[1] == 1)
-        return is_wide & (middle**2 < SKEW**2 * low * high)
+        return np.asarray(is_wide & (middle**2 < SKEW**2 * low * high))
 
     return np.concatenate([of(factor) for factor in placement.points.factors])
 

@@ -57,6 +57,6 @@ def test_learn_keeps_every_run():
         'for (i = 0; i <= n; i++) print i / n "," (1 + a) * (i / n) ^ 2 ",0" > "curve.csv" }\n'
     )
     words = "--input", "a=0:1", "--budget", "12", "--result", "curve.csv", "--outputs", "F"
-    assert "failed" not in run("learn", "awk -v a={a} -f solve.awk", *words, "--axis", "t")
+    assert "failed" not in run("learn", "awk -v a={a} -f {here}/solve.awk", *words, "--axis", "t")
     predicted = load("model.h5").predict({"a": [0.5]}, points=[0.5, 1])
     assert predicted[0] == pytest.approx([0.375, 1.5], abs=2e-3)

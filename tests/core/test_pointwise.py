@@ -98,7 +98,7 @@ def test_time_beside_the_nodes():
     points = [(np.linspace(0, 1, 3 + run % 3), p) for run, p in enumerate(MESHES)]
     values = [field(x, *own) for x, own in zip(X, points, strict=True)]
     values[3] = np.nan
-    with pytest.warns(UserWarning, match="as failed"):
+    with pytest.warns(UserWarning, match="T is missing in"):
         model = Surrogate(QUICK).fit(X, {"m": X[:, 0], "T": values}, points={"T": points})
     times = np.array([0.1, 0.7])
     expected = np.append(NEW[0, 0], field(NEW[0], times, NODES))
