@@ -15,7 +15,7 @@ from surrogate.emulator.submodel import Submodel
 from surrogate.encoding.clouds import FEWEST_POINTS, MOST_ROWS, Cloud, points_per_run
 from surrogate.encoding.decoder import NO_ATOM
 from surrogate.encoding.placement import Placement
-from surrogate.encoding.value_maps import Angle, Logarithm
+from surrogate.encoding.value_maps import Angle, Logarithm, log_magnitude
 from surrogate.fitting.pointwise import PointFit, PointwiseFitter, run_losses
 from surrogate.fitting.signs import has_moving_features
 from surrogate.fitting.submodels import SubmodelFitter
@@ -26,6 +26,7 @@ from surrogate.validation.comparison import beats
 FEWEST_RUNS, MOST_INPUTS = 10, 16
 LARGE_ERROR, LARGE_ON_AXES = 0.01, 0.03  # of the spread; indices say less than the user's points
 LARGE_VALUES, TRIAL_COLUMNS = 1 << 24, 4096  # a larger field is judged on some of its columns
+LOG_SPREAD = 2.0
 GAIN, QUICK_VALUES = 0.1, 1000  # the gain asked for, and again for each tenfold of that width
 
 
@@ -60,8 +61,9 @@ class EncodingChooser:
         modal = [trial.fit(_thinned(target, width) if is_large else target) for target in targets]
         maps = {type(each.decoder.value_map) for each in modal}
         if Angle not in maps and _error(modal) > (LARGE_ERROR if given else LARGE_ON_AXES):
-            fitter = self._pointwise(whole, placement)
-            fit = _fit(fitter, cloud or self._sampled(fitter), maps == {Logarithm})
+            keeps_sign = maps == {Logarithm}
+            fitter = self._pointwise(_of_one_sign(whole) if keeps_sign else whole, placement)
+            fit = _fit(fitter, cloud or self._sampled(fitter), keeps_sign)
             if self._wins(fit, modal, whole):
                 return [fitter.part(fit)]
         if is_large:
@@ -136,13 +138,18 @@ class EncodingChooser:
             self.fitter.notices.append(RowsWarning(template, numbers))
 
 
-def _fit(fitter: PointwiseFitter, cloud: Cloud, on_logarithms: bool) -> PointFit:
-    """To the target's runs and components."""
+def _fit(fitter: PointwiseFitter, cloud: Cloud, keeps_sign: bool) -> PointFit:
+    """To the target's runs and components.
+
+    Its error is about the same share of the spread with or without logarithms, so on those of many
+    decades it would miss the peaks.
+    """
     cloud = cloud.take(np.isin(cloud.runs, fitter.target.regular_snapshots().rows))
     if cloud.values.shape[1] > len(fitter.components):
         cloud = attrs.evolve(cloud, values=cloud.values[:, fitter.components])
-    keeps_sign = np.all(cloud.values * cloud.values[0] > 0)
-    return fitter.fit(cloud, on_logarithms and bool(keeps_sign))
+    if not (keeps_sign and np.all(cloud.values * cloud.values[0] > 0)):
+        return fitter.fit(cloud, on_logarithms=False)
+    return fitter.fit(cloud, log_magnitude(cloud.values).std(axis=0).max() < LOG_SPREAD)
 
 
 def _united(targets: Sequence[Target]) -> Target:
@@ -156,6 +163,13 @@ def _united(targets: Sequence[Target]) -> Target:
     limits = np.hstack([each.limits for each in targets])[:, order]
     snapshots = first.snapshots.take(columns=columns[order])
     return attrs.evolve(first, snapshots=snapshots, limits=limits, guide=np.empty((len(is_out), 0)))
+
+
+def _of_one_sign(target: Target) -> Target:
+    """Limited to the side of 0 on which each column lies."""
+    low, high = target.regular_snapshots().extent
+    sides = np.where([low >= 0, high <= 0], 0.0, [[-np.inf], [np.inf]])
+    return attrs.evolve(target, limits=target.limits.clip(*sides))
 
 
 def _thinned(target: Target, width: int) -> Target:

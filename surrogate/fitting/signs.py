@@ -20,31 +20,29 @@ def has_moving_features(snapshots: SnapshotMatrix, placement: Placement, inputs:
     """
     if len(placement.points) < FEWEST_POINTS:
         return False
-    few = snapshots.take(rows=snapshots.rows[:RUNS])
-    columns = np.sort(np.random.default_rng(0).permutation(few.columns)[:COLUMNS])
-    y = _centred(few, columns)
+    y = _centred(snapshots.sample[:RUNS])
     values, axes = eigenpairs(y @ y.T)
     rank = min(max(2 * inputs, 4), len(y) // 3)
     if not values[rank:].sum() > TAIL**2 * values.sum():
         return False
-    rest = axes[:, rank:].T @ y
+    few = snapshots.take(rows=snapshots.rows[:RUNS])
+    columns = np.random.default_rng(0).permutation(few.columns)[:COLUMNS]
     for number in range(len(placement.points.factors)):
         beside = _neighbours(placement, columns, number)
-        known = np.isin(beside, few.columns)
-        own, other = rest[:, known], axes[:, rank:].T @ _centred(few, beside[known])
+        pairs = np.array([columns, beside])[:, np.isin(beside, few.columns)]
+        read = np.union1d(columns, pairs)
+        rest = axes[:, rank:].T @ _centred(few.take(columns=read).read())
+        own, other = (rest[:, np.searchsorted(read, each)] for each in pairs)
         if not 2 * np.sum(own * other) > ALIKE * np.sum(own**2 + other**2):
             return False
     return True
 
 
-def _centred(snapshots: SnapshotMatrix, columns: Indices) -> Array:
-    """(n, k), with gaps at the mean."""
-    if not len(columns):
-        return np.empty((len(snapshots.rows), 0))
-    distinct, places = np.unique(columns, return_inverse=True)
-    y = np.ma.masked_invalid(snapshots.take(columns=distinct).read().clip(-1e100, 1e100))
-    centred: Array = (y - y.mean(axis=0)).filled(0)[:, places]
-    return centred
+def _centred(y: Array) -> Array:
+    """With gaps at the mean."""
+    known = np.isfinite(y)
+    y = np.where(known, y, 0).clip(-1e100, 1e100)
+    return np.where(known, y - y.sum(axis=0) / np.maximum(known.sum(axis=0), 1), 0)
 
 
 def _neighbours(placement: Placement, columns: Indices, factor: int) -> Indices:
