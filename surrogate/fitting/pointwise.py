@@ -28,6 +28,7 @@ from surrogate.validation.calibrating import calibrate
 from surrogate.validation.comparison import beats, optimism
 from surrogate.validation.examples import RANDOM, Examples
 from surrogate.validation.region import Region
+from surrogate.validation.steep import with_steepness
 from surrogate.validation.validation import Validation
 
 BASIS_VALUES = 1 << 24  # in the runs of which the linear basis is made
@@ -74,6 +75,7 @@ class PointwiseFitter:
 
         kept: Any = slice(None) if fit.validated is None else fit.validated
         fit, samples = fit.on_validated_rows(samples)
+        fit = with_steepness(fit, samples)
         cloud, own, factor = cloud.take(kept), own[kept], optimism(fit, samples)
         importance = cloud.importance * (runs.weights * self.fitter.importance[places])[own]
         cloud = attrs.evolve(cloud, importance=importance)
