@@ -10,6 +10,7 @@ from surrogate.core.arrays import Array, Indices
 
 MOST_ROWS = 1 << 18
 FEWEST_POINTS = 16  # of a run
+CANDIDATES = 32  # for each point that is kept
 
 
 @final
@@ -33,7 +34,9 @@ class Cloud:
         at its peaks, which would otherwise count for nothing. Half of a subsample is drawn by
         weight, and half by weight × squared distance from the mean, so that it holds the peaks.
         """
-        known = np.flatnonzero(np.isfinite(values).all(axis=1))
+        rng = np.random.default_rng([seed, run])
+        known = _candidates(values, CANDIDATES * count, rng)
+        known = known[np.isfinite(values[known]).all(axis=1)]
         even = np.full(len(known), 1 / max(len(known), 1))
         importance = even if sizes is None else sizes[known] / (sizes[known].sum() or 1)
         weights = (even + importance) / 2
@@ -41,7 +44,7 @@ class Cloud:
             deviations = values[known] - weights @ values[known]
             energies = weights * np.einsum("mc,mc->m", deviations, deviations)
             chances = weights + energies / (energies.sum() or 1)
-            totals, jitter = np.cumsum(chances), np.random.default_rng([seed, run]).random(count)
+            totals, jitter = np.cumsum(chances), rng.random(count)
             strata = totals[-1] * (np.arange(count) + jitter) / count
             drawn, copies = np.unique(np.searchsorted(totals, strata), return_counts=True)
             gains = copies * totals[-1] / (count * chances[drawn])
@@ -56,6 +59,15 @@ class Cloud:
 
     def take(self, rows: Any) -> Self:
         return type(self)(*(array[rows] for array in attrs.astuple(self, recurse=False)))
+
+
+def _candidates(values: Array, count: int, rng: np.random.Generator) -> Indices:
+    """All points, or one from each of `count` stretches of them, with each component's extremes."""
+    if len(values) <= 2 * count:
+        return np.arange(len(values))
+    spread = ((np.arange(count) + rng.random(count)) * (len(values) / count)).astype(np.intp)
+    extremes = [values.argmin(axis=0), values.argmax(axis=0)]
+    return np.union1d(spread.clip(max=len(values) - 1), extremes)
 
 
 def points_per_run(runs: Sequence[Any] | Indices) -> int:

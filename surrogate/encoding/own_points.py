@@ -111,7 +111,7 @@ def _resampled(
         cloud = Cloud.of_run(number, positions, flat, weights, points_per_run(runs), seed)
         if len(cloud.runs):
             clouds[number] = cloud
-            curves[number] = (positions, flat) if positions.shape[1] == 1 else None
+            curves[number] = _curve(positions[:, 0], flat) if positions.shape[1] == 1 else None
     if first is None or not clouds:
         raise ValueError(f"{name} has no value at any point. Give the outputs of finished runs.")
     if are_alike:
@@ -162,15 +162,21 @@ def _grid(positions: Array, runs: int) -> Array:
     return np.unique(quantiles)[:, None]
 
 
-def _along(positions: Array, values: Array, grid: Array) -> Array:
+def _curve(t: Array, values: Array) -> tuple[Array, Array]:
+    """In order, with each position once, and no finer than a grid can show."""
+    known = np.flatnonzero(np.isfinite(values).all(axis=1))
+    rising = known[np.unique(t[known], return_index=True)[1]]
+    kept = rising[np.unique(np.linspace(0, len(rising) - 1, 4 * GRID_POINTS[1]).astype(np.intp))]
+    return t[kept], values[kept]
+
+
+def _along(t: Array, values: Array, grid: Array) -> Array:
     """By Akima's spline, which does not ring at a kink. NaN beyond a quarter step past its ends."""
     from scipy.interpolate import Akima1DInterpolator
 
-    known = np.isfinite(values).all(axis=1)
-    t, firsts = np.unique(positions[known, 0], return_index=True)
     if len(t) < 2:
-        return np.where(grid[:, None] == t, values[known][:1], np.nan)
-    spline = Akima1DInterpolator(t, values[known][firsts], method="makima")
+        return np.where(grid[:, None] == t, values[:1], np.nan)
+    spline = Akima1DInterpolator(t, values, method="makima")
     inside = (t[0] - (t[1] - t[0]) / 4 <= grid) & (grid <= t[-1] + (t[-1] - t[-2]) / 4)
     return np.where(inside[:, None], spline(grid, extrapolate=True), np.nan)
 

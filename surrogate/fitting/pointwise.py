@@ -75,7 +75,7 @@ class PointwiseFitter:
 
         kept: Any = slice(None) if fit.validated is None else fit.validated
         fit, samples = fit.on_validated_rows(samples)
-        fit = with_steepness(fit, samples)
+        fit = with_steepness(fit, samples, self.fitter.context)
         cloud, own, factor = cloud.take(kept), own[kept], optimism(fit, samples)
         importance = cloud.importance * (runs.weights * self.fitter.importance[places])[own]
         cloud = attrs.evolve(cloud, importance=importance)

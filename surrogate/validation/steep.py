@@ -7,8 +7,9 @@ import attrs
 import numpy as np
 
 from surrogate.core.arrays import Array
+from surrogate.core.context import Context
 from surrogate.core.fitted import Description, Fit, MappedModel, Model
-from surrogate.core.samples import Samples
+from surrogate.core.samples import CHUNK_ROWS, Samples
 from surrogate.storage.flatten import stored_as
 
 TYPICAL = 2.0  # times the mean slope, at which the spread is doubled
@@ -37,9 +38,10 @@ class Steep(MappedModel):
         return self.inner.describe(names)
 
 
-def with_steepness(fit: Fit, samples: Samples) -> Fit:
+def with_steepness(fit: Fit, samples: Samples, context: Context) -> Fit:
     inputs = samples.x.shape[1] - samples.layout.positions
-    slopes = _slopes(fit.model, inputs, samples.x)
+    parts = np.array_split(samples.x, len(samples) // CHUNK_ROWS + 1)
+    slopes = np.concatenate(context.map(lambda x: _slopes(fit.model, inputs, x), parts))
     typical = TYPICAL * float(slopes.mean()) or 1.0
     spread = fit.held_out_spread(samples) * (1 + slopes / typical)
     return attrs.evolve(fit, model=Steep(fit.model, inputs, typical), spread=spread)

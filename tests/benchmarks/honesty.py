@@ -59,7 +59,7 @@ def plume(x):
 
 def water_front(x):
     front = 0.2 + 0.6 * x[:, :1] * (0.6 + 0.4 * x[:, 1:])
-    return np.where(S < front, 1 - 0.4 * np.sqrt(S / front), 0.2 * x[:, 1:])
+    return np.where(front > S, 1 - 0.4 * np.sqrt(S / front), 0.2 * x[:, 1:])
 
 
 # name: (function, inputs, runs, noise as a share of the spread)
