@@ -11,6 +11,7 @@ from surrogate.emulator import Emulator
 from surrogate.encoding.outputs import Quantity
 
 SAMPLED_COLUMNS = 1000
+SAMPLED_POINTS = 128  # where each takes a model's evaluation
 
 
 def spread(emulator: Emulator, quantity: Quantity) -> float:
@@ -49,10 +50,19 @@ def column_name(emulator: Emulator, quantity: Quantity, column: int) -> str:
     return f"{('Re', 'Im')[column % 2]} {name}" if is_complex(emulator, quantity) else name
 
 
+def is_slow(emulator: Emulator) -> bool:
+    """Is a field predicted point by point?"""
+    return any(each.cost > 1 for each in emulator.submodels)
+
+
+def _sample_size(emulator: Emulator) -> int:
+    return SAMPLED_POINTS if is_slow(emulator) else SAMPLED_COLUMNS
+
+
 def uniform_sample(emulator: Emulator, quantity: Quantity) -> Indices:
     """Rising flat columns, among those that vary; the first, if none does."""
     varying = quantity.columns[emulator.std[quantity.columns] > 0]
-    chosen = np.random.default_rng(0).permutation(varying)[:SAMPLED_COLUMNS]
+    chosen = np.random.default_rng(0).permutation(varying)[: _sample_size(emulator)]
     return np.sort(chosen) if len(chosen) else quantity.columns[:1]
 
 
@@ -63,11 +73,11 @@ def variance_sample(emulator: Emulator, quantity: Quantity) -> tuple[Indices, Ar
     so that a small hot spot is not missed.
     """
     variances = np.nan_to_num(emulator.std[quantity.columns]) ** 2
-    if np.count_nonzero(variances) <= SAMPLED_COLUMNS:
+    if np.count_nonzero(variances) <= (count := _sample_size(emulator)):
         columns = uniform_sample(emulator, quantity)
         return columns, np.ones(len(columns))
     totals = np.cumsum(variances)
-    strata = np.arange(SAMPLED_COLUMNS) + np.random.default_rng(0).random(SAMPLED_COLUMNS)
-    step = totals[-1] / SAMPLED_COLUMNS
+    strata = np.arange(count) + np.random.default_rng(0).random(count)
+    step = totals[-1] / count
     drawn, counts = np.unique(totals.searchsorted(step * strata), return_counts=True)
     return quantity.columns[drawn], counts * step / variances[drawn]

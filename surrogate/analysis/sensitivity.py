@@ -6,7 +6,7 @@ from typing import Self, final
 import attrs
 import numpy as np
 
-from surrogate.analysis.quantities import variance_sample
+from surrogate.analysis.quantities import is_slow, variance_sample
 from surrogate.core.arrays import Array, Indices
 from surrogate.emulator import Emulator
 from surrogate.emulator.predictions import Predictions
@@ -18,7 +18,7 @@ MOST_INPUTS = 200  # that each get Sobol indices
 SINGLED_OUT = 20  # among more than that
 LOG2_SCREENING_ROWS = 6
 VALUES = 1 << 26  # of inputs or decoded outputs, in all predictions
-LOG2_BACKGROUNDS = 8
+LOG2_BACKGROUNDS = 8, 5  # for a quick model and for a slow one
 STEPS = 33
 
 
@@ -91,7 +91,7 @@ class Sweep:
         codec = emulator.inputs
         labels, low, high = codec.categories[number], codec.low[number], codec.high[number]
         values = np.arange(len(labels), dtype=float) if labels else np.linspace(low, high, STEPS)
-        (table,) = Distributions.of(codec, None).draw(LOG2_BACKGROUNDS, seed=0)
+        (table,) = Distributions.of(codec, None).draw(LOG2_BACKGROUNDS[is_slow(emulator)], seed=0)
         is_swept = np.arange(table.shape[1]) == number
         return cls(values, [emulator.at(np.where(is_swept, value, table)) for value in values])
 

@@ -21,7 +21,7 @@ from surrogate.validation import steep  # noqa: F401 (a stored name)
 from surrogate.validation.examples import Examples
 
 CHUNK_PAIRS = 1 << 14  # of a row and a point
-COST = 512
+COST = 1024  # of a value, against decoding one
 
 
 @stored_as("point_model")
@@ -104,12 +104,15 @@ class PointEvaluation(Evaluated):
     numbers: Indices | None = None  # of the rows in the user's arrays, if they are held out
 
     def values(self, columns: Any = ALL) -> Array:
-        if self.numbers is not None or not 0 < self._size <= blocks.READ_VALUES:
+        """Statistics ask for the same values again and again, so some are remembered."""
+        if columns is ALL:
             return self._read(Evaluation.values, columns)
-        if (lacking := np.flatnonzero(np.isnan(self._known[0, columns]))).size:
-            own = np.arange(self._known.shape[1])[columns][lacking]
-            self._known[:, own] = self._read(Evaluation.values, own)
-        return self._known[:, columns].copy()
+        key = self.submodel.columns[columns].tobytes()
+        if (y := self._known.get(key)) is None:
+            y = self._read(Evaluation.values, columns)
+            if sum(each.size for each in self._known.values()) < blocks.READ_VALUES:
+                self._known[key] = y
+        return y.copy()
 
     def true(self, columns: Any = ALL) -> Array:
         return self._read(Evaluation.true, columns)
@@ -149,14 +152,9 @@ class PointEvaluation(Evaluated):
         places = points * components + outputs
         return flat if np.array_equal(places, np.arange(flat.shape[-1])) else flat[..., places]
 
-    @property
-    def _size(self) -> int:
-        return len(self.table) * len(self.submodel.columns)
-
     @cached_property
-    def _known(self) -> Array:
-        """Statistics ask for the same values again and again."""
-        return np.full((len(self.table), len(self.submodel.columns)), np.nan)
+    def _known(self) -> dict[bytes, Array]:
+        return {}
 
     def _read(
         self, read: Callable[[Evaluation], Array], columns: Any, lead: tuple[int, ...] = ()
