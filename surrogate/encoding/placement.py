@@ -1,8 +1,9 @@
 """Where the values of a curve or a field sit: at times, frequencies or coordinates."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cached_property
+from itertools import combinations
 from typing import Any, Self, TypeAlias, final
 
 import attrs
@@ -28,21 +29,19 @@ class Points:
     shape: Shape  # of the axes of an array that run over them
 
     @classmethod
-    def readings(cls, given: Any) -> Iterator[Self]:
-        """What the user's points could mean: a tuple holds factors, and an array is one."""
+    def read(cls, given: Any) -> Self | None:
+        """A tuple holds factors, and an array is one. None if it can be neither."""
         are_factors = isinstance(given, tuple) and any(map(np.iterable, given))
         try:
-            arrays = [
-                np.atleast_1d(np.array(a, float)) for a in (given if are_factors else [given])
-            ]
+            arrays = [np.array(a, float, ndmin=1) for a in (given if are_factors else [given])]
         except (TypeError, ValueError):
-            return
+            return None
         if not all(array.size for array in arrays):
-            return
+            return None
         shapes = [array.shape[:-1] or array.shape for array in arrays]
         factors = [a.reshape(math.prod(shape), -1) for a, shape in zip(arrays, shapes, strict=True)]
-        if sum(factor.shape[1] for factor in factors) <= MOST_COORDINATES:
-            yield cls(tuple(factors), sum(shapes, ()))
+        points = cls(tuple(factors), sum(shapes, ()))
+        return points if points.dimension <= MOST_COORDINATES else None
 
     def __len__(self) -> int:
         return math.prod(self.shape)
@@ -85,13 +84,14 @@ class Placement:
     @classmethod
     def fitting(cls, name: str, columns: Indices, shape: Shape, given: Any) -> Self | None:
         """On the first axes of that `shape` that are as long as the points, if there are any."""
-        for points in Points.readings(given):
-            for start in range(len(shape)):
-                for stop in range(start + 1, len(shape) + 1):
-                    axes, others = shape[start:stop], (shape[:start], shape[stop:])
-                    is_flat = 1 in (len(axes), len(points.shape)) and math.prod(axes) == len(points)
-                    if is_flat or axes == points.shape:
-                        return cls(name, columns, attrs.evolve(points, shape=axes), *others)
+        if (points := Points.read(given)) is None:
+            return None
+        for start, stop in combinations(range(len(shape) + 1), 2):
+            axes = shape[start:stop]
+            is_flat = 1 in (len(axes), len(points.shape)) and math.prod(axes) == len(points)
+            if is_flat or axes == points.shape:
+                points = attrs.evolve(points, shape=axes)
+                return cls(name, columns, points, shape[:start], shape[stop:])
         return None
 
     @classmethod
@@ -129,16 +129,17 @@ class Placement:
         places = np.searchsorted(self.columns, columns).clip(max=len(self.columns) - 1)
         return np.array_equal(self.columns[places], columns)
 
+    def is_one_run(self, given: Any) -> bool:
+        """Could these be a run's points, rather than one point?"""
+        points, dimension = Points.read(given), self.points.dimension
+        return points is not None and points.dimension == dimension and len(points) > 1
+
     def moved(self, given: Any, start: int) -> Self:
         """At other points, and from another place in a flat row on."""
-        dimension = self.points.dimension
-        points = next((p for p in Points.readings(given) if p.dimension == dimension), None)
-        if points is None:
+        points, dimension = Points.read(given), self.points.dimension
+        if points is None or points.dimension != dimension:
             form = "(m,)" if dimension == 1 else f"(m, {dimension})"
-            raise ValueError(
-                f"The points of {self.name} must have the shape {form}, as in fit, and serve all "
-                "rows of X. For runs on different points, predict one at a time."
-            )
+            raise ValueError(f"The points of {self.name} must have the shape {form}, as in fit.")
         if points.checked().equals(self.points):
             points = self.points
         columns = start + np.arange(len(points) * self.grid[0] * self.grid[2])

@@ -1,6 +1,7 @@
 """`Surrogate`: the scikit-learn face of every regression model."""
 
 import html
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Self, final
 
@@ -136,22 +137,25 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
         """The outputs, shaped like y. Named columns are matched by name; Dask arrays stay lazy.
 
         Here and in the other methods, `points` asks for the fields at other points than those of
-        the fit. They take the same forms, and serve all rows of X.
+        the fit, in the same forms. For a list with the points of each row, the result is a list.
         """
-        return self._on(points).predict(X, self.n_jobs)
+        return self._ask(partial(Emulator.predict, n_jobs=self.n_jobs), X, points)
 
     def predict_interval(
         self, X: Any, coverage: float = 0.9, *, points: Any = None
     ) -> tuple[NDArray[Any], NDArray[Any]]:
         """Lower and upper bounds, shaped like y, that hold a share `coverage` of new outputs."""
-        return self._on(points).predict_interval(X, coverage, self.n_jobs)
+        interval = partial(Emulator.predict_interval, coverage=coverage, n_jobs=self.n_jobs)
+        low, high = self._ask(interval, X, points, rows_axis=1)
+        return low, high
 
-    def sample(self, X: Any, count: int = 100, *, points: Any = None) -> NDArray[Any]:
+    def sample(self, X: Any, count: int = 100, *, points: Any = None) -> Any:
         """(count, n, ...): joint draws of the outputs, spread as the intervals say.
 
         Errors are correlated between outputs as they were in validation, and between nearby inputs.
         """
-        return self._on(points).sample(X, count, self._seed(), self.n_jobs)
+        sample = partial(Emulator.sample, count=count, seed=self._seed(), n_jobs=self.n_jobs)
+        return self._ask(sample, X, points, rows_axis=1)
 
     def log_density(self, X: Any, Y: Any, *, points: Any = None) -> Array:
         """(n,): log P(y | x) in the user's units, by the model's own density, such as a mixture.
@@ -176,9 +180,9 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
         missed, total = (np.sum(weights * (true - each) ** 2, axis=0) for each in (predicted, mean))
         return float(np.mean(1 - np.divide(missed, total, out=np.sign(missed), where=total > 0)))
 
-    def gradient(self, X: Any, *, points: Any = None) -> NDArray[Any]:
+    def gradient(self, X: Any, *, points: Any = None) -> Any:
         """Derivatives in the user's units: the shape of y, then an axis for the inputs."""
-        return self._on(points).gradient(X, self.n_jobs)
+        return self._ask(partial(Emulator.gradient, n_jobs=self.n_jobs), X, points)
 
     def sobol(self, inputs: Any = None, *, points: Any = None) -> uncertainty.Sobol:
         """First-order and total Sobol indices, over all outputs and for each.
@@ -213,6 +217,21 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
     def summary(self) -> str:
         """What was chosen and refined, and the validated error, in words."""
         return summarize(self.emulator)
+
+    def _ask(self, method: Callable[..., Any], X: Any, points: Any, rows_axis: int = 0) -> Any:
+        """With points for each row, nested lists take the place of the axes up to the rows'."""
+        emulator = self.emulator
+        is_list = isinstance(points, list) and len(points) > 0
+        if not (is_list and any(each.is_one_run(points[0]) for each in emulator.placements)):
+            return method(self._on(points), X)
+        if len(table := emulator.inputs.table(X)) != len(points):
+            raise ValueError(f"X has {len(table)} rows, but there are points for {len(points)}.")
+        numeric = attrs.evolve(emulator.inputs, categories=(None,) * table.shape[1])
+        emulator = attrs.evolve(emulator, inputs=numeric)
+        rows = [method(emulator.on(own), row[None]) for row, own in zip(table, points, strict=True)]
+        if rows_axis:
+            return [[y[0] for y in each] for each in zip(*rows, strict=True)]
+        return [y[0] for y in rows]
 
     def _on(self, points: Any) -> Emulator:
         emulator = self.emulator

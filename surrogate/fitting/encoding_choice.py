@@ -26,7 +26,7 @@ from surrogate.validation.comparison import beats
 FEWEST_RUNS, MOST_INPUTS = 10, 16
 LARGE_ERROR, LARGE_ON_AXES = 0.01, 0.03  # of the spread; indices say less than the user's points
 LARGE_VALUES, TRIAL_COLUMNS = 1 << 24, 4096  # a larger field is judged on some of its columns
-LOG_SPREAD = 2.0
+LOG_SPREAD = 2.0  # the greatest standard deviation of logarithms that are learned
 GAIN, QUICK_VALUES = 0.1, 1000  # the gain asked for, and again for each tenfold of that width
 
 
@@ -51,9 +51,10 @@ class EncodingChooser:
         cloud = self.clouds.get(given.name) if given else None
         if given and cloud and given.points.dimension > 1:
             self._note_plateaus(targets[0])
-            return [(fitter := self._pointwise(whole, given)).part(_fit(fitter, cloud, False))]
+            fitter = self._pointwise(whole, given)
+            return [fitter.part(_fit(fitter, cloud, keeps_sign=False))]
         placement = given or self._on_axes(whole)
-        if not (placement and self._may_win(targets[0], whole, placement, cloud is not None)):
+        if not (placement and self._may_win(targets[0], placement, cloud is not None)):
             return list(map(self.fitter.fit, targets))
 
         width, trial = whole.snapshots.width, attrs.evolve(self.fitter, notices=[])
@@ -77,13 +78,14 @@ class EncodingChooser:
             return None
         return Placement.on_axes(quantity.name, quantity.columns, quantity.shape)
 
-    def _may_win(self, first: Target, whole: Target, placement: Placement, is_own: bool) -> bool:
+    def _may_win(self, first: Target, placement: Placement, is_own: bool) -> bool:
         rows = self.fitter.rows
         if any(first.apart) or first.holds_numbers or first.regular.sum() < FEWEST_RUNS:
             return False
         if is_own or not self.is_free or rows.x.shape[1] > MOST_INPUTS:
             return is_own
-        return has_moving_features(first.regular_snapshots(), placement, rows.x.shape[1])
+        on_axes = placement not in self.placements
+        return has_moving_features(first.regular_snapshots(), placement, rows.x.shape[1], on_axes)
 
     def _pointwise(self, target: Target, placement: Placement) -> PointwiseFitter:
         components = np.unique(placement.locate(target.snapshots.columns)[1])

@@ -10,13 +10,16 @@ from surrogate.encoding.snapshots import SnapshotMatrix
 RUNS, COLUMNS = 200, 1024
 FEWEST_POINTS = 32
 TAIL = 0.02  # of the spread, that is left after two modes for each input
-ALIKE = 0.4  # the correlation of that rest between neighbouring points
+ALIKE, ALIKE_ON_AXES = 0.15, 0.4  # the correlation of that rest between neighbouring points
 
 
-def has_moving_features(snapshots: SnapshotMatrix, placement: Placement, inputs: int) -> bool:
+def has_moving_features(
+    snapshots: SnapshotMatrix, placement: Placement, inputs: int, on_axes: bool
+) -> bool:
     """Does its spectrum decay slowly, in modes that are not noise?
 
-    Noise, and values in no spatial order, differ as much between neighbours as anywhere.
+    Noise, and values in no spatial order, differ as much between neighbours as anywhere. Indices
+    stand for positions only if neighbours are alike along every axis.
     """
     if len(placement.points) < FEWEST_POINTS:
         return False
@@ -27,15 +30,15 @@ def has_moving_features(snapshots: SnapshotMatrix, placement: Placement, inputs:
         return False
     few = snapshots.take(rows=snapshots.rows[:RUNS])
     columns = np.random.default_rng(0).permutation(few.columns)[:COLUMNS]
+    likeness = []
     for number in range(len(placement.points.factors)):
         beside = _neighbours(placement, columns, number)
         pairs = np.array([columns, beside])[:, np.isin(beside, few.columns)]
         read = np.union1d(columns, pairs)
         rest = axes[:, rank:].T @ _centred(few.take(columns=read).read())
         own, other = (rest[:, np.searchsorted(read, each)] for each in pairs)
-        if not 2 * np.sum(own * other) > ALIKE * np.sum(own**2 + other**2):
-            return False
-    return True
+        likeness.append(2 * np.sum(own * other) / (np.sum(own**2 + other**2) or 1))
+    return bool(min(likeness) > ALIKE_ON_AXES if on_axes else max(likeness) > ALIKE)
 
 
 def _centred(y: Array) -> Array:

@@ -63,6 +63,16 @@ def test_a_vector_field_on_meshes_of_its_own(on_meshes):
     np.testing.assert_allclose(mean[:, 1], 2 - NODES[:, 1] / 2, atol=1e-5)
 
 
+def test_each_row_on_points_of_its_own(on_meshes):
+    predicted = on_meshes.predict(X[:3], points=MESHES[:3])
+    low, high = on_meshes.predict_interval(X[:3], points=MESHES[:3])
+    for x, nodes, *found in zip(X, MESHES, predicted, low, high, strict=False):
+        np.testing.assert_allclose(found, [flow(x, nodes)] * 3, atol=1e-4)
+    assert on_meshes.predict(X[:3], points=NODES[:3].tolist()).shape == (3, 3, 2)
+    with pytest.raises(ValueError, match="points for 3"):
+        on_meshes.predict(X, points=MESHES[:3])
+
+
 def test_without_common_points_it_says_what_to_give(on_meshes):
     with pytest.raises(ValueError, match=r"points=nodes"):
         on_meshes.predict(NEW)
@@ -139,7 +149,7 @@ def test_a_subsample_keeps_the_peak_and_the_mean():
 def test_only_moving_features_in_order_are_worth_a_network():
     def sign(Y):
         placement = Placement.on_axes("Y", np.arange(100), (100,))
-        return has_moving_features(SnapshotMatrix.of(Y), placement, 2)
+        return has_moving_features(SnapshotMatrix.of(Y), placement, 2, on_axes=True)
 
     rng = np.random.default_rng(0)
     smooth = np.sin(X[:, :1] + (1 + X[:, 1:]) * LINE)
