@@ -1,5 +1,6 @@
 """A fitted regression from end to end. It needs no scikit-learn."""
 
 from surrogate.emulator.emulator import Emulator
+from surrogate.emulator.relocation import relocated
 
-__all__ = ["Emulator"]
+__all__ = ["Emulator", "relocated"]

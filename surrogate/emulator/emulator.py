@@ -87,12 +87,6 @@ class Emulator:
         evaluations = [each.at(table, n_jobs) for each in self.submodels]
         return Predictions(table, self.outputs.size, evaluations, [ALL] * len(evaluations))
 
-    def on(self, points: Any) -> "Emulator":
-        """The same model at other points, given as to `Surrogate.predict`."""
-        from surrogate.emulator.relocation import relocated
-
-        return relocated(self, points)
-
     def held_out(self) -> HeldOut:
         """The few hundred training rows that are kept, as they were predicted in validation."""
         examples = [each.validation.examples for each in self.submodels]

@@ -5,7 +5,6 @@ from typing import Any, Self, final
 
 import attrs
 import numpy as np
-from scipy import sparse
 
 from surrogate.core.arrays import Array, Indices
 from surrogate.core.fitted import Description
@@ -24,7 +23,7 @@ GUIDING_POINTS = 4096  # of the fit, from which new points take their stated err
 
 
 def relocated(emulator: Emulator, points: Any) -> Emulator:
-    """Its outputs are laid out as in the fit, with the new points in place of the old."""
+    """The same model at other points, which take the place of the old in its outputs."""
     if not emulator.placements:
         raise ValueError("Got points, but the model was fitted without any. Give fit points too.")
     layout, moves = _moves(emulator, points)
@@ -114,6 +113,8 @@ def _stencils(
 
 def _interpolated(emulator: Emulator, stencil: list[Any], size: int) -> Iterator[Part]:
     """A part for each submodel, of the outputs that draw most on it."""
+    from scipy import sparse
+
     rows = np.concatenate([np.repeat(new, old.shape[1]) for new, old, _ in stencil])
     columns, weights = (np.concatenate([each[k] for each in stencil], axis=None) for k in (1, 2))
     matrix = sparse.csr_array((weights, (rows, columns)), (size, emulator.outputs.size))

@@ -14,7 +14,7 @@ from surrogate import uncertainty
 from surrogate.core.arrays import Array
 from surrogate.core.components import LocalModel
 from surrogate.core.fitted import Description
-from surrogate.emulator import Emulator
+from surrogate.emulator import Emulator, relocated
 from surrogate.emulator.summary import summarize
 from surrogate.encoding.columns import column_names
 from surrogate.encoding.division import divide
@@ -228,7 +228,10 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
             raise ValueError(f"X has {len(table)} rows, but there are points for {len(points)}.")
         numeric = attrs.evolve(emulator.inputs, categories=(None,) * table.shape[1])
         emulator = attrs.evolve(emulator, inputs=numeric)
-        rows = [method(emulator.on(own), row[None]) for row, own in zip(table, points, strict=True)]
+        rows = [
+            method(relocated(emulator, own), row[None])
+            for row, own in zip(table, points, strict=True)
+        ]
         if rows_axis:
             return [[y[0] for y in each] for each in zip(*rows, strict=True)]
         return [y[0] for y in rows]
@@ -237,7 +240,7 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
         emulator = self.emulator
         if points is None and all(each.is_common for each in emulator.placements):
             return emulator
-        return emulator.on({} if points is None else points)
+        return relocated(emulator, {} if points is None else points)
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         return {"text/plain": repr(self), "text/html": self._repr_html_()}

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from surrogate.core.arrays import Array
 from surrogate.core.wording import counted, listed
-from surrogate.emulator import Emulator
+from surrogate.emulator import Emulator, relocated
 from surrogate.files.fields import Field, output_fields, saved_mesh
 from surrogate.files.matching import match_inputs
 from surrogate.files.meshes import POINTS, write_mesh
@@ -119,7 +119,7 @@ def _at_steps(
     for rows in blocks.ranges(len(inputs), STEP_ROWS):
         runs, run = np.unique(inputs[rows], axis=0, return_inverse=True)
         points, point = np.unique(steps[rows], return_inverse=True)
-        there = emulator.on(points)
+        there = relocated(emulator, points)
         predictions = there.at(runs, jobs)
         flat = predictions.values(), *(predictions.interval(coverage) if coverage else ())
         centre, *bounds = map(there.outputs.restore, flat)
