@@ -6,7 +6,7 @@ from typing import Self, final
 import attrs
 import numpy as np
 
-from surrogate.analysis.quantities import variance_sample
+from surrogate.analysis.quantities import is_slow, variance_sample
 from surrogate.core.arrays import Array, Indices
 from surrogate.emulator import Emulator
 from surrogate.emulator.predictions import Predictions
@@ -18,7 +18,7 @@ MOST_INPUTS = 200  # that each get Sobol indices
 SINGLED_OUT = 20  # among more than that
 LOG2_SCREENING_ROWS = 6
 VALUES = 1 << 26  # of inputs or decoded outputs, in all predictions
-LOG2_BACKGROUNDS = 8
+LOG2_BACKGROUNDS = 8, 5  # for a quick model and for a slow one
 STEPS = 33
 
 
@@ -49,8 +49,7 @@ def sensitivities(emulator: Emulator, wanted: Sequence[Quantity]) -> dict[Quanti
         others = [np.setdiff1d(every, inputs).tolist()]
     sets = inputs[:, None].tolist() + others
 
-    nonlinear = (each for each in emulator.submodels if not each.decoder.is_linear)
-    decoded = sum(np.isin(columns, each.columns).sum() for each in nonlinear)
+    decoded = sum(each.cost * np.isin(columns, each.columns).sum() for each in emulator.submodels)
     points = min(sobol.PREDICTIONS, VALUES / max(decoded, len(every))) / (len(sets) + 2)
     a, b = distributions.draw(int(np.clip(np.log2(points), 8, 14)), seed=0, copies=2)
     parts = sobol.variance_parts(emulator, a, b, sets, columns=columns)
@@ -72,8 +71,7 @@ def _steepest(emulator: Emulator, table: Array, columns: Indices) -> Indices:
     shares = []
     for each in emulator.submodels:
         if np.isin(columns, each.columns).any():
-            jacobians = (each.model.gradient(x[None])[0] for x in each.inputs.encode(table))
-            slopes = np.bincount(each.inputs.origin, sum(np.sum(j**2, axis=0) for j in jacobians))
+            slopes = each.squared_slopes(table)
             shares.append(slopes / (slopes.sum() or 1))
     return np.argsort(-np.max(shares or np.zeros((1, table.shape[1])), axis=0), kind="stable")[
         :SINGLED_OUT
@@ -93,7 +91,7 @@ class Sweep:
         codec = emulator.inputs
         labels, low, high = codec.categories[number], codec.low[number], codec.high[number]
         values = np.arange(len(labels), dtype=float) if labels else np.linspace(low, high, STEPS)
-        (table,) = Distributions.of(codec, None).draw(LOG2_BACKGROUNDS, seed=0)
+        (table,) = Distributions.of(codec, None).draw(LOG2_BACKGROUNDS[is_slow(emulator)], seed=0)
         is_swept = np.arange(table.shape[1]) == number
         return cls(values, [emulator.at(np.where(is_swept, value, table)) for value in values])
 

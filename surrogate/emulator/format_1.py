@@ -11,7 +11,7 @@ from surrogate.encoding.division import by_names
 from surrogate.encoding.modes import ModalCodec
 from surrogate.encoding.outputs import OutputLayout, Quantity, flat_columns
 from surrogate.storage.flatten import retire
-from surrogate.validation.design import Region
+from surrogate.validation.region import Region
 from surrogate.validation.validation import Validation
 
 for gone in ("outputs", "validation"):
@@ -41,7 +41,7 @@ def into_submodel(fields: dict[str, Any]) -> dict[str, Any]:
         errors["rmse"], errors["relative"], learned, False, calibration, region, examples
     )
     columns, model = np.arange(len(codec.mean)), fields["model"]
-    only = Submodel("y", columns, inputs, model, Decoder(codec), codec.mean, codec.std, validation)
+    only = Submodel("y", columns, inputs, Decoder(codec), codec.mean, codec.std, validation, model)
     return {
         "inputs": inputs,
         "outputs": OutputLayout(

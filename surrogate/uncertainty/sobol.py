@@ -75,7 +75,7 @@ def indices_with_bounds(rows: Array, points: int) -> list[Array]:
 
 def log2_points(emulator: Emulator, sets: int) -> int:
     """Fewer for many sets of inputs, and for a wide field that has to be decoded."""
-    decoded = sum(len(each.columns) for each in emulator.submodels if not each.decoder.is_linear)
+    decoded = sum(each.cost * len(each.columns) for each in emulator.submodels)
     affordable = np.log2(DECODED_VALUES / (sets + 2) / (decoded + 1))
     return int(min(np.clip(np.log2(PREDICTIONS / (sets + 2)), *LOG2_POINTS), max(affordable, 8)))
 
@@ -123,7 +123,7 @@ def _mixtures(
     def matters(group: slice) -> bool:
         moved = mixed([column for each in sets[group] for column in each])
         pairs = zip(moved.evaluations, at_a.evaluations, strict=True)
-        return any((u.z != v.z).any() or (u.log_odds != v.log_odds).any() for u, v in pairs)
+        return any(u.differs_from(v) for u, v in pairs)
 
     for group in blocks.ranges(len(sets), SCREENED_TOGETHER):
         if len(sets) <= SCREENED_TOGETHER or matters(group):
@@ -139,7 +139,8 @@ def squared_errors(
         return np.full(len(rmse), np.inf)
     count = int(np.clip(ERROR_VALUES // len(rmse), 16, ERROR_POINTS))
     low, high = emulator.at(table[:count], n_jobs).interval(coverage, columns)
-    return np.maximum(np.mean((high - low) ** 2, axis=0) / 4, rmse**2)
+    squares: Array = np.maximum(np.mean((high - low) ** 2, axis=0) / 4, rmse**2)
+    return squares
 
 
 def _bounds(indices: Array, error: Array, sampling: Array) -> Array:
@@ -149,4 +150,4 @@ def _bounds(indices: Array, error: Array, sampling: Array) -> Array:
     """
     turn, angles = np.arcsin(np.minimum(error, 1)), np.arcsin(np.sqrt(indices))
     low, high = (np.sin(np.clip(angles + sign * turn, 0, np.pi / 2)) ** 2 for sign in (-1, 1))
-    return np.clip([low - sampling, high + sampling], 0, 1)
+    return np.array([low - sampling, high + sampling]).clip(0, 1)

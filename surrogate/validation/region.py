@@ -27,7 +27,8 @@ from surrogate.validation.marginals import Marginals
 GRAM_ROWS = 500
 MOST_LEVERAGE = 0.8  # or one remote run, as at an optimiser's start, would vouch for all between
 MOST_PAIRS, MOST_TERMS = 300, 130
-AMPLITUDE, DECAY = 1.2, 0.4  # a term of degree q is taken to hold 1.2 × 0.4^(q − 1) of the std
+# What a term of degree 1, 2, 3, ... is taken to hold, in standard deviations of the runs' outputs
+AMPLITUDES = 2.0, 0.48, *(0.15 * 0.4**higher for higher in range(8))
 SMALL = 1e-2  # of the least eigenvalue of a random design
 RANDOM_DESIGNS, SIGMAS = 24, 8
 ROUNDING = 1e-13
@@ -37,7 +38,7 @@ ROUNDING = 1e-13
 @final
 @attrs.frozen(eq=False)
 class Aliases:
-    """For each of v sets of s inputs, k polynomials of one degree that nearly vanish at the runs."""
+    """For each of v sets of s inputs, k polynomials that nearly vanish at the runs."""
 
     inputs: Indices  # (v, s)
     degree: int
@@ -80,7 +81,7 @@ class Region:
         return attrs.evolve(region, aliases=tuple(each for group in found for each in group))
 
     def untested(self, table: Array) -> Array:
-        """(n,): the error that validation could have missed, in standard deviations of an output."""
+        """(n,): the error that validation could have missed, in the outputs' deviations."""
         if not self.aliases:
             return np.zeros(len(table))
         u = self._coordinates(table)
@@ -174,8 +175,7 @@ def _confirmed(
     at_runs = held_out.max(axis=1) ** 2 + ROUNDING
     if (kept := at_runs < 1).any():
         coefficients = (vectors * np.sqrt(shares)[:, None])[kept][..., small[kept].any(axis=0)]
-        amplitude = AMPLITUDE * DECAY ** (degree - 1)
-        yield Aliases(sets[kept], degree, coefficients, 2 * at_runs[kept], amplitude)
+        yield Aliases(sets[kept], degree, coefficients, 2 * at_runs[kept], AMPLITUDES[degree - 1])
 
 
 @cache
@@ -194,7 +194,7 @@ def _grams(u: Array, degree: int) -> Array:
     """(v, n, s) -> (v, terms, terms)."""
     parts = blocks.ranges(len(u), 64)
     values = (_basis(u[part], degree) for part in parts)
-    return np.concatenate([basis.mT @ basis for basis in values]) / u.shape[1]
+    return np.concatenate([basis.mT @ basis / u.shape[1] for basis in values])
 
 
 def _basis(u: Array, degree: int) -> Array:
