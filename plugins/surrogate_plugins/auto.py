@@ -4,11 +4,12 @@ from typing import Any, final
 
 import attrs
 
-from surrogate import Context, Fit, Refiner, Samples, create, hookimpl
+from surrogate import Context, Fit, LocalModel, Refiner, Samples, create, hookimpl
 
 MANY_ROWS = 4000  # with more, warps are learned on a larger subsample, and serve fields' grids too
 MANY_INPUTS = 32  # more are screened for the process, and not warped for the grids
 PROCESS_INPUTS = 1200  # with more, the grids stand alone
+NETWORK_ROWS, NETWORK_ERROR = 2000, 0.03  # with fewer rows or a smaller error, no network is tried
 
 
 def recipe(samples: Samples) -> Refiner[Any]:
@@ -33,6 +34,23 @@ def recipe(samples: Samples) -> Refiner[Any]:
     return tree
 
 
+def network_could_win(fit: Fit, samples: Samples) -> bool:
+    """Is this a table whose error stays large, although there are many rows to learn from?"""
+    is_table = not (samples.layout.is_field or samples.layout.positions)
+    return is_table and len(samples) >= NETWORK_ROWS and fit.error(samples) > NETWORK_ERROR**2
+
+
+@final
+@attrs.frozen(eq=False)
+class Tree(LocalModel):
+    """The finished tree, as a candidate of a blend."""
+
+    finished: Fit
+
+    def fit(self, samples: Samples, context: Context) -> Fit:
+        return self.finished
+
+
 @final
 @attrs.frozen
 class Auto(Refiner[Any]):
@@ -47,7 +65,11 @@ class Auto(Refiner[Any]):
         return recipe(samples).step(state, samples, context)
 
     def finish(self, state: Any, samples: Samples, context: Context) -> Fit:
-        return recipe(samples).finish(state, samples, context)
+        fit = recipe(samples).finish(state, samples, context)
+        if not network_could_win(fit, samples):
+            return fit
+        blend: LocalModel = create("blend", models=[Tree(fit), create("network")])
+        return blend.fit(samples, context.child("network"))
 
 
 @hookimpl

@@ -21,20 +21,24 @@ def standardized(x: Array, centre: Array, scale: Array) -> Array:
 @final
 @attrs.frozen(eq=False)
 class Ensemble(Model):
-    """Stored in single precision, and evaluated in double."""
+    """`share` times the mean of the members, plus a plane. Evaluated in double precision."""
 
     members: tuple[Perceptron, ...]
     centre: Array  # (d,)
     scale: Array  # (d,)
+    share: float
+    trend: Array  # (d + 1, m), on the standardised inputs
     error: float  # the held-out mean squared norm
 
     def predict(self, x: Array) -> Array:
-        mean: Array = self._predictions(x).mean(axis=0)
-        return mean
+        inputs = standardized(x, self.centre, self.scale)
+        y: Array = self.share * self._predictions(inputs).mean(axis=0) + inputs @ self.trend
+        return y
 
     def spread(self, x: Array) -> Array:
         """√(held-out mean squared error + the variance between the members)."""
-        spread: Array = np.sqrt(self.error + self._predictions(x).var(axis=0).sum(axis=1) + 1e-30)
+        predictions = self._predictions(standardized(x, self.centre, self.scale))
+        spread: Array = np.sqrt(self.error + predictions.var(axis=0).sum(axis=1) + 1e-30)
         return spread
 
     def gradient(self, x: Array) -> Array:
@@ -47,7 +51,7 @@ class Ensemble(Model):
                 for output, unit in enumerate(np.eye(outputs)):
                     pull = np.ones_like(tape.forward(inputs[rows].T)) * unit[:, None]
                     total[rows, output] += tape.input_gradients(pull).T
-        return total * self.scale / len(self.members)
+        return (total * (self.share / len(self.members)) + self.trend[:-1].T) * self.scale
 
     def describe(self, names: Sequence[str]) -> Description:
         net = self.members[0]
@@ -55,8 +59,7 @@ class Ensemble(Model):
         line = f"Neural network: {shape}, averaged over {len(self.members)} trainings"
         return {"kind": "network", "lines": [line], "parts": []}
 
-    def _predictions(self, x: Array) -> Array:
-        inputs = standardized(x, self.centre, self.scale)
+    def _predictions(self, inputs: Array) -> Array:
         return np.array([net(inputs) for net in self._doubles])
 
     @cached_property

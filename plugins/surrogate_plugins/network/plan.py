@@ -8,9 +8,10 @@ import numpy as np
 
 from surrogate import Samples
 
-RATE, WARM_UP = 0.012, 0.02
+RATE, FASTEST_RATE, WARM_UP = 0.012, 0.08, 0.02
+LEAST_TRAVEL = 8.0  # the peak rate times the steps: a short schedule needs a higher rate
 STAGES, HELD_OUT_STAGES = 8, 5
-LEAST_STEPS, MOST_TABLE_STEPS, MOST_FIELD_STEPS = 48, 4000, 8000
+LEAST_STEPS, MOST_TABLE_STEPS, MOST_FIELD_STEPS = 48, 4000, 6400
 FEW_ROWS = 200
 PROCESS_STEPS = 100  # in a stage: fewer are not worth sending to another process
 
@@ -46,5 +47,6 @@ class Plan:
     def rates(self, stage: int) -> list[float]:
         """A short warm-up, and then a linear decay to zero."""
         done = (stage + (np.arange(self.stage_steps) + 0.5) / self.stage_steps) / STAGES
-        rates: list[float] = (RATE * np.minimum(done / WARM_UP, 1 - done)).tolist()
+        peak = np.clip(LEAST_TRAVEL / (STAGES * self.stage_steps), RATE, FASTEST_RATE)
+        rates: list[float] = (peak * np.minimum(done / WARM_UP, 1 - done)).tolist()
         return rates

@@ -10,12 +10,13 @@ from surrogate_plugins.network.drawing import redrawn
 from surrogate_plugins.network.ensemble import Ensemble, standardized
 from surrogate_plugins.network.perceptron import Perceptron
 from surrogate_plugins.network.plan import HELD_OUT_STAGES, STAGES, Plan
+from surrogate_plugins.network.shrinkage import shrink
 from surrogate_plugins.network.soap import Moments
 from surrogate_plugins.network.training import Member, Stage
 
 INPUT_SCALE, POSITION_SCALE = 0.4, 2.0  # standard deviations: fields vary faster in space
 LEAST_DEVIATION = 0.05
-DECAY, MOST_DECAY = 1500.0, 2.0
+DECAY, MOST_DECAY = 1500.0, 0.5
 
 
 @final
@@ -80,11 +81,20 @@ class Network(Refiner[Progress]):
 
     def finish(self, state: Progress, samples: Samples, context: Context) -> Fit:
         plan, nets = Plan.of(samples, self.effort), tuple(each.net for each in state.members)
-        model = Ensemble(nets, *_scaling(samples), _error(state, samples, plan))
-        # A held-out network had seen only part of the rows, for part of the steps.
-        share = (1 - 1 / FOLDS) * HELD_OUT_STAGES / STAGES
-        validated = np.isin(samples.folds, plan.folds) if samples.layout.positions else None
-        return Fit(model, state.residuals, training_share=share, validated=validated)
+        scaling, error = _scaling(samples), _error(state, samples, plan)
+        if samples.layout.positions:
+            flat = np.zeros((samples.x.shape[1] + 1, samples.y.shape[1]))
+            return Fit(
+                Ensemble(nets, *scaling, 1.0, flat, error),
+                state.residuals,
+                training_share=(1 - 1 / FOLDS) * HELD_OUT_STAGES / STAGES,  # of rows, and of steps
+                validated=np.isin(samples.folds, plan.folds),
+            )
+        inputs = standardized(samples.x, *scaling)
+        share, trend, residuals = shrink(samples, inputs, state.residuals)
+        model = Ensemble(nets, *scaling, share, trend, error)
+        # The weight decay and the two weights of the shrinkage were tuned on the residuals.
+        return Fit(model, residuals, training_share=1 - 1 / FOLDS, effective_parameters=3)
 
 
 def _error(state: Progress, samples: Samples, plan: Plan) -> float:
