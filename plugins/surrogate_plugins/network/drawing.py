@@ -31,7 +31,7 @@ def redrawn(samples: Samples, context: Context) -> Samples:
     if samples.overflow is None:
         return samples
     d = samples.x.shape[1]
-    keyed: Any = partial(_keyed, context.rng().uniform(1e5, 1e6, d), len(samples))
+    keyed: Any = partial(_keyed, context.rng().uniform(1e5, 1e6, (d,)), len(samples))
     reservoir: Any = samples.reduce(keyed, context, rows=len(samples))
     table = reservoir.table
     x, y, folds = table[:, 3 : 3 + d], table[:, 3 + d :], table[:, 2].astype(np.intp)

@@ -28,8 +28,10 @@ class Moments:
     def of(cls, matrix: Matrix) -> Self:
         *stack, rows, columns = matrix.shape
         sides = [size if size <= WIDEST else 0 for size in (rows, columns)]
-        factors = [np.zeros((*stack, size, size), matrix.dtype) for size in 2 * sides]
-        return cls(*factors, np.zeros_like(matrix), np.zeros_like(matrix))
+        left, right = (np.zeros((*stack, size, size), matrix.dtype) for size in sides)
+        return cls(
+            left, right, left.copy(), right.copy(), np.zeros_like(matrix), np.zeros_like(matrix)
+        )
 
     def direction(self, gradient: Matrix, step: int) -> Matrix:
         """Take in a step's gradient, and return the change per unit rate. Steps count from 0."""
