@@ -228,10 +228,8 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
             raise ValueError(f"X has {len(table)} rows, but there are points for {len(points)}.")
         numeric = attrs.evolve(emulator.inputs, categories=(None,) * table.shape[1])
         emulator = attrs.evolve(emulator, inputs=numeric)
-        rows = [
-            method(relocated(emulator, own), row[None])
-            for row, own in zip(table, points, strict=True)
-        ]
+        pairs = zip(table, points, strict=True)
+        rows = [method(relocated(emulator, own), row[None]) for row, own in pairs]
         if rows_axis:
             return [[y[0] for y in each] for each in zip(*rows, strict=True)]
         return [y[0] for y in rows]
