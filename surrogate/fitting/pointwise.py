@@ -8,7 +8,7 @@ import numpy as np
 
 from surrogate.core.arrays import Array, Indices, Mask
 from surrogate.core.fitted import Fit
-from surrogate.core.samples import Samples
+from surrogate.core.samples import CHUNK_ROWS, Samples
 from surrogate.emulator.pointwise import PointModel, Pointwise, coordinates
 from surrogate.emulator.submodel import Submodel
 from surrogate.encoding.clouds import Cloud
@@ -33,6 +33,7 @@ from surrogate.validation.validation import Validation
 
 BASIS_VALUES = 1 << 24  # in the runs of which the linear basis is made
 ERROR_POINTS = 2048  # at which the stated error is resolved
+LEAST_GAP = 0.2
 DECADES = 1.5  # that an axis must span, to be taken on logarithms
 SKEW = 2.0  # the most that its median may then be, over the geometric mean of its ends
 
@@ -76,7 +77,7 @@ class PointwiseFitter:
         kept: Any = slice(None) if fit.validated is None else fit.validated
         fit, samples = fit.on_validated_rows(samples)
         fit = with_steepness(fit, samples, self.fitter.context)
-        cloud, own, factor = cloud.take(kept), own[kept], optimism(fit, samples)
+        cloud, own, factor = cloud.take(kept), own[kept], _optimism(fit, samples)
         importance = cloud.importance * (runs.weights * self.fitter.importance[places])[own]
         cloud = attrs.evolve(cloud, importance=importance)
         held = _examples(cloud.runs, rows.table[kept], samples, fit)
@@ -169,6 +170,14 @@ def run_losses(fit: PointFit, gains: Array) -> tuple[Indices, Array, Array]:
     weights = np.bincount(runs, fit.held.importance) + 1e-300
     squares = np.bincount(runs, fit.held.importance * (fit.errors**2 @ gains))
     return numbers, np.sqrt(squares / weights), weights
+
+
+def _optimism(fit: Fit, samples: Samples) -> float:
+    """However steep the learning curve, a share of the gap to the training error remains."""
+    few = samples.head(CHUNK_ROWS)
+    misses = few.y - fit.model.predict(few.x), fit.residuals[: len(few)]
+    training, held_out = (np.median(np.linalg.norm(each, axis=1)) + 1e-14 for each in misses)
+    return max(optimism(fit, samples), LEAST_GAP + (1 - LEAST_GAP) * min(training / held_out, 1))
 
 
 def _places(numbers: Indices, wanted: Indices) -> Indices:

@@ -12,7 +12,7 @@ from surrogate.core.fitted import Description, Fit, MappedModel, Model
 from surrogate.core.samples import CHUNK_ROWS, Samples
 from surrogate.storage.flatten import stored_as
 
-TYPICAL = 2.0  # times the mean slope, at which the spread is doubled
+TYPICAL = 0.5  # times the mean slope, at which the spread is doubled
 
 
 @stored_as("steep")
