@@ -9,7 +9,7 @@ from surrogate import Context, Fit, LocalModel, Refiner, Samples, create, hookim
 MANY_ROWS = 4000  # with more, warps are learned on a larger subsample, and serve fields' grids too
 MANY_INPUTS = 32  # more are screened for the process, and not warped for the grids
 PROCESS_INPUTS = 1200  # with more, the grids stand alone
-NETWORK_ROWS, NETWORK_ERROR = 2000, 0.03  # with fewer rows or a smaller error, no network is tried
+NETWORK_ROWS, NETWORK_ERROR = 1000, 0.03  # with fewer rows or a smaller error, no network is tried
 
 
 def recipe(samples: Samples) -> Refiner[Any]:
