@@ -44,7 +44,7 @@ def on_meshes():
 
 @pytest.fixture(scope="module")
 def on_front():
-    runs = np.random.default_rng(1).random((40, 2))
+    runs = np.random.default_rng(1).random((25, 2))
     Y = front(runs)
     Y[:, 0] = -1.5
     return Surrogate().fit(runs, {"mass": runs.sum(axis=1), "T": Y}, points=LINE), runs, Y
