@@ -11,19 +11,20 @@ from numpy.typing import ArrayLike, NDArray
 from surrogate.core.arrays import Array
 from surrogate.core.samples import SEPARATE_OUTPUTS
 from surrogate.emulator import Emulator
+from surrogate.emulator.part import Evaluated, Part
 from surrogate.emulator.predictions import Predictions
-from surrogate.emulator.submodel import Evaluation, Submodel
+from surrogate.emulator.submodel import Evaluation
 from surrogate.encoding.columns import is_frame
 from surrogate.encoding.outputs import OutputLayout
 from surrogate.uncertainty.distributions import Distributions, is_labelled, warn_if_untested
 from surrogate.uncertainty.rare_events import subset_simulation
 
-LOG2_POINTS = 14
+LOG2_POINTS, DECODED_VALUES = 14, 1 << 31
 ENOUGH_HITS = 200  # fewer leave a probability rougher than 7%
 STATES, PILOT_STATES, DRAWN_VALUES = 1 << 16, 1 << 10, 1 << 21  # in a level of subset simulation
 REFINED_IN_FIELD = 3
 
-Reader = Callable[[Evaluation, Any], Array]
+Reader = Callable[[Evaluated, Any], Array]
 """Gives values, or one bound of their intervals, in some columns."""
 
 
@@ -43,12 +44,12 @@ class Propagation:
     @property
     def mean(self) -> NDArray[Any]:
         """The expected value."""
-        return self._restore(self._points.per_output(Evaluation.mean))
+        return self._restore(self._points.per_output(lambda each: each.mean()))
 
     @property
     def spread(self) -> NDArray[Any]:
         """The standard deviation."""
-        return self._restore(np.sqrt(self._points.per_output(Evaluation.variance)))
+        return self._restore(np.sqrt(self._points.per_output(lambda each: each.variance())))
 
     def quantiles(self, levels: ArrayLike = (0.05, 0.5, 0.95)) -> NDArray[Any]:
         """With a leading axis for several levels."""
@@ -61,7 +62,7 @@ class Propagation:
         Chances near 0 or 1 are found by subset simulation, down to 10⁻¹⁰: for each number, and
         for the three values of a field that come nearest. That needs distributions, not samples.
         """
-        return self._restore(self._chances(limit, Evaluation.values, STATES)[0])
+        return self._restore(self._chances(limit, _values, STATES)[0])
 
     def exceedance_interval(
         self, limit: Any, coverage: float = 0.9
@@ -79,7 +80,7 @@ class Propagation:
             bounds: Array = chance * np.exp((2 if side else -2) * error / (chance + 1e-300))
             return bounds
 
-        middle = vouching._chances(limit, Evaluation.values, STATES)[0]
+        middle = vouching._chances(limit, _values, STATES)[0]
         low, high = np.minimum(bound(0), middle), np.maximum(bound(1), middle).clip(max=1)
         return self._restore(low), self._restore(high)
 
@@ -87,8 +88,8 @@ class Propagation:
         """(2, m): the probabilities, and their standard errors."""
         limits = _flat_limits(self._emulator.outputs, limit)
 
-        def of(each: Evaluation) -> Array:
-            own, count = limits[each.submodel.place], len(each.z)
+        def of(each: Evaluated) -> Array:
+            own, count = limits[each.submodel.place], len(each.table)
             parts = each.submodel.decoder.codec.column_blocks(count)
             chances, distances = np.hstack([_tally(read(each, p) - own[p]) for p in parts])
             if (bare := _unclipped(each)) is not each:  # flat values do not show what is near
@@ -121,7 +122,7 @@ class Propagation:
         return chance, chance * variation
 
     def _margin(
-        self, submodel: Submodel, read: Reader, column: int, limit: float, sign: int, u: Array
+        self, submodel: Part, read: Reader, column: int, limit: float, sign: int, u: Array
     ) -> Array:
         """Positive where the output is above the limit; for a `sign` of −1, where it is not.
 
@@ -137,7 +138,7 @@ class Propagation:
         if (bare := _unclipped(evaluation)) is evaluation:
             return margins
         distance = np.logaddexp(0, -margin(read(bare, own)[:, 0]) / (submodel.std[column] or 1))
-        if (atoms := submodel.decoder.atoms) is not None:
+        if (atoms := submodel.decoder.atoms) is not None and isinstance(evaluation, Evaluation):
             leads, wanted = (
                 evaluation.log_odds - atoms.thresholds,
                 margin(atoms.values[:, column]) > 0,
@@ -167,13 +168,17 @@ def _flat_limits(outputs: OutputLayout, limit: Any) -> Array:
     return limits
 
 
-def _unclipped(evaluation: Evaluation) -> Evaluation:
+def _unclipped(evaluation: Evaluated) -> Evaluated:
     """Without its limits and atoms; itself if it has none."""
     submodel, decoder = evaluation.submodel, evaluation.submodel.decoder
-    if decoder.limits is None and decoder.atoms is None:
+    if not isinstance(evaluation, Evaluation) or (decoder.limits is None and not decoder.atoms):
         return evaluation
     bare = attrs.evolve(decoder, limits=None, atoms=None)
     return attrs.evolve(evaluation, submodel=attrs.evolve(submodel, decoder=bare))
+
+
+def _values(evaluation: Evaluated, columns: Any) -> Array:
+    return evaluation.values(columns)
 
 
 def _tally(excess: Array) -> Array:
@@ -194,7 +199,9 @@ def propagate(
             raise ValueError("Got no samples to propagate. Give rows of inputs, or distributions.")
     else:
         distributions = Distributions.of(emulator.inputs, inputs)
-        (table,) = distributions.draw(LOG2_POINTS, seed)
+        cost = sum(each.cost * len(each.columns) for each in emulator.submodels)
+        affordable = int(np.log2(DECODED_VALUES / (cost + 1)))
+        (table,) = distributions.draw(min(max(affordable, 10), LOG2_POINTS), seed)
     warn_if_untested(emulator, table[:: len(table) // 1024 | 1], "propagate")
     return Propagation(emulator, emulator.at(table, n_jobs), distributions, seed)
 
