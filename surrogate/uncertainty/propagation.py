@@ -170,8 +170,10 @@ def _flat_limits(outputs: OutputLayout, limit: Any) -> Array:
 
 def _unclipped(evaluation: Evaluated) -> Evaluated:
     """Without its limits and atoms; itself if it has none."""
+    if not isinstance(evaluation, Evaluation):
+        return evaluation
     submodel, decoder = evaluation.submodel, evaluation.submodel.decoder
-    if not isinstance(evaluation, Evaluation) or (decoder.limits is None and not decoder.atoms):
+    if decoder.limits is None and decoder.atoms is None:
         return evaluation
     bare = attrs.evolve(decoder, limits=None, atoms=None)
     return attrs.evolve(evaluation, submodel=attrs.evolve(submodel, decoder=bare))
