@@ -23,7 +23,7 @@ from surrogate.learning.runs import Run, Runs
 from surrogate.recipes import as_local_model
 from surrogate.runtime.executor import serial_blas
 
-MARGIN = 0.8  # of the tolerance, since a stated error is only an estimate
+MARGIN = 0.8  # of the tolerance, since both checks of it are only estimates
 LEAST_HELD_BACK = 16
 SPARE_POINTS = 16  # for each run, since rounding can make points coincide
 GUIDE_OUTPUTS = 32
@@ -96,8 +96,8 @@ class Planner:
         """
         runs, emulator = model.runs_, model.emulator
         count, shares, outcomes = len(runs.succeeded), self._shares(runs), self._outcomes(runs)
-        allowed = tolerance**2 * outcomes.variances(shares)
-        if count < 2 or not np.all(outcomes.stated_squares(emulator) <= MARGIN**2 * allowed):
+        allowed = (MARGIN * tolerance) ** 2 * outcomes.variances(shares)
+        if count < 2 or not np.all(outcomes.stated_squares(emulator) <= allowed):
             return False
         kept = count - min(max(LEAST_HELD_BACK, count // 5), count // 2)
         earlier, _ = self.fit(Runs.of(runs.succeeded[:kept], runs.input_names))

@@ -237,9 +237,9 @@ def test_the_fit_runs_with_a_client_of_the_scheduler(monkeypatch):
 
     schedulers, fit = [], Surrogate.fit
 
-    def watched_fit(*arguments):
+    def watched_fit(*arguments, **options):
         schedulers.append(dask_client().scheduler.address)
-        return fit(*arguments)
+        return fit(*arguments, **options)
 
     monkeypatch.setattr(Surrogate, "fit", watched_fit)
     options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}

@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
-from scipy import sparse, stats
+from scipy import sparse, stats, stats
 
 from surrogate import Galerkin, Surrogate, create, load
 from surrogate.encoding import rows, snapshots
@@ -235,7 +235,8 @@ def test_everything_works_on_all_kinds_at_once(tmp_path):
         np.testing.assert_array_equal(np.isnan(values), np.isnan(true))
 
     draws = np.column_stack(list(mixed(NEW).values()))
-    np.testing.assert_allclose(model.propagate(NEW).mean, draws.mean(axis=0), rtol=0.01)
+    means = [*draws[:, :-1].mean(axis=0), stats.circmean(draws[:, -1], high=360)]
+    np.testing.assert_allclose(model.propagate(NEW).mean, means, rtol=0.01)
     assert all(f"RMSE of {name}:" in model.summary() for name in mixed(x))
 
 
