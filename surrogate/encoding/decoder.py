@@ -10,6 +10,7 @@ from surrogate.core.fitted import Gate
 from surrogate.encoding.inputs import InputCodec
 from surrogate.encoding.modes import ALL, ModalCodec
 from surrogate.encoding.value_maps import ValueMap
+from surrogate.runtime import blocks
 from surrogate.storage.flatten import stored_as
 
 NO_ATOM = -1
@@ -65,7 +66,8 @@ class Decoder:
         """(n, r), (n, atoms) -> (n, m), or some of those columns."""
         y = self.codec.decode(z, columns)
         if self.value_map is not None:
-            y = self.value_map.expected(y, columns)
+            for rows in blocks.ranges(len(y), blocks.CACHED_VALUES // max(y.shape[1], 1)):
+                y[rows] = self.value_map.expected(y[rows], columns)
         y = self.clip(y, columns)
         if self.atoms is None:
             return y

@@ -66,7 +66,7 @@ class Logarithm(ValueMap):
     def expected(self, t: Array, columns: Any) -> Array:
         t = t + self.variances[columns] / 2
         if t.max(initial=-np.inf) <= self.ceiling:
-            return self.invert(t, columns)
+            return np.multiply(np.exp(t, out=t), self.signs[columns], out=t)
         below = np.minimum(t, self.ceiling)
         y: Array = self.invert(below, columns) * (1 + t - below)
         return y

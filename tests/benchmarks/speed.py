@@ -97,7 +97,7 @@ def wide_field():
     for width in (20_000, 200_000):
         nodes = np.linspace(0, 1, width)
         y = np.exp(-((nodes - x[:200, :1]) ** 2) / (0.02 + x[:200, 1:2])) * (1 + x[:200, 2:3])
-        model = Surrogate().fit(x[:200], y)
+        model = Surrogate().fit(x[:200], y - 0.5)  # of both signs, so that its decoder is linear
         modes = np.ascontiguousarray(model.basis(x[0])[1].T)
         product = seconds(np.matmul, np.ones((1000, len(modes))), modes, patience=2)
         ours = seconds(model.predict, x[200:], patience=2)
