@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
-from scipy import sparse, stats, stats
+from scipy import sparse, stats
 
 from surrogate import Galerkin, Surrogate, create, load
 from surrogate.encoding import rows, snapshots
