@@ -66,7 +66,8 @@ class Logarithm(ValueMap):
     def expected(self, t: Array, columns: Any) -> Array:
         t = t + self.variances[columns] / 2
         if t.max(initial=-np.inf) <= self.ceiling:
-            return np.multiply(np.exp(t, out=t), self.signs[columns], out=t)
+            np.multiply(np.exp(t, out=t), self.signs[columns], out=t)
+            return t
         below = np.minimum(t, self.ceiling)
         y: Array = self.invert(below, columns) * (1 + t - below)
         return y
