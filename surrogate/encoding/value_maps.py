@@ -66,11 +66,11 @@ class Logarithm(ValueMap):
     def expected(self, t: Array, columns: Any) -> Array:
         t = t + self.variances[columns] / 2
         if t.max(initial=-np.inf) <= self.ceiling:
-            np.multiply(np.exp(t, out=t), self.signs[columns], out=t)
-            return t
+            y: Array = np.multiply(np.exp(t, out=t), self.signs[columns], out=t)
+            return y
         below = np.minimum(t, self.ceiling)
-        y: Array = self.invert(below, columns) * (1 + t - below)
-        return y
+        continued: Array = self.invert(below, columns) * (1 + t - below)
+        return continued
 
     def nearest_image(self, y: Array, t: Array) -> Array:
         return np.where(np.sign(y) == self.signs, log_magnitude(y), np.nan)
