@@ -1,6 +1,5 @@
 """`surrogate learn`: from an external program to a saved model."""
 
-import re
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from surrogate.cli import shared
+from surrogate.cli.inputs import input_option, read_bounds, read_given
 from surrogate.cli.overwriting import check_model_target, check_target
 from surrogate.cli.recipes import read_refiner
 
@@ -21,14 +21,7 @@ POSITIVE = click.FloatRange(min=0, min_open=True)
 
 @click.command()
 @click.argument("command", nargs=-1, required=True)
-@click.option(
-    "--input",
-    "inputs",
-    metavar="NAME=RANGE",
-    multiple=True,
-    required=True,
-    help="For each input: nu=0.2:0.4, k=1e-3:10:log, or from scipy.stats, 'E=norm(210,5)'.",
-)
+@input_option
 @click.option("--budget", type=click.IntRange(min=1), required=True, help="The most runs to make.")
 @click.option(
     "-o", "--output", type=shared.NEW_FILE, help="Where to save the model.  [default: model.h5]"
@@ -124,7 +117,7 @@ def learn(
     if result and (Path(result).is_absolute() or ".." in Path(result).parts):
         raise click.UsageError("--result must lie in the run's folder, or runs would share it.")
 
-    bounds = _read_bounds(inputs)
+    bounds = read_bounds(inputs)
     names = tuple(name.strip() for text in outputs for name in text.split(","))
     names += (axis,) if axis and names and axis not in names else ()
     reader = Result(result, names, step)
@@ -145,7 +138,7 @@ def learn(
         missing=missing or None,
         random_state=seed,
     )
-    given = runs and _read_given(runs, tuple(bounds), reader.names)
+    given = runs and read_given(runs, tuple(bounds), reader.names)
 
     folder.mkdir(parents=True, exist_ok=True)
     check_target(checkpoint, *sources)
@@ -183,58 +176,6 @@ def learn(
     write_log(folder, model.runs_, sources)
     shared.say(f"Fitted on {len(model.runs_.succeeded):,} runs, and saved as {target}")
     shared.say(*error_lines(model.emulator))
-
-
-def _read_bounds(texts: tuple[str, ...]) -> dict[str, Any]:
-    from scipy import stats
-
-    bounds: dict[str, Any] = {}
-    for text in texts:
-        name, _, entry = (part.strip() for part in text.partition("="))
-        if not re.fullmatch(r"[^{}\s]+", name) or name in bounds:
-            raise ValueError(f"Got --input {text}. Give each input a name of its own, in one word.")
-        call = re.fullmatch(r"(\w+)\((.*)\)", entry)
-        family = getattr(stats, call[1], None) if call else None
-        try:
-            if call and isinstance(family, stats.rv_continuous):
-                bounds[name] = family(*map(float, filter(None, call[2].split(","))))
-            else:
-                low, high, *scale = entry.split(":")
-                bounds[name] = (float(low), float(high), *scale)
-        except (TypeError, ValueError):
-            raise ValueError(
-                f"Got --input {text}. Write it like nu=0.2:0.4, k=1e-3:10:log or 'E=norm(210,5)'."
-            ) from None
-    return bounds
-
-
-def _read_given(path: Path, inputs: tuple[str, ...], outputs: tuple[str, ...]) -> tuple[Any, Any]:
-    """Inputs and outputs by name. An array Y keeps its values in their places."""
-    from surrogate.files import read_table
-    from surrogate.files.roles import is_identifier
-    from surrogate.files.table import is_text
-    from surrogate.files.values import looks_numeric, numbers
-
-    def is_output(column: str) -> bool:
-        values = table.columns[column]
-        is_remark = is_text(values) and not looks_numeric(values[:].tolist())
-        return not (column in taken or is_remark or is_identifier(table, column))
-
-    table = read_table(path)
-    X = {name: numbers(table, table.name(name))[:] for name in inputs}
-    taken = set(map(table.name, inputs))
-    if table.outputs in (("Y",), ("y",)) and not any(map(table.find, outputs)):
-        return X, numbers(table, table.outputs[0])[:]
-    columns: dict[str, str] = {}
-    for name in outputs:
-        parts = [c for c in table.columns if re.fullmatch(rf"{re.escape(name)}(_\d+)+", c, re.I)]
-        whole = table.find(name) or not parts
-        columns |= {name: table.name(name)} if whole else {part: part for part in parts}
-    columns = columns or {column: column for column in filter(is_output, table.columns)}
-    if not columns:
-        raise ValueError(f"{path} has the inputs only. Add a column for each output.")
-    Y = {name: numbers(table, column)[:] for name, column in columns.items()}
-    return X, Y
 
 
 def _mesh(runs: "Runs", program: "Program") -> "Mesh | None":
