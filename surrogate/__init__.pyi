@@ -48,7 +48,6 @@ from .core.wording import listed as listed
 from .estimators.classifier import SurrogateClassifier as SurrogateClassifier
 from .estimators.loading import load as load
 from .estimators.regressor import Surrogate as Surrogate
-from .galerkin import Galerkin as Galerkin
 from .hooks import hookimpl as hookimpl
 from .learning import learn as learn
 from .recipes import Recipe as Recipe
@@ -58,6 +57,7 @@ from .recipes import as_local_model as as_local_model
 from .recipes import at_least as at_least
 from .recipes import create as create
 from .recipes import one_of as one_of
+from .reduction.galerkin import Galerkin as Galerkin
 from .registry import register as register
 from .registry import unregister as unregister
 from .validation.comparison import beats as beats

@@ -1,0 +1,1 @@
+"""Reduced-order models: equations solved on a fitted basis, or inferred from trajectories."""
