@@ -45,6 +45,9 @@ from .core.samples import Layout as Layout
 from .core.samples import Overflow as Overflow
 from .core.samples import Samples as Samples
 from .core.wording import listed as listed
+from .decisions.match import Match as Match
+from .decisions.minimize import Maximize as Maximize
+from .decisions.minimize import Minimize as Minimize
 from .estimators.classifier import SurrogateClassifier as SurrogateClassifier
 from .estimators.loading import load as load
 from .estimators.regressor import Surrogate as Surrogate

@@ -17,6 +17,7 @@ HERE = Path(__file__).parent
 NOTICE = "<!-- Written by build.py from the docstrings. Edit those, and run it again. -->"
 SECTIONS = {
     "Models": "Surrogate SurrogateClassifier load create learn Galerkin",
+    "Decisions": "Minimize Maximize Match",
     "Results": "uncertainty.Sobol uncertainty.Propagation galerkin.Solution emulator.Emulator",
     "Errors": "FileFormatError PluginError SurrogateWarning",
 }
