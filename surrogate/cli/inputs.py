@@ -1,10 +1,14 @@
 """The inputs of a study on the command line: their ranges, and the runs made already."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+
+if TYPE_CHECKING:
+    from surrogate.files.table import Table
 
 input_option = click.option(
     "--input",
@@ -12,34 +16,82 @@ input_option = click.option(
     metavar="NAME=RANGE",
     multiple=True,
     required=True,
-    help="For each input: nu=0.2:0.4, k=1e-3:10:log, or from scipy.stats, 'E=norm(210,5)'.",
+    help="For each input: nu=0.2:0.4, k=1e-3:10:log, ribs=2:8:int, t=1,1.5,2, metal=steel,alu, "
+    "a fixed F=500, or from scipy.stats, 'E=norm(210,5)'.",
+)
+condition_option = click.option(
+    "--condition",
+    "conditions",
+    metavar="COMPARISON",
+    multiple=True,
+    help="What a design must meet to be run, such as '2*r < w - 5'.",
 )
 
 
 def read_bounds(texts: tuple[str, ...]) -> dict[str, Any]:
-    from scipy import stats
-
     bounds: dict[str, Any] = {}
     for text in texts:
         name, _, entry = (part.strip() for part in text.partition("="))
         if not re.fullmatch(r"[^{}\s]+", name) or name in bounds:
             raise ValueError(f"Got --input {text}. Give each input a name of its own, in one word.")
-        call = re.fullmatch(r"(\w+)\((.*)\)", entry)
-        family = getattr(stats, call[1], None) if call else None
         try:
-            if call and isinstance(family, stats.rv_continuous):
-                bounds[name] = family(*map(float, filter(None, call[2].split(","))))
-            else:
-                low, high, *scale = entry.split(":")
-                bounds[name] = (float(low), float(high), *scale)
+            bounds[name] = read_entry(entry)
         except (TypeError, ValueError):
             raise ValueError(
-                f"Got --input {text}. Write it like nu=0.2:0.4, k=1e-3:10:log or 'E=norm(210,5)'."
+                f"Got --input {text}. Write it like nu=0.2:0.4, k=1e-3:10:log, ribs=2:8:int, "
+                "t=1,1.5,2, metal=steel,alu, F=500 or 'E=norm(210,5)'."
             ) from None
     return bounds
 
 
-def read_given(path: Path, inputs: tuple[str, ...], outputs: tuple[str, ...]) -> tuple[Any, Any]:
+def read_entry(text: str) -> Any:
+    """One input's bounds, as `learn` takes them. Raises ValueError or TypeError."""
+    from scipy import stats
+
+    if call := re.fullmatch(r"(\w+)\((.*)\)", text):
+        family = getattr(stats, call[1], None)
+        if not isinstance(family, stats.rv_continuous | stats.rv_discrete):
+            raise ValueError(text)
+        return family(*map(float, filter(None, call[2].split(","))))
+    words = [word.strip() for word in text.split(",")]
+    if all(re.fullmatch(r"""(["']).+\1""", word) for word in words):
+        values: list[Any] = [word[1:-1] for word in words]
+    elif ":" in text:
+        low, high, *scales = text.split(":")
+        return float(low), float(high), *scales
+    elif all(re.fullmatch(r"[-+]?\d+", word) for word in words):
+        values = list(map(int, words))
+    elif all(re.fullmatch(r"(?i)[-+.\d][-+.\d\se;]*|nan|[-+]?inf", word) for word in words):
+        values = list(map(float, words))  # so that 0.2-0.4 is an error, and no label
+    elif all(words) and not re.search(r"[][(){}]", text):
+        values = words
+    else:
+        raise ValueError(text)
+    return set(values) if len(values) > 1 else values[0]
+
+
+def read_inputs(table: "Table", bounds: Mapping[str, Any]) -> dict[str, Any]:
+    """The columns of the inputs, with labels spelt as in the bounds. A fixed one may be absent."""
+    import numpy as np
+
+    from surrogate.files.cells import key, label
+    from surrogate.files.values import numbers
+    from surrogate.learning.bounds import Bounds
+
+    X: dict[str, Any] = {}
+    for name, axis in zip(bounds, Bounds.of(bounds).axes, strict=True):
+        if len(axis.choices) == 1 and not table.find(name):
+            X[name] = np.full(len(table), axis.choices[0])
+        elif axis.labels:
+            spellings = {spell(each): each for spell in (key, label) for each in axis.labels}
+            cells = map(label, table.columns[table.name(name)][:].tolist())
+            X[name] = [spellings.get(cell, spellings.get(key(cell), cell)) for cell in cells]
+        else:
+            X[name] = numbers(table, table.name(name))[:]
+    return X
+
+
+def read_given(path: Path, bounds: Mapping[str, Any], outputs: tuple[str, ...]) -> tuple[Any, Any]:
     """Inputs and outputs by name. An array Y keeps its values in their places."""
     from surrogate.files import read_table
     from surrogate.files.roles import is_identifier
@@ -52,8 +104,7 @@ def read_given(path: Path, inputs: tuple[str, ...], outputs: tuple[str, ...]) ->
         return not (column in taken or is_remark or is_identifier(table, column))
 
     table = read_table(path)
-    X = {name: numbers(table, table.name(name))[:] for name in inputs}
-    taken = set(map(table.name, inputs))
+    X, taken = read_inputs(table, bounds), set(map(table.find, bounds))
     if table.outputs in (("Y",), ("y",)) and not any(map(table.find, outputs)):
         return X, numbers(table, table.outputs[0])[:]
     columns: dict[str, str] = {}

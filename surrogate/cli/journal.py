@@ -68,7 +68,8 @@ def write_log(folder: Path, runs: Runs, sources: list[Path | None]) -> None:
     own = [run for run in runs if run.number]
     if not own:
         return
-    inputs = dict(zip(runs.input_names or (), np.array([run.x for run in own]).T, strict=True))
+    columns = (np.array(column.tolist()) for column in np.array([run.x for run in own]).T)
+    inputs = dict(zip(runs.input_names or (), columns, strict=True))
     outcomes = {
         "run time (s)": np.array([run.seconds for run in own]),
         "why it failed": np.array([run.reason or "" for run in own], dtype=object),

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from surrogate.cli import shared
-from surrogate.cli.inputs import input_option, read_bounds, read_given
+from surrogate.cli.inputs import condition_option, input_option, read_bounds, read_given
 from surrogate.cli.overwriting import check_model_target, check_target
 from surrogate.cli.recipes import read_refiner
 
@@ -22,6 +22,7 @@ POSITIVE = click.FloatRange(min=0, min_open=True)
 @click.command()
 @click.argument("command", nargs=-1, required=True)
 @input_option
+@condition_option
 @click.option("--budget", type=click.IntRange(min=1), required=True, help="The most runs to make.")
 @click.option(
     "-o", "--output", type=shared.NEW_FILE, help="Where to save the model.  [default: model.h5]"
@@ -67,6 +68,7 @@ POSITIVE = click.FloatRange(min=0, min_open=True)
 def learn(
     command: tuple[str, ...],
     inputs: tuple[str, ...],
+    conditions: tuple[str, ...],
     budget: int,
     output: Path | None,
     templates: tuple[Path, ...],
@@ -138,7 +140,7 @@ def learn(
         missing=missing or None,
         random_state=seed,
     )
-    given = runs and read_given(runs, tuple(bounds), reader.names)
+    given = runs and read_given(runs, bounds, reader.names)
 
     folder.mkdir(parents=True, exist_ok=True)
     check_target(checkpoint, *sources)
@@ -153,6 +155,7 @@ def learn(
                 budget,
                 checkpoint,
                 tolerance=tolerance,
+                condition=conditions,
                 runs=given,
                 keep_runs=keep_runs,
                 axis=axis,

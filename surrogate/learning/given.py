@@ -7,15 +7,17 @@ from typing import Any
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
-from surrogate.core.arrays import Array, Indices
+from surrogate.core.arrays import Indices
 from surrogate.core.wording import listed
-from surrogate.encoding.columns import as_array, as_frame, column_names
+from surrogate.encoding.columns import as_array, as_frame, column_names, is_frame, keys_of
 from surrogate.files.cells import key
+from surrogate.learning.bounds import Bounds
 from surrogate.learning.runs import Fields, Run, Runs, absent, flat_shape, places
 
 
-def given_runs(runs: Any, width: int, names: tuple[str, ...] | None) -> list[Run]:
+def given_runs(runs: Any, bounds: Bounds) -> list[Run]:
     """The user's `(X, Y)`, or the `Runs` of an earlier call. They are yet to be `matched`."""
     if runs is None:
         return []
@@ -24,29 +26,35 @@ def given_runs(runs: Any, width: int, names: tuple[str, ...] | None) -> list[Run
             return []
         X = np.array([run.x for run in runs])
         named = runs.input_names and dict(zip(runs.input_names, X.T, strict=True))
-        X = _inputs(named or X, width, names)
+        X = given_inputs(named or X, bounds)
         return [attrs.evolve(run, number=None, x=x) for run, x in zip(runs, X, strict=True)]
     if not isinstance(runs, tuple | list) or len(runs) != 2:
         raise ValueError(f"Got a {type(runs).__name__} for runs. Give the pair (X, Y).")
-    X, (Y, fields) = _inputs(runs[0], width, names), _outputs(runs[1])
+    X, (Y, fields) = given_inputs(runs[0], bounds), _outputs(runs[1])
     if Y.shape[:1] != X.shape[:1]:
         raise ValueError(f"The given X has {len(X)} rows, but Y has shape {Y.shape}.")
     return [Run(None, x, np.asarray(y), fields=fields) for x, y in zip(X, Y, strict=True)]
 
 
-def _inputs(X: Any, width: int, names: tuple[str, ...] | None) -> Array:
+def given_inputs(X: Any, bounds: Bounds) -> NDArray[Any]:
+    """(n, d), in the order of the bounds, and with labels for categories."""
+    names = bounds.names
     X = as_frame(X, names or ())
     if names and (columns := column_names(X)):
         if missing := [name for name in names if name not in columns]:
             raise ValueError(f"The given runs lack the input {missing[0]!r}. They have {columns}.")
         X = {name: X[name] for name in names}
-    inputs = np.array(as_array(X, "X"), dtype=float)
-    if inputs.shape[1:] != (width,) or not np.isfinite(inputs).all():
+    cells = (
+        np.array([np.asarray(X[k]) for k in keys_of(X)], object).T
+        if is_frame(X)
+        else np.array(X, object)
+    )
+    if cells.shape[1:] != (len(bounds),) or not np.isfinite(table := bounds.table(cells.T)).all():
         raise ValueError(
-            f"The given runs' X has shape {inputs.shape}, or holds NaN. Give a row of {width} "
-            "finite numbers for each run, in the order of the bounds."
+            f"The given runs' X has shape {cells.shape}, or holds NaN. Give a row of "
+            f"{len(bounds)} values for each run, in the order of the bounds."
         )
-    return inputs
+    return bounds.labelled(table)
 
 
 def _outputs(Y: Any) -> tuple[Any, Fields]:

@@ -11,7 +11,7 @@ import attrs
 
 from surrogate.core.errors import SurrogateWarning
 from surrogate.core.wording import listed
-from surrogate.learning.bounds import Bounds
+from surrogate.learning.bounds import Bounds, design_key
 from surrogate.learning.dispatch import Batch, Dispatcher
 from surrogate.learning.given import given_runs, matched
 from surrogate.learning.origin import changes, origin_of, reconcile
@@ -35,6 +35,7 @@ def learn(
     budget: int,
     checkpoint: str | os.PathLike[str] | None = None,
     *,
+    condition: Any = None,
     tolerance: float | None = None,
     runs: Any = None,
     keep_runs: bool = False,
@@ -49,12 +50,16 @@ def learn(
     """Run a solver where the model is least sure, and fit a `Surrogate` to the runs.
 
     Args:
-        solver: Takes one run's inputs, (d,), in the order of `bounds`. Returns a number, an
-            array of any shape, or a dict of those. What is NaN, masked or left out is missing.
-        bounds: For each input `(low, high)`, `(low, high, "log")` or a `scipy.stats`
-            distribution: as a list, an array (d, 2), or a dict or Series by name.
+        solver: Takes one run's inputs, (d,), in the order of `bounds`, with labels for
+            categories. Returns a number, an array of any shape, or a dict of those. What
+            is NaN, masked or left out is missing.
+        bounds: For each input `(low, high)`, `(low, high, "log")`, `(low, high, "int")`, a
+            `scipy.stats` distribution, a set of values or labels, or a fixed value: as a list,
+            an array (d, 2), or a dict or Series by name.
         budget: The most runs to make. Failed ones count, and so do those in the checkpoint.
         checkpoint: A file that keeps each run as soon as it ends. The same call resumes from it.
+        condition: What a design must meet to be run: a function that takes the solver's inputs
+            and returns True or False, a comparison such as "2 * r < w", or a list of those.
         tolerance: Stop once the RMS error on random inputs is this share of each output's spread.
         runs: Those that you have already, as `(X, Y)` or another model's `runs_`. They do not
             count toward the budget. Named inputs and outputs are matched by name.
@@ -84,8 +89,11 @@ def learn(
     _check_limits(budget, tolerance, timeout)
     if axis is not None and points is not None:
         raise ValueError("Got both axis and points. Give the one or the other.")
-    space = Bounds.of(bounds)
-    given = given_runs(runs, len(space), space.names)
+    space = Bounds.of(bounds, condition)
+    given = given_runs(runs, space)
+    if isinstance(solver, Program):
+        whole = (name for name, each in zip(solver.names, space.axes, strict=True) if each.is_whole)
+        solver = attrs.evolve(solver, whole=frozenset(whole))
     rounding = Rounding.of(space, solver.formats() if isinstance(solver, Program) else {})
     planner = Planner.of(space, rounding, surrogate, random_state)
     planner = attrs.evolve(planner, axis=axis, points=points)
@@ -126,8 +134,8 @@ class _Study:
     def runs(self) -> Runs:
         """The store keeps marks of failure as they came, so that they can be declared later."""
         own = list(map(self.planner.screen, self.store.runs))
-        known = {run.x.tobytes() for run in own}
-        given = [run for run in self.given if run.x.tobytes() not in known]
+        known = {design_key(run.x) for run in own}
+        given = [run for run in self.given if design_key(run.x) not in known]
         if self.planner.axis is None:  # curves of unlike lengths can only go by their names
             given = matched(given, Runs.of(own, None))
         return Runs.of([*map(self.planner.screen, given), *own], self.store.names)
@@ -156,7 +164,9 @@ class _Study:
             if tolerance is not None and (model := self._good_enough(tolerance)):
                 return model, True
             if not (batch := self._next_batch(left)):
-                message = "The placeholders' formats leave no other inputs to run."
+                if not len(self.runs()):
+                    raise ValueError("Found no design within the bounds that meets the condition.")
+                message = "The bounds, the condition and the formats leave no other inputs to run."
                 warnings.warn(message, SurrogateWarning, stacklevel=3)
                 budget = len(self.store.ended)
             self.dispatcher.run(batch, record)
@@ -177,13 +187,21 @@ class _Study:
 
     def _next_batch(self, most: int) -> Batch:
         capacity = self.dispatcher.capacity()
-        if not self.store.waiting():
+        if not self._waiting():
             self.store.extend_plan(self.planner.plan(self.runs(), capacity))
         if not self._has_succeeded():
             trial = max(TRIAL_RUNS - len(self.new), 1)
             most = min(most, trial + -trial % capacity)
-        # Rounded again, since a resumed plan may have been made for other formats.
-        return [(number, self.planner.rounding(x)) for number, x in self.store.waiting()[:most]]
+        return self._waiting()[:most]
+
+    def _waiting(self) -> Batch:
+        """A resumed plan may have been made for other formats, or under another condition."""
+        known, batch = {design_key(run.x) for run in self.runs()}, []
+        for number, planned in self.store.waiting():
+            if (x := self.planner.runnable(planned)) is not None and design_key(x) not in known:
+                known.add(design_key(x))
+                batch.append((number, x))
+        return batch
 
     def _has_succeeded(self) -> bool:
         numbers = {run.number for run in self.new}

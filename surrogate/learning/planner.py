@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self, final
 
 import attrs
@@ -16,7 +16,7 @@ from surrogate.encoding.outputs import OutputLayout
 from surrogate.estimators.regressor import Surrogate
 from surrogate.fitting.declarations import declared_limits, declared_marks
 from surrogate.learning import sampling
-from surrogate.learning.bounds import Bounds
+from surrogate.learning.bounds import Bounds, design_key
 from surrogate.learning.outcomes import Outcomes, declared
 from surrogate.learning.rounding import Rounding
 from surrogate.learning.runs import Run, Runs
@@ -25,7 +25,7 @@ from surrogate.runtime.executor import serial_blas
 
 MARGIN = 0.8  # of the tolerance, since both checks of it are only estimates
 LEAST_HELD_BACK = 16
-SPARE_POINTS = 16  # for each run, since rounding can make points coincide
+SPARE_POINTS = 64  # for each run, since rounding and discrete inputs make points coincide
 GUIDE_OUTPUTS = 32
 GUIDE_RUNS = 4  # the fewest that can tell anything about each other
 
@@ -55,6 +55,10 @@ class Planner:
             declared_limits(pair, OutputLayout((), False, None, ()))
         return cls(bounds, surrogate, seed, rounding, declared_marks(surrogate.missing))
 
+    @property
+    def start_size(self) -> int:
+        return sampling.start_size(self.bounds.freedom)
+
     def screen(self, run: Run) -> Run:
         """As it is fitted. The store keeps it as it came."""
         return run.along(self.axis).screened(self.marks)
@@ -64,28 +68,35 @@ class Planner:
         if self.template.limits is not None and runs.succeeded:
             declared_limits(self.template.limits, self._outcomes(runs).layout)
 
-    def plan(self, runs: Runs, jobs: int) -> Array:
+    def plan(self, runs: Runs, jobs: int, pending: Iterable[Array] = ()) -> Array:
         """The inputs of the next batch, (k, d), the most useful first. It fills all `jobs`.
 
-        It falls short only where coarse formats leave no other inputs to run.
+        It falls short only where no other design is left to run.
         """
-        missing = sampling.start_size(len(self.bounds)) - len(runs)
+        missing = self.start_size - len(runs)
         count = missing if missing > 0 else math.ceil(sampling.GROWTH * len(runs))
         count += -count % jobs
-        known = {run.x.tobytes() for run in runs}
+        known = {*(design_key(run.x) for run in runs), *map(design_key, pending)}
         batch: list[Array] = []
         for exact in self._candidates(runs, count, guided=missing <= 0):
-            x = self.rounding(exact)
-            if known.isdisjoint([exact.tobytes(), x.tobytes()]):
-                known.add(x.tobytes())
+            (x,) = self.bounds.labelled(exact[None])
+            if design_key(x) in known or (x := self.runnable(x)) is None:
+                continue
+            if design_key(x) not in known:
+                known.add(design_key(x))
                 batch.append(x)
             if len(batch) == count:
                 break
         return np.reshape(batch, (-1, len(self.bounds)))
 
+    def runnable(self, x: Array) -> Array | None:
+        """Rounded to what the solver can be told. None if it then fails the condition."""
+        table = self.rounding(self.bounds.table(x[:, None])[0])[None]
+        return self.bounds.labelled(table)[0] if self.bounds.allows(table)[0] else None
+
     def can_judge(self, runs: Runs) -> bool:
         """Whether there are enough runs to believe `meets`."""
-        return len(runs.succeeded) >= sampling.start_size(len(self.bounds)) + LEAST_HELD_BACK
+        return len(runs.succeeded) >= self.start_size + LEAST_HELD_BACK
 
     def meets(self, model: Surrogate, tolerance: float) -> bool:
         """Whether the RMS error on random inputs is within this share of each quantity's spread.
@@ -101,6 +112,8 @@ class Planner:
             return False
         kept = count - min(max(LEAST_HELD_BACK, count // 5), count // 2)
         earlier, _ = self.fit(Runs.of(runs.succeeded[:kept], runs.input_names))
+        if earlier.emulator.inputs.categories != emulator.inputs.categories:
+            return False
         grids = {p.name: p.points.factors for p in emulator.placements} if self.axis else None
         try:
             predicted = emulator.outputs.flatten(earlier.predict(runs.X[kept:], points=grids))
@@ -111,14 +124,13 @@ class Planner:
 
     def fit(self, runs: Runs) -> tuple[Surrogate, list[Warning]]:
         """The model, and the warnings to give if it is the last."""
-        names, (Y, groups) = self.bounds.names, declared(runs, self.template.groups)
-        X = runs.X if names is None else dict(zip(names, runs.X.T, strict=True))
+        X, (Y, groups) = self.bounds.columns(runs.X), declared(runs, self.template.groups)
         points = self.points(runs) if callable(self.points) else self.points
         model: Surrogate = clone(self.template).set_params(groups=groups)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", SurrogateWarning)
             own = sum(run.number is not None for run in runs)
-            if own >= min(len(runs), sampling.start_size(len(self.bounds))):  # the design is ours
+            if own >= min(len(runs), self.start_size):  # the design is ours
                 warnings.simplefilter("ignore", UntestedWarning)
             model.fit(X, Y, importance=self._shares(runs), points=runs.points or points)
         if self.axis:
@@ -129,7 +141,7 @@ class Planner:
     def _shares(self, runs: Runs) -> Array:
         """For each run that succeeded, its share of the inputs for which the solver does."""
         points, solved = self._in_unit_cube(runs)
-        volumes = sampling.volumes(points, np.random.default_rng(self.seed))[solved]
+        volumes = sampling.volumes(self.bounds, points, np.random.default_rng(self.seed))[solved]
         shares: Array = volumes / volumes.sum()
         return shares
 
@@ -141,10 +153,12 @@ class Planner:
             solved[solved.copy()] = outcomes.has_values
             if solved.sum() >= GUIDE_RUNS:
                 with serial_blas():
-                    chosen = sampling.propose(points, solved, self._encode(outcomes), count, rng)
+                    chosen = sampling.propose(
+                        self.bounds, points, solved, self._encode(outcomes), count, rng
+                    )
                 yield from self.bounds.from_unit(chosen)
         for size in (len(runs) + count, SPARE_POINTS * (len(runs) + count)):
-            points = sampling.sobol(size, len(self.bounds), np.random.default_rng(self.seed))
+            points = sampling.scatter(self.bounds, size, np.random.default_rng(self.seed))
             yield from self.bounds.from_unit(points)
 
     def _in_unit_cube(self, runs: Runs) -> tuple[Array, Mask]:

@@ -47,6 +47,7 @@ class Program(Solver):
     templates: tuple[Path, ...] = ()  # files, or folders whose contents are taken
     timeout: float | None = None
     here: Path = attrs.field(factory=Path.cwd)
+    whole: frozenset[str] = frozenset()  # the inputs that are written with no decimal point
     _supervisor: Supervisor = attrs.field(factory=Supervisor, init=False, repr=False, eq=False)
 
     def __attrs_post_init__(self) -> None:
@@ -120,8 +121,9 @@ class Program(Solver):
     def close(self) -> None:
         self._supervisor.close()
 
-    def _inputs(self, x: Array) -> dict[str, float]:
-        return dict(zip(self.names, x.tolist(), strict=True))
+    def _inputs(self, x: Array) -> dict[str, float | str]:
+        pairs = zip(self.names, x.tolist(), strict=True)
+        return {name: int(value) if name in self.whole else value for name, value in pairs}
 
     def _texts(self) -> Iterator[tuple[str, bytes]]:
         """All that is filled in, with its title."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
+from itertools import product
 from typing import Self, final
 
 import attrs
@@ -61,9 +62,13 @@ class Rounding:
         """`formats` are those of each input's placeholders, with "" for a plain one."""
         axes = []
         names = bounds.names or [""] * len(bounds)
-        for name, quantiles in zip(names, bounds.quantiles().T.tolist(), strict=True):
-            low, high = quantiles[0], quantiles[-1]
+        for name, kind in zip(names, bounds.axes, strict=True):
+            low, high = kind.value(np.array([0.0, 1.0])).tolist()
             specs = sorted(formats.get(name, ()))
+            if kind.is_discrete:
+                _check_held(name, kind.choices or (low, low + 1, high - 1, high), specs)
+                axes.append(_Axis(low, high, ()))
+                continue
             spellings: list[Callable[[float], str]] = [partial(spelled, spec=s) for s in specs if s]
             if _is_resolved(low, high):
                 spellings.insert(0, shortened)
@@ -82,8 +87,15 @@ class Rounding:
         return cls(tuple(axes))
 
     def __call__(self, x: Array) -> Array:
-        """(d,) -> (d,)."""
+        """A row of a table, (d,) -> (d,)."""
         return np.array([axis.nearest(v) for axis, v in zip(self.axes, x.tolist(), strict=True)])
+
+
+def _check_held(name: str, values: Collection[float | str], specs: Collection[str]) -> None:
+    """Discrete values are not rounded, so each format must hold them as they are."""
+    for spec, value in product(filter(None, specs), values):
+        if isinstance(value, str) or float(spelled(value, spec)) != value:
+            raise ValueError(f"{{{name}:{spec}}} cannot hold the value {value}. Write {{{name}}}.")
 
 
 def _is_resolved(low: float, high: float) -> bool:

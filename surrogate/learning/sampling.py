@@ -10,10 +10,12 @@ import numpy as np
 from scipy.stats import qmc
 
 from surrogate.core.arrays import Array, Mask
+from surrogate.learning.bounds import Bounds
 from surrogate.learning.guide import Guide, nearest
 
 GROWTH = 0.12  # a batch, as a share of the runs before it
 CANDIDATES = 1024  # and 8 more for each run of the batch
+MOST_TRIED = 1 << 18  # points, in search of those that meet the condition
 FILL_EVERY = 4  # at least every fourth run looks for what no run has seen yet
 STANDS_OUT = 30.0  # times the gain of a typical run
 MOST_DIMENSIONS = 4  # in which a gap counts as a volume; with more, errors would have no say
@@ -27,24 +29,31 @@ def start_size(width: int) -> int:
     return max(16, 4 * width)
 
 
-def sobol(count: int, width: int, rng: np.random.Generator) -> Array:
-    """The start of a scrambled Sobol sequence, (count, width)."""
-    points: Array = qmc.Sobol(width, rng=rng).random_base2((count - 1).bit_length())[:count]
-    return points
+def scatter(bounds: Bounds, count: int, rng: np.random.Generator) -> Array:
+    """The first `count` points of a Sobol sequence that may be run; fewer if those are rare."""
+    sequence = qmc.Sobol(len(bounds), rng=rng)
+    points = bounds.admitted(sequence.random_base2((count - 1).bit_length()))
+    while len(points) < count and sequence.num_generated < MOST_TRIED:
+        points = np.vstack([points, bounds.admitted(sequence.random(sequence.num_generated))])
+    return points[:count]
 
 
-def propose(x: Array, solved: Mask, z: Array, count: int, rng: np.random.Generator) -> Array:
+def propose(
+    bounds: Bounds, x: Array, solved: Mask, z: Array, count: int, rng: np.random.Generator
+) -> Array:
     """The next `count` runs, the most useful first.
 
     Args:
+        bounds: Say which points may be run.
         x: (n, d): every run so far.
         solved: (n,): which of them succeeded.
         z: The outputs of those, one row each.
     """
     guide = Guide.fit(x[solved], z)
-    scattered = sobol(CANDIDATES + 8 * count, x.shape[1], rng)
+    if not len(scattered := scatter(bounds, CANDIDATES + 8 * count, rng)):
+        return scattered
     refining, filling = (
-        _Refining(guide, x, solved, scattered),
+        _Refining(guide, x, solved, scattered, bounds),
         _Filling(guide, x, solved, scattered),
     )
     batch = []
@@ -56,12 +65,12 @@ def propose(x: Array, solved: Mask, z: Array, count: int, rng: np.random.Generat
     return np.array(batch)
 
 
-def volumes(x: Array, rng: np.random.Generator) -> Array:
+def volumes(bounds: Bounds, x: Array, rng: np.random.Generator) -> Array:
     """(n,): the share of the cube that each run stands for, by quasi-Monte Carlo.
 
     A point counts for its three nearest runs, which varies less by chance than a Voronoi cell.
     """
-    numbers = nearest(x, sobol(max(8 * len(x), 4096), x.shape[1], rng), 3)[1]
+    numbers = nearest(x, scatter(bounds, max(8 * len(x), 4096), rng), 3)[1]
     counts = np.bincount(numbers.ravel(), minlength=len(x)) + 0.1
     shares: Array = counts / counts.sum()
     return shares
@@ -71,16 +80,21 @@ def volumes(x: Array, rng: np.random.Generator) -> Array:
 class _Refining:
     """A midpoint gains its expected squared error, times the volume of the gap around it."""
 
-    def __init__(self, guide: Guide, x: Array, solved: Mask, scattered: Array) -> None:
-        self._points, self._errors = guide.midpoints()
+    def __init__(
+        self, guide: Guide, x: Array, solved: Mask, scattered: Array, bounds: Bounds
+    ) -> None:
+        middles, errors = guide.midpoints()
+        inside = np.all(np.abs(middles - 0.5) <= 0.5, axis=1)  # given runs may stray
+        points = bounds.snapped(middles[inside])
+        allowed = bounds.allows(bounds.from_unit(points))
+        self._points, self._errors = points[allowed], errors[inside][allowed]
         self._errors *= _safety(x, solved, self._points)
-        self._errors *= np.all(np.abs(self._points - 0.5) <= 0.5, axis=1)  # given runs may stray
         self._metric, self._placed = guide.metric, self._points @ guide.metric
         self._gaps, scattered_gaps = (
             nearest(x @ guide.metric, points @ guide.metric, 1)[0][:, 0]
             for points in (self._points, scattered)
         )
-        self._power = min(x.shape[1], MOST_DIMENSIONS)
+        self._power = min(bounds.freedom, MOST_DIMENSIONS)
         wide_gap = np.quantile(scattered_gaps, 0.95)
         typical = np.median(guide.errors_around(scattered, 1)) * wide_gap**self._power
         self._least_gain = STANDS_OUT * typical

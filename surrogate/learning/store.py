@@ -36,6 +36,7 @@ class Store:
     plan: Array  # (n, d)
     ended: dict[int, Run] = attrs.Factory(dict)
     origin: dict[str, str] = attrs.Factory(dict)  # what made the runs; empty from release 0.1.0
+    discrete: dict[str, str] = attrs.Factory(dict)  # of the bounds
     # Names the folder, so that a new study does not adopt the parts of a deleted one.
     study: str = attrs.Factory(lambda: uuid.uuid4().hex[:8])
 
@@ -92,7 +93,7 @@ class Store:
         """Gather the runs into the checkpoint, and only once that is on disk delete their parts."""
         if self.file is None:
             return
-        keys = ("names", "quantiles", "plan", "origin", "study")
+        keys = ("names", "quantiles", "plan", "origin", "discrete", "study")
         saved = {key: getattr(self, key) for key in keys}
         hdf5.write(self.file, CONTENT, saved | {"runs": tuple(self.runs)})
         for part in self.folder.glob("run-*.h5"):
@@ -109,6 +110,7 @@ def storing(checkpoint: str | os.PathLike[str] | None, bounds: Bounds) -> Iterat
     # Resolved now, because solvers change the working directory.
     file = None if checkpoint is None else Path(checkpoint).resolve()
     store = Store(file, bounds.names, bounds.quantiles(), np.empty((0, len(bounds))))
+    store.discrete = bounds.discrete()
     if file is None:
         yield store
         return
@@ -129,14 +131,18 @@ def storing(checkpoint: str | os.PathLike[str] | None, bounds: Bounds) -> Iterat
 
 def _resumable(saved: Store, new: Store) -> bool:
     old, span = saved.quantiles, np.ptp(new.quantiles, axis=0)
-    alike = saved.names == new.names and old.shape == new.quantiles.shape
+    alike = (saved.names, saved.discrete) == (
+        new.names,
+        new.discrete,
+    ) and old.shape == new.quantiles.shape
     if alike and np.all(np.abs(old - new.quantiles) <= 1e-9 * span):
         return True
     if not saved.ended and not saved.folder.exists():
         return False  # nothing is lost by starting again
     names = saved.names or [f"x{number}" for number in range(1, old.shape[1] + 1)]
     ranges = (
-        f"{n} from {q[0]:g} by {q[4]:g} to {q[-1]:g}" for n, q in zip(names, old.T, strict=True)
+        f"{n} {saved.discrete.get(n) or f'from {q[0]:g} by {q[4]:g} to {q[-1]:g}'}"
+        for n, q in zip(names, old.T, strict=True)
     )
     raise FileFormatError(
         f"The checkpoint {saved.file} holds runs for other bounds: {', '.join(ranges)}. "

@@ -76,6 +76,8 @@ class _Flattener:
             if self._numbers.setdefault(id(value), len(self.arrays)) == len(self.arrays):
                 self.arrays.append(value)
             return {"array": self._numbers[id(value)]}
+        if isinstance(value, np.ndarray) and any(isinstance(item, str) for item in value.flat):
+            return {"cells": self.visit(tuple(value.flat), where), "shape": list(value.shape)}
         if isinstance(value, tuple):
             return [self.visit(item, f"{where}[{i}]") for i, item in enumerate(value)]
         if isinstance(value, dict) and all(isinstance(key, str) for key in value):
@@ -122,6 +124,8 @@ def rebuild(data: Json, arrays: Sequence[NDArray[Any]]) -> Any:
                 return tuple(map(visit, node))
             case {"array": int(number)}:
                 return arrays[number]
+            case {"cells": list(cells), "shape": list(shape)}:
+                return np.array(cells, dtype=object).reshape(shape)
             case {"complex": [real, imaginary]}:
                 return complex(real, imaginary)
             case {"dict": dict(items)}:

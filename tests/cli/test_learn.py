@@ -159,6 +159,22 @@ def test_given_runs_and_distributions():
     assert abs(read_runs(CHECKPOINT).X[:, 2].mean() - 5) < 0.03
 
 
+def test_labels_and_whole_numbers_reach_the_program_and_the_log():
+    Path("old.csv").write_text("a,b,n,metal,y\n0.5,2,3,Steel,3\n")
+    kinds = [f"--input={text}" for text in ("n=2:4:int", "metal=steel,316L", "F=5")]
+    options = [*kinds, "--condition", "n > 2 or metal == '316L'", "--runs", "old.csv"]
+    assert "Fitted on 13 runs" in learn(
+        "echo y = {n} {metal} {F} {a} {b}", 12, *options, "--outputs=y"
+    )
+    with Path("model-runs/log.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    for row in rows:
+        words = Path(f"model-runs/run_{row['run']:0>4}/stdout.txt").read_text().split()
+        assert words[2:5] == [row["n"], row["metal"], "5"]
+    assert {row["metal"] for row in rows if row["n"] == "2"} == {"316L"}
+    assert load("model.h5").emulator.inputs.categories[3] == ("316L", "steel")
+
+
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGINT])
 def test_a_killed_command_takes_its_programs_along_and_resumes(blow):
     script(
@@ -194,7 +210,8 @@ def test_programs_run_on_a_dask_cluster():
         ("echo {a} {B}", [], "never see the input 'b'"),
         ("echo '{a} {b}", [], "Cannot split"),
         ("", [], "empty"),
-        ("echo {a} {b} {c}", ["--input", "c=5"], "Write it like"),
+        ("echo {a} {b} {c}", ["--input", "c=5-6"], "Write it like"),
+        ("echo {a} {b}", ["--condition", "a < B"], "No input is called"),
         ("echo {a} {b} {c}", ["--input", "c=describe(1)"], "Write it like"),
         ("echo {a} {b} {c}", ["--input", "c=2:1"], "the lower first"),
         ("echo {a} {b}", ["--input", "a=1:2"], "a name of its own"),

@@ -89,7 +89,9 @@ def test_the_metric_finds_the_direction_that_matters():
 
 def test_volumes_undo_a_biased_sample():
     x = qmc.Sobol(2, rng=0).random(512) ** 2
-    np.testing.assert_allclose(volumes(x, np.random.default_rng(0)) @ x, 0.5, atol=0.02)
+    np.testing.assert_allclose(
+        volumes(Bounds.of(SQUARE), x, np.random.default_rng(0)) @ x, 0.5, atol=0.02
+    )
 
 
 @pytest.mark.parametrize("seed", range(2))
