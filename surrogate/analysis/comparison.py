@@ -49,7 +49,7 @@ class Comparison:
     def tested(
         cls, emulator: Emulator, table: Array, Y: Any, numbers: Any = None, n_jobs: int | None = -1
     ) -> Self:
-        flat = emulator.outputs.flatten(Y)
+        flat = emulator.flatten(Y)
         if not 0 < len(flat) == len(table):
             raise ValueError(
                 f"The test runs have {len(table)} rows of inputs and {len(flat)} of outputs. "
@@ -162,7 +162,9 @@ class Comparison:
         errors = self.errors[quantity]
         run = int(np.nan_to_num(ratio(errors.squares, errors.counts), nan=-1).argmax())
         flat = (None if each is None else each[[run]] for each in (self.given, self.projected))
-        alone = Comparison(self.emulator, self.numbers[[run]], 1, self.predictions.row(run), *flat)
+        alone = Comparison(
+            self.emulator, self.numbers[[run]], 1, self.predictions.take(np.array([run])), *flat
+        )
         true, predicted = alone.values(as_range(quantity.columns))
         return run, true[0], predicted[0]
 

@@ -16,7 +16,18 @@ import click
 from surrogate.cli.shared import printable
 from surrogate.core.errors import MissingExtraError, SurrogateWarning
 
-COMMANDS = ("demo", "fit", "predict", "validate", "show", "report", "serve", "learn", "plugins")
+COMMANDS = (
+    "demo",
+    "fit",
+    "derive",
+    "predict",
+    "validate",
+    "show",
+    "report",
+    "serve",
+    "learn",
+    "plugins",
+)
 MISTAKES = (ValueError, OSError, MemoryError, MissingExtraError)
 
 

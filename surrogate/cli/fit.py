@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from surrogate.cli import shared
+from surrogate.cli.derive import save_derived
 from surrogate.cli.overwriting import check_model_target, check_target
 from surrogate.cli.recipes import read_refiner
 
@@ -31,6 +32,7 @@ def _columns(name: str, text: str) -> Callable[[shared.Command], shared.Command]
 )
 @shared.missing_option
 @shared.limits_option
+@shared.derive_option
 @shared.snapshots_option
 @shared.step_option
 @click.option("--field", "fields", metavar="NAMES", multiple=True, help="Data in the snapshots.")
@@ -52,6 +54,7 @@ def fit(
     output: Path | None,
     axis: str | None,
     limits: Any,
+    derived: dict[str, str],
     snapshots: str | None,
     step: str | None,
     fields: tuple[str, ...],
@@ -129,6 +132,6 @@ def fit(
         model.fit(training.X, Y, training.weights, training.runs, points=training.points or None)
     model.emulator.attachments.update(training.attachments(model.emulator))
     check_model_target(output)  # again, since a file may have appeared during the fit
-    model.save(output)
+    save_derived(model, derived, output)
     shared.say(f"Fitted on {training.X.shape[0]:,} rows, and saved as {output}")
     shared.say(*error_lines(model.emulator))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from surrogate.cli import shared
+from surrogate.cli.derive import save_derived
 from surrogate.cli.inputs import condition_option, input_option, read_bounds, read_given
 from surrogate.cli.overwriting import check_model_target, check_target
 from surrogate.cli.recipes import read_refiner
@@ -46,6 +47,7 @@ POSITIVE = click.FloatRange(min=0, min_open=True)
 @shared.step_option
 @shared.missing_option
 @shared.limits_option
+@shared.derive_option
 @click.option(
     "--folder",
     type=click.Path(file_okay=False, path_type=Path),
@@ -78,6 +80,7 @@ def learn(
     step: str | None,
     missing: tuple[float, ...],
     limits: Any,
+    derived: dict[str, str],
     folder: Path | None,
     checkpoint: Path | None,
     timeout: float | None,
@@ -175,7 +178,7 @@ def learn(
             warn(f"No run's {result} is left, so the model is saved without its mesh.")
         model.emulator.attachments.update(mesh_attachment(mesh))
     check_model_target(target)  # again, since a file may have appeared during the study
-    model.save(target)
+    save_derived(model, derived, target)
     write_log(folder, model.runs_, sources)
     shared.say(f"Fitted on {len(model.runs_.succeeded):,} runs, and saved as {target}")
     shared.say(*error_lines(model.emulator))

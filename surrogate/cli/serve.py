@@ -28,7 +28,7 @@ def serve(model: Path, host: str, port: int, name: str) -> None:
 
     emulator = Emulator.load(model)
     inputs, outputs = emulator.inputs, emulator.outputs
-    bridge = server.Bridge(emulator, name)
+    bridge = server.Bridge(emulator.meshless, name)
     with server.listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
         if not ipaddress.ip_address(address).is_loopback:
@@ -42,6 +42,11 @@ def serve(model: Path, host: str, port: int, name: str) -> None:
             f"Input vector ({bridge.inputs}): {', '.join(inputs.names)}",
             *(f"  {title}: {server.numbered(labels)}" for title, labels in categories if labels),
             f"Output vector ({bridge.outputs}): {order}{parts}",
+            *(
+                f"  {each.name}: from {each.columns[0]} on, "
+                + ("null, since it needs a mesh" if each.lacks_mesh else str(each.definition))
+                for each in emulator.derived
+            ),
             f"Serving '{name}' at {url} (Ctrl-C stops it)",
         ]
         click.echo("\n".join(lines))

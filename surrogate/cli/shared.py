@@ -45,6 +45,25 @@ def _read_limits(context: click.Context, option: click.Parameter, texts: tuple[s
     return limits.get("", limits or None)
 
 
+def read_derived(
+    context: click.Context, option: click.Parameter, texts: tuple[str, ...]
+) -> dict[str, str]:
+    """As `Surrogate.derive` takes them. Their form is checked before any solver is run."""
+    definitions: dict[str, str] = {}
+    for text in texts:
+        from surrogate.emulator.definitions import parse
+
+        name, _, formula = (part.strip() for part in text.partition("="))
+        if not name or not formula or "(" in name or name in definitions:
+            raise click.BadParameter(f"Got {text}. Give each a name of its own: 'top=peak(T)'.")
+        try:
+            parse(formula)
+        except SyntaxError as error:
+            raise click.BadParameter(f"{error.msg}.") from None
+        definitions[name] = formula
+    return definitions
+
+
 model_argument = click.argument("model", type=EXISTING_FILE)
 seed_option = click.option(
     "--seed",
@@ -83,6 +102,14 @@ limits_option = click.option(
     multiple=True,
     callback=_read_limits,
     help="What an output cannot pass: yield=0:1, or gap=0: with one end open.",
+)
+derive_option = click.option(
+    "--derive",
+    "derived",
+    metavar="NAME=FORMULA",
+    multiple=True,
+    callback=read_derived,
+    help="An output to work out from the others: 'mises=von_mises(S)', 'top=peak(magnitude(U))'.",
 )
 
 

@@ -1,6 +1,6 @@
 """A fitted regression from end to end. It needs no scikit-learn."""
 
 from surrogate.emulator.emulator import Emulator
-from surrogate.emulator.relocation import relocated
+from surrogate.emulator.relocation import relocated, selected
 
-__all__ = ["Emulator", "relocated"]
+__all__ = ["Emulator", "relocated", "selected"]

@@ -1,7 +1,8 @@
 """A fitted regression from end to end: encode, predict, decode. It needs no scikit-learn."""
 
 import os
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from numbers import Integral
 from typing import Any, Self, final
@@ -11,11 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surrogate.core.arrays import Array, Indices
-from surrogate.core.errors import FileFormatError
+from surrogate.core.errors import FileFormatError, SurrogateWarning
 from surrogate.core.fitted import Description, Subspace
 from surrogate.core.migrations import added
-from surrogate.emulator import bases, density, format_1, narrowing, pointwise  # noqa: F401 (stored names)
-from surrogate.emulator.part import Part
+from surrogate.core.wording import listed
+from surrogate.emulator import bases, density, deriving, format_1, narrowing, pointwise  # noqa: F401 (stored names)
+from surrogate.emulator.definitions import Definition, is_storable
+from surrogate.emulator.derived import Derived
+from surrogate.emulator.part import Evaluated, Part
 from surrogate.emulator.predictions import HeldOut, Predictions, side_by_side
 from surrogate.encoding.columns import as_array, column_names, declared_categories, labelled
 from surrogate.encoding.inputs import InputCodec
@@ -43,6 +47,7 @@ class Emulator:
     rows: int  # that it was given
     attachments: dict[str, Any] = attrs.Factory(dict)  # plain data to keep with it, like a mesh
     placements: tuple[Placement, ...] = ()  # of the outputs for which it was given points
+    base: "Emulator | None" = None  # the model as it was fitted, if this one has derived outputs
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -82,10 +87,76 @@ class Emulator:
         """Is the stated error that of a projection, since the model predicts no coordinates?"""
         return any(each.validation.projects for each in self.submodels)
 
+    @property
+    def underived(self) -> "Emulator":
+        """With the fitted outputs alone. They come first in a flat row, and keep their places."""
+        return self.base or self
+
+    @property
+    def derived(self) -> list[Derived]:
+        return [each for each in self.submodels if isinstance(each, Derived)]
+
+    @property
+    def definitions(self) -> dict[str, Definition]:
+        return {each.name: each.definition for each in self.derived}
+
+    @property
+    def meshless(self) -> "Emulator":
+        """With no model, and so NaN, for the derived outputs that would need a new shape's mesh."""
+        kept = (each for each in self.submodels if not getattr(each, "lacks_mesh", None))
+        return attrs.evolve(self, submodels=tuple(kept))
+
+    def field_of(self, name: str) -> str:
+        """The fitted field on whose points a derived one sits. Any other name is returned."""
+        return next((e.formula.field or name for e in self.derived if e.name == name), name)
+
+    def derive(
+        self,
+        definitions: Mapping[str, Definition],
+        statistics: Callable[[Derived], deriving.Statistics] = deriving.measured,
+    ) -> "Emulator":
+        """With these derived outputs, and no others."""
+        if not definitions:
+            return self.underived
+        base = self.underived
+        parts = deriving.derived_parts(definitions, base, statistics)
+        outputs = deriving.extended_layout(base.outputs, parts)
+        return attrs.evolve(base, outputs=outputs, submodels=(*base.submodels, *parts), base=base)
+
+    def stored(self) -> "Emulator":
+        """As a file holds it: derived outputs are text, with their stated errors."""
+        kept: dict[str, Any] = {}
+        for each in self.derived:
+            if is_storable(each.definition, set(self.definitions) - set(kept)):
+                kept[each.name] = each.definition, deriving.statistics_of(each)
+        if lost := [name for name in self.definitions if name not in kept]:
+            warnings.warn(
+                f"Saving all but {listed(lost)}: a file cannot hold a Python function, since "
+                "loading never runs code. Call derive again after loading.",
+                SurrogateWarning,
+                stacklevel=3,
+            )
+        attachments = self.attachments | ({"derived": kept} if kept else {})
+        return attrs.evolve(self.underived, attachments=attachments)
+
+    def flatten(self, Y: Any) -> Array:
+        """(n, m), from the true outputs of runs. Derived ones that `Y` lacks are worked out."""
+        if self.base is None or getattr(Y, "shape", ())[1:] == self.outputs.shape:
+            return self.outputs.flatten(Y)
+        return self.completed(self.base.outputs.flatten(Y))
+
+    def completed(self, fitted: Array) -> Array:
+        """(n, m), from flat rows of the fitted outputs."""
+        given = np.arange(fitted.shape[1])
+        added = [each.of_flat(fitted[None], given, each.formula.places)[0] for each in self.derived]
+        return np.hstack([fitted, *added]) if added else fitted
+
     def at(self, table: Array, n_jobs: int | None = -1) -> Predictions:
         """The predictions for a table, with their `values(columns)` and `interval(coverage)`."""
-        evaluations = [each.at(table, n_jobs) for each in self.submodels]
-        return Predictions(table, self.outputs.size, evaluations, [ALL] * len(evaluations))
+        found: dict[int, Evaluated] = {}
+        for each in self.submodels:
+            found[id(each)] = each.after(found, table, n_jobs)
+        return Predictions(table, self.outputs.size, list(found.values()), [ALL] * len(found))
 
     def held_out(self) -> HeldOut:
         """The few hundred training rows that are kept, as they were predicted in validation."""
@@ -115,7 +186,7 @@ class Emulator:
         if not isinstance(count, Integral) or count < 0:
             raise ValueError(f"Got count={count!r}. Give the number of draws, such as 100.")
         predictions = self.at(self.inputs.table(X), n_jobs).vouching(0.5)
-        return self.outputs.restore(predictions.per_output(lambda each: each.sample(count, seed)))
+        return self.outputs.restore(predictions.sample(count, seed))
 
     def gradient(self, X: Any, n_jobs: int | None = -1) -> NDArray[Any]:
         flat = self.flat_gradient(self.inputs.table(X), n_jobs)
@@ -128,7 +199,7 @@ class Emulator:
     def log_density(self, X: Any, Y: Any) -> Array:
         table, flat = self._paired(X, Y)
         total = np.zeros(len(table))
-        for each in self.submodels:
+        for each in self.underived.submodels:
             y = flat[:, each.place]
             total += np.where(np.isnan(y).all(axis=1), 0, density.log_density(each, table, y))
         return total
@@ -156,6 +227,8 @@ class Emulator:
         return self.outputs.restore(self.project_flat(*self._paired(X, Y)))
 
     def project_flat(self, table: Array, flat: Array) -> Array:
+        if self.base is not None:
+            return self.completed(self.base.project_flat(table, flat))
         return self._side_by_side(lambda each: bases.project(each, table, flat[:, each.place]))
 
     def describe(self) -> Description:
@@ -182,12 +255,14 @@ class Emulator:
         return side_by_side(parts, self.outputs.size)
 
     def _paired(self, X: Any, Y: Any) -> tuple[Array, Array]:
-        table, flat = self.inputs.table(X), self.outputs.flatten(Y)
+        table, flat = self.inputs.table(X), self.flatten(Y)
         if len(flat) != len(table):
             raise ValueError(f"X has {len(table)} rows, but Y has {len(flat)}. Give as many.")
         return table, flat
 
     def _predict_table(self, table: Array, n_jobs: int | None) -> NDArray[Any]:
+        if self.base is not None:
+            return self.outputs.restore(self.at(table, n_jobs).values())
         return self.outputs.restore(self._side_by_side(lambda each: each.predict(table, n_jobs)))
 
     def _predict_lazily(self, X: Any, n_jobs: int | None) -> Any:
@@ -217,7 +292,10 @@ def read_model(path: str | os.PathLike[str]) -> dict[str, Any]:
     try:
         if set(saved) != {"estimator", "settings", "fitted"}:
             raise ValueError("it lacks a part")
-        saved["fitted"].check()
+        (fitted := saved["fitted"]).check()
+        if isinstance(fitted, Emulator) and (kept := fitted.attachments.pop("derived", None)):
+            texts = {name: str(text) for name, (text, _) in kept.items()}
+            saved["fitted"] = fitted.derive(texts, lambda part: kept[part.name][1])
     except Exception as error:
         raise hdf5.damaged(path, error) from error
     return saved

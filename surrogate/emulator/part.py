@@ -12,7 +12,7 @@ from surrogate.core.arrays import Array, Indices
 from surrogate.core.fitted import Description, Subspace
 from surrogate.encoding.decoder import Decoder
 from surrogate.encoding.inputs import InputCodec
-from surrogate.encoding.modes import ALL
+from surrogate.encoding.modes import ALL, ModalCodec
 from surrogate.encoding.snapshots import as_range
 from surrogate.runtime import blocks
 from surrogate.validation.validation import Validation
@@ -58,6 +58,12 @@ class Part(ABC):
     def check(self) -> None:
         """Raise if the parts do not fit together, as in a file that was tampered with."""
 
+    def after(
+        self, earlier: "dict[int, Evaluated]", table: Array, n_jobs: int | None
+    ) -> "Evaluated":
+        """As `at`, given the evaluations of the parts before it, by the `id` of each part."""
+        return self.at(table, n_jobs)
+
     def predict(self, table: Array, n_jobs: int | None = -1) -> Array:
         return self.at(table, n_jobs).values()
 
@@ -83,6 +89,11 @@ class Part(ABC):
         return self.decoder.codec.lift(None)
 
 
+def stand_in_decoder(mean: Array, std: Array, limits: Array | None = None) -> Decoder:
+    """For a part that has no basis."""
+    return Decoder(ModalCodec(mean[None], std, np.zeros(len(mean)), None, 0.0), limits=limits)
+
+
 class Evaluated(ABC):
     """A part at some rows. It is small: outputs are worked out when asked for, by `columns`."""
 
@@ -102,8 +113,8 @@ class Evaluated(ABC):
         """The lower and the upper bounds, each (n, k)."""
 
     @abstractmethod
-    def sample(self, count: int, seed: int) -> Array:
-        """(count, n, m): joint draws."""
+    def sample(self, count: int, seed: int, columns: Any = ALL) -> Array:
+        """(count, n, k): joint draws."""
 
     @abstractmethod
     def take(self, rows: Indices) -> Self: ...

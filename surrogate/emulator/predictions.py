@@ -40,6 +40,17 @@ class Predictions:
                 bound[_grid(rows, places)] = values
         return bounds[0], bounds[1]
 
+    def sample(self, count: int, seed: int, columns: Any = ALL) -> Array:
+        """(count, n, k): joint draws."""
+        wanted = self._wanted(columns)
+        shared = ((each, *_shared(wanted, each.submodel.columns)) for each in self.evaluations)
+        parts = (
+            (as_range(places), each.sample(count, seed, as_range(own)))
+            for each, places, own in shared
+            if len(places)
+        )
+        return side_by_side(parts, len(wanted))
+
     def vouching(self, coverage: float) -> Self:
         """With only the submodels that have enough runs for this coverage. Raises if none has."""
         calibrations = [each.submodel.validation.calibration for each in self.evaluations]
@@ -55,12 +66,16 @@ class Predictions:
             values[_grid(rows, places)] = function(evaluation, own)
         return values
 
-    def row(self, number: int) -> Self:
-        """One of its rows alone."""
-        numbers = np.arange(len(self.table))
-        places = (np.flatnonzero(numbers[rows] == number) for rows in self.rows)
-        taken = [e.take(own) for e, own in zip(self.evaluations, places, strict=True) if len(own)]
-        return type(self)(self.table[[number]], self.size, taken, [ALL] * len(taken))
+    def take(self, rows: Indices) -> Self:
+        """Some of its rows, which are distinct."""
+        places, taken, own_rows = np.full(len(self.table), -1), [], []
+        places[rows] = np.arange(len(rows))
+        for evaluation, own in zip(self.evaluations, self.rows, strict=True):
+            if len(kept := np.flatnonzero(places[own] >= 0)):
+                kept = kept[np.argsort(places[own][kept])]
+                taken.append(evaluation.take(kept))
+                own_rows.append(ALL if len(kept) == len(rows) else places[own][kept])
+        return type(self)(self.table[rows], self.size, taken, own_rows)
 
     def nearest(self, values: Array, reference: Array, columns: Any = ALL) -> Array:
         """`values`, (n, k), with angles turned in place to within half a period of `reference`."""

@@ -1,6 +1,6 @@
 """The same model on other points: exactly where it is pointwise, and otherwise by interpolation."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self, final
 
 import attrs
@@ -8,13 +8,14 @@ import numpy as np
 
 from surrogate.core.arrays import Array, Indices
 from surrogate.core.fitted import Description
+from surrogate.emulator.derived import Derived
+from surrogate.emulator.deriving import Statistics, statistics_of
 from surrogate.emulator.emulator import Emulator
-from surrogate.emulator.part import Evaluated, Part
+from surrogate.emulator.part import Evaluated, Part, stand_in_decoder
 from surrogate.emulator.pointwise import Pointwise
 from surrogate.emulator.predictions import Predictions
-from surrogate.encoding.decoder import Decoder
 from surrogate.encoding.interpolation import nearest, stencils
-from surrogate.encoding.modes import ALL, ModalCodec
+from surrogate.encoding.modes import ALL
 from surrogate.encoding.outputs import OutputLayout, Quantity
 from surrogate.encoding.placement import Placement, by_name
 from surrogate.encoding.value_maps import Angle
@@ -26,6 +27,8 @@ def relocated(emulator: Emulator, points: Any) -> Emulator:
     """The same model at other points, which take the place of the old in its outputs."""
     if not emulator.placements:
         raise ValueError("Got points, but the model was fitted without any. Give fit points too.")
+    if emulator.base is not None:
+        return _with_derived(emulator, points)
     layout, moves = _moves(emulator, points)
     if layout.size == emulator.outputs.size and all(
         isinstance(old, Quantity) or new.points is old.points for old, new in moves
@@ -45,6 +48,45 @@ def relocated(emulator: Emulator, points: Any) -> Emulator:
     if stencil:
         parts += _interpolated(emulator, stencil, layout.size)
     return attrs.evolve(emulator, outputs=layout, submodels=tuple(parts), placements=())
+
+
+def selected(emulator: Emulator, output: str | int) -> Emulator:
+    """The same model with one output alone, in its own shape."""
+    layout = emulator.outputs
+    columns = layout.columns_of(output)
+    shape = next((each.shape for each in layout.quantities if each.name == output), ())
+    new = np.arange(len(columns))
+    alone = OutputLayout(shape, layout.is_complex, None, (Quantity(str(output), shape, new),))
+    parts = tuple(
+        _interpolated(emulator, [(new, columns[:, None], np.ones(len(new))[:, None])], len(new))
+    )
+    if not parts:
+        raise ValueError(f"{output} is missing in every run, so it has no model.")
+    return attrs.evolve(emulator, outputs=alone, submodels=parts, placements=(), base=None)
+
+
+def _with_derived(emulator: Emulator, points: Any) -> Emulator:
+    """A derived field follows its source, and takes the stated errors of the nearest old points."""
+    base, old_parts = emulator.underived, {each.name: each for each in emulator.derived}
+    if isinstance(points, Mapping):
+        points = {emulator.field_of(name): own for name, own in points.items()}
+    if (moved := relocated(base, points)) is base:
+        return emulator
+    placements = {old.name: (old, new) for old, new in _moves(base, points)[1]}
+
+    def statistics(part: Derived) -> Statistics:
+        known = statistics_of(old_parts[part.name])
+        old, new = placements.get(part.formula.field, (None, None))
+        for key in ("mean", "std", "rmse"):
+            if isinstance(old, Placement) and new.points is not old.points:
+                guides = np.arange(0, len(old.points), len(old.points) // GUIDING_POINTS + 1)
+                near = nearest(old.points[guides], new.points[np.arange(len(new.points))])
+                known[key] = known[key].reshape(len(old.points), -1)[guides[near]].ravel()
+            elif len(known[key]) != len(part.columns):
+                known[key] = np.full(len(part.columns), np.nan)
+        return known
+
+    return moved.derive(emulator.definitions, statistics)
 
 
 def _moves(emulator: Emulator, points: Any) -> tuple[OutputLayout, list[tuple[Any, Any]]]:
@@ -91,9 +133,8 @@ def _moved(part: Pointwise, old: Placement, new: Placement) -> Pointwise:
 def _statistics(part: Part, own: Indices, limits: Array) -> dict[str, Any]:
     """The fields of a part whose outputs are like these of its `own`. It has no basis."""
     mean, std = part.mean[own], part.std[own]
-    codec = ModalCodec(mean[None], std, np.zeros(len(own)), None, 0.0)
     validation = attrs.evolve(part.validation, rmse=part.validation.rmse[own])
-    decoder = Decoder(codec, limits=limits)
+    decoder = stand_in_decoder(mean, std, limits)
     return {"mean": mean, "std": std, "decoder": decoder, "validation": validation}
 
 
@@ -126,7 +167,10 @@ def _interpolated(emulator: Emulator, stencil: list[Any], size: int) -> Iterator
         if len(new := np.flatnonzero(np.isin(heaviest, part.columns))):
             own, mixing = np.searchsorted(part.columns, heaviest[new]), matrix[new]
             drawn = (p for p in emulator.submodels if np.isin(mixing.indices, p.columns).any())
-            source, limits = attrs.evolve(emulator, submodels=tuple(drawn)), part.decoder.limits
+            source, limits = (
+                attrs.evolve(emulator, submodels=tuple(drawn), base=None),
+                part.decoder.limits,
+            )
             ends = [-np.inf, np.inf] if limits is None else [limits[0].min(), limits[1].max()]
             statistics = _statistics(part, own, np.outer(ends, np.ones(len(own))))
             yield Interpolated(
@@ -187,12 +231,11 @@ class Interpolation(Evaluated):
         bounds = self._read(lambda own: np.array(self.source.interval(coverage, own)), columns)
         return bounds.min(axis=0), bounds.max(axis=0)
 
-    def sample(self, count: int, seed: int) -> Array:
-        draws = self.source.per_output(lambda each: each.sample(count, seed))
-        return self._read(lambda own: draws[..., own], ALL)
+    def sample(self, count: int, seed: int, columns: Any = ALL) -> Array:
+        return self._read(lambda own: self.source.sample(count, seed, own), columns)
 
     def take(self, rows: Indices) -> Self:
-        return type(self)(self.submodel, table := self.table[rows], self.submodel.source.at(table))
+        return type(self)(self.submodel, self.table[rows], self.source.take(rows))
 
     def _read(self, read: Callable[[Indices], Array], columns: Any) -> Array:
         return self.submodel.decoder.clip(self.submodel.mixed(read, columns), columns)

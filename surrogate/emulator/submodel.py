@@ -14,7 +14,9 @@ from surrogate.core.numerics import principal_axes
 from surrogate.emulator.part import Evaluated, Part
 from surrogate.encoding import inner_product
 from surrogate.encoding.modes import ALL
+from surrogate.encoding.snapshots import as_range
 from surrogate.encoding.value_maps import Angle
+from surrogate.runtime import blocks
 from surrogate.runtime.batching import in_batches
 from surrogate.storage.flatten import stored_as
 from surrogate.validation.examples import Examples
@@ -198,18 +200,19 @@ class Evaluation(Evaluated):
             squares += chance[:, None] * (value - predicted) ** 2
         return squares
 
-    def sample(self, count: int, seed: int) -> Array:
-        """(count, n, m): joint draws."""
+    def sample(self, count: int, seed: int, columns: Any = ALL) -> Array:
+        """(count, n, k): joint draws."""
         decoder, draws = self.submodel.decoder, self.error.normal_draws(count, seed)
-        samples = np.empty((count, len(self.z), len(self.submodel.columns)))
-        for part in decoder.codec.column_blocks(count * len(self.z)):
-            centre = self._centre(part)
+        own = np.arange(len(self.submodel.columns))[columns]
+        samples = np.empty((count, len(self.z), len(own)))
+        for block in blocks.ranges(len(own), blocks.BLOCK_VALUES // max(count * len(self.z), 1)):
+            centre = self._centre(part := as_range(own[block]))
             y = self._invert(centre + self.error.from_normal(draws, part), centre, part)
-            samples[..., part] = y if decoder.value_map is None else decoder.value_map.wrap(y)
+            samples[..., block] = y if decoder.value_map is None else decoder.value_map.wrap(y)
         if decoder.atoms is not None:
             shifts = np.random.default_rng(seed).logistic(size=(count, len(decoder.atoms.gates)))
             for y, each in zip(samples, shifts, strict=True):
-                decoder.atoms.override(y, decoder.atoms.choose(self.log_odds + each))
+                decoder.atoms.override(y, decoder.atoms.choose(self.log_odds + each), columns)
         return samples
 
     def differs_from(self, other: Self) -> bool:

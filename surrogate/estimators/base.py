@@ -53,7 +53,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         settings.pop("checkpoint", None)  # a file must not name where a later fit writes
         if not isinstance(self.random_state, Integral):
             settings["random_state"] = None
-        saved = {"estimator": self._saved_name(), "settings": settings, "fitted": self._fitted}
+        saved = {"estimator": self._saved_name(), "settings": settings, "fitted": self._stored()}
         hdf5.write(path, "model", saved)
 
     @property
@@ -73,6 +73,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         except AttributeError:
             message = f"This {type(self).__name__} is not fitted yet. Call fit first."
             raise NotFittedError(message) from None
+
+    def _stored(self) -> Any:
+        return self._fitted
 
     def _saved_name(self) -> str:
         return "classifier" if hasattr(self, "predict_proba") else "regressor"

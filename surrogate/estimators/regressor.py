@@ -3,7 +3,7 @@
 import html
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Self, final
+from typing import Any, Self, TypeAlias, final
 
 import attrs
 import numpy as np
@@ -14,7 +14,8 @@ from surrogate import uncertainty
 from surrogate.core.arrays import Array
 from surrogate.core.components import LocalModel
 from surrogate.core.fitted import Description
-from surrogate.emulator import Emulator, relocated
+from surrogate.emulator import Emulator, relocated, selected
+from surrogate.emulator.definitions import Definition
 from surrogate.emulator.summary import summarize
 from surrogate.encoding.columns import column_names
 from surrogate.encoding.division import divide
@@ -28,6 +29,8 @@ from surrogate.fitting.declarations import declared_marks, without_marks
 from surrogate.fitting.fit import fit_emulator
 from surrogate.recipes import Recipe, as_local_model
 from surrogate.runtime.executor import Executor, count_jobs, serial_blas
+
+Output: TypeAlias = str | int | None
 
 
 @final
@@ -122,6 +125,18 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
             self.fitted_.attachments["missing"] = tuple(marks)
         return self
 
+    def derive(self, **definitions: Definition) -> Self:
+        """Add outputs that are functions of the fitted ones. They follow those in a flat row.
+
+        Args:
+            definitions: By name, a formula like `"peak(von_mises(S))"`, made of `magnitude`,
+                `von_mises`, `peak`, `max`, `min` and components like `U[2]`. Or a function of
+                one run, whose parameters name outputs; or `(function, "S", "U")`. Only formulas
+                are saved. Another `fit` drops them all.
+        """
+        self.fitted_ = self.emulator.derive(self.emulator.definitions | definitions)
+        return self
+
     @property
     def emulator(self) -> Emulator:
         """The fitted model as a frozen object, which needs no scikit-learn."""
@@ -133,29 +148,30 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
         """The stated error on new inputs that are like the runs, shaped like a row of y."""
         return self.emulator.outputs.restore(self.emulator.rmse.copy())[()]
 
-    def predict(self, X: Any, *, points: Any = None) -> Any:
+    def predict(self, X: Any, *, points: Any = None, output: Output = None) -> Any:
         """The outputs, shaped like y. Named columns are matched by name; Dask arrays stay lazy.
 
         Here and in the other methods, `points` asks for the fields at other points than those of
         the fit, in the same forms. For a list with the points of each row, the result is a list.
+        `output` asks for one output alone, by its name or number, in its own shape.
         """
-        return self._ask(partial(Emulator.predict, n_jobs=self.n_jobs), X, points)
+        return self._ask(partial(Emulator.predict, n_jobs=self.n_jobs), X, points, output)
 
     def predict_interval(
-        self, X: Any, coverage: float = 0.9, *, points: Any = None
+        self, X: Any, coverage: float = 0.9, *, points: Any = None, output: Output = None
     ) -> tuple[NDArray[Any], NDArray[Any]]:
         """Lower and upper bounds, shaped like y, that hold a share `coverage` of new outputs."""
         interval = partial(Emulator.predict_interval, coverage=coverage, n_jobs=self.n_jobs)
-        low, high = self._ask(interval, X, points, rows_axis=1)
+        low, high = self._ask(interval, X, points, output, rows_axis=1)
         return low, high
 
-    def sample(self, X: Any, count: int = 100, *, points: Any = None) -> Any:
+    def sample(self, X: Any, count: int = 100, *, points: Any = None, output: Output = None) -> Any:
         """(count, n, ...): joint draws of the outputs, spread as the intervals say.
 
         Errors are correlated between outputs as they were in validation, and between nearby inputs.
         """
         sample = partial(Emulator.sample, count=count, seed=self._seed(), n_jobs=self.n_jobs)
-        return self._ask(sample, X, points, rows_axis=1)
+        return self._ask(sample, X, points, output, rows_axis=1)
 
     def log_density(self, X: Any, Y: Any, *, points: Any = None) -> Array:
         """(n,): log P(y | x) in the user's units, by the model's own density, such as a mixture.
@@ -168,7 +184,7 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, points: Any = None) -> float:
         """R², averaged over all outputs. Missing values are left out."""
         emulator = self._on(points)
-        true, predicted = map(emulator.outputs.flatten, (y, emulator.predict(X, self.n_jobs)))
+        true, predicted = map(emulator.flatten, (y, emulator.predict(X, self.n_jobs)))
         if len(true) != len(predicted):
             raise ValueError(f"X has {len(predicted)} rows, but y has {len(true)}. Give as many.")
         anywhere = self.emulator.at(self.emulator.inputs.low[None], 1)
@@ -182,11 +198,13 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
         missed, total = (np.sum(weights * (true - each) ** 2, axis=0) for each in (predicted, mean))
         return float(np.mean(1 - np.divide(missed, total, out=np.sign(missed), where=total > 0)))
 
-    def gradient(self, X: Any, *, points: Any = None) -> Any:
+    def gradient(self, X: Any, *, points: Any = None, output: Output = None) -> Any:
         """Derivatives in the user's units: the shape of y, then an axis for the inputs."""
-        return self._ask(partial(Emulator.gradient, n_jobs=self.n_jobs), X, points)
+        return self._ask(partial(Emulator.gradient, n_jobs=self.n_jobs), X, points, output)
 
-    def sobol(self, inputs: Any = None, *, points: Any = None) -> uncertainty.Sobol:
+    def sobol(
+        self, inputs: Any = None, *, points: Any = None, output: Output = None
+    ) -> uncertainty.Sobol:
         """First-order and total Sobol indices, over all outputs and for each.
 
         Args:
@@ -194,15 +212,19 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
                 `scipy.stats` distribution, a fixed value, or None (the default) for uniform
                 over the training range.
         """
-        return uncertainty.sobol_indices(self._on(points), inputs, self._seed(), self.n_jobs)
+        return uncertainty.sobol_indices(
+            self._on(points, output), inputs, self._seed(), self.n_jobs
+        )
 
-    def propagate(self, inputs: Any, *, points: Any = None) -> uncertainty.Propagation:
+    def propagate(
+        self, inputs: Any, *, points: Any = None, output: Output = None
+    ) -> uncertainty.Propagation:
         """The outputs' distribution, for distributions as in `sobol` or for samples of X."""
-        return uncertainty.propagate(self._on(points), inputs, self._seed(), self.n_jobs)
+        return uncertainty.propagate(self._on(points, output), inputs, self._seed(), self.n_jobs)
 
     def project(self, X: Any, Y: Any) -> NDArray[Any]:
         """Each row of Y projected on the basis that its inputs select."""
-        return self._on(None).project(X, Y)
+        return self._on(None).underived.project(X, Y)
 
     def basis(self, x: Any) -> tuple[NDArray[Any], NDArray[Any]]:
         """The mean (m,) and the modes (m, q) that one run's inputs select.
@@ -210,7 +232,7 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
         The modes are orthonormal in the inner product. Complex ones are combined with real
         coefficients, and are orthonormal in its real part.
         """
-        return self._on(None).basis(x)
+        return self._on(None).underived.basis(x)
 
     def describe(self) -> Description:
         """What was chosen and refined, as plain data."""
@@ -220,27 +242,29 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
         """What was chosen and refined, and the validated error, in words."""
         return summarize(self.emulator)
 
-    def _ask(self, method: Callable[..., Any], X: Any, points: Any, rows_axis: int = 0) -> Any:
+    def _ask(
+        self, method: Callable[..., Any], X: Any, points: Any, output: Output, rows_axis: int = 0
+    ) -> Any:
         """With points for each row, nested lists take the place of the axes up to the rows'."""
         emulator = self.emulator
         is_list = isinstance(points, list) and len(points) > 0
         if not (is_list and any(each.is_one_run(points[0]) for each in emulator.placements)):
-            return method(self._on(points), X)
+            return method(self._on(points, output), X)
         if len(table := emulator.inputs.table(X)) != len(points):
             raise ValueError(f"X has {len(table)} rows, but there are points for {len(points)}.")
         numeric = attrs.evolve(emulator.inputs, categories=(None,) * table.shape[1])
         emulator = attrs.evolve(emulator, inputs=numeric)
         pairs = zip(table, points, strict=True)
-        rows = [method(relocated(emulator, own), row[None]) for row, own in pairs]
+        rows = [method(_view(emulator, own, output), row[None]) for row, own in pairs]
         if rows_axis:
             return [[y[0] for y in each] for each in zip(*rows, strict=True)]
         return [y[0] for y in rows]
 
-    def _on(self, points: Any) -> Emulator:
-        emulator = self.emulator
-        if points is None and all(each.is_common for each in emulator.placements):
-            return emulator
-        return relocated(emulator, {} if points is None else points)
+    def _on(self, points: Any, output: Output = None) -> Emulator:
+        return _view(self.emulator, points, output)
+
+    def _stored(self) -> Emulator:
+        return self.emulator.stored()
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         return {"text/plain": repr(self), "text/html": self._repr_html_()}
@@ -250,6 +274,18 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
         lines = text.splitlines()
         shown = lines if len(lines) <= 30 else [*lines[:16], "...", *lines[-13:]]
         return "<pre>" + html.escape("\n".join(shown)) + "</pre>"
+
+
+def _view(emulator: Emulator, points: Any, output: Output) -> Emulator:
+    """At the `points`, which only outputs need that had their own in each run."""
+    own = [each for each in emulator.placements if not each.is_common]
+    if points is None and output is not None:
+        name = emulator.field_of(str(output))
+        first = emulator.outputs.columns_of(output if name == str(output) else name)[:1]
+        own = [each for each in own if each.holds(first)]
+    if points is not None or own:
+        emulator = relocated(emulator, {} if points is None else points)
+    return emulator if output is None else selected(emulator, output)
 
 
 def _importance(given: Any, rows: Rows) -> Array:

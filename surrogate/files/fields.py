@@ -63,6 +63,18 @@ def mesh_points(mesh: Mesh) -> dict[str, Any]:
 def output_fields(emulator: "Emulator") -> tuple[Field, ...]:
     """The fields of any model. One that was fitted on a bare array has a single one, y or Y."""
     outputs = emulator.outputs
+    if emulator.base is not None:
+        added = outputs.quantities[len(emulator.base.outputs.quantities) :]
+        depth, sizes = 1 + outputs.is_complex, np.hypot(emulator.mean, emulator.std)
+        return output_fields(emulator.base) + tuple(
+            Field(
+                q.name,
+                q.shape,
+                int(q.columns[0]) // depth,
+                depth > 1 and any(sizes[q.columns[1::2]] > 0),
+            )
+            for q in added
+        )
     found: list[tuple[str, tuple[int, ...], int]]
     if outputs.names:
         found = [(name, (), start) for start, name in enumerate(outputs.names)]

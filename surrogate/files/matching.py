@@ -93,7 +93,7 @@ def match_outputs(
 
     Those that are `missing`, or marks of failure that the model was told of, are NaN.
     """
-    fields, mesh = output_fields(emulator), saved_mesh(emulator)
+    fields, mesh = output_fields(emulator.underived), saved_mesh(emulator)
     on_mesh: dict[str, Any] = {}
     if snapshots is not None:
         if mesh is None:

@@ -124,7 +124,9 @@ def _at_steps(
         flat = predictions.values(), *(predictions.interval(coverage) if coverage else ())
         centre, *bounds = map(there.outputs.restore, flat)
         curves = {each.name for each in emulator.placements}
-        for field in (field for field in output_fields(there) if field.name in curves):
+        for field in (
+            field for field in output_fields(there) if emulator.field_of(field.name) in curves
+        ):
             for name, values in Batch(rows, runs, centre, tuple(bounds)).of(field).items():
                 found[name].append(values[run, point])
     return {name: np.concatenate(parts) for name, parts in found.items()}
@@ -147,11 +149,15 @@ def write_meshes(
     """For each row, the mesh with the predicted fields and their intervals."""
     if (mesh := saved_mesh(emulator)) is None:
         raise ValueError("This model has no mesh to write on. Fit it with --snapshots.")
-    fields = [field for field in output_fields(emulator) if field.name in mesh.locations]
+    fields = [
+        field
+        for field in output_fields(emulator)
+        if emulator.field_of(field.name) in mesh.locations
+    ]
     X = match_inputs(table, emulator, _NO_ROWS)
     for batch in batches(emulator, X, coverage or usual_coverage(emulator), jobs):
         arrays = [
-            (name, mesh.locations[field.name], values)
+            (name, mesh.locations[emulator.field_of(field.name)], values)
             for field in fields
             for name, values in batch.of(field).items()
             if field.name != POINTS or name == POINTS

@@ -114,7 +114,7 @@ class Galerkin:
     ) -> None:
         if rank is not None and (not isinstance(rank, int | np.integer) or rank < 1):
             raise ValueError(f"Got rank={rank!r}. Give a whole number from 1, or None for all.")
-        self._emulator: Emulator = model if isinstance(model, Emulator) else model.emulator
+        self._emulator: Emulator = getattr(model, "emulator", model).underived
         self._size, self._rank = int(np.prod(self._emulator.outputs.shape)), rank
         self._fixed = _unknowns(dirichlet, self._size)
         self._free = np.setdiff1d(np.arange(self._size), self._fixed)

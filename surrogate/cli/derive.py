@@ -1,0 +1,47 @@
+"""`surrogate derive`: more outputs for a saved model, worked out from those that it has."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from surrogate.cli import shared
+from surrogate.cli.overwriting import check_model_target
+
+if TYPE_CHECKING:
+    from surrogate import Surrogate
+
+
+@click.command()
+@shared.model_argument
+@click.argument(
+    "derived", metavar="NAME=FORMULA...", nargs=-1, required=True, callback=shared.read_derived
+)
+@click.option("-o", "--output", type=shared.NEW_FILE, help="Where to save it.  [default: MODEL]")
+def derive(model: Path, derived: dict[str, str], output: Path | None) -> None:
+    """Add outputs to MODEL that are worked out from the others.
+
+    A formula is made of magnitude, von_mises, peak, max, min and components like U[2].
+
+    \b
+        surrogate derive plate.h5 'mises=von_mises(S)' 'peak=peak(mises)'
+    """
+    from surrogate import Surrogate, load
+    from surrogate.emulator.summary import error_lines
+
+    check_model_target(output := output or model)
+    if not isinstance(loaded := load(model), Surrogate):
+        raise ValueError(f"{model} holds a classifier, which has no outputs to derive from.")
+    loaded.derive(**derived).save(output)
+    shared.say(f"Saved as {output}", *error_lines(loaded.emulator))
+
+
+def save_derived(model: "Surrogate", derived: dict[str, str], path: Path) -> None:
+    """Save a new model with its derived outputs. A mistake in those does not lose the fit."""
+    try:
+        model.derive(**derived)
+    except ValueError as error:
+        remedy = f"The model is saved as {path} without them: add them with surrogate derive."
+        raise ValueError(f"{error} {remedy}") from error
+    finally:
+        model.save(path)

@@ -1,0 +1,168 @@
+"""An output that is a formula of fitted ones, with intervals from their joint draws."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Self, final
+
+import attrs
+import numpy as np
+
+from surrogate.core.arrays import Array, Indices
+from surrogate.core.fitted import Description
+from surrogate.emulator.definitions import Definition
+from surrogate.emulator.formulas import Formula, Jet
+from surrogate.emulator.part import Evaluated, Part
+from surrogate.emulator.predictions import Predictions
+from surrogate.encoding.modes import ALL
+from surrogate.encoding.outputs import flat_columns
+from surrogate.runtime import blocks
+
+DRAWS_IN_TAILS = 20  # beyond the two ends of an interval
+DRAWS = 100, 4000  # the fewest and the most
+
+
+@final
+@attrs.frozen(eq=False)
+class Derived(Part):
+    """Its `decoder` predicts nothing. Its `validation` is its sources', with errors of its own."""
+
+    definition: Definition
+    formula: Formula
+    sources: tuple[Part, ...]
+    is_complex: bool  # does each output have two flat columns?
+    lacks_mesh: str | None  # the field that it is taken over, if each run had points of its own
+
+    @cached_property
+    def cost(self) -> int:
+        """As if each value were worked out from its sources anew."""
+        needed = len(self.formula.needs(self.formula.places)) * max(s.cost for s in self.sources)
+        return max(needed // len(self.columns), 1)
+
+    def at(self, table: Array, n_jobs: int | None = -1) -> "Derivation":
+        return self.on([each.at(table, n_jobs) for each in self.sources])
+
+    def after(self, earlier: dict[int, Evaluated], table: Array, n_jobs: int | None) -> Evaluated:
+        if all(id(each) in earlier for each in self.sources):
+            return self.on([earlier[id(each)] for each in self.sources])
+        return self.at(table, n_jobs)
+
+    def on(self, evaluations: list[Evaluated], is_held_out: bool = False) -> "Derivation":
+        size = max(int(each.columns[-1]) for each in self.sources) + 1
+        source = Predictions(evaluations[0].table, size, evaluations, [ALL] * len(evaluations))
+        return Derivation(self, source.table, source, is_held_out)
+
+    def held_out(self) -> "Derivation":
+        evaluations = []
+        for each in self.sources:
+            order = np.argsort(numbers := each.validation.examples.numbers)
+            rows = order[np.searchsorted(numbers, self.validation.examples.numbers, sorter=order)]
+            evaluations.append(each.held_out().take(rows))
+        return self.on(evaluations, is_held_out=True)
+
+    def gradient(self, table: Array, n_jobs: int | None = -1) -> Array:
+        def jets(source: Predictions, columns: Indices) -> Jet:
+            slopes = source.per_output(lambda each: each.submodel.gradient(source.table, n_jobs))
+            return np.concatenate([source.values(columns)[None], slopes[..., columns]])
+
+        return self.at(table, n_jobs).derive(jets, ALL, 1 + table.shape[1])[1:]
+
+    def describe(self) -> Description:
+        how = self.definition if isinstance(self.definition, str) else "a function in Python"
+        return {"kind": "derived", "lines": [f"Derived: {how}"], "parts": []}
+
+    def check(self) -> None:
+        """Files hold only its definition."""
+
+    def of_flat(self, jet: Jet, given: Indices, places: Indices) -> Jet:
+        """Its flat columns at some `places`, from the rising flat columns that are `given`."""
+        outputs = np.ascontiguousarray(jet).view(complex) if self.is_complex else jet
+        numbers = given[::2] // 2 if self.is_complex else given
+
+        def read(wanted: Indices) -> Jet:
+            is_all = np.array_equal(wanted, numbers)
+            return outputs if is_all else outputs[..., np.searchsorted(numbers, wanted)]
+
+        result = self.formula.apply(read, places)
+        if self.is_complex:
+            return np.ascontiguousarray(result, complex).view(float)
+        if np.iscomplexobj(result):
+            raise ValueError(f"{self.name} is complex, but the fitted outputs are real.")
+        return result
+
+
+@final
+@attrs.frozen(eq=False)
+class Derivation(Evaluated):
+    submodel: Derived
+    table: Array
+    source: Predictions
+    is_held_out: bool
+
+    def values(self, columns: Any = ALL) -> Array:
+        """A number is remembered, since it may take a whole field to find."""
+        if self.submodel.formula.shape:
+            return self._values(columns)
+        return self._number[:, columns].copy()
+
+    def true(self, columns: Any = ALL) -> Array:
+        def jets(source: Predictions, needed: Indices) -> Jet:
+            return source.gather(lambda each, own: each.true(own), needed)[None]
+
+        return np.asarray(self.derive(jets, columns)[0])
+
+    def interval(self, coverage: float, columns: Any = ALL) -> tuple[Array, Array]:
+        """Quantiles of its draws, stretched to hold the prediction."""
+        count = int(np.clip(math.ceil(DRAWS_IN_TAILS / (1 - coverage) - 1e-9), *DRAWS))
+        levels, values = [(1 - coverage) / 2, (1 + coverage) / 2], self.values(columns)
+        bounds = np.empty((2, *values.shape))
+        for rows in blocks.ranges(len(values), blocks.BLOCK_VALUES // (count * values.shape[1])):
+            draws = self.take(np.arange(len(values))[rows]).sample(count, 0, columns)
+            bounds[:, rows] = np.quantile(draws, levels, axis=0, method="weibull")
+        return np.minimum(bounds[0], values), np.maximum(bounds[1], values)
+
+    def sample(self, count: int, seed: int, columns: Any = ALL) -> Array:
+        """Of the very draws that its sources give for this seed."""
+
+        def jets(source: Predictions, needed: Indices) -> Jet:
+            return source.sample(count, seed, needed).reshape(1, -1, len(needed))
+
+        return self.derive(jets, columns, count)
+
+    def take(self, rows: Indices) -> "Derivation":
+        return self.submodel.on([e.take(rows) for e in self.source.evaluations], self.is_held_out)
+
+    def differs_from(self, other: Self) -> bool:
+        pairs = zip(self.source.evaluations, other.source.evaluations, strict=True)
+        return any(own.differs_from(theirs) for own, theirs in pairs)
+
+    def derive(
+        self, jets: Callable[[Predictions, Indices], Jet], columns: Any, depth: int = 1
+    ) -> Array:
+        """(depth, n, k), from the `jets` of the source's columns, for a few rows at a time."""
+        part, count = self.submodel, len(self.table)
+        if part.lacks_mesh and not self.is_held_out:
+            raise ValueError(
+                f"{part.name} is taken over the points of {part.lacks_mesh}, and each run had its "
+                "own, so it needs a mesh of the new shape. Give points=nodes, or --mesh new.vtu."
+            )
+        outputs, halves = np.divmod(np.arange(len(part.columns))[columns], 1 + part.is_complex)
+        places, inverse = np.unique(outputs, return_inverse=True)
+        needed = flat_columns(np.unique(part.formula.needs(places)), part.is_complex)
+        result = np.empty((depth, count, len(outputs)))
+        if not result.size:
+            return result
+        chunks = blocks.ranges(count, blocks.BLOCK_VALUES // (depth * len(needed)))
+        for rows in chunks:
+            source = (self if len(chunks) == 1 else self.take(np.arange(count)[rows])).source
+            flat = part.of_flat(jets(source, needed), needed, places)
+            flat = flat[..., inverse * (1 + part.is_complex) + halves]
+            result[:, rows] = flat.reshape(depth, -1, len(outputs))
+        return result
+
+    @cached_property
+    def _number(self) -> Array:
+        return self._values(ALL)
+
+    def _values(self, columns: Any) -> Array:
+        return np.asarray(self.derive(lambda s, needed: s.values(needed)[None], columns)[0])

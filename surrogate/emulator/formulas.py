@@ -1,0 +1,134 @@
+"""Functions of a run's outputs, such as a von Mises stress, with their derivatives."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, TypeAlias, final
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from surrogate.core.arrays import Array, Indices
+
+Jet: TypeAlias = NDArray[Any]
+"""(1 + d, n, k): values, and behind them their derivatives in d directions, if any."""
+Reader: TypeAlias = Callable[[Indices], Jet]
+"""Gives the fitted outputs, real or complex, that have these numbers."""
+
+RELATIVE_STEP = 1e-6  # of a central difference
+
+
+@attrs.frozen(eq=False)
+class Formula(ABC):
+    """An array for each run. Its *places* number its values in C order."""
+
+    shape: tuple[int, ...]
+    point_axes: tuple[int, ...]  # the other axes hold components
+    field: str | None  # the fitted output on whose points it sits
+
+    @property
+    def places(self) -> Indices:
+        return np.arange(math.prod(self.shape))
+
+    @abstractmethod
+    def needs(self, places: Indices) -> Indices:
+        """The numbers of the fitted outputs that these of its values depend on."""
+
+    @abstractmethod
+    def apply(self, read: Reader, places: Indices) -> Jet: ...
+
+
+@final
+@attrs.frozen(eq=False)
+class Fitted(Formula):
+    """An output of the fit."""
+
+    numbers: Indices
+    is_complex: bool = False
+
+    def needs(self, places: Indices) -> Indices:
+        return self.numbers[places]
+
+    def apply(self, read: Reader, places: Indices) -> Jet:
+        jet = read(self.numbers[places])
+        return jet if self.is_complex else jet.real
+
+
+@final
+@attrs.frozen(eq=False)
+class Reduction(Formula):
+    """Each value is a function of a few values of the arguments, or of all."""
+
+    arguments: tuple[tuple[Formula, Indices], ...]  # each with (its size, c) places
+    reduce: Callable[[Jet], Jet]  # over a last axis, on which those stand side by side
+
+    def needs(self, places: Indices) -> Indices:
+        return np.concatenate([each.needs(own[places].ravel()) for each, own in self.arguments])
+
+    def apply(self, read: Reader, places: Indices) -> Jet:
+        jets = []
+        for argument, own in self.arguments:
+            jet = argument.apply(read, own[places].ravel())
+            jets.append(jet.reshape(*jet.shape[:2], len(places), own.shape[1]))
+        return self.reduce(jets[0] if len(jets) == 1 else np.concatenate(jets, axis=-1))
+
+
+def norm(form: Array, jet: Jet) -> Jet:
+    """√(sᴴ Q s) for a symmetric `form` Q. Its derivative is Re(sᴴ Q ds) over it, or 0 at 0."""
+    weighted = (jet[0].reshape(-1, len(form)) @ form).reshape(jet.shape[1:]).conj()
+    result: Jet = np.einsum("nkc,dnkc->dnk", weighted, jet).real
+    result[0] = np.sqrt(np.maximum(result[0], 0))
+    result[1:] /= np.where(result[0] == 0, np.inf, result[0])
+    return result
+
+
+def extreme(sign: int, jet: Jet) -> Jet:
+    """The largest value, or for a `sign` of −1 the smallest. Missing ones are left out."""
+    ranked = sign * jet[:1].real
+    ranked[np.isnan(ranked)] = -np.inf
+    return np.take_along_axis(jet.real, ranked.argmax(axis=-1, keepdims=True), axis=-1)[..., 0]
+
+
+def only(jet: Jet) -> Jet:
+    return jet[..., 0]
+
+
+@final
+@attrs.frozen(eq=False)
+class Function(Formula):
+    """The user's function of one run. It is differentiated by central differences."""
+
+    function: Callable[..., Any]
+    arguments: tuple[Formula, ...]
+
+    def needs(self, places: Indices) -> Indices:
+        return np.concatenate([each.needs(each.places) for each in self.arguments])
+
+    def apply(self, read: Reader, places: Indices) -> Jet:
+        jets = [each.apply(read, each.places) for each in self.arguments]
+        runs = [self._of_run([jet[:, n] for jet in jets]) for n in range(jets[0].shape[1])]
+        flat = np.reshape(runs, (len(runs), len(jets[0]), math.prod(self.shape)))
+        return flat.swapaxes(0, 1)[..., places]
+
+    def _of_run(self, jets: list[Jet]) -> list[NDArray[Any]]:
+        results = [self._call([jet[0].copy() for jet in jets])]
+        for direction in range(1, len(jets[0])):
+            rates = (np.abs(j[direction]).max() / (np.abs(j[0]).max() or 1) for j in jets)
+            step = RELATIVE_STEP / (max(rates) or 1)
+            ahead, behind = (
+                self._call([jet[0] + h * jet[direction] for jet in jets]) for h in (step, -step)
+            )
+            results.append((ahead - behind) / (2 * step))
+        return results
+
+    def _call(self, values: list[NDArray[Any]]) -> NDArray[Any]:
+        pairs = zip(values, self.arguments, strict=True)
+        given = [y.reshape(each.shape)[()] for y, each in pairs]
+        result: NDArray[Any] = np.asarray(self.function(*given)) * 1.0
+        if result.shape != self.shape:
+            raise ValueError(
+                f"A derived output has the shape {self.shape} in one run and {result.shape} in "
+                "another. Return the same shape for each."
+            )
+        return result
