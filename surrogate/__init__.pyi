@@ -49,10 +49,10 @@ from .decisions.match import Match as Match
 from .decisions.minimize import Maximize as Maximize
 from .decisions.minimize import Minimize as Minimize
 from .estimators.classifier import SurrogateClassifier as SurrogateClassifier
-from .estimators.loading import load as load
 from .estimators.regressor import Surrogate as Surrogate
 from .hooks import hookimpl as hookimpl
 from .learning import learn as learn
+from .loading import load as load
 from .recipes import Recipe as Recipe
 from .recipes import as_basis as as_basis
 from .recipes import as_classifier as as_classifier
@@ -60,6 +60,7 @@ from .recipes import as_local_model as as_local_model
 from .recipes import at_least as at_least
 from .recipes import create as create
 from .recipes import one_of as one_of
+from .reduction.dynamics.estimator import Dynamics as Dynamics
 from .reduction.galerkin import Galerkin as Galerkin
 from .registry import register as register
 from .registry import unregister as unregister

@@ -16,7 +16,7 @@ from surrogate.registry import KINDS, installed
 HERE = Path(__file__).parent
 NOTICE = "<!-- Written by build.py from the docstrings. Edit those, and run it again. -->"
 SECTIONS = {
-    "Models": "Surrogate SurrogateClassifier load create learn Galerkin",
+    "Models": "Surrogate SurrogateClassifier load create learn Galerkin Dynamics",
     "Decisions": "Minimize Maximize Match",
     "Results": "uncertainty.Sobol uncertainty.Propagation galerkin.Solution emulator.Emulator",
     "Errors": "FileFormatError PluginError SurrogateWarning",

@@ -16,8 +16,14 @@ def show(model: Path) -> None:
     from surrogate.emulator.emulator import Emulator, read_model
     from surrogate.emulator.summary import description_lines, error_lines
     from surrogate.files.fields import output_fields, saved_mesh
+    from surrogate.reduction.dynamics import summary
+    from surrogate.reduction.dynamics.fitted import FittedDynamics
 
     fitted = read_model(model)["fitted"]
+    if isinstance(fitted, FittedDynamics):
+        inputs = input_lines(fitted.inputs) if fitted.inputs.names else []
+        shared.say(summary.title(fitted), *inputs, *summary.model_lines(fitted))
+        return
     if not isinstance(fitted, Emulator):  # a classifier
         shared.say(*input_lines(fitted.inputs), *description_lines(fitted.describe()))
         return

@@ -52,9 +52,11 @@ class Emulator:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read a saved `Surrogate` without importing scikit-learn."""
-        fitted = read_model(path)["fitted"]
-        if not isinstance(fitted, cls):
-            raise FileFormatError(f"{path} holds a classifier. Open it with surrogate.load.")
+        saved = read_model(path)
+        if not isinstance(fitted := saved["fitted"], cls):
+            raise FileFormatError(
+                f"{path} holds a {saved['estimator']} model. Open it in Python with surrogate.load."
+            )
         return fitted
 
     @cached_property

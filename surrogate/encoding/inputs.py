@@ -96,7 +96,7 @@ class InputCodec:
         """(d,): the derivative of an input's column of `x`; 0 for categories and constants."""
         span = self.high - self.low
         varies = span > ROUNDING * np.maximum(np.abs(self.low), np.abs(self.high))
-        varies &= [labels is None for labels in self.categories]
+        varies &= np.array([labels is None for labels in self.categories], dtype=bool)
         return np.divide(1, span, out=np.zeros_like(span), where=varies)
 
     @property

@@ -148,7 +148,8 @@ def rebuild(data: Json, arrays: Sequence[NDArray[Any]]) -> Any:
 
 def _missing(name: str) -> str:
     if name.startswith("core."):
-        return f"It holds a {name!r}, which is no regression model. Open it with surrogate.load."
+        kind = name.split(".")[1]
+        return f"It holds a {kind} model, and not a Surrogate. Open it in Python by surrogate.load."
     message = (
         f"The file holds a {name!r}, which no installed plugin offers. Install the plugin that "
         "the model was fitted with; `surrogate plugins` lists those present."

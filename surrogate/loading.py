@@ -6,14 +6,17 @@ from typing import Any
 from surrogate.emulator.emulator import read_model
 from surrogate.estimators.classifier import SurrogateClassifier
 from surrogate.estimators.regressor import Surrogate
+from surrogate.reduction.dynamics.estimator import Dynamics
 from surrogate.storage import hdf5
+
+ESTIMATORS = {"regressor": Surrogate, "classifier": SurrogateClassifier, "dynamics": Dynamics}
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read a `Surrogate` or a `SurrogateClassifier`. Nothing in the file is run as code."""
+    """Read a `Surrogate`, `SurrogateClassifier` or `Dynamics`. Nothing in the file is run."""
     saved = read_model(path)
     try:
-        cls = {"regressor": Surrogate, "classifier": SurrogateClassifier}[saved["estimator"]]
+        cls = ESTIMATORS[saved["estimator"]]
         estimator = cls(**{k: v for k, v in saved["settings"].items() if k != "checkpoint"})
     except (AttributeError, KeyError, TypeError) as error:
         raise hdf5.damaged(path, error) from error

@@ -1,0 +1,1 @@
+"""Operator inference: equations of motion learned from trajectories alone."""
