@@ -72,7 +72,7 @@ class FittedDynamics:
         steps = [np.diff(grid) / self.time_unit for grid in grids]
         self._check_drive(table, times, scaled, grids, sampled)
         with np.errstate(invalid="ignore", divide="ignore"):  # the logarithm of a stray input
-            state = self.start(x)
+            state = self.start(x, np.array([u[0] for u in sampled]))
             if initial is not None:
                 state[:, :rank] = self._project(initial - self.mean, "initial")
             if velocity is not None:
@@ -96,7 +96,9 @@ class FittedDynamics:
         """Raise if the parts do not fit together."""
         self.inputs.check()
         x, u = self.inputs.encode(self.inputs.low[None]), self.signal_mean[None] * self.signal_reach
-        state = self.equations.at(x).step(self.start(x), u, u / self.signal_scale, np.ones((1, 1)))
+        state = self.equations.at(x).step(
+            self.start(x, u), u, u / self.signal_scale, np.ones((1, 1))
+        )
         self.decode(state[:, : self.equations.rank] * self.reach) + self.rmse.reshape(self.shape)
 
     def _grid(self, times: Array) -> Array:

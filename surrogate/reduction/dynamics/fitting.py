@@ -9,12 +9,12 @@ from surrogate.core.arrays import Array
 from surrogate.encoding.inputs import InputCodec
 from surrogate.reduction.dynamics.basis import decompose
 from surrogate.reduction.dynamics.fitted import NOTABLE, FittedDynamics
-from surrogate.reduction.dynamics.inference import Form, Run
+from surrogate.reduction.dynamics.form import Form
+from surrogate.reduction.dynamics.inference import Run
 from surrogate.reduction.dynamics.selection import Search, misfit
 from surrogate.reduction.dynamics.trials import FEWEST_RUNS, fit_start, make_folds
 
 UNEVEN = 1.5  # steps that differ by this factor show how the equations depend on the step
-WIDE = 1.2  # an input that varies by this factor may enter by its logarithm or reciprocal
 
 
 @attrs.frozen(eq=False)
@@ -46,12 +46,10 @@ def fit_dynamics(study: Study, fixed: dict[str, Any], seed: int) -> FittedDynami
         )
     ]
     is_numeric = np.array([labels is None for labels in inputs.categories], dtype=bool)
-    is_wide = is_numeric & (inputs.low > 0) & (inputs.high > WIDE * inputs.low)
-    ratios = np.divide(inputs.high, inputs.low, out=np.ones(len(is_wide)), where=is_wide)
-    origin = inputs.origin
+    ends = (np.array([inputs.low, inputs.high]) * is_numeric).T[inputs.origin]
     if "rank" in fixed:
         fixed = fixed | {"rank": min(fixed["rank"], len(modes))}
-    search = Search(runs, make_folds(runs, is_numeric[origin]), ratios[origin], fixed)
+    search = Search(runs, make_folds(runs, is_numeric[inputs.origin]), ends, fixed)
     form, equations = search.best()
     needs, followed = _held_out(search, form)
     shortest, longest = float(gaps.min()), float(gaps.max())
@@ -97,7 +95,7 @@ def _held_out(search: Search, form: Form) -> tuple[tuple[str, ...], list[list[Ar
     polynomials, folds = search.polynomials(form), search.folds
     equations = [fold.infer(form, polynomials) for fold in folds]
     held_out = [run for fold in folds for run in fold.held_out]
-    tolerable = max(2 * search.errors[form], NOTABLE / 2) * len(held_out)
+    tolerable = max(2 * search.error(form), NOTABLE / 2) * len(held_out)
     is_in_time = len(search.runs) < FEWEST_RUNS
     for told in range(form.order * is_in_time, form.order + 1):
         followed = [f.follow(e, form, told) for f, e in zip(folds, equations, strict=True)]

@@ -4,19 +4,26 @@ The regression is on the very scheme that steps the equations, so no derivative 
 the steps may have any lengths.
 """
 
+import math
 from collections.abc import Sequence
-from typing import final
+from typing import Self, final
 
 import attrs
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from surrogate.core.arrays import Array
+from surrogate.core.numerics import cholesky
 from surrogate.reduction.dynamics.equations import Equations
+from surrogate.reduction.dynamics.form import Form
 from surrogate.reduction.dynamics.polynomials import Polynomials
 
 MOST_ROWS = 8000
 LEAST_PENALTY = 1e-13
+COARSE = 1e-5  # where the basis leaves out more, the digits of a Gram matrix are enough
+MANY_COLUMNS = 200  # and so they are for a quadratic term with more
+BLOCK = 32  # columns that LAPACK factorises at a time
+FEEDTHROUGH = 4  # its place among the kinds of term
 
 
 @final
@@ -36,122 +43,107 @@ class Run:
 
 
 @final
-@attrs.frozen
-class Form:
-    """All that is chosen by held-out runs. Degrees are those of polynomials in the inputs."""
+@attrs.frozen(eq=False)
+class Regression:
+    """min ‖D O - Y‖² for the operators O, compressed so that any penalty is cheap to try."""
 
-    rank: int
-    powers: tuple[int, ...]  # as in `Polynomials`
-    order: int = 1
-    implicitness: float = 0.5
-    linear_degree: int = 1
-    forcing_degree: int = 1
-    quadratic_degree: int = -1  # -1 for no quadratic term
-    bilinear: bool = False  # whether that term holds the signals too
-    corrected: bool = False  # whether the linear terms depend on the length of the step
-    memory: int = 1  # the equations are summed over about this many steps, which averages noise
-    ridge: float = -1.0  # the decimal logarithm of the penalty, relative to the misfit
-    quadratic_ridge: float = 0.0  # what is added to it for the quadratic term
-    own_rate: bool = True  # for order 2: whether a run's first step tells its initial velocity
+    polynomials: Polynomials
+    blocks: list[tuple[int, int]]
+    factor: Array  # R of [D Y] = Q R
+    roughness: float  # the share of Y that cannot be fitted or, if greater, of z that is left out
+    step: float  # the mean length of one
 
-    @property
-    def degree(self) -> int:
-        return max(self.linear_degree, self.forcing_degree, self.quadratic_degree)
+    @classmethod
+    def of(cls, form: Form, polynomials: Polynomials, runs: Sequence[Run]) -> Self:
+        """For the first `form.rank` coordinates of the runs."""
+        blocks, rank = form.blocks(polynomials, runs[0].signals.shape[1]), form.rank
+        steps = np.concatenate([run.steps for run in runs])
+        stride = -(-len(steps) // MOST_ROWS)
+        weights = polynomials(np.array([run.x for run in runs]))
+        columns = np.hstack(
+            [
+                _equations(form, blocks, run, weights[number])[:, number % stride :: stride]
+                for number, run in enumerate(runs)
+            ]
+        )
+        energies = np.sum([np.einsum("tr,tr->r", run.z, run.z) for run in runs], axis=0)
+        left_out = np.sqrt(energies[rank:].sum() / (energies.sum() + 1e-300))
+        is_rough = left_out > COARSE or (form.is_quadratic and len(columns) > MANY_COLUMNS)
+        factor = cholesky(columns @ columns.T).T if is_rough else _qr(columns.T)
+        unfitted, whole = map(np.linalg.norm, (factor[-rank:, -rank:], factor[:, -rank:]))
+        roughness = float(max(unfitted / (whole + 1e-300), left_out))
+        return cls(polynomials, blocks, factor, roughness, float(steps.mean()))
 
-    def blocks(self, polynomials: Polynomials, signals: int) -> list[tuple[int, int]]:
-        """For each kind of term in `_terms`: how many polynomials weight it, and its width."""
-        linear = polynomials.count(self.linear_degree), self.order * self.rank
-        forcing = polynomials.count(self.forcing_degree), 1 + 2 * signals
-        corrections = [(count * self.corrected, width) for count, width in (linear, forcing)]
-        factors = self.rank + signals * self.bilinear
-        quadratic = polynomials.count(self.quadratic_degree), factors * (factors + 1) // 2
-        return [linear, forcing, *corrections, (forcing[0], signals), quadratic]
+    def solve(self, form: Form) -> Equations:
+        """Add ‖diag(λ) (O - O₀)‖², where O₀ damps all modes, so that what is unseen decays.
+
+        λ is in proportion to the `roughness`, so a good penalty for one form suits the next.
+        """
+        penalty, rank, sizes = form.penalty, form.rank, list(map(math.prod, self.blocks))
+        count = sum(sizes)
+        exponents = np.repeat([0, 0, 0, 0, 0, penalty.quadratic], sizes) + penalty.ridge
+        shares = np.maximum(10.0**exponents * self.roughness, LEAST_PENALTY)
+        prior = np.eye(count + rank, order="F")[:count]
+        decay = penalty.damping / self.step * np.eye(rank)
+        damped = decay if form.order == 1 else np.vstack([decay @ decay, 2 * decay])
+        prior[: len(damped), count:] = -damped
+        prior *= shares[:, None] * (np.linalg.norm(self.factor[:, :rank]) + 1e-100)
+        factor = lapack.dtpqrt(count, min(BLOCK, count), self.factor, prior)[0]
+        solution = solve_triangular(factor[:count, :count], factor[:count, count:])
+        parts = zip(np.split(solution, np.cumsum(sizes)[:-1]), self.blocks, strict=True)
+        operators = [part.reshape(*block, rank).swapaxes(1, 2) for part, block in parts]
+        return _assemble(form, self.polynomials, operators)
 
 
-def infer(form: Form, polynomials: Polynomials, runs: Sequence[Run]) -> Equations:
-    """Fit the first `form.rank` coordinates of the runs."""
-    blocks = form.blocks(polynomials, runs[0].signals.shape[1])
-    stride = -(-sum(len(run.steps) for run in runs) // MOST_ROWS)
-    weights = polynomials(np.array([run.x for run in runs]))
-    rows = np.vstack(
-        [
-            _rows(form, blocks, run, weights[number])[number % stride :: stride]
-            for number, run in enumerate(runs)
-        ]
-    )
-    energies = sum(np.sum(run.z**2, axis=0) for run in runs)
-    left_out = np.sqrt(np.sum(energies[form.rank :]) / np.sum(energies))  # type: ignore[index]
-    sizes = [count * width for count, width in blocks]
-    exponents = np.repeat([0, 0, 0, 0, 0, form.quadratic_ridge], sizes) + form.ridge
-    solution = _ridge(rows, 10.0**exponents, left_out, form.rank)
-    parts = [
-        part.reshape(*block, form.rank).swapaxes(1, 2)
-        for part, block in zip(np.split(solution, np.cumsum(sizes)[:-1]), blocks, strict=True)
-    ]
-    return _assemble(form, polynomials, parts)
+def _qr(rows: Array) -> Array:
+    """The square factor R, even of fewer rows than columns."""
+    factor = np.zeros((rows.shape[1],) * 2, order="F")
+    factor[: len(rows)] = np.triu(lapack.dgeqrt(min(BLOCK, *rows.shape), rows)[0][: len(factor)])
+    return factor
 
 
 def _terms(form: Form, run: Run) -> list[Array]:
-    """The integral over each step of each kind of term, as `Operators.step` takes it."""
-    theta, h, z = form.implicitness, run.steps[:, None], run.z[:, : form.rank]
-    rise, change = np.diff(z, axis=0), np.diff(run.signals, axis=0)
-    linear = np.hstack([h * (z[:-1] + theta * rise), rise][: form.order])
-    forcing = h * np.hstack([np.ones_like(h), run.signals[:-1] + theta * change, change])
-    quadratic = np.zeros((len(h), 0))
-    if form.quadratic_degree >= 0:
-        w = np.hstack([z, run.signals]) if form.bilinear else z
-        first, second = np.triu_indices(w.shape[1])
-        start, ahead = h * w[:-1] / 2, w[:-1] + 2 * theta * np.diff(w, axis=0)
-        quadratic = start[:, first] * ahead[:, second] + start[:, second] * ahead[:, first]
+    """The integral over each step of each kind of term, as `Operators.step` takes it, and of z'.
+
+    Steps run along the last axis.
+    """
+    theta, h = form.implicitness, run.steps
+    z, u = np.ascontiguousarray(run.z[:, : form.rank].T), run.signals.T
+    rise, change = np.diff(z), np.diff(u)
+    linear = np.vstack([h * (z[:, :-1] + theta * rise), rise][: form.order])
+    forcing = h * np.vstack([np.ones_like(h), u[:, :-1] + theta * change, change])
+    quadratic = np.zeros((0, len(h)))
+    if form.is_quadratic:
+        w, (first, second) = np.vstack([z, u]), form.pairs(len(u))
+        start, ahead = h * w[:, :-1] / 2, w[:, :-1] + 2 * theta * np.diff(w)
+        quadratic = start[first] * ahead[second] + start[second] * ahead[first]
     return [linear, forcing, h**2 * linear, h**2 * forcing, change, quadratic, rise]
 
 
-def _rows(form: Form, blocks: list[tuple[int, int]], run: Run, weights: Array) -> Array:
-    """The equations of one run: a column for each unknown, then the right-hand sides."""
+def _equations(form: Form, blocks: list[tuple[int, int]], run: Run, weights: Array) -> Array:
+    """[D Y] of one run, transposed."""
     terms = _terms(form, run)
     if form.order == 2:  # the difference of two steps has no velocity in it
-        h = run.steps[:, None]
-        differenced = {4: np.diff(terms[4] / h, axis=0), 6: np.diff(terms[6] / h, axis=0)}
-        terms = [differenced.get(n, (term[1:] + term[:-1]) / 2) for n, term in enumerate(terms)]
-    columns = [
-        weight * term
-        for (count, _), term in zip(blocks, terms, strict=False)
-        for weight in weights[:count]
-    ]
-    rows: Array = np.hstack([*columns, terms[-1]])
-    if form.memory > 1 and len(rows):
-        leak = np.outer([1, 1 / form.memory - 1], np.ones(len(rows)))
+        slopes = {n: np.diff(terms[n] / run.steps) for n in (FEEDTHROUGH, len(terms) - 1)}
+        terms = [slopes.get(n, (term[:, 1:] + term[:, :-1]) / 2) for n, term in enumerate(terms)]
+    if form.memory > 1 and (length := terms[0].shape[1]):
+        leak = np.outer([1, 1 / form.memory - 1], np.ones(length))
+        joined = np.vstack(terms).T
         for _ in range(form.order):
-            rows = lapack.dtbtrs(leak, rows, uplo="L", diag="U")[0]
-    return rows
-
-
-def _ridge(rows: Array, penalties: Array, left_out: float, rank: int) -> Array:
-    """Minimise ‖D O - Y‖² + ‖diag(λ) O‖² for rows [D Y], by QR, which keeps twice Gram's digits.
-
-    λ is `penalties` times the size of the columns of z and the share of Y that cannot be fitted, or
-    of z that is left out. That makes a good penalty for one form a good one for the next.
-    """
-    count, width = len(penalties), rows.shape[1]
-    factor = np.zeros((width, width), order="F")
-    block = min(32, *rows.shape)
-    factor[: len(rows)] = np.triu(lapack.dgeqrt(block, rows)[0][:width])
-    misfit = np.linalg.norm(factor[count:, count:]) / (np.linalg.norm(factor[:, count:]) + 1e-300)
-    shares = np.maximum(penalties * max(misfit, left_out), LEAST_PENALTY)
-    prior = np.eye(count, width) * (shares * np.linalg.norm(factor[:, :rank]))[:, None]
-    factor = lapack.dtpqrt(count, block, factor, prior)[0]
-    solution: Array = solve_triangular(factor[:count, :count], factor[:count, count:])
-    return solution
+            joined = lapack.dtbtrs(leak, joined, uplo="L", diag="U", overwrite_b=True)[0]
+        terms = np.split(joined.T, np.cumsum([len(term) for term in terms[:-1]]))
+    weighted = zip(blocks, terms[:-1], strict=True)
+    return np.vstack([*(w * term for (k, _), term in weighted for w in weights[:k]), terms[-1]])
 
 
 def _assemble(form: Form, polynomials: Polynomials, parts: list[Array]) -> Equations:
     count, rank = len(polynomials.exponents), form.rank
     padded = [np.pad(part, [(0, count - len(part)), (0, 0), (0, 0)]) for part in parts[:5]]
     linear, correction = np.concatenate(padded[:2], axis=2), np.concatenate(padded[2:4], axis=2)
-    feedthrough, products, quadratic = padded[4], parts[5], None
+    feedthrough, products, quadratic = padded[FEEDTHROUGH], parts[5], None
     if len(products):
         width = rank + feedthrough.shape[2]
-        first, second = np.triu_indices(width if form.bilinear else rank)
+        first, second = form.pairs(width - rank)
         upper = np.zeros((len(products), rank, width, width))
         upper[..., first, second] = products / 2
         quadratic = np.ascontiguousarray((upper + upper.mT).swapaxes(1, 2))

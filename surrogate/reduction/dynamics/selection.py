@@ -1,7 +1,9 @@
 """Choosing the form of the equations: a descent on the error of held-out roll-outs."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import product
 from typing import Any, final
 
 import attrs
@@ -9,43 +11,53 @@ import numpy as np
 
 from surrogate.core.arrays import Array
 from surrogate.reduction.dynamics.equations import Equations
-from surrogate.reduction.dynamics.inference import Form, Run, infer
-from surrogate.reduction.dynamics.polynomials import Polynomials
+from surrogate.reduction.dynamics.form import IMPLICITNESS, Form, Move, Penalty, moves
+from surrogate.reduction.dynamics.inference import Regression, Run
+from surrogate.reduction.dynamics.polynomials import PLAIN, Polynomials, possible_maps
 from surrogate.reduction.dynamics.trials import Fold, follow
 
-GAIN = 0.97  # a change must cut the error to this share
-EXACT = 1e-10  # of the spread: no smaller error is sought
+GAIN = 0.96  # a change must cut the cost to this share
+LENIENCE = 0.3  # by how much a form may trail on the first folds, and still be tried on the rest
+EXACT = 1e-9  # of the spread: no smaller error is sought
 DIVERGED = 3.0  # times the farthest that any run gets from the mean
 MOST_UNKNOWNS = 1500  # in the equation of one coordinate
-MOST_TRIALS = 150
-FIRST_RANK = 12
+MOST_TRIALS, FEWEST_TRIALS = 200, 40  # in one descent
+MOST_STEPS = 100_000  # the trials times the length of a run
+FIRST_RANK = 10
 
 
 @final
 class Search:
     """The forms that were tried, with their errors. `fixed` holds the user's choices."""
 
-    def __init__(
-        self, runs: list[Run], folds: list[Fold], ratios: Array, fixed: dict[str, Any]
-    ) -> None:
-        self.runs, self.folds, self.ratios, self.fixed = runs, folds, ratios, fixed
+    def __init__(self, runs: list[Run], folds: list[Fold], ends: Array, fixed: dict[str, Any]):
+        self.runs, self.folds, self.ends, self.fixed = runs, folds, ends, fixed
         self.x = np.array([run.x for run in runs])
         self.modes, self.signals = runs[0].z.shape[1], runs[0].signals.shape[1]
         self.limit = DIVERGED * max(np.linalg.norm(run.z, axis=1).max() for run in runs)
-        steps = np.concatenate([run.steps for run in runs])
-        self.is_uneven = steps.max() > 1.01 * steps.min()
-        self.errors: dict[Form, float] = {}
+        self.errors: dict[Form, dict[Fold, float]] = defaultdict(dict)
         self._polynomials: dict[object, Polynomials] = {}
+        self._fewest_inputs = min(len({run.x.tobytes() for run in f.training}) for f in folds)
+        steps = np.concatenate([run.steps for run in runs])
+        maps = [possible_maps(*each) for each in ends.tolist()]
+        self._moves = list(moves(maps, self.modes, self.signals > 0, np.ptp(steps) > steps[0] / 99))
 
     def best(self) -> tuple[Form, Equations]:
-        """The best form whose equations, fitted to all runs, also follow all without diverging."""
-        firsts = sorted(self._first_forms(), key=self._error)
-        linear = [form for form in firsts if form.quadratic_degree < 0]
-        for form in dict.fromkeys([*linear[:1], firsts[0]]):
-            self._descend(form)
-        for form in sorted(self.errors, key=self.errors.__getitem__):
-            if self.errors[form] < math.inf:
-                equations = infer(form, self.polynomials(form), self.runs)
+        """The best form whose equations, fitted to all runs, also follow all without diverging.
+
+        A richer kind of equation gets a descent of its own where it starts ahead of the plainer.
+        """
+        leader = None
+        for quadratic, order in product((False, True), (1, 2)):
+            rivals = list(self._first_forms(order, quadratic))
+            if rivals and (first := self._best_of(rivals, leader)) != leader:
+                leader = first
+                if self.error(self._descend(first)) <= EXACT:
+                    break
+        tested = [form for form, errors in self.errors.items() if len(errors) == len(self.folds)]
+        for form in sorted(tested, key=self._cost):
+            if self.error(form) < math.inf:
+                equations = Regression.of(form, self.polynomials(form), self.runs).solve(form)
                 followed = follow(equations, self.runs, self.runs, 1 + form.own_rate)
                 if misfit(followed, self.runs, self.limit) < math.inf:
                     return form, equations
@@ -56,99 +68,87 @@ class Search:
         )
 
     def polynomials(self, form: Form) -> Polynomials:
-        if (key := (form.powers, form.degree)) not in self._polynomials:
-            powers = np.array(form.powers, dtype=int)
-            self._polynomials[key] = Polynomials.spanning(self.x, powers, self.ratios, form.degree)
+        if (key := (form.maps, form.degree)) not in self._polynomials:
+            self._polynomials[key] = Polynomials.spanning(self.x, form.maps, self.ends, form.degree)
         return self._polynomials[key]
 
-    def _first_forms(self) -> Iterator[Form]:
-        rank = self.fixed.get("rank", FIRST_RANK)
-        plain = Form(min(rank, self.modes), (1,) * self.x.shape[1])
-        schemes = [(1, 0.5), (1, 1.0), (1, 0.0), (2, 0.5)]
-        for order, implicitness in schemes:
-            for degree in (-1, 0):
-                form = attrs.evolve(
-                    plain, order=order, implicitness=implicitness, quadratic_degree=degree
-                )
-                if self._obeys(form):
-                    yield form
-                    yield attrs.evolve(form, memory=8, ridge=0.0)
+    def error(self, form: Form) -> float:
+        """The mean over the held-out runs of their RMSE."""
+        total = 0.0
+        for fold in self.folds:
+            if (total := total + self._fold_error(form, fold)) == math.inf:
+                break
+        return total / sum(len(fold.held_out) for fold in self.folds)
 
-    def _descend(self, form: Form) -> None:
+    def _first_forms(self, order: int, quadratic: bool) -> Iterable[Form]:
+        rank = self.fixed.get("rank", min(FIRST_RANK, self.modes))
+        plain = Form(rank, (PLAIN,) * len(self.ends), order, quadratic_degree=quadratic - 1)
+        for theta, own_rate, ridge in product(IMPLICITNESS, (False, True), (-1, 0)):
+            penalty = Penalty(ridge, damping=1 / order**2)
+            form = attrs.evolve(plain, implicitness=theta, own_rate=own_rate, penalty=penalty)
+            if form.is_meaningful and self._obeys(form):
+                yield form
+
+    def _best_of(self, forms: list[Form], leader: Form | None) -> Form:
+        leader = leader or forms[0]
+        for form in forms:
+            leader = form if self._beats(form, leader) else leader
+        return leader
+
+    def _descend(self, form: Form) -> Form:
         """Change one thing at a time, and repeat a change for as long as it pays."""
-        last, settled = len(self.errors) + MOST_TRIALS, None
+        affordable = MOST_STEPS // max(len(run.steps) for run in self.runs)
+        last, settled = len(self.errors) + np.clip(affordable, FEWEST_TRIALS, MOST_TRIALS), None
         while form != settled:
             settled = form
-            for move in self._moves():
-                while self.errors[form] > EXACT and len(self.errors) < last:
-                    changed = self._moved(form, move)
-                    if (
-                        not self._error(changed, GAIN * self.errors[form])
-                        < GAIN * self.errors[form]
-                    ):
+            for move in self._moves:
+                while self.error(form) > EXACT and len(self.errors) < last:
+                    changed = form.moved(move)
+                    if not (self._is_allowed(changed, form, move) and self._beats(changed, form)):
                         break
                     form = changed
+        return form
 
-    def _moves(self) -> Iterator[dict[str, Any]]:
-        """Each maps a field of the form to a function that gives its new value."""
-        up, down = (lambda value: value + 1), (lambda value: value - 1)
-        for column in np.flatnonzero(self.ratios > 1):
-            for power in (-1, 0, 1):
-                yield {"powers": lambda old, c=column, p=power: (*old[:c], p, *old[c + 1 :])}
-        yield {"rank": lambda rank: math.ceil(1.3 * rank)}
-        yield {"linear_degree": up, "forcing_degree": up}
-        yield from ({"ridge": change} for change in (down, up))
-        yield {"memory": lambda memory: 4 * memory}
-        yield {"memory": lambda memory: max(memory // 4, 1)}
-        if self.is_uneven:
-            yield {"corrected": lambda old: not old}
-        for name in ("quadratic_degree", "forcing_degree", "linear_degree", "quadratic_ridge"):
-            yield from ({name: change} for change in (up, down))
-        if self.signals:
-            yield {"bilinear": lambda old: not old, "quadratic_degree": lambda old: max(old, 0)}
-        yield from ({"implicitness": lambda _, new=new: new} for new in (0.5, 1.0, 0.0))
-        yield {"own_rate": lambda old: not old}
-        yield {"rank": lambda rank: math.ceil(1.7 * rank)}
-        yield {"rank": lambda rank: int(rank / 1.2)}
-        yield {"rank": lambda rank: rank // 2}
-
-    def _moved(self, form: Form, move: dict[str, Any]) -> Form:
-        """The changed form or, if that is out of bounds or no different in effect, the same."""
-        new = attrs.evolve(form, **{name: to(getattr(form, name)) for name, to in move.items()})
-        new = attrs.evolve(new, rank=min(new.rank, self.modes))
-        if new.quadratic_degree < 0:
-            new = attrs.evolve(new, quadratic_degree=-1, quadratic_ridge=0.0, bilinear=False)
-        if min(new.rank - 1, new.linear_degree, new.forcing_degree) < 0 or not self._obeys(new):
-            return form
-        if not (new.implicitness == 0.5 if new.order == 2 else new.own_rate):
-            return form
+    def _is_allowed(self, new: Form, old: Form, move: Move) -> bool:
+        if not (new.is_meaningful and self._obeys(new)):
+            return False
         polynomials = self.polynomials(new)
-        blocks = new.blocks(polynomials, self.signals)
-        is_idle = any("degree" in name for name in move) and blocks == form.blocks(
-            self.polynomials(form), self.signals
-        )
-        is_open = new.degree > 1 and len(polynomials.exponents) > min(
-            len({run.x.tobytes() for run in fold.training}) for fold in self.folds
-        )
-        is_large = sum(count * width for count, width in blocks) > MOST_UNKNOWNS
-        return form if is_idle or is_open or is_large else new
+        is_determined = new.degree <= 1 or len(polynomials.exponents) <= self._fewest_inputs
+        is_idle = new.degree != old.degree and self._unknowns(new) == self._unknowns(old)
+        return is_determined and not is_idle and self._unknowns(new) <= MOST_UNKNOWNS
 
     def _obeys(self, form: Form) -> bool:
-        has = {"rank": form.rank, "order": form.order, "quadratic": form.quadratic_degree >= 0}
+        has = {"rank": form.rank, "order": form.order, "quadratic": form.is_quadratic}
         return all(has[name] == value for name, value in self.fixed.items())
 
-    def _error(self, form: Form, bound: float = math.inf) -> float:
-        """The mean over the held-out runs of their RMSE; infinite if it is over `bound`."""
-        if form not in self.errors:
-            total, count = 0.0, sum(len(fold.held_out) for fold in self.folds)
-            for fold in self.folds:
-                followed = fold.follow(fold.infer(form, self.polynomials(form)), form)
-                total += misfit(followed, fold.held_out, self.limit) / count
-                if not total < bound:
-                    total = math.inf
-                    break
-            self.errors[form] = total
-        return self.errors[form]
+    def _beats(self, form: Form, leader: Form) -> bool:
+        """Race the two, from the leader's worst fold on, and stop once `form` is well behind."""
+        if self.error(leader) == math.inf:
+            return self.error(form) < math.inf
+        ratio, own, other = GAIN * self._handicap(leader) / self._handicap(form), 0.0, 0.0
+        goal = ratio * sum(self.errors[leader].values())
+        for fold, error in sorted(self.errors[leader].items(), key=lambda item: -item[1]):
+            own, other = own + self._fold_error(form, fold), other + ratio * error
+            if not own < other + LENIENCE * (goal - other):
+                return False
+        return True
+
+    def _cost(self, form: Form) -> float:
+        return self._handicap(form) * self.error(form)
+
+    def _handicap(self, form: Form) -> float:
+        """A richer model must be a little better, and one that needs velocities far better."""
+        extras = form.order - 1 + sum(name != PLAIN for name in form.maps)
+        return float(self._unknowns(form) ** 0.1 * 1.3**extras * (1 + 2 * form.own_rate))
+
+    def _unknowns(self, form: Form) -> int:
+        return sum(map(math.prod, form.blocks(self.polynomials(form), self.signals)))
+
+    def _fold_error(self, form: Form, fold: Fold) -> float:
+        if fold not in self.errors[form]:
+            followed = fold.follow(fold.infer(form, self.polynomials(form)), form)
+            self.errors[form][fold] = misfit(followed, fold.held_out, self.limit)
+        return self.errors[form][fold]
 
 
 def misfit(followed: Sequence[Array], runs: Sequence[Run], limit: float) -> float:

@@ -20,9 +20,8 @@ def model_lines(fitted: FittedDynamics) -> Iterator[str]:
     yield f"{kind} equations of {order} order in time, on {counted(equations.rank, 'mode')}"
     polynomials = equations.polynomials
     if degree := polynomials.exponents.sum(axis=1).max():
-        forms = {1: "{}", 0: "log({})", -1: "1/{}"}
-        each = zip(fitted.inputs.column_names, polynomials.powers, strict=True)
-        names = listed(forms[power].format(name) for name, power in each)
+        each = zip(fitted.inputs.column_names, polynomials.maps, strict=True)
+        names = listed(pattern.format(name) for name, pattern in each)
         yield f"  Their operators are polynomials of degree {degree} in {names}"
     length = f"{longest:.4g}" if shortest else f"up to {longest:.4g}"
     yield f"  They take {SCHEMES[equations.implicitness]} steps of {length}"

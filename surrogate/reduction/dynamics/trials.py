@@ -11,7 +11,8 @@ from surrogate.core.arrays import Array, Mask
 from surrogate.core.samples import FOLDS
 from surrogate.reduction.dynamics.basis import principal_rotation
 from surrogate.reduction.dynamics.equations import Equations, roll_out
-from surrogate.reduction.dynamics.inference import Form, Run, infer
+from surrogate.reduction.dynamics.form import Form, Penalty
+from surrogate.reduction.dynamics.inference import Regression, Run
 from surrogate.reduction.dynamics.polynomials import Polynomials
 from surrogate.reduction.dynamics.start import Start
 
@@ -28,6 +29,7 @@ class Fold:
     held_out: list[Run]
     places: list[tuple[int, int]]  # of each held-out one: the user's run, and its first time there
     rotation: Array  # z @ rotation.T is in the modes of all runs
+    _recent: dict[Form, Regression] = attrs.Factory(dict)
 
     @classmethod
     def of(cls, training: list[Run], held_out: list[Run], places: list[tuple[int, int]]) -> Self:
@@ -38,11 +40,19 @@ class Fold:
         return cls(training, held_out, places, rotation)
 
     def infer(self, form: Form, polynomials: Polynomials) -> Equations:
-        return infer(form, polynomials, self.training)
+        """The last two regressions are kept, as a search returns to them with other penalties."""
+        key = attrs.evolve(form, penalty=Penalty(), own_rate=False)
+        regression = self._recent.pop(key, None) or Regression.of(form, polynomials, self.training)
+        self._recent[key] = regression
+        if len(self._recent) > 2:
+            del self._recent[next(iter(self._recent))]
+        return regression.solve(form)
 
     def follow(self, equations: Equations, form: Form, told: int = 2) -> list[Array]:
         """z of the held-out runs, which are `told` so many derivatives of their start."""
-        return follow(equations, self.held_out, self.training, min(told, 1 + form.own_rate))
+        is_under_way = any(first > 0 for _, first in self.places)
+        told = 2 if is_under_way else min(told, 1 + form.own_rate)
+        return follow(equations, self.held_out, self.training, told)
 
 
 def make_folds(runs: list[Run], numeric: Mask) -> list[Fold]:
@@ -88,8 +98,8 @@ def first_states(equations: Equations, runs: Sequence[Run]) -> Array:
 
 
 def fit_start(equations: Equations, runs: Sequence[Run]) -> Start:
-    x = np.array([run.x for run in runs])
-    return Start.fit(x, first_states(equations, runs), equations.polynomials)
+    x, signals = np.array([run.x for run in runs]), np.array([run.signals[0] for run in runs])
+    return Start.fit(x, signals, first_states(equations, runs), equations.polynomials)
 
 
 def follow(
@@ -99,5 +109,6 @@ def follow(
     x, state = np.array([run.x for run in runs]), first_states(equations, runs)
     if told < equations.order:
         guessed = slice(told * equations.rank, None)
-        state[:, guessed] = fit_start(equations, others)(x)[:, guessed]
+        signals = np.array([run.signals[0] for run in runs])
+        state[:, guessed] = fit_start(equations, others)(x, signals)[:, guessed]
     return roll_out(equations, x, state, [run.signals for run in runs], [run.steps for run in runs])

@@ -1,0 +1,130 @@
+"""The form of the equations and of their regression, and the changes that a search may make."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any, TypeAlias, final
+
+import attrs
+import numpy as np
+
+from surrogate.core.arrays import Indices
+from surrogate.reduction.dynamics.polynomials import Polynomials
+
+Move: TypeAlias = dict[str, Callable[[Any], Any]]
+"""For some fields of a form, how the new value follows from the old."""
+
+IMPLICITNESS = (0.5, 1.0, 0.0)
+LONGEST_MEMORY = 256
+NO_QUADRATIC = -1, "states", 0
+
+
+@final
+@attrs.frozen
+class Penalty:
+    """The regularisation."""
+
+    ridge: int = -1  # the decimal logarithm of its weight, relative to the misfit
+    quadratic: int = 0  # what is added to that for the quadratic term
+    damping: float = 1.0  # it draws the operators towards a decay at this rate in each step
+
+
+@final
+@attrs.frozen
+class Form:
+    """All that is chosen by held-out runs. Degrees are those of polynomials in the inputs."""
+
+    rank: int
+    maps: tuple[str, ...]  # as in `Polynomials`
+    order: int = 1
+    implicitness: float = 0.5
+    linear_degree: int = 1
+    forcing_degree: int = 1
+    quadratic_degree: int = -1  # -1 for no quadratic term
+    products: str = "states"  # in that term: of "states" alone, with "signals" in them, or "all"
+    corrected: bool = False  # whether the linear terms depend on the length of the step
+    memory: int = 4  # the equations are summed over about this many steps, which averages noise
+    own_rate: bool = False  # for order 2: whether each run is told its own initial velocity
+    penalty: Penalty = Penalty()
+
+    @property
+    def degree(self) -> int:
+        return max(self.linear_degree, self.forcing_degree, self.quadratic_degree)
+
+    @property
+    def is_quadratic(self) -> bool:
+        return self.quadratic_degree >= 0
+
+    @property
+    def is_meaningful(self) -> bool:
+        """Is each field within its bounds, and at its default where it has no effect?"""
+        return (
+            min(self.rank - 1, self.linear_degree, self.forcing_degree) >= 0
+            and 1 <= self.memory <= LONGEST_MEMORY
+            and (self.implicitness == 0.5 if self.order == 2 else not self.own_rate)
+            and (
+                self.is_quadratic
+                or (self.quadratic_degree, self.products, self.penalty.quadratic) == NO_QUADRATIC
+            )
+        )
+
+    def blocks(self, polynomials: Polynomials, signals: int) -> list[tuple[int, int]]:
+        """For each kind of term: how many polynomials weight it, and how many columns it has.
+
+        The kinds are: linear, forcing, the corrections of those two, feedthrough, and quadratic.
+        """
+        linear = polynomials.count(self.linear_degree), self.order * self.rank
+        forcing = polynomials.count(self.forcing_degree), 1 + 2 * signals
+        corrections = [(count * self.corrected, width) for count, width in (linear, forcing)]
+        quadratic = polynomials.count(self.quadratic_degree), len(self.pairs(signals)[0])
+        return [linear, forcing, *corrections, (forcing[0], signals), quadratic]
+
+    def pairs(self, signals: int) -> tuple[Indices, Indices]:
+        """The two factors of each product in the quadratic term, as places in (z, u)."""
+        return _pairs(self.rank, signals, self.products)
+
+    def moved(self, move: Move) -> "Form":
+        return attrs.evolve(self, **{name: to(getattr(self, name)) for name, to in move.items()})
+
+
+@cache
+def _pairs(rank: int, signals: int, products: str) -> tuple[Indices, Indices]:
+    first, second = np.triu_indices(rank + signals)
+    kept = {"states": second < rank, "signals": second >= rank, "all": second >= 0}[products]
+    return first[kept], second[kept]
+
+
+def moves(maps: list[list[str]], modes: int, has_signals: bool, is_uneven: bool) -> Iterator[Move]:
+    """The likeliest gains come first. `maps` lists those that each input may take."""
+
+    def rank(factor: float) -> Move:
+        return {"rank": lambda old: min(math.ceil(factor * old - (factor < 1)), modes)}
+
+    def to(value: object) -> Callable[[Any], Any]:
+        return lambda _: value
+
+    def by(change: int) -> Callable[[int], int]:
+        return lambda old: old + change
+
+    def penalty(name: str, change: Callable[[Any], Any]) -> Move:
+        return {"penalty": lambda old: attrs.evolve(old, **{name: change(getattr(old, name))})}
+
+    def mapping(column: int, name: str) -> Move:
+        return {"maps": lambda old: (*old[:column], name, *old[column + 1 :])}
+
+    weaker, stronger = penalty("ridge", by(-1)), penalty("ridge", by(1))
+    higher: Move = {"linear_degree": by(1), "forcing_degree": by(1)}
+    yield from (weaker, stronger, penalty("quadratic", by(1)), penalty("quadratic", by(-1)))
+    yield from (mapping(column, name) for column, names in enumerate(maps) for name in names)
+    yield from (rank(1.3), higher)
+    if is_uneven:
+        yield {"corrected": lambda old: not old}
+    yield from ({"memory": lambda old: 4 * old}, {"memory": lambda old: old // 4})
+    yield {"own_rate": to(True)}
+    for products in ("signals", "all", "states") * has_signals:
+        yield {"products": to(products), "quadratic_degree": lambda old: max(old, 0)}
+    for name in ("quadratic_degree", "forcing_degree", "linear_degree"):
+        yield from ({name: by(1)}, {name: by(-1)})
+    yield from ({"implicitness": to(value)} for value in IMPLICITNESS)
+    yield penalty("damping", lambda old: old / 4)
+    yield from (rank(1.3) | stronger, rank(2), rank(0.8), rank(0.5), higher | weaker)
