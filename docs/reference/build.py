@@ -17,7 +17,8 @@ HERE = Path(__file__).parent
 NOTICE = "<!-- Written by build.py from the docstrings. Edit those, and run it again. -->"
 SECTIONS = {
     "Models": "Surrogate SurrogateClassifier load create learn Galerkin Dynamics",
-    "Decisions": "Minimize Maximize Match",
+    "Decisions": "Minimize Maximize decisions.optimum.Optimum Match decisions.posterior.Posterior "
+    "decisions.posterior.Mode",
     "Results": "uncertainty.Sobol uncertainty.Propagation galerkin.Solution emulator.Emulator",
     "Errors": "FileFormatError PluginError SurrogateWarning",
 }

@@ -77,6 +77,7 @@ def fit(
     import attrs
 
     from surrogate.cli.accounts import source_lines
+    from surrogate.emulator.failures import note_failures
     from surrogate.emulator.summary import error_lines
     from surrogate.files.curves import along_axis
     from surrogate.files.formats import read_matrix, read_table
@@ -131,6 +132,7 @@ def fit(
     with shared.cluster(scheduler), shared.naming_rows(table.source, training.lines):
         model.fit(training.X, Y, training.weights, training.runs, points=training.points or None)
     model.emulator.attachments.update(training.attachments(model.emulator))
+    note_failures(model.emulator, training.failed_inputs())
     check_model_target(output)  # again, since a file may have appeared during the fit
     save_derived(model, derived, output)
     shared.say(f"Fitted on {training.X.shape[0]:,} rows, and saved as {output}")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from surrogate.cli import shared
+from surrogate.core.wording import aligned
 
 if TYPE_CHECKING:
     from surrogate.analysis.scores import Score
@@ -89,5 +90,4 @@ def _lines(scores: Sequence["Score"], table: "Table", coverage: float | None) ->
             f"{score.share_covered:.1%}" if score.checked else "-",
         ]
         grid.append([score.quantity.name, *(figures if score.runs else ["-"] * 5)][: len(titles)])
-    widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
-    return ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in grid]
+    return aligned(grid)

@@ -3,7 +3,7 @@
 import html
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Self, TypeAlias, final
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, final
 
 import attrs
 import numpy as np
@@ -29,6 +29,11 @@ from surrogate.fitting.declarations import declared_marks, without_marks
 from surrogate.fitting.fit import fit_emulator
 from surrogate.recipes import Recipe, as_local_model
 from surrogate.runtime.executor import Executor, count_jobs, serial_blas
+
+if TYPE_CHECKING:
+    from surrogate.decisions.minimize import Minimize
+    from surrogate.decisions.optimum import Optimum
+    from surrogate.decisions.posterior import Posterior
 
 Output: TypeAlias = str | int | None
 
@@ -221,6 +226,67 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
     ) -> uncertainty.Propagation:
         """The outputs' distribution, for distributions as in `sobol` or for samples of X."""
         return uncertainty.propagate(self._on(points, output), inputs, self._seed(), self.n_jobs)
+
+    def optimize(
+        self,
+        goal: "Minimize",
+        inputs: Any = None,
+        *,
+        condition: Any = None,
+        coverage: float | None = 0.9,
+        extrapolate: bool = False,
+        count: int = 25,
+        points: Any = None,
+    ) -> "Optimum":
+        """The best design, or for several objectives the Pareto front.
+
+        Args:
+            goal: The problem. It may name outputs, derived outputs and inputs.
+            inputs: Ranges, sets of values or labels, and fixed values, as the `bounds` of `learn`.
+                An input that is left out, or None, is as in the study or among the runs.
+            condition: What a design must meet, as for `learn`.
+            coverage: Limits hold at the ends of the intervals of this coverage. With None they
+                hold for the bare prediction, which the solver then passes half of the time.
+            extrapolate: Also search where the runs have not tested the model, or have failed.
+            count: The most designs on a front.
+            points: As for `predict`, or a function from a design's inputs, (d,), to its points.
+
+        Raises:
+            ValueError: If no design meets the limits.
+        """
+        from surrogate.decisions.optimization import optimize
+
+        options = condition, coverage, extrapolate, count, points
+        return optimize(self.emulator, goal, inputs, *options, self._seed(), self.n_jobs)
+
+    def calibrate(
+        self,
+        observed: Any,
+        noise: Any,
+        priors: Any = None,
+        *,
+        condition: Any = None,
+        count: int = 1000,
+        points: Any = None,
+    ) -> "Posterior":
+        """The posterior of the inputs, given measurements. It allows for the model's own error.
+
+        Args:
+            observed: The measurements, as for `Match`: like a row of y, or a dict of some outputs.
+                NaN is a gap.
+            noise: Their standard deviation: one number, or in the form of `observed`.
+            priors: Distributions, ranges, sets and known values, as the `bounds` of `learn`. An
+                input that is left out, or None, is uniform as in the study or among the runs.
+            condition: What the inputs must meet, as for `learn`.
+            count: The fewest effective samples to draw.
+            points: Where the sensors of a curve or a field sit, or a function that gives that
+                from the inputs.
+        """
+        from surrogate.decisions.calibration import calibrate
+        from surrogate.decisions.match import Match
+
+        options = condition, count, points, self._seed(), self.n_jobs
+        return calibrate(self.emulator, Match(observed, noise), priors, *options)
 
     def project(self, X: Any, Y: Any) -> NDArray[Any]:
         """Each row of Y projected on the basis that its inputs select."""

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from surrogate.core.arrays import Indices
+from surrogate.core.arrays import Array, Indices
 from surrogate.core.wording import counted, listed
 from surrogate.emulator import Emulator
 from surrogate.encoding.inner_product import as_matrix
@@ -15,7 +15,7 @@ from surrogate.files import roles
 from surrogate.files.cells import key
 from surrogate.files.fields import declaration, mesh_attachment, mesh_points
 from surrogate.files.meshes import Mesh, Snapshots
-from surrogate.files.table import Column, Table, is_text, warn, width
+from surrogate.files.table import Column, Table, chunks, is_text, warn, width
 from surrogate.files.values import (
     check_filled,
     coded,
@@ -57,6 +57,7 @@ class Training:
     constants: dict[str, str]  # the values of those that never changed
     axis: str | None = None  # the column that holds the `points`
     points: dict[str, Any] = attrs.Factory(dict)  # of the outputs that are curves or on the mesh
+    failed: Indices = attrs.Factory(lambda: np.empty(0, np.intp))  # rows of the table
 
     @classmethod
     def of(cls, table: Table, choice: Choice, snapshots: Snapshots | None = None) -> Self:
@@ -90,6 +91,7 @@ class Training:
             unused,
             constants,
             points=mesh_points(snapshots.mesh) if snapshots else {},
+            failed=failed,
         )
 
     def declared_outputs(self) -> tuple[Any, str | None]:
@@ -119,6 +121,13 @@ class Training:
     def lines(self, rows: Sequence[int] | Indices) -> list[int]:
         """Where these rows of the fit stand in the file."""
         return [self.table.line(row) for row in self.X.source_rows(np.array(rows)).tolist()]
+
+    def failed_inputs(self) -> Array:
+        """(k, d): those of the runs that were left out, with NaN where they are unknown."""
+        every = attrs.evolve(self.X, without=self.failed[:0])
+        parts = (rows for rows in chunks(*every.shape) if len(self.failed))
+        kept = [every[rows][np.isin(np.r_[rows], self.failed)] for rows in parts]
+        return np.vstack([np.empty((0, every.shape[1])), *kept])
 
     def attachments(self, emulator: Emulator) -> dict[str, Any]:
         """What to save with the model: `example_rows` are the lines of `held_out()`'s runs."""

@@ -14,6 +14,7 @@ from surrogate.core.errors import UntestedWarning
 from surrogate.core.fitted import Fit
 from surrogate.core.samples import Samples
 from surrogate.emulator.emulator import Emulator
+from surrogate.emulator.failures import note_failures
 from surrogate.emulator.part import Part
 from surrogate.emulator.summary import untested_warning
 from surrogate.encoding.clouds import Cloud
@@ -27,6 +28,7 @@ from surrogate.fitting.declarations import declared_limits
 from surrogate.fitting.encoding_choice import EncodingChooser
 from surrogate.fitting.submodels import SubmodelFitter
 from surrogate.fitting.survey import Survey
+from surrogate.fitting.targets import Target
 from surrogate.storage.checkpoint import Section
 
 
@@ -72,7 +74,7 @@ def fit_emulator(
     separately = separately or bool(clouds)
     context = Context(seed, snapshots.executor)
 
-    def attempt(thorough: bool) -> tuple[tuple[Part, ...], list[Warning]]:
+    def attempt(thorough: bool) -> tuple[list[Target], list[Part], list[Warning]]:
         survey = Survey(
             snapshots,
             rows,
@@ -87,16 +89,18 @@ def fit_emulator(
             rows, importance, groups, matrix, maps_values, fits, context, notices
         )
         chooser = EncodingChooser(fitter, placements, clouds, component.separates_quantities)
-        return tuple(sorted(chooser.fit(targets), key=lambda each: each.columns[0])), notices
+        return targets, sorted(chooser.fit(targets), key=lambda each: each.columns[0]), notices
 
     with ExitStack() as stack:
         fits = _ComponentFits(component, open_context, stack)
         try:
-            submodels, notices = attempt(thorough=False)
+            targets, submodels, notices = attempt(thorough=False)
         except GapError:  # in a column of a wide field that the survey had passed over
-            submodels, notices = attempt(thorough=True)
+            targets, submodels, notices = attempt(thorough=True)
     count = rows.source.table.shape[0]
-    emulator = Emulator(rows.source.inputs, layout, submodels, count, placements=placements)
+    emulator = Emulator(rows.source.inputs, layout, tuple(submodels), count, placements=placements)
+    for target in targets:
+        note_failures(emulator, rows.table[target.failed], target.name)
     if text := untested_warning(emulator):
         notices.append(UntestedWarning(text))
     for notice in notices:

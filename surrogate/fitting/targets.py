@@ -41,6 +41,11 @@ class Target:
         regular: Mask = self.status == NO_ATOM
         return regular
 
+    @property
+    def failed(self) -> Mask:
+        """(n,): the rows that are absent, or at an atom that may be a mark of failure."""
+        return np.isin(self.status, [ABSENT, *np.flatnonzero(self.apart)])
+
     def regular_snapshots(self) -> SnapshotMatrix:
         return self.snapshots.take(rows=self.snapshots.rows[self.regular])
 

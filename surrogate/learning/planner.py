@@ -11,6 +11,7 @@ from sklearn.base import clone
 
 from surrogate.core.arrays import Array, Mask
 from surrogate.core.errors import RowsWarning, SurrogateWarning, UntestedWarning
+from surrogate.decisions.space import remember_study
 from surrogate.encoding.interpolation import OffPointsError
 from surrogate.encoding.outputs import OutputLayout
 from surrogate.estimators.regressor import Surrogate
@@ -135,6 +136,7 @@ class Planner:
             model.fit(X, Y, importance=self._shares(runs), points=runs.points or points)
         if self.axis:
             model.emulator.attachments["axis"] = self.axis
+        remember_study(model.emulator, self.bounds, [run.x for run in runs.failed])
         model.runs_ = runs
         return model, [_naming_runs(each.message, runs) for each in caught]
 

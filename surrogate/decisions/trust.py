@@ -1,0 +1,90 @@
+"""Where some submodels can be believed: among runs that tested them, and away from failures."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Self, final
+
+import attrs
+import numpy as np
+
+from surrogate.core.arrays import Array, Indices, Mask
+from surrogate.decisions.space import Space
+from surrogate.emulator import Emulator
+from surrogate.emulator.failures import failures
+from surrogate.emulator.part import Part
+from surrogate.encoding.inputs import InputCodec
+from surrogate.recipes import create
+
+CLASSIFIED = 3  # the fewest failed runs from which to learn a boundary
+
+
+@final
+@attrs.frozen(eq=False)
+class Trust:
+    parts: Sequence[Part]
+    runs: Array  # (n, d): a table of some that succeeded
+    hazards: Sequence[Callable[[Array], Mask]]  # each says at which rows of a table a run may fail
+
+    @classmethod
+    def of(cls, emulator: Emulator, parts: Sequence[Part]) -> Self:
+        parts = [each for each in parts if each.std.any()] or parts
+        failed = failures(emulator, {each.name for each in parts})
+        runs = min((each.validation.examples for each in parts), key=len).table
+        runs = runs[~_among(runs, failed)] if not _among(runs, failed).all() else runs
+        hazards = [_marks(each, failed) for each in parts if each.decoder.atoms is not None]
+        if len(failed):
+            hazards.append(_nearness(emulator.inputs, runs, failed))
+        if len(failed) >= CLASSIFIED:
+            hazards.append(_boundary(emulator.inputs, runs, failed))
+        return cls(parts, runs, hazards)
+
+    def doubts(self, space: Space) -> dict[str, Callable[[Array], Mask]]:
+        """For each reason to doubt the model, which points of the cube are clear of it."""
+        return {
+            "the runs have not tested the model": lambda u: self.is_tested(space.table(u)),
+            "runs failed": lambda u: self.is_safe(space.table(u)),
+        }
+
+    def is_tested(self, table: Array) -> Mask:
+        """(n,)."""
+        tested: Mask = ~np.any([each.validation.untested(table) for each in self.parts], axis=0)
+        return tested
+
+    def is_safe(self, table: Array) -> Mask:
+        """(n,): where a run is expected to succeed."""
+        safe = np.ones(len(table), bool)
+        for hazard in self.hazards:
+            safe &= ~hazard(table)
+        return safe
+
+
+def _among(rows: Array, others: Array) -> Mask:
+    known = {row.tobytes() for row in others}
+    return np.array([row.tobytes() in known for row in rows], bool)
+
+
+def _marks(part: Part, failed: Array) -> Callable[[Array], Mask]:
+    """Where it predicts a value such as −999, which its other runs stay away from."""
+    atoms, examples = part.decoder.atoms, part.validation.examples
+    assert atoms is not None
+    hit: Indices = examples.atoms[_among(examples.table, failed)]
+    return lambda table: np.isin(atoms.choose(atoms.log_odds(table)), hit[hit >= 0])
+
+
+def _nearness(codec: InputCodec, runs: Array, failed: Array) -> Callable[[Array], Mask]:
+    """Where the nearest run failed."""
+    from scipy.spatial import KDTree
+
+    good, bad = KDTree(codec.encode(runs)), KDTree(codec.encode(failed))
+    return lambda table: bad.query(x := codec.encode(table))[0] < good.query(x)[0]
+
+
+def _boundary(codec: InputCodec, runs: Array, failed: Array) -> Callable[[Array], Mask]:
+    """Where a classifier expects failure. In many inputs it sees what the nearest run does not."""
+    from surrogate.estimators.classifier import SurrogateClassifier
+
+    x, labels = codec.encode(np.vstack([runs, failed])), np.arange(len(runs) + len(failed))
+    classifier: Any = SurrogateClassifier(create("rvm", basis="linear"), n_jobs=1).fit(
+        x, labels >= len(runs)
+    )
+    least = max(np.log(2 * len(failed) / len(runs)), 0)  # failures at random close no region
+    return lambda table: classifier.decision_function(codec.encode(table)) > least
