@@ -13,12 +13,13 @@ from surrogate.core.arrays import Array, Indices
 from surrogate.core.samples import SEPARATE_OUTPUTS
 from surrogate.core.wording import listed
 from surrogate.emulator.formulas import (
+    Extreme,
     Fitted,
     Formula,
     Function,
     Reader,
     Reduction,
-    extreme,
+    absolute,
     norm,
     only,
 )
@@ -135,8 +136,8 @@ def _formula(node: Any, known: Mapping[str, Formula]) -> Formula:
             return _pointwise(arguments, lambda count: partial(norm, von_mises_form(count, order)))
         case "peak":
             arguments = list(map(_absolute, arguments))
-    whole = tuple((each, each.places[None]) for each in arguments)
-    return Reduction((), (), None, whole, partial(extreme, -1 if node.func.id == "min" else 1))
+    whole = tuple((each, each.places) for each in arguments)
+    return Extreme((), (), None, whole, -1 if node.func.id == "min" else 1)
 
 
 def von_mises_form(count: int, order: str = "") -> Array:
@@ -186,7 +187,7 @@ def _pointwise(arguments: Sequence[Formula], reduction: Callable[[int], Any]) ->
 
 def _absolute(formula: Formula) -> Formula:
     each = ((formula, formula.places[:, None]),)
-    return Reduction(formula.shape, (), None, each, partial(norm, np.eye(1)))
+    return Reduction(formula.shape, (), None, each, absolute)
 
 
 def _component(formula: Formula, number: int) -> Formula:

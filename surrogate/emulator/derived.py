@@ -1,7 +1,7 @@
 """An output that is a formula of fitted ones, with intervals from their joint draws."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, Self, final
 
@@ -11,7 +11,7 @@ import numpy as np
 from surrogate.core.arrays import Array, Indices
 from surrogate.core.fitted import Description
 from surrogate.emulator.definitions import Definition
-from surrogate.emulator.formulas import Formula, Jet
+from surrogate.emulator.formulas import Extreme, Formula, Jet, Reader
 from surrogate.emulator.part import Evaluated, Part
 from surrogate.emulator.predictions import Predictions
 from surrogate.encoding.modes import ALL
@@ -20,6 +20,8 @@ from surrogate.runtime import blocks
 
 DRAWS_IN_TAILS = 20  # beyond the two ends of an interval
 DRAWS = 100, 4000  # the fewest and the most
+COLUMNS_AT_ONCE = 2048
+CONTENDERS = 128  # for a peak
 
 
 @final
@@ -74,8 +76,8 @@ class Derived(Part):
     def check(self) -> None:
         """Files hold only its definition."""
 
-    def of_flat(self, jet: Jet, given: Indices, places: Indices) -> Jet:
-        """Its flat columns at some `places`, from the rising flat columns that are `given`."""
+    def reader(self, jet: Jet, given: Indices) -> Reader:
+        """Of a `jet` of the rising flat columns that are `given`."""
         outputs = np.ascontiguousarray(jet).view(complex) if self.is_complex else jet
         numbers = given[::2] // 2 if self.is_complex else given
 
@@ -83,7 +85,11 @@ class Derived(Part):
             is_all = np.array_equal(wanted, numbers)
             return outputs if is_all else outputs[..., np.searchsorted(numbers, wanted)]
 
-        result = self.formula.apply(read, places)
+        return read
+
+    def of_flat(self, jet: Jet, given: Indices, places: Indices) -> Jet:
+        """Its flat columns at some `places`, from the same."""
+        result = self.formula.apply(self.reader(jet, given), places)
         if self.is_complex:
             return np.ascontiguousarray(result, complex).view(float)
         if np.iscomplexobj(result):
@@ -114,18 +120,22 @@ class Derivation(Evaluated):
     def interval(self, coverage: float, columns: Any = ALL) -> tuple[Array, Array]:
         """Quantiles of its draws, stretched to hold the prediction."""
         count = int(np.clip(math.ceil(DRAWS_IN_TAILS / (1 - coverage) - 1e-9), *DRAWS))
-        levels, values = [(1 - coverage) / 2, (1 + coverage) / 2], self.values(columns)
+        tails = np.rint((count + 1) * (1 + np.array([-coverage, coverage])) / 2 - 1).astype(int)
+        values, own = self.values(columns), np.arange(len(self.submodel.columns))[columns]
         bounds = np.empty((2, *values.shape))
-        for rows in blocks.ranges(len(values), blocks.BLOCK_VALUES // (count * values.shape[1])):
-            draws = self.take(np.arange(len(values))[rows]).sample(count, 0, columns)
-            bounds[:, rows] = np.quantile(draws, levels, axis=0, method="weibull")
+        for rows, some in self._blocks(count * min(len(own), COLUMNS_AT_ONCE)):
+            for part in blocks.ranges(len(own), COLUMNS_AT_ONCE):
+                draws = np.sort(some.sample(count, 0, own[part], coverage), axis=0)
+                bounds[:, rows, part] = draws[tails.clip(0, count - 1)]
         return np.minimum(bounds[0], values), np.maximum(bounds[1], values)
 
-    def sample(self, count: int, seed: int, columns: Any = ALL) -> Array:
+    def sample(
+        self, count: int, seed: int, columns: Any = ALL, coverage: float | None = None
+    ) -> Array:
         """Of the very draws that its sources give for this seed."""
 
         def jets(source: Predictions, needed: Indices) -> Jet:
-            return source.sample(count, seed, needed).reshape(1, -1, len(needed))
+            return source.sample(count, seed, needed, coverage).reshape(1, -1, len(needed))
 
         return self.derive(jets, columns, count)
 
@@ -152,13 +162,29 @@ class Derivation(Evaluated):
         result = np.empty((depth, count, len(outputs)))
         if not result.size:
             return result
-        chunks = blocks.ranges(count, blocks.BLOCK_VALUES // (depth * len(needed)))
+        chunks = blocks.ranges(count, blocks.READ_VALUES // (depth * len(needed)))
         for rows in chunks:
             source = (self if len(chunks) == 1 else self.take(np.arange(count)[rows])).source
             flat = part.of_flat(jets(source, needed), needed, places)
             flat = flat[..., inverse * (1 + part.is_complex) + halves]
             result[:, rows] = flat.reshape(depth, -1, len(outputs))
         return result
+
+    def _blocks(self, width: int) -> Iterator[tuple[slice, "Derivation"]]:
+        """A few rows at a time. The peak of a wide field is drawn only where it can lie."""
+        part, numbers = self.submodel, np.arange(len(self.table))
+        formula = part.formula
+        if not isinstance(formula, Extreme) or len(formula.needs(formula.places)) < 4 * CONTENDERS:
+            step = blocks.BLOCK_VALUES // max(width, 1)
+            yield from (
+                (rows, self.take(numbers[rows])) for rows in blocks.ranges(len(numbers), step)
+            )
+            return
+        needed = flat_columns(np.unique(formula.needs(formula.places)), part.is_complex)
+        for rows in blocks.ranges(len(numbers), 1):
+            run = self.take(numbers[rows])
+            near = formula.near(part.reader(run.source.values(needed)[None], needed), CONTENDERS)
+            yield rows, attrs.evolve(run, submodel=attrs.evolve(part, formula=near))
 
     @cached_property
     def _number(self) -> Array:

@@ -1,7 +1,7 @@
 """Adding derived outputs behind the fitted ones, with their errors on the held-out runs."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
 from typing import Any, TypeAlias
 
@@ -93,30 +93,37 @@ def statistics_of(part: Part) -> Statistics:
 
 
 def measured(part: Derived) -> Statistics:
-    """On the held-out runs. Its error is raised as that of its sources was, for optimism."""
+    """On the held-out runs."""
     fair = part.held_out().take(np.arange(part.validation.examples.random))
-    count, columns = len(fair.table), np.arange(len(part.columns))
-    moments, losses = np.empty((3, len(columns))), np.zeros((2, count))
-    for own in blocks.ranges(len(columns), blocks.BLOCK_VALUES // max(count, 1)):
-        true = np.ma.masked_invalid(fair.true(own))
-        misses = np.ma.array([fair.values(own) - true, true - true.mean(axis=0)])
-        found = true.mean(axis=0), *np.sqrt(np.mean(misses**2, axis=1))
-        moments[:, own] = [np.ma.filled(each, np.nan) for each in found]
-        losses += np.ma.filled(np.sum(misses**2, axis=2), 0)
-    mean, rmse, std = moments
-    learned = not np.any(std > 0) or beats(losses[0] ** 0.5, losses[1] ** 0.5, np.ones(count))
-    factor = max(_optimism(each, part.formula, part.is_complex) for each in part.sources)
-    return {"mean": mean, "std": std, "rmse": factor * rmse, "learned": bool(learned)}
+    ranges = blocks.ranges(len(part.columns), blocks.BLOCK_VALUES // max(len(fair.table), 1))
+    return compared(part, (np.array([fair.true(own), fair.values(own)]) for own in ranges))
 
 
-def _optimism(source: Part, formula: Formula, is_complex: bool) -> float:
-    """Its stated error over that of its held-out examples, in the values that the formula takes."""
-    needed = flat_columns(formula.needs(formula.places), is_complex)
+def compared(part: Derived, pairs: Iterable[Array]) -> Statistics:
+    """From true and held-out values, (2, n, k), for each block of its columns.
+
+    The error is scaled by its sources' stated error over their held-out one.
+    """
+    moments, losses = [], []
+    for true, predicted in map(np.ma.masked_invalid, pairs):
+        squares = np.ma.array([predicted - true, true - true.mean(axis=0)]) ** 2
+        moments.append(np.ma.vstack([true.mean(axis=0), squares.mean(axis=1) ** 0.5]))
+        losses.append(np.ma.filled(squares.sum(axis=2), 0))
+    mean, rmse, std = np.ma.hstack(moments).filled(np.nan)
+    own, plain = np.sqrt(np.sum(losses, axis=0))
+    learned = not np.any(std > 0) or beats(own, plain, np.ones(len(own)))
+    factor = max(_stated_over_seen(each, part) for each in part.sources)
+    return {"mean": mean, "std": std, "rmse": factor * rmse, "learned": learned}
+
+
+def _stated_over_seen(source: Part, part: Derived) -> float:
+    """In the values that the formula takes."""
+    needed = flat_columns(part.formula.needs(part.formula.places), part.is_complex)
     own = np.flatnonzero(np.isin(source.columns, needed))
     own = np.sort(np.random.default_rng(0).permutation(own)[:COMPARED_COLUMNS])
     fair = source.held_out().take(np.arange(source.validation.examples.random))
     seen = np.sum((fair.values(own) - fair.true(own)) ** 2) / max(len(fair.table), 1)
-    return max(math.sqrt(np.sum(source.validation.rmse[own] ** 2) / seen), 1) if seen > 0 else 1.0
+    return math.sqrt(np.sum(source.validation.rmse[own] ** 2) / seen) if seen > 0 else 1.0
 
 
 def _shared_examples(sources: Sequence[Part]) -> Any:

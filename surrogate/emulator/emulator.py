@@ -108,6 +108,18 @@ class Emulator:
         kept = (each for each in self.submodels if not getattr(each, "lacks_mesh", None))
         return attrs.evolve(self, submodels=tuple(kept))
 
+    @cached_property
+    def all_placements(self) -> dict[str, Placement]:
+        """By name, with those of the derived fields."""
+        found = {each.name: each for each in self.placements}
+        for part in self.derived:
+            if source := found.get(part.formula.field or ""):
+                after = part.formula.shape[len(source.points.shape) :]
+                found[part.name] = Placement(
+                    part.name, part.columns, source.points, (), after, source.is_common
+                )
+        return found
+
     def field_of(self, name: str) -> str:
         """The fitted field on whose points a derived one sits. Any other name is returned."""
         return next((e.formula.field or name for e in self.derived if e.name == name), name)

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, TypeAlias, final
+from typing import Any, Self, TypeAlias, final
 
 import attrs
 import numpy as np
@@ -58,7 +58,7 @@ class Fitted(Formula):
 @final
 @attrs.frozen(eq=False)
 class Reduction(Formula):
-    """Each value is a function of a few values of the arguments, or of all."""
+    """Each value is a function of a few values of the arguments."""
 
     arguments: tuple[tuple[Formula, Indices], ...]  # each with (its size, c) places
     reduce: Callable[[Jet], Jet]  # over a last axis, on which those stand side by side
@@ -83,15 +83,40 @@ def norm(form: Array, jet: Jet) -> Jet:
     return result
 
 
-def extreme(sign: int, jet: Jet) -> Jet:
-    """The largest value, or for a `sign` of −1 the smallest. Missing ones are left out."""
-    ranked = sign * jet[:1].real
-    ranked[np.isnan(ranked)] = -np.inf
-    return np.take_along_axis(jet.real, ranked.argmax(axis=-1, keepdims=True), axis=-1)[..., 0]
+def absolute(jet: Jet) -> Jet:
+    return norm(np.eye(1), jet) if np.iscomplexobj(jet) else np.sign(jet[0, ..., 0]) * jet[..., 0]
 
 
 def only(jet: Jet) -> Jet:
     return jet[..., 0]
+
+
+@final
+@attrs.frozen(eq=False)
+class Extreme(Formula):
+    """The largest of some values, or for a `sign` of −1 the smallest. Gaps are left out."""
+
+    arguments: tuple[tuple[Formula, Indices], ...]  # each with the places that compete
+    sign: int
+
+    def needs(self, places: Indices) -> Indices:
+        return np.concatenate([each.needs(own) for each, own in self.arguments])
+
+    def apply(self, read: Reader, places: Indices) -> Jet:
+        jet = np.concatenate([each.apply(read, own).real for each, own in self.arguments], axis=-1)
+        return np.take_along_axis(jet, self._heights(jet).argmax(axis=1)[None, :, None], axis=-1)
+
+    def near(self, read: Reader, count: int) -> Self:
+        """Among the `count` places that lead in one run, and as many that are spread evenly."""
+        arguments = []
+        for each, own in self.arguments:
+            order = np.argsort(-self._heights(each.apply(read, own).real)[0])
+            chosen = np.union1d(order[:count], order[:: len(own) // count + 1])
+            arguments.append((each, own[chosen]))
+        return attrs.evolve(self, arguments=tuple(arguments))
+
+    def _heights(self, jet: Jet) -> Array:
+        return np.where(np.isnan(jet[0]), -np.inf, self.sign * jet[0])
 
 
 @final

@@ -113,8 +113,10 @@ class Evaluated(ABC):
         """The lower and the upper bounds, each (n, k)."""
 
     @abstractmethod
-    def sample(self, count: int, seed: int, columns: Any = ALL) -> Array:
-        """(count, n, k): joint draws."""
+    def sample(
+        self, count: int, seed: int, columns: Any = ALL, coverage: float | None = None
+    ) -> Array:
+        """(count, n, k): joint draws. For a `coverage`, Gaussian ones that match its intervals."""
 
     @abstractmethod
     def take(self, rows: Indices) -> Self: ...

@@ -121,9 +121,11 @@ class PointEvaluation(Evaluated):
         low, high = self._read(lambda each: np.array(each.interval(coverage)), columns, (2,))
         return low, high
 
-    def sample(self, count: int, seed: int, columns: Any = ALL) -> Array:
+    def sample(
+        self, count: int, seed: int, columns: Any = ALL, coverage: float | None = None
+    ) -> Array:
         """A draw is a smooth function of the inputs and the position, the same in every chunk."""
-        return self._read(lambda each: each.sample(count, seed), columns, (count,))
+        return self._read(lambda each: each.sample(count, seed, ALL, coverage), columns, (count,))
 
     def take(self, rows: Indices) -> Self:
         numbers = None if self.numbers is None else self.numbers[rows]

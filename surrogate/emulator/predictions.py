@@ -40,12 +40,14 @@ class Predictions:
                 bound[_grid(rows, places)] = values
         return bounds[0], bounds[1]
 
-    def sample(self, count: int, seed: int, columns: Any = ALL) -> Array:
+    def sample(
+        self, count: int, seed: int, columns: Any = ALL, coverage: float | None = None
+    ) -> Array:
         """(count, n, k): joint draws."""
         wanted = self._wanted(columns)
         shared = ((each, *_shared(wanted, each.submodel.columns)) for each in self.evaluations)
         parts = (
-            (as_range(places), each.sample(count, seed, as_range(own)))
+            (as_range(places), each.sample(count, seed, as_range(own), coverage))
             for each, places, own in shared
             if len(places)
         )
@@ -147,6 +149,10 @@ class HeldOut:
     numbers: Indices  # in the user's arrays
     fair: int  # how many of the first are a fair sample; the others were kept for being the worst
     predictions: Predictions
+
+    def of_run(self, number: int) -> Self:
+        rows = np.flatnonzero(self.numbers == number)
+        return type(self)(self.numbers[rows], len(rows), self.predictions.take(rows))
 
     def true(self, columns: Any = ALL) -> Array:
         """(n, k): their outputs, with gaps within a field filled in."""

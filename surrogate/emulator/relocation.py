@@ -17,7 +17,7 @@ from surrogate.emulator.predictions import Predictions
 from surrogate.encoding.interpolation import nearest, stencils
 from surrogate.encoding.modes import ALL
 from surrogate.encoding.outputs import OutputLayout, Quantity
-from surrogate.encoding.placement import Placement, by_name
+from surrogate.encoding.placement import Placement, Points, by_name
 from surrogate.encoding.value_maps import Angle
 
 GUIDING_POINTS = 4096  # of the fit, from which new points take their stated errors
@@ -47,7 +47,8 @@ def relocated(emulator: Emulator, points: Any) -> Emulator:
             stencil += _stencils(emulator, old, new, left)
     if stencil:
         parts += _interpolated(emulator, stencil, layout.size)
-    return attrs.evolve(emulator, outputs=layout, submodels=tuple(parts), placements=())
+    placements = tuple(_placements(emulator, moves))
+    return attrs.evolve(emulator, outputs=layout, submodels=tuple(parts), placements=placements)
 
 
 def selected(emulator: Emulator, output: str | int) -> Emulator:
@@ -72,21 +73,24 @@ def _with_derived(emulator: Emulator, points: Any) -> Emulator:
         points = {emulator.field_of(name): own for name, own in points.items()}
     if (moved := relocated(base, points)) is base:
         return emulator
-    placements = {old.name: (old, new) for old, new in _moves(base, points)[1]}
+    before, after = ({p.name: p.points for p in each.placements} for each in (base, moved))
 
     def statistics(part: Derived) -> Statistics:
-        known = statistics_of(old_parts[part.name])
-        old, new = placements.get(part.formula.field, (None, None))
-        for key in ("mean", "std", "rmse"):
-            if isinstance(old, Placement) and new.points is not old.points:
-                guides = np.arange(0, len(old.points), len(old.points) // GUIDING_POINTS + 1)
-                near = nearest(old.points[guides], new.points[np.arange(len(new.points))])
-                known[key] = known[key].reshape(len(old.points), -1)[guides[near]].ravel()
-            elif len(known[key]) != len(part.columns):
-                known[key] = np.full(len(part.columns), np.nan)
-        return known
+        known, field = statistics_of(old_parts[part.name]), part.formula.field or ""
+        sources: Any = np.arange(len(known["mean"]))
+        if field in after and after[field] is not before[field]:
+            sources = sources.reshape(len(before[field]), -1)[_closest(before[field], after[field])]
+        elif len(sources) != len(part.columns):  # a function whose shape follows the points
+            sources = np.zeros(len(part.columns), np.intp)
+        return known | {key: known[key][sources.ravel()] for key in ("mean", "std", "rmse")}
 
     return moved.derive(emulator.definitions, statistics)
+
+
+def _closest(old: Points, new: Points) -> Indices:
+    """For each of the new points, an old one that is near."""
+    guides = np.arange(0, len(old), len(old) // GUIDING_POINTS + 1)
+    return guides[nearest(old[guides], new[np.arange(len(new))])]
 
 
 def _moves(emulator: Emulator, points: Any) -> tuple[OutputLayout, list[tuple[Any, Any]]]:
@@ -114,6 +118,18 @@ def _moves(emulator: Emulator, points: Any) -> tuple[OutputLayout, list[tuple[An
     is_whole = len(moves) == 1 and not layout.from_dict
     shape = quantities[0].shape if is_whole else (start // (1 + layout.is_complex),)
     return OutputLayout(shape, layout.is_complex, None, quantities, layout.from_dict), moves
+
+
+def _placements(emulator: Emulator, moves: list[tuple[Any, Any]]) -> Iterator[Placement]:
+    """Those that were moved, and the others in their new columns."""
+    for old, new in moves:
+        if isinstance(new, Placement):
+            yield new
+        else:
+            same = (
+                each for each in emulator.placements if np.array_equal(each.columns, old.columns)
+            )
+            yield from (attrs.evolve(each, columns=new.columns) for each in same)
 
 
 def _moved(part: Pointwise, old: Placement, new: Placement) -> Pointwise:
@@ -231,8 +247,10 @@ class Interpolation(Evaluated):
         bounds = self._read(lambda own: np.array(self.source.interval(coverage, own)), columns)
         return bounds.min(axis=0), bounds.max(axis=0)
 
-    def sample(self, count: int, seed: int, columns: Any = ALL) -> Array:
-        return self._read(lambda own: self.source.sample(count, seed, own), columns)
+    def sample(
+        self, count: int, seed: int, columns: Any = ALL, coverage: float | None = None
+    ) -> Array:
+        return self._read(lambda own: self.source.sample(count, seed, own, coverage), columns)
 
     def take(self, rows: Indices) -> Self:
         return type(self)(self.submodel, self.table[rows], self.source.take(rows))

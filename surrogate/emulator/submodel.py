@@ -200,14 +200,16 @@ class Evaluation(Evaluated):
             squares += chance[:, None] * (value - predicted) ** 2
         return squares
 
-    def sample(self, count: int, seed: int, columns: Any = ALL) -> Array:
+    def sample(
+        self, count: int, seed: int, columns: Any = ALL, coverage: float | None = None
+    ) -> Array:
         """(count, n, k): joint draws."""
         decoder, draws = self.submodel.decoder, self.error.normal_draws(count, seed)
         own = np.arange(len(self.submodel.columns))[columns]
         samples = np.empty((count, len(self.z), len(own)))
         for block in blocks.ranges(len(own), blocks.BLOCK_VALUES // max(count * len(self.z), 1)):
             centre = self._centre(part := as_range(own[block]))
-            y = self._invert(centre + self.error.from_normal(draws, part), centre, part)
+            y = self._invert(centre + self.error.from_normal(draws, part, coverage), centre, part)
             samples[..., block] = y if decoder.value_map is None else decoder.value_map.wrap(y)
         if decoder.atoms is not None:
             shifts = np.random.default_rng(seed).logistic(size=(count, len(decoder.atoms.gates)))

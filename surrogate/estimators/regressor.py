@@ -16,6 +16,7 @@ from surrogate.core.components import LocalModel
 from surrogate.core.fitted import Description
 from surrogate.emulator import Emulator, relocated, selected
 from surrogate.emulator.definitions import Definition
+from surrogate.emulator.own_runs import with_derived
 from surrogate.emulator.summary import summarize
 from surrogate.encoding.columns import column_names
 from surrogate.encoding.division import divide
@@ -139,7 +140,7 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
                 one run, whose parameters name outputs; or `(function, "S", "U")`. Only formulas
                 are saved. Another `fit` drops them all.
         """
-        self.fitted_ = self.emulator.derive(self.emulator.definitions | definitions)
+        self.fitted_ = with_derived(self.emulator, self.emulator.definitions | definitions)
         return self
 
     @property

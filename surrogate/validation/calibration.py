@@ -13,6 +13,7 @@ from surrogate.storage.flatten import stored_as
 from surrogate.validation.neighbours import Neighbours
 
 MEAN_OVER_RMS = math.sqrt(2 / math.pi)  # of a Gaussian's size
+TAIL = 0.9
 
 
 @stored_as(
@@ -53,11 +54,20 @@ class Calibration:
                 f"model was fitted on {self.runs}. Add runs, or ask for less coverage."
             )
 
-    def quantile(self, coverage: Any) -> Any:
-        """Of the scores, at the level c (n + 1) / n + margin √(c (1 − c) / n), for a coverage c."""
-        level = coverage * (self.runs + 1) / self.runs
-        level += self.margin * np.sqrt(coverage * (1 - coverage) / self.runs)
+    def quantile(self, coverage: Any, for_draws: bool = False) -> Any:
+        """Of the scores, at the level c (n + 1) / n + margin √(c (1 − c) / n), for a coverage c.
+
+        That reaches the worst score of all outputs before c is 1. One draw in n would get it, and
+        so nearly every draw of a field's peak. So the level of draws goes straight from 90% to 1.
+        """
+        level = self._level(coverage)
+        if for_draws and (start := self._level(TAIL)) < 1:
+            level = np.minimum(level, start + (1 - start) * (coverage - TAIL).clip(0) / (1 - TAIL))
         return np.interp(level, np.linspace(0, 1, len(self.quantiles)), self.quantiles)
+
+    def _level(self, coverage: Any) -> Any:
+        spare = self.margin * np.sqrt(coverage * (1 - coverage) / self.runs)
+        return coverage * (self.runs + 1) / self.runs + spare
 
     def turned(self, axes: Array, codec: ModalCodec) -> Self:
         """For the coordinates z @ axes. What the neighbours' residuals lose joins the scale."""

@@ -32,7 +32,7 @@ class LocalError:
     spread: Array
     runs: Indices | None = None  # of training rows, which must not be their own neighbours
 
-    def half_widths(self, coverage: Any, columns: Any) -> Array:
+    def half_widths(self, coverage: Any, columns: Any, for_draws: bool = False) -> Array:
         """(n, k): hypot(quantile × deviation, normal quantile × untested × std).
 
         `coverage` is a number, or one for each value.
@@ -40,7 +40,7 @@ class LocalError:
         from scipy.special import ndtri
 
         calibration, std = self.validation.calibration, self.codec.std[columns]
-        half = self._scaled(calibration.quantile(coverage), 1.0, columns)
+        half = self._scaled(calibration.quantile(coverage, for_draws), 1.0, columns)
         if self._untested.any():
             half = np.hypot(half, ndtri(0.5 + coverage / 2) * np.outer(self._untested, std))
         widths: Array = np.maximum(half, calibration.floor[columns], out=half)
@@ -63,17 +63,25 @@ class LocalError:
         draws = np.empty((count, len(self.x), residuals.shape[1]))
         for draw, weights in zip(draws, self._run_weights(count, seed), strict=True):
             phases = self.x @ rng.normal(scale=rate, size=(self.x.shape[1], FREQUENCIES))
+            phases = phases.astype(np.float32)  # whose sines take a tenth of the time
             np.matmul(np.hstack([np.cos(phases), np.sin(phases)]), weights @ residuals, out=draw)
         return draws
 
-    def from_normal(self, draws: Array, columns: Any) -> Array:
-        """(count, n, k): those draws with the marginals of the intervals (a Gaussian copula)."""
-        from scipy.special import erf
+    def from_normal(self, draws: Array, columns: Any, coverage: float | None = None) -> Array:
+        """(count, n, k): those draws with the marginals of the intervals (a Gaussian copula).
+
+        For a `coverage` they stay Gaussian, and match the intervals of that one alone.
+        """
+        from scipy.special import erf, ndtri
 
         modes = self.codec.modes[:, columns]
         scores = draws @ (modes / (np.linalg.norm(self._residuals @ modes, axis=0) + 1e-300))
+        if coverage is not None:
+            return np.asarray(
+                scores * (self.half_widths(coverage, columns) / ndtri(0.5 + coverage / 2))
+            )
         coverages = np.minimum(erf(np.abs(scores) / math.sqrt(2)), 1 - 1e-12)
-        errors: Array = np.sign(scores) * self.half_widths(coverages, columns)
+        errors: Array = np.sign(scores) * self.half_widths(coverages, columns, for_draws=True)
         return errors
 
     @cached_property
