@@ -13,6 +13,7 @@ from typing import Any, final
 
 import click
 
+from surrogate.cli.record import ARGUMENTS
 from surrogate.cli.shared import printable
 from surrogate.core.errors import MissingExtraError, SurrogateWarning
 
@@ -39,6 +40,10 @@ class _Commands(click.Group):
         # On Windows, click would expand patterns like "run_*.vtu", even in quotes.
         options["windows_expand_args"] = False
         return super().main(*arguments, **options)
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        ctx.meta[ARGUMENTS] = tuple(args)
+        return super().resolve_command(ctx, args)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)

@@ -10,6 +10,7 @@ from surrogate.cli import shared
 from surrogate.cli.derive import save_derived
 from surrogate.cli.overwriting import check_model_target, check_target
 from surrogate.cli.recipes import read_refiner
+from surrogate.cli.record import record, units_option
 
 
 def _columns(name: str, text: str) -> Callable[[shared.Command], shared.Command]:
@@ -33,10 +34,13 @@ def _columns(name: str, text: str) -> Callable[[shared.Command], shared.Command]
 @shared.missing_option
 @shared.limits_option
 @shared.derive_option
+@units_option
 @shared.snapshots_option
 @shared.step_option
 @click.option("--field", "fields", metavar="NAMES", multiple=True, help="Data in the snapshots.")
-@click.option("--moving-mesh", is_flag=True, help="Predict the positions of the nodes too.")
+@click.option(
+    "--moving-mesh", is_flag=True, help="The mesh varies, although most files have the same."
+)
 @click.option(
     "--refiner",
     default="auto",
@@ -55,6 +59,7 @@ def fit(
     axis: str | None,
     limits: Any,
     derived: dict[str, str],
+    units: dict[str, str],
     snapshots: str | None,
     step: str | None,
     fields: tuple[str, ...],
@@ -133,6 +138,7 @@ def fit(
         model.fit(training.X, Y, training.weights, training.runs, points=training.points or None)
     model.emulator.attachments.update(training.attachments(model.emulator))
     note_failures(model.emulator, training.failed_inputs())
+    record(model.emulator, units, [*derived], training.meshes)
     check_model_target(output)  # again, since a file may have appeared during the fit
     save_derived(model, derived, output)
     shared.say(f"Fitted on {training.X.shape[0]:,} rows, and saved as {output}")

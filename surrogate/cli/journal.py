@@ -4,21 +4,30 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from typing import Any, final
+from typing import TYPE_CHECKING, Any, final
 
 import attrs
 import numpy as np
 
 from surrogate.cli import shared
 from surrogate.cli.overwriting import publishing
+from surrogate.emulator import Emulator
 from surrogate.encoding.columns import as_array
+from surrogate.files.fields import output_fields
 from surrogate.files.output import write_table
+from surrogate.files.shapes import curves_of, is_on_mesh
 from surrogate.files.table import warn
+from surrogate.files.views import scalar_names
 from surrogate.learning import Run, Runs
+from surrogate.learning.outcomes import on_own_points
 from surrogate.learning.program import Program
 from surrogate.learning.results import Reading
 
+if TYPE_CHECKING:
+    from surrogate import Surrogate
+
 MOST_LINES = 12
+MOST_COLUMNS = 12  # in the log, for one output
 LONGEST_QUOTE = 80
 
 
@@ -36,10 +45,11 @@ class Announcer:
         if run.reason or self.has_shown or run.number is None:
             return
         with suppress(OSError, ValueError):  # a cluster's files may take a while to show up here
-            reading = self.program.result.read(self.program.run_folder(run.number))
-            lines, self.has_shown = list(_reading_lines(reading)), True
+            readings = self.program.results.read(self.program.run_folder(run.number))
+            lines = [line for reading in readings for line in _reading_lines(reading)]
+            self.has_shown = True
             shared.say(*lines[:MOST_LINES], *["  ..."] * (len(lines) > MOST_LINES))
-            for found in reading.labelled.values():
+            for found in (each for reading in readings for each in reading.labelled.values()):
                 for doubt in found.doubts:
                     warn(doubt)
 
@@ -63,8 +73,9 @@ def _brief(value: Any) -> str:
     return start if values.size <= 4 else f"{start}, ... ({values.size:,} values)"
 
 
-def write_log(folder: Path, runs: Runs, sources: list[Path | None]) -> None:
-    """The inputs of each run that the program made, and what became of it."""
+def write_log(folder: Path, model: "Surrogate", sources: list[Path | None]) -> None:
+    """The inputs and outputs of each run that the program made, or why it failed."""
+    runs: Runs = model.runs_
     own = [run for run in runs if run.number]
     if not own:
         return
@@ -74,7 +85,12 @@ def write_log(folder: Path, runs: Runs, sources: list[Path | None]) -> None:
         "run time (s)": np.array([run.seconds for run in own]),
         "why it failed": np.array([run.reason or "" for run in own], dtype=object),
     }
-    log = {"run": np.array([run.number for run in own])} | inputs | outcomes
+    log = {"run": np.array([run.number for run in own])} | inputs
+    rows = [dict(_logged(run, model.emulator)) for run in own]
+    for name in {name: None for row in rows for name in row}:
+        title = f"{name} (output)" if name in log | outcomes else name
+        log[title] = np.array([row.get(name, np.nan) for row in rows])
+    log |= outcomes
     for attempt in count(1):
         path = folder / ("log.csv" if attempt == 1 else f"log_{attempt}.csv")
         with suppress(FileExistsError):
@@ -83,3 +99,27 @@ def write_log(folder: Path, runs: Runs, sources: list[Path | None]) -> None:
             break
     if attempt > 1:
         shared.say(f"The log is {path}, since log.csv holds something else.")
+
+
+def _logged(run: Run, emulator: Emulator) -> Iterator[tuple[str, Any]]:
+    """Numbers and short lists in full, and of a curve or a field the range."""
+    if run.y is None:
+        return
+    curves = [each.name for each in curves_of(emulator)]
+    for name, values in ((run.outputs or {"y": run.y}) | _derived(run, emulator)).items():
+        is_long = emulator.field_of(name) in curves or is_on_mesh(emulator, name)
+        if not is_long and values.size <= MOST_COLUMNS:
+            yield from zip(scalar_names(name, values.shape), values.flat, strict=True)
+        else:
+            sizes = np.abs(values) if np.iscomplexobj(values) else values
+            yield f"{name} (min)", np.fmin.reduce(sizes, axis=None)
+            yield f"{name} (max)", np.fmax.reduce(sizes, axis=None)
+
+
+def _derived(run: Run, emulator: Emulator) -> dict[str, Any]:
+    """The derived outputs, from the run's own values."""
+    if not emulator.derived:
+        return {}
+    there, true = on_own_points(emulator, run)
+    values = there.outputs.restore(there.completed(true))
+    return {f.name: f.of(values)[0] for f in output_fields(there) if f.name in there.definitions}

@@ -1,6 +1,5 @@
 """`surrogate learn`: from an external program to a saved model."""
 
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,11 +10,10 @@ from surrogate.cli.derive import save_derived
 from surrogate.cli.inputs import condition_option, input_option, read_bounds, read_given
 from surrogate.cli.overwriting import check_model_target, check_target
 from surrogate.cli.recipes import read_refiner
+from surrogate.cli.record import record, units_option
 
 if TYPE_CHECKING:
-    from surrogate.files import Mesh
-    from surrogate.learning import Runs
-    from surrogate.learning.program import Program
+    from surrogate.learning.gathering import Results
 
 POSITIVE = click.FloatRange(min=0, min_open=True)
 
@@ -35,7 +33,13 @@ POSITIVE = click.FloatRange(min=0, min_open=True)
     multiple=True,
     help="A file, or a folder's contents, to copy into each run's folder with {NAME} filled in.",
 )
-@click.option("--result", metavar="FILE", help="What the program writes.  [default: its output]")
+@click.option(
+    "--result",
+    "results",
+    metavar="FILE",
+    multiple=True,
+    help="For each file that the program writes. - is its standard output.  [default: -]",
+)
 @click.option(
     "--outputs",
     "--field",
@@ -48,6 +52,7 @@ POSITIVE = click.FloatRange(min=0, min_open=True)
 @shared.missing_option
 @shared.limits_option
 @shared.derive_option
+@units_option
 @click.option(
     "--folder",
     type=click.Path(file_okay=False, path_type=Path),
@@ -74,13 +79,14 @@ def learn(
     budget: int,
     output: Path | None,
     templates: tuple[Path, ...],
-    result: str | None,
+    results: tuple[str, ...],
     outputs: tuple[str, ...],
     axis: str | None,
     step: str | None,
     missing: tuple[float, ...],
     limits: Any,
     derived: dict[str, str],
+    units: dict[str, str],
     folder: Path | None,
     checkpoint: Path | None,
     timeout: float | None,
@@ -95,9 +101,10 @@ def learn(
 ) -> None:
     """Run a program where the model is least sure, and fit a model to the runs.
 
-    COMMAND, in quotes or after --, is run without a shell in a new folder for each run. {NAME}
-    or {NAME:.6e} stands for an input's value, {run} for the run's number and {here} for this
-    folder. The same call resumes after an interruption, and a larger budget continues.
+    COMMAND, in quotes or after --, is run without a shell in a new folder for each run. && joins
+    commands, such as a mesher and a solver. {NAME} or {NAME:.6e} stands for an input's value,
+    {run} for the run's number and {here} for this folder. The same call resumes after an
+    interruption, and a larger budget continues.
 
     \b
         surrogate learn './beam --load {F} --height {h}' \\
@@ -106,11 +113,9 @@ def learn(
     from surrogate import Surrogate, learning
     from surrogate.cli.journal import Announcer, write_log
     from surrogate.emulator.summary import error_lines
-    from surrogate.files.fields import mesh_attachment
     from surrogate.files.formats import read_matrix
     from surrogate.files.table import warn
     from surrogate.learning.program import Program, split_command, template_files
-    from surrogate.learning.results import Result
     from surrogate.storage.atomic import locked
 
     target = output or Path("model.h5")
@@ -119,18 +124,11 @@ def learn(
     if output is None and target.exists() and not checkpoint.exists():
         raise click.UsageError("model.h5 exists. Give -o model.h5 to replace it, or another name.")
     files = list(template_files(templates))
-    if result and (Path(result).is_absolute() or ".." in Path(result).parts):
-        raise click.UsageError("--result must lie in the run's folder, or runs would share it.")
 
     bounds = read_bounds(inputs)
-    names = tuple(name.strip() for text in outputs for name in text.split(","))
-    names += (axis,) if axis and names and axis not in names else ()
-    reader = Result(result, names, step)
-    if axis and reader.is_mesh:
-        raise click.UsageError("--axis is for tables. Mesh files hold their own times.")
-    if step and not reader.is_mesh:
-        raise click.UsageError("--step needs a mesh file as --result.")
-    words = split_command(command, {str(place) for _, place in files} | {str(Path(result or ""))})
+    reader = _results(results, outputs, step, axis)
+    local = {*(place for _, place in files), *map(Path, results)}
+    words = split_command(command, set(map(str, local)))
     roots = tuple(path.absolute() for path in templates)
     program = Program(words, tuple(bounds), folder.absolute(), reader, roots, timeout)
     sources = [runs, inner_product, Path(refiner), *program.shared_files(), *dict(files)]
@@ -162,39 +160,42 @@ def learn(
                 runs=given,
                 keep_runs=keep_runs,
                 axis=axis,
-                points=partial(_points, program=program) if reader.is_mesh else None,
                 n_jobs=jobs,
                 surrogate=surrogate,
                 random_state=seed,
                 callback=Announcer(program),
             )
     except learning.SolverError as error:
-        raise ValueError(f"{error}. Each ran in its own folder under {folder}.") from error
+        message = f"{str(error).rstrip('.')}. Each ran in its own folder under {folder}."
+        if any(run.is_unread for run in vars(error)["runs"]):
+            message += " With another --result or --outputs, they are read without solving again."
+        raise ValueError(message) from error
     except KeyboardInterrupt:
         shared.say("", f"The finished runs are in {checkpoint}. The same command resumes.")
         raise
-    if reader.is_mesh:
-        if (mesh := _mesh(model.runs_, program)) is None:
-            warn(f"No run's {result} is left, so the model is saved without its mesh.")
-        model.emulator.attachments.update(mesh_attachment(mesh))
+    if model.runs_.mesh is None and any(source.is_mesh for source in reader.sources):
+        warn("No run's mesh file is left, so the model is saved without its mesh.")
+    record(model.emulator, units, [*derived], model.runs_.meshes)
     check_model_target(target)  # again, since a file may have appeared during the study
     save_derived(model, derived, target)
-    write_log(folder, model.runs_, sources)
+    write_log(folder, model, sources)
     shared.say(f"Fitted on {len(model.runs_.succeeded):,} runs, and saved as {target}")
     shared.say(*error_lines(model.emulator))
 
 
-def _mesh(runs: "Runs", program: "Program") -> "Mesh | None":
-    """That of the first run whose result is still there."""
-    result = program.result
-    folders = (program.run_folder(run.number) for run in runs.succeeded if run.number)
-    for folder in filter(lambda folder: result.path(folder).exists(), folders):
-        return result.on_mesh(folder)[0]
-    return None
+def _results(
+    files: tuple[str, ...], outputs: tuple[str, ...], step: str | None, axis: str | None
+) -> "Results":
+    from surrogate.learning.gathering import Results
 
-
-def _points(runs: "Runs", program: "Program") -> Any:
-    from surrogate.files.fields import mesh_points
-
-    mesh = _mesh(runs, program)
-    return (mesh and mesh_points(mesh)) or None
+    if any(Path(file).is_absolute() or ".." in Path(file).parts for file in files):
+        raise click.UsageError("--result must lie in the run's folder, or runs would share it.")
+    names = tuple(name.strip() for text in outputs for name in text.split(","))
+    names += (axis,) if axis and names and axis not in names else ()
+    results = Results(files, names, step, axis)
+    are_meshes = [source.is_mesh for source in results.sources]
+    if axis and all(are_meshes):
+        raise click.UsageError("--axis is for tables. Mesh files hold their own times.")
+    if step and not any(are_meshes) and not any(file.lower().endswith(".dat") for file in files):
+        raise click.UsageError("--step needs a mesh file, or CalculiX's .dat, as --result.")
+    return results

@@ -11,7 +11,6 @@ from surrogate.core.wording import aligned
 
 if TYPE_CHECKING:
     from surrogate.analysis.scores import Score
-    from surrogate.files.table import Table
 
 
 @click.command()
@@ -40,31 +39,26 @@ def validate(
 
     DATA holds inputs and true outputs of runs that MODEL was not fitted on.
     """
-    import numpy as np
-
     from surrogate.analysis.comparison import Comparison
     from surrogate.analysis.scores import Score
     from surrogate.core.wording import counted
     from surrogate.emulator import Emulator
     from surrogate.files.formats import read_table
-    from surrogate.files.matching import match_inputs, match_outputs
     from surrogate.files.predictions import usual_coverage
-    from surrogate.files.table import chunks, warn
-    from surrogate.files.training import failed_rows, stack_outputs
+    from surrogate.files.table import warn
+    from surrogate.files.trials import trials
 
     emulator, table = Emulator.load(model), read_table(data, sheet=sheet, decimal=decimal)
-    outputs = match_outputs(table, emulator, snapshots, step, missing)
-    failed = failed_rows(table, outputs)
-    X, Y = match_inputs(table, emulator, failed, outputs), stack_outputs(outputs, failed)
     coverage = None if emulator.is_basis_only else coverage or usual_coverage(emulator)
-    scores = [Score(quantity, coverage) for quantity in emulator.outputs.quantities]
-    repeats = strays = 0
-    for rows in chunks(X.shape[0], X.shape[1] + emulator.outputs.size):
-        numbers = Y.source_rows(np.arange(rows.start, rows.stop))
-        runs = Comparison.tested(emulator, np.asarray(X[rows], float), Y[rows], numbers, jobs)
+    scores = {each.name: Score(each, coverage) for each in emulator.outputs.quantities}
+    count = repeats = strays = 0
+    for trial in trials(emulator, table, snapshots, step, missing):
+        runs = Comparison.tested(*trial, jobs)
+        count += len(runs)
         repeats, strays = repeats + runs.repeats, strays + int(runs.outside.sum())
-        for score in scores:
-            score.add(runs)
+        for quantity in trial.emulator.outputs.quantities:
+            scores[quantity.name].quantity = quantity  # on these runs' points
+            scores[quantity.name].add(runs)
     if strays:
         warn(f"Well outside the training range, and so extrapolated: {counted(strays, 'row')}.")
     if repeats:
@@ -73,18 +67,19 @@ def validate(
             "may be too small."
         )
     kind = "Projection errors" if emulator.is_basis_only else "Errors"
-    heading = f"{kind} on {counted(Y.shape[0], 'row')} of {table.source}"
-    shared.say(heading, *_lines(scores, table, coverage))
+    noun = "run" if "axis" in emulator.attachments else "row"
+    heading = f"{kind} on {counted(count, noun)} of {table.source}"
+    shared.say(heading, *_lines([*scores.values()], coverage))
 
 
-def _lines(scores: Sequence["Score"], table: "Table", coverage: float | None) -> list[str]:
+def _lines(scores: Sequence["Score"], coverage: float | None) -> list[str]:
     """A table with a row for each quantity."""
     titles = ["Output", "RMSE", "Worst error", "In row", "Peak error"]
     titles += [f"Coverage of {100 * coverage:g}% intervals"] if coverage else []
     grid = [titles]
     for score in scores:
         worst, row = score.worst
-        figures = [f"{score.rmse:.4g}", f"{worst:.4g}", str(table.line(row))]
+        figures = [f"{score.rmse:.4g}", f"{worst:.4g}", str(row)]
         figures += [
             f"{score.peak_error:.4g}",
             f"{score.share_covered:.1%}" if score.checked else "-",

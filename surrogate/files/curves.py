@@ -29,7 +29,7 @@ def along_axis(training: Training, axis: str) -> Training:
     others = np.setdiff1d(np.arange(len(table)), rows)
     outputs, curves = {}, []
     for name, stack in training.outputs.items():
-        y = _padded(stack[:], steps)
+        y = padded_steps(stack[:], steps)
         if np.all((y == y[:, :1]) | np.isnan(y)):  # a number, repeated at each step
             y = y[:, 0]
         else:
@@ -44,21 +44,26 @@ def along_axis(training: Training, axis: str) -> Training:
         weights=training.weights and attrs.evolve(training.weights, without=others),
         runs=None if training.runs is None else training.runs[steps[:, 0]],
         axis=axis,
-        points=dict.fromkeys(curves, _padded(positions, steps)),
+        points=dict.fromkeys(curves, padded_steps(positions, steps)),
     )
 
 
 def _steps(training: Training, positions: NDArray[Any], axis: str) -> Indices:
-    """(runs, most steps): the rows that share their inputs and their label, padded with -1."""
+    """Of the rows that share their inputs and their label."""
     keys = np.asarray(training.X[:], dtype=float)
     if training.runs is not None:
         keys = np.column_stack([keys, np.unique(training.runs.astype(str), return_inverse=True)[1]])
-    _, firsts, runs = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    if 2 * len(firsts) > len(positions):
+    if 2 * len(steps := steps_by_run(keys)) > len(positions):
         raise ValueError(
             f"Few rows have the same inputs, so they make no curves along '{axis}'. If a column "
             "changes within a run, give it in --outputs or --ignore."
         )
+    return steps
+
+
+def steps_by_run(keys: NDArray[Any]) -> Indices:
+    """(runs, most steps): the rows that share their keys, padded with -1."""
+    _, firsts, runs = np.unique(keys, axis=0, return_index=True, return_inverse=True)
     runs = np.argsort(np.argsort(firsts))[runs]  # in the order of the file
     counts, order = np.bincount(runs), np.argsort(runs, kind="stable")
     steps = np.full((len(counts), counts.max()), -1)
@@ -66,7 +71,7 @@ def _steps(training: Training, positions: NDArray[Any], axis: str) -> Indices:
     return steps
 
 
-def _padded(values: NDArray[Any], steps: Indices) -> NDArray[Any]:
+def padded_steps(values: NDArray[Any], steps: Indices) -> NDArray[Any]:
     padded: NDArray[Any] = values[steps] * 1.0
     padded[steps < 0] = np.nan
     return padded

@@ -48,16 +48,15 @@ def mesh_attachment(mesh: Mesh | None) -> dict[str, Any]:
     return {} if mesh is None else {"mesh": as_plain_data(mesh)}
 
 
-def mesh_points(mesh: Mesh) -> dict[str, Any]:
-    """The `points` of each field: its nodes or its cells' centres, after the times of a series."""
-    places = {"point": mesh.points}
-    if "cell" in mesh.locations.values():
-        places["cell"] = np.vstack([mesh.points[cells].mean(axis=1) for _, cells in mesh.cells])
-    return {
-        name: (mesh.times, places[location]) if mesh.times else places[location]
-        for name, location in mesh.locations.items()
-        if len(places[location]) > 1
-    }
+def run_meshes_attachment(meshes: Mapping[int, Mesh]) -> dict[str, Any]:
+    """What to save with a model, for `saved_run_meshes` to find."""
+    return {"run_meshes": {str(row): as_plain_data(mesh) for row, mesh in meshes.items()}}
+
+
+def saved_run_meshes(emulator: "Emulator") -> dict[int, Mesh]:
+    """If each run had its own, those of a typical and the worst held-out run, by row of the fit."""
+    saved = emulator.attachments.get("run_meshes", {})
+    return {int(row): from_plain_data(mesh) for row, mesh in saved.items()}
 
 
 def output_fields(emulator: "Emulator") -> tuple[Field, ...]:
@@ -94,5 +93,5 @@ def output_fields(emulator: "Emulator") -> tuple[Field, ...]:
 
 
 def saved_mesh(emulator: "Emulator") -> Mesh | None:
-    """The mesh of a model that was fitted on snapshots."""
+    """The mesh of a model that was fitted on snapshots. If they differ, it is the first run's."""
     return from_plain_data(emulator.attachments["mesh"]) if "mesh" in emulator.attachments else None

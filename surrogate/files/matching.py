@@ -88,23 +88,26 @@ def match_outputs(
     snapshots: str | None,
     step: str | None = None,
     missing: Sequence[float] = (),
+    wanted: Sequence[Field] | None = None,
 ) -> dict[str, Column]:
     """The true outputs in the model's order, from the table and from a mesh file for each row.
 
     Those that are `missing`, or marks of failure that the model was told of, are NaN.
     """
     fields, mesh = output_fields(emulator.underived), saved_mesh(emulator)
+    wanted = fields if wanted is None else wanted
+    needed = [field.name for field in wanted if mesh and field.name in mesh.locations]
     on_mesh: dict[str, Any] = {}
-    if snapshots is not None:
-        if mesh is None:
-            raise ValueError("This model was not fitted on snapshots. Leave out --snapshots.")
+    if snapshots is not None and mesh is None:
+        raise ValueError("This model was not fitted on snapshots. Leave out --snapshots.")
+    if snapshots is not None and mesh and needed:
         on_mesh = Pairing.of(table, snapshots).read_on(mesh, step)
-    elif mesh is not None and not all(map(table.find, mesh.locations)):
+    elif not all(map(table.find, needed)):
         raise ValueError(
             "This model predicts fields on a mesh. Give the true ones with --snapshots."
         )
     outputs: dict[str, Column] = {}
-    for field in fields:
+    for field in wanted:
         source = Table(str(snapshots), on_mesh) if field.name in on_mesh else table
         outputs |= _match_output(source, field, only=len(fields) == 1)
     return without_marks(outputs, [*missing, *emulator.attachments.get("missing", ())])

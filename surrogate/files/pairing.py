@@ -13,7 +13,7 @@ from surrogate.core.arrays import Array
 from surrogate.core.wording import counted
 from surrogate.files.cells import is_missing, label
 from surrogate.files.meshes import POINTS, Mesh, Snapshots, find_snapshots, read_snapshots
-from surrogate.files.meshes.choices import plain_name
+from surrogate.files.meshes.choices import field_requests
 from surrogate.files.roles import head, is_identifier
 from surrogate.files.table import Table, is_text
 
@@ -78,20 +78,23 @@ class Pairing:
         if len(failed):
             for name, values in snapshots.fields.items():
                 snapshots.fields[name] = np.insert(values, failed - range(len(failed)), np.nan, 0)
-        return snapshots
+        if not snapshots.meshes:
+            return snapshots
+        own = iter(snapshots.meshes)
+        meshes = tuple(next(own) if path else snapshots.mesh for path in self.by_row)
+        return attrs.evolve(snapshots, meshes=meshes)
 
     def read_on(self, mesh: Mesh, step: str | None = None) -> dict[str, Array]:
         """The fields of a model's mesh, by default at the time step that it was fitted on."""
-        requests = [
-            f"{location}:{plain_name(name, location)}"
-            for name, location in mesh.locations.items()
-            if name != POINTS
-        ]
         moving = POINTS in mesh.locations
-        found = self.read(requests, moving, mesh.step if step is None else step)
+        found = self.read(field_requests(mesh), moving, mesh.step if step is None else step)
         own = found.mesh
         if not moving and "cell" not in mesh.locations.values():
             own = attrs.evolve(own, cells=mesh.cells)  # the nodes' positions suffice to tell
+        if found.meshes:
+            raise ValueError(
+                f"{self.files[0]} and the rest differ in their meshes. The model has one."
+            )
         if difference := own.differs_from(mesh):
             raise ValueError(f"{self.files[0]} does not match the model's mesh: {difference}.")
         if not moving and (POINTS in found.fields or not own.lies_at(mesh.points)):

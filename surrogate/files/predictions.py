@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from surrogate.core.arrays import Array
 from surrogate.core.wording import counted, listed
-from surrogate.emulator import Emulator, relocated
+from surrogate.emulator import Emulator
 from surrogate.files.fields import Field, output_fields, saved_mesh
 from surrogate.files.matching import match_inputs
-from surrogate.files.meshes import POINTS, write_mesh
+from surrogate.files.meshes import POINTS, read_mesh, write_mesh
 from surrogate.files.output import Chunk
 from surrogate.files.roles import is_identifier
+from surrogate.files.shapes import curves_of, is_on_mesh, moved, nodes_move, remeshed_fields
 from surrogate.files.table import Table, chunks, is_text, warn
 from surrogate.files.values import check_filled, numbers
 from surrogate.files.views import Stack
@@ -32,6 +33,7 @@ _NO_ROWS = np.empty(0, dtype=np.intp)
 class Batch:
     """Predictions for some rows, shaped like the model's outputs."""
 
+    emulator: Emulator  # on the mesh of these rows
     rows: slice
     inputs: Array
     centre: NDArray[Any]
@@ -42,19 +44,20 @@ class Batch:
         return dict(zip(names, map(field.of, (self.centre, *self.bounds)), strict=False))
 
 
-def batches(emulator: Emulator, X: Stack, coverage: float | None, jobs: int) -> Iterator[Batch]:
+def batches(
+    emulator: Emulator, X: Stack, coverage: float | None, jobs: int, meshes: Sequence[Path] = ()
+) -> Iterator[Batch]:
     """Predict all rows, and then warn of those outside the training range."""
-    codec, outputs = emulator.inputs, emulator.outputs
+    codec = emulator.inputs
     strays, beyond = 0, np.zeros(len(codec.names), dtype=bool)
-    for rows in chunks(X.shape[0], X.shape[1] + outputs.size):
-        given = X[rows]
-        inputs = np.asarray(given, dtype=float)
+    for rows, there in _on_meshes(emulator, X, meshes):
+        inputs, outputs = np.asarray(X[rows], dtype=float), there.outputs
         outside = (inputs < codec.low) | (inputs > codec.high)
         strays, beyond = strays + int(outside.any(axis=1).sum()), beyond | outside.any(axis=0)
-        predictions = emulator.at(inputs, jobs)
+        predictions = there.at(inputs, jobs)
         bounds = () if coverage is None else predictions.interval(coverage)
         centre = outputs.restore(predictions.values())
-        yield Batch(rows, inputs, centre, tuple(map(outputs.restore, bounds)))
+        yield Batch(there, rows, inputs, centre, tuple(map(outputs.restore, bounds)))
     if strays:
         ranges = (
             f"{codec.names[i]} ({codec.low[i]:.6g} to {codec.high[i]:.6g})"
@@ -66,6 +69,19 @@ def batches(emulator: Emulator, X: Stack, coverage: float | None, jobs: int) -> 
         )
 
 
+def _on_meshes(
+    emulator: Emulator, X: Stack, meshes: Sequence[Path]
+) -> Iterator[tuple[slice, Emulator]]:
+    """Stretches of rows, each with the model on its mesh. There is one for all, or one for each."""
+    if len(meshes) > 1 or (meshes and nodes_move(emulator)):
+        for row in range(X.shape[0]):
+            rows, mesh = slice(row, row + 1), read_mesh(meshes[row % len(meshes)])
+            yield rows, moved(emulator, mesh, x=np.asarray(X[rows], dtype=float)[0])
+    else:
+        there = moved(emulator, read_mesh(meshes[0])) if meshes else emulator.meshless
+        yield from ((rows, there) for rows in chunks(X.shape[0], X.shape[1] + there.outputs.size))
+
+
 def usual_coverage(emulator: Emulator) -> float | None:
     """90%, unless the model has too few runs to vouch for it."""
     if emulator.highest_coverage >= USUAL_COVERAGE:
@@ -75,11 +91,16 @@ def usual_coverage(emulator: Emulator) -> float | None:
 
 
 def as_table(
-    emulator: Emulator, table: Table, coverage: float | None, jobs: int, matrix: bool = False
+    emulator: Emulator,
+    table: Table,
+    coverage: float | None,
+    jobs: int,
+    meshes: Sequence[Path] = (),
+    holds_arrays: bool = False,
 ) -> Iterator[Chunk]:
-    """The runs' names, the inputs (as one `matrix` X, or as columns), and last the outputs."""
-    codec, fields = emulator.inputs, output_fields(emulator)
-    results = {field.name for field in fields}
+    """The runs' names, the inputs (as one matrix X if they came so), and last the outputs."""
+    codec, results = emulator.inputs, {field.name for field in output_fields(emulator)}
+    left_out = _left_out(emulator, len(meshes), holds_arrays)
     X = match_inputs(table, emulator, _NO_ROWS, results)
     others = set(table.columns) - {*X.columns, *results}
     kept = [n for n in table.columns if n in others and is_identifier(table, n)]
@@ -88,9 +109,10 @@ def as_table(
     at = numbers(table, column) if column and not table.columns[column].shape[1:] else None
     if at is not None:
         check_filled(table, {column: at}, _NO_ROWS)
-    for batch in batches(emulator, X, coverage, jobs):
+    for batch in batches(emulator, X, coverage, jobs, meshes):
+        fields = [field for field in output_fields(batch.emulator) if field.name not in left_out]
         chunk = {name: _as_names(table.columns[name][batch.rows]) for name in kept}
-        if matrix:
+        if holds_arrays and table.inputs:
             chunk["X"] = batch.inputs
         else:
             for name, labels, values in zip(
@@ -104,11 +126,36 @@ def as_table(
             chunk[axis] = at[batch.rows]
             predicted |= _at_steps(emulator, batch.inputs, chunk[axis], coverage, jobs)
         elif axis:
-            grid = emulator.placements[0].points.factors[0].squeeze(axis=1)
+            grid = curves_of(emulator)[0].points.factors[0].squeeze(axis=1)
             chunk[axis] = np.tile(grid, (len(batch.inputs), 1))
         for name, values in predicted.items():
             chunk[f"{name} (predicted)" if name in chunk else name] = values
         yield chunk
+
+
+def _left_out(emulator: Emulator, meshes: int, holds_arrays: bool) -> list[str]:
+    """The outputs that a table does not get: a field of a new shape belongs on its mesh."""
+    if not (meshes or remeshed_fields(emulator)):
+        return []
+    names = [field.name for field in output_fields(emulator)]
+    fields = [name for name in names if is_on_mesh(emulator, name)]
+    if meshes == 1 and (holds_arrays or fields == names):
+        return []
+    if meshes and fields == names:
+        raise ValueError("Fields on several meshes fit no table. End the name in -o with .vtu.")
+    if not meshes:
+        fields += [each.name for each in emulator.derived if each.lacks_mesh]
+        if len(fields) == len(names):
+            raise ValueError(_needs_mesh(emulator))
+        warn(f"Left out {listed(fields)}. {_needs_mesh(emulator)}")
+    return fields
+
+
+def _needs_mesh(emulator: Emulator) -> str:
+    return (
+        f"Each run had a mesh of its own, so predicting {listed(remeshed_fields(emulator))} takes "
+        "a mesh of the new shape. Give --mesh new.vtu, or for several rows --mesh 'new_*.vtu'."
+    )
 
 
 def _at_steps(
@@ -119,15 +166,15 @@ def _at_steps(
     for rows in blocks.ranges(len(inputs), STEP_ROWS):
         runs, run = np.unique(inputs[rows], axis=0, return_inverse=True)
         points, point = np.unique(steps[rows], return_inverse=True)
-        there = relocated(emulator, points)
+        there = moved(emulator, steps=points).meshless
         predictions = there.at(runs, jobs)
         flat = predictions.values(), *(predictions.interval(coverage) if coverage else ())
         centre, *bounds = map(there.outputs.restore, flat)
-        curves = {each.name for each in emulator.placements}
+        curves = {each.name for each in curves_of(emulator)}
         for field in (
             field for field in output_fields(there) if emulator.field_of(field.name) in curves
         ):
-            for name, values in Batch(rows, runs, centre, tuple(bounds)).of(field).items():
+            for name, values in Batch(there, rows, runs, centre, tuple(bounds)).of(field).items():
                 found[name].append(values[run, point])
     return {name: np.concatenate(parts) for name, parts in found.items()}
 
@@ -144,21 +191,26 @@ def numbered(path: Path, count: int) -> list[Path]:
 
 
 def write_meshes(
-    paths: Sequence[Path], emulator: Emulator, table: Table, coverage: float | None, jobs: int
+    paths: Sequence[Path],
+    emulator: Emulator,
+    table: Table,
+    coverage: float | None,
+    jobs: int,
+    meshes: Sequence[Path] = (),
 ) -> None:
     """For each row, the mesh with the predicted fields and their intervals."""
-    if (mesh := saved_mesh(emulator)) is None:
+    if "mesh" not in emulator.attachments:
         raise ValueError("This model has no mesh to write on. Fit it with --snapshots.")
-    fields = [
-        field
-        for field in output_fields(emulator)
-        if emulator.field_of(field.name) in mesh.locations
-    ]
+    if remeshed_fields(emulator) and not meshes:
+        raise ValueError(_needs_mesh(emulator))
     X = match_inputs(table, emulator, _NO_ROWS)
-    for batch in batches(emulator, X, coverage or usual_coverage(emulator), jobs):
+    for batch in batches(emulator, X, coverage or usual_coverage(emulator), jobs, meshes):
+        mesh = saved_mesh(there := batch.emulator)
+        assert mesh is not None
         arrays = [
-            (name, mesh.locations[emulator.field_of(field.name)], values)
-            for field in fields
+            (name, mesh.locations[there.field_of(field.name)], values)
+            for field in output_fields(there)
+            if is_on_mesh(there, field.name)
             for name, values in batch.of(field).items()
             if field.name != POINTS or name == POINTS
         ]

@@ -13,7 +13,7 @@ from surrogate.emulator import Emulator
 from surrogate.encoding.inner_product import as_matrix
 from surrogate.files import roles
 from surrogate.files.cells import key
-from surrogate.files.fields import declaration, mesh_attachment, mesh_points
+from surrogate.files.fields import declaration, mesh_attachment
 from surrogate.files.meshes import Mesh, Snapshots
 from surrogate.files.table import Column, Table, chunks, is_text, warn, width
 from surrogate.files.values import (
@@ -58,6 +58,7 @@ class Training:
     axis: str | None = None  # the column that holds the `points`
     points: dict[str, Any] = attrs.Factory(dict)  # of the outputs that are curves or on the mesh
     failed: Indices = attrs.Factory(lambda: np.empty(0, np.intp))  # rows of the table
+    meshes: tuple[Mesh, ...] = ()  # of each run, if they have their own
 
     @classmethod
     def of(cls, table: Table, choice: Choice, snapshots: Snapshots | None = None) -> Self:
@@ -81,6 +82,9 @@ class Training:
             inputs += [name for name in declared if unused.pop(name, None)]
         if not runs:
             roles.warn_of_repeats(table, [name for name in unused if name not in inputs])
+        if snapshots and snapshots.meshes:
+            kept = np.delete(np.arange(len(table)), failed)
+            snapshots = attrs.evolve(snapshots, meshes=tuple(snapshots.meshes[k] for k in kept))
         return cls(
             table,
             _inputs(table, inputs, declared, failed),
@@ -90,8 +94,9 @@ class Training:
             snapshots.mesh if snapshots else None,
             unused,
             constants,
-            points=mesh_points(snapshots.mesh) if snapshots else {},
             failed=failed,
+            points=snapshots.points if snapshots else {},
+            meshes=snapshots.meshes if snapshots else (),
         )
 
     def declared_outputs(self) -> tuple[Any, str | None]:
@@ -105,6 +110,8 @@ class Training:
         """A matrix for the nodes alone serves each of several fields on them."""
         from scipy import sparse
 
+        if self.meshes:
+            raise ValueError("Each run has a mesh of its own, so no one --inner-product fits them.")
         shapes = [stack.row_shape for stack in self.outputs.values()]
         if len(shapes) == 1 or not all(set(given.shape) & set(shape) for shape in shapes):
             return given

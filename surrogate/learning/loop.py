@@ -11,6 +11,7 @@ import attrs
 
 from surrogate.core.errors import SurrogateWarning
 from surrogate.core.wording import listed
+from surrogate.files.meshes.snapshots import warn_of_unequal_times
 from surrogate.learning.bounds import Bounds, design_key
 from surrogate.learning.dispatch import Batch, Dispatcher
 from surrogate.learning.given import given_runs, matched
@@ -67,8 +68,7 @@ def learn(
             changed, which ends the warnings about it.
         axis: The output, in the solver's dict, that holds the times or frequencies of its curves.
             Each run may then have other steps.
-        points: Where the values of a field sit in all runs, as for `Surrogate.fit`. Or a function
-            that gives them from the `Runs` so far.
+        points: Where the values of a field sit in all runs, as for `Surrogate.fit`.
         timeout: Seconds after which a run is killed, and counts as failed.
         n_jobs: How many runs to make at once; -1 is one for each core. With several, or with a
             `timeout`, the solver runs in other processes. With a Dask client, on its workers.
@@ -229,7 +229,8 @@ class _Study:
         first = next(run for run in runs if run.number in numbers)
         # They say nothing about their inputs, so a mended solver gets to try them again.
         for number in numbers:
-            self.store.forget(number)
+            if not self.store.ended[number].is_unread:
+                self.store.forget(number)
         error = SolverError(
             f"The first {len(numbers)} runs all failed. Run {first.number}, at "
             f"x = {first.x.tolist()}, failed because: {first.reason}"
@@ -242,7 +243,7 @@ class _Study:
 
 
 def _asked_of(solver: Any, axis: str | None) -> tuple[str, ...]:
-    names = solver.result.names if isinstance(solver, Program) else ()
+    names = solver.results.names if isinstance(solver, Program) else ()
     return tuple(name for name in names if name != axis)
 
 
@@ -262,6 +263,8 @@ def _warn_of_shortfalls(model: "Surrogate", missed: float | None) -> None:
             f"did. The first was run {failed[0].number}: {failed[0].reason}"
         )
         warnings.warn(message, SurrogateWarning, stacklevel=3)
+    if timed := [run for run in runs.succeeded if run.time is not None]:
+        warn_of_unequal_times([f"run {run.number}" for run in timed], [r.time or 0 for r in timed])
     if missed is not None:
         message = (
             f"The budget ran out before the tolerance of {missed:g} was confirmed. The validated "

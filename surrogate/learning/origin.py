@@ -1,6 +1,6 @@
 """What made a study's runs, and what happens when that changes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -43,11 +43,8 @@ def reconcile(store: Store, solver: Any, origin: dict[str, str], keep_runs: bool
             warn(
                 f"{store.file} does not say what made its runs. They are taken for this program's."
             )
-    if store.origin and not changed:
-        return
-    if changed and not solved:  # the failures say nothing about a mended solver
-        for number in list(store.ended):
-            store.forget(number)
+    if not solved:
+        _retry(store, solver, changed, holds=keep_runs or changed.keys() <= set(READING))
     elif changed and not keep_runs:
         news = (
             f"Changed since the {counted(len(store.ended), 'run')} in {store.file}: "
@@ -63,30 +60,62 @@ def reconcile(store: Store, solver: Any, origin: dict[str, str], keep_runs: bool
             "another checkpoint. If not, pass keep_runs=True once."
         )
         return
-    elif isinstance(solver, Program) and changed.keys() & READING:
-        store.ended |= _read_again(solver, solved)
-    store.origin = origin
+    elif isinstance(solver, Program):
+        again = _read_again(solver, solved) if changed.keys() & READING else []
+        for run in [*again, *_recovered(store, solver, bool(again))]:
+            store.keep(run)
+    if changed or not store.origin:
+        store.origin = origin
     store.save()
+
+
+def _retry(store: Store, solver: Any, changed: Mapping[str, str], holds: bool) -> None:
+    """None has succeeded. If their folders still hold, read those. Otherwise solve them again."""
+    unread = [run for run in store.runs if run.is_unread and holds]
+    again = list(map(solver.read_again, unread)) if isinstance(solver, Program) else []
+    if any(run.y is not None for run in again):
+        for run in again:
+            store.keep(run)
+    elif again and changed.keys() & READING:
+        raise FileFormatError(
+            f"Run {again[0].number} is solved, but {str(again[0].reason).rstrip('.')}. Correct "
+            "--result or --outputs. To solve it again, name another --folder."
+        )
+    else:
+        for run in store.runs:
+            if run.number and (changed or run.is_unread):
+                store.forget(run.number)
+
+
+def _recovered(store: Store, program: Program, is_renewed: bool) -> Iterator[Run]:
+    """Runs that could not be read, and those that an older release kept without their meshes."""
+    has_mesh = not is_renewed and any(source.is_mesh for source in program.results.sources)
+    for run in store.runs:
+        if run.is_unread:
+            yield program.read_again(run)
+        elif has_mesh and run.y is not None and run.mesh is None:
+            again = program.read_again(run)
+            if again.y is not None and np.array_equal(again.y, run.y, equal_nan=True):
+                yield again
 
 
 def _reads_otherwise(program: Program, run: Run) -> bool:
     again = program.read_again(run)
     if again.y is None or run.y is None:  # which says nothing if its files were cleared away
-        return program.result.path(program.run_folder(run.number or 0)).exists()
+        return program.has_results(run)
     return not np.array_equal(again.y.ravel(), run.y.ravel())
 
 
-def _read_again(program: Program, runs: list[Run]) -> dict[int, Run]:
-    renewed = {}
+def _read_again(program: Program, runs: list[Run]) -> list[Run]:
+    renewed = []
     for run in map(program.read_again, runs):
         if run.reason:
             raise FileFormatError(
                 f"The runs cannot be kept, since run {run.number} does not give the new outputs: "
                 f"{run.reason.rstrip('.')}. Give the old options, or another --folder."
             )
-        assert run.number is not None
-        renewed[run.number] = run
-    if lacking := absent(list(renewed.values()), program.result.names):
+        renewed.append(run)
+    if lacking := absent(renewed, program.results.names):
         raise FileFormatError(
             f"The runs cannot be kept, since none gives '{lacking[0]}'. Correct --outputs, or give "
             "another --folder."

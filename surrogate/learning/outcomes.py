@@ -1,5 +1,6 @@
 """The outputs of the runs as the planner measures them: each quantity against its own spread."""
 
+from collections.abc import Sequence
 from typing import Any, Self, final
 
 import attrs
@@ -16,9 +17,10 @@ from surrogate.encoding.outputs import OutputLayout, read_outputs
 from surrogate.encoding.own_points import OwnPoints
 from surrogate.encoding.snapshots import SAMPLED_COLUMNS, SnapshotMatrix
 from surrogate.estimators.regressor import Surrogate
-from surrogate.files.fields import declaration
+from surrogate.files.fields import declaration, output_fields
+from surrogate.files.shapes import moved, remeshed_fields
 from surrogate.fitting import marks
-from surrogate.learning.runs import Runs, places
+from surrogate.learning.runs import Run, Runs, places
 
 ROUND_OFF = 1e-10  # of a quantity's size: a smaller spread is that of a constant
 OVERSIZED = 100.0  # times the largest of the other values
@@ -37,6 +39,18 @@ def declared(runs: Runs, groups: Any) -> tuple[Any, Any]:
     if not any(fields.values()):
         return parts, groups
     return declaration(parts) if groups is None else (Y, groups)
+
+
+def on_own_points(emulator: Emulator, run: Run) -> tuple[Emulator, Array]:
+    """The model on a run's mesh and steps, and the run's outputs as its flat row, (1, m)."""
+    steps = None if run.points is None else run.points[np.isfinite(run.points)]
+    there = moved(emulator, run.mesh if remeshed_fields(emulator) else None, steps)
+    layout = there.underived.outputs
+    if not run.fields:
+        return there, layout.flatten(np.asarray(run.y)[None])
+    outputs = run.outputs
+    parts = [outputs[f.name][tuple(map(slice, f.shape))] for f in output_fields(there.underived)]
+    return there, layout.flatten(np.concatenate(parts, axis=None).reshape(1, *layout.shape))
 
 
 @final
@@ -100,6 +114,17 @@ class Outcomes:
         if self.matrix is None:
             return self._sums(np.nan_to_num(emulator.rmse) ** 2)
         return emulator.relative_error**2 * self.variances(np.ones(len(self.values)))
+
+    def errors_on_meshes(self, emulator: Emulator, runs: Sequence[Run]) -> Array:
+        """(k, m): in all columns of each quantity, its RMS error on the run's own points."""
+        errors = np.full((len(runs), self.values.shape[1]), np.nan)
+        for row, run in zip(errors, runs, strict=True):
+            there, true = on_own_points(emulator, run)
+            x = dict(zip(there.inputs.names, ([value] for value in run.x.tolist()), strict=True))
+            squares = (true - there.at(there.inputs.table(x)).values())[0] ** 2
+            for old, new in zip(self.layout.quantities, there.outputs.quantities, strict=True):
+                row[old.columns] = np.sqrt(np.ma.masked_invalid(squares[new.columns]).mean())
+        return errors
 
     def _sums(self, by_column: Array) -> Array:
         return np.array([by_column[each.columns].sum() for each in self.layout.quantities])

@@ -15,6 +15,7 @@ from surrogate.decisions.space import remember_study
 from surrogate.encoding.interpolation import OffPointsError
 from surrogate.encoding.outputs import OutputLayout
 from surrogate.estimators.regressor import Surrogate
+from surrogate.files.fields import mesh_attachment
 from surrogate.fitting.declarations import declared_limits, declared_marks
 from surrogate.learning import sampling
 from surrogate.learning.bounds import Bounds, design_key
@@ -115,28 +116,36 @@ class Planner:
         earlier, _ = self.fit(Runs.of(runs.succeeded[:kept], runs.input_names))
         if earlier.emulator.inputs.categories != emulator.inputs.categories:
             return False
+        if (earlier.runs_.fields.keys(), bool(earlier.runs_.meshes)) != (
+            runs.fields.keys(),
+            bool(runs.meshes),
+        ):
+            return False  # the mesh has only begun to vary
         grids = {p.name: p.points.factors for p in emulator.placements} if self.axis else None
         try:
-            predicted = emulator.outputs.flatten(earlier.predict(runs.X[kept:], points=grids))
+            if runs.meshes:
+                errors = outcomes.errors_on_meshes(earlier.emulator, runs.succeeded[kept:])
+            else:
+                predicted = earlier.predict(runs.X[kept:], points=grids)
+                errors = outcomes.values[kept:] - emulator.outputs.flatten(predicted)
         except OffPointsError:  # the latest curves reach beyond all others
             return False
-        errors = outcomes.values[kept:] - predicted
         return bool(np.all(outcomes.mean_squares(errors, shares[kept:]) <= allowed))
 
     def fit(self, runs: Runs) -> tuple[Surrogate, list[Warning]]:
         """The model, and the warnings to give if it is the last."""
         X, (Y, groups) = self.bounds.columns(runs.X), declared(runs, self.template.groups)
-        points = self.points(runs) if callable(self.points) else self.points
         model: Surrogate = clone(self.template).set_params(groups=groups)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", SurrogateWarning)
             own = sum(run.number is not None for run in runs)
             if own >= min(len(runs), self.start_size):  # the design is ours
                 warnings.simplefilter("ignore", UntestedWarning)
-            model.fit(X, Y, importance=self._shares(runs), points=runs.points or points)
+            model.fit(X, Y, importance=self._shares(runs), points=runs.points or self.points)
         if self.axis:
             model.emulator.attachments["axis"] = self.axis
         remember_study(model.emulator, self.bounds, [run.x for run in runs.failed])
+        model.emulator.attachments.update(mesh_attachment(runs.mesh))
         model.runs_ = runs
         return model, [_naming_runs(each.message, runs) for each in caught]
 

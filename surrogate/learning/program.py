@@ -7,8 +7,9 @@ import re
 import shlex
 import shutil
 import subprocess
+import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import count
+from itertools import count, groupby
 from pathlib import Path
 from typing import Any, final
 
@@ -17,15 +18,17 @@ import attrs
 from surrogate.core.arrays import Array
 from surrogate.files.table import warn
 from surrogate.learning import placeholders
+from surrogate.learning.gathering import Results, merged
 from surrogate.learning.processes import Supervisor, how_it_ended, timed_out
-from surrogate.learning.results import STDOUT, Result
+from surrogate.learning.results import STDOUT
 from surrogate.learning.runs import Run, RunFailedError
 from surrogate.learning.solvers import Solver
 
 INPUTS, STDERR = "inputs.json", "stderr.txt"
+THEN = "&&"
 BUILT_IN = ("run", "here")
 DIGEST = "sha256:"
-SHELL_OPERATORS = frozenset(["|", "||", "&&", ";", "<", ">", ">>", "2>&1"])
+SHELL_OPERATORS = frozenset(["|", "||", ";", "<", ">", ">>", "2>&1"])
 TAIL_BYTES = 1 << 12
 _SHARED_FILE = re.compile(rb"""\{here\}/([^\s"',;)]+)""")
 
@@ -37,13 +40,14 @@ class Program(Solver):
 
     In its words and in the templates, `{name}` or `{name:.6e}` stands for an input, `{run}` for
     the run's number, and `{here}` for the starting folder. Other braces stay as they are.
+    The word `&&` parts commands, each of which runs if those before it succeeded.
     Paths are absolute, since Dask's workers start elsewhere.
     """
 
     words: tuple[str, ...]
     names: tuple[str, ...]  # of the inputs
     folder: Path  # that holds those of the runs
-    result: Result
+    results: Results
     templates: tuple[Path, ...] = ()  # files, or folders whose contents are taken
     timeout: float | None = None
     here: Path = attrs.field(factory=Path.cwd)
@@ -73,9 +77,9 @@ class Program(Solver):
         templates = {str(place): source for source, place in template_files(self.templates)}
         origin = {
             "the command": shlex.join(map(self._relative, self.words)),
-            "--outputs": ",".join(self.result.names),
-            "--result": self.result.file or "",
-            "--step": self.result.step or "",
+            "--outputs": ",".join(self.results.names),
+            "--result": ",".join(self.results.files),
+            "--step": self.results.step or "",
             "the set of templates": ", ".join(sorted(templates)),
         }
         files = {f"the template {place}": source for place, source in templates.items()}
@@ -101,19 +105,34 @@ class Program(Solver):
         folder, inputs = self.run_folder(number), self._inputs(x)
         values: dict[str, float | str] = {**inputs, "run": number, "here": str(self.here)}
         self._prepare(folder, inputs, values)
-        words = [os.fsdecode(placeholders.fill(os.fsencode(word), values)) for word in self.words]
-        return Run.attempt(number, x, lambda _: self._execute(words, folder))
+        commands = [
+            [os.fsdecode(placeholders.fill(os.fsencode(word), values)) for word in words]
+            for words in _commands(self.words)
+        ]
+        began = time.perf_counter()
+        try:
+            self._execute(commands, folder)
+        except (RunFailedError, OSError) as error:
+            return Run(number, x, None, str(error), time.perf_counter() - began)
+        return self.read_again(Run(number, x, seconds=time.perf_counter() - began))
 
     def read_again(self, run: Run) -> Run:
         """The run with the outputs that are now in its folder, or the reason why there are none."""
+        folder = self.run_folder(run.number or 0)
+        try:
+            if run.y is not None or run.reason:  # it is not one that has just ended
+                self._check_inputs(folder, run)
+            reading = merged(self.results.read(folder), self.results.axis)
+        except Exception as error:
+            reason = f"its result could not be read: {error}"
+            return Run(run.number, run.x, None, reason, run.seconds, is_unread=True)
+        read = Run.attempt(run.number, run.x, lambda _: reading.outputs)
+        found: dict[str, Any] = {"mesh": reading.mesh, "time": reading.time}
+        return attrs.evolve(read, seconds=run.seconds, is_unread=read.y is None, **found)
 
-        def read(x: Array) -> Any:
-            folder = self.run_folder(run.number or 0)
-            if json.loads((folder / INPUTS).read_bytes()) != self._inputs(x):
-                raise RunFailedError(f"{folder} holds a run of other inputs")
-            return self._read(folder)
-
-        return attrs.evolve(Run.attempt(run.number, run.x, read), seconds=run.seconds)
+    def has_results(self, run: Run) -> bool:
+        folder = self.run_folder(run.number or 0)
+        return all(source.path(folder).exists() for source in self.results.sources)
 
     def run_folder(self, number: int) -> Path:
         return self.folder / f"run_{number:04d}"
@@ -124,6 +143,10 @@ class Program(Solver):
     def _inputs(self, x: Array) -> dict[str, float | str]:
         pairs = zip(self.names, x.tolist(), strict=True)
         return {name: int(value) if name in self.whole else value for name, value in pairs}
+
+    def _check_inputs(self, folder: Path, run: Run) -> None:
+        if json.loads((folder / INPUTS).read_bytes()) != self._inputs(run.x):
+            raise ValueError(f"{folder} holds a run of other inputs")
 
     def _texts(self) -> Iterator[tuple[str, bytes]]:
         """All that is filled in, with its title."""
@@ -149,40 +172,41 @@ class Program(Solver):
             (folder / place).write_bytes(content)
             shutil.copymode(source, folder / place)
 
-    def _execute(self, words: Sequence[str], folder: Path) -> Any:
-        (folder / "command.txt").write_bytes(os.fsencode(shlex.join(words) + "\n"))
+    def _execute(self, commands: Sequence[Sequence[str]], folder: Path) -> None:
+        line = f" {THEN} ".join(map(shlex.join, commands))
+        (folder / "command.txt").write_bytes(os.fsencode(line + "\n"))
+        deadline = self.timeout and time.monotonic() + self.timeout
         with (folder / STDOUT).open("wb") as out, (folder / STDERR).open("wb") as err:
-            group = self._supervisor.start(words, cwd=folder, stdout=out, stderr=err)
-        try:
-            code = group.process.wait(self.timeout)
-        except subprocess.TimeoutExpired:
-            raise RunFailedError(timed_out(self.timeout)) from None
-        finally:
-            self._supervisor.end(group)
-        self._supervisor.check_open()  # a program may answer SIGTERM with half a result
-        if code:
-            complaint = _last_lines(folder / STDERR) or _last_lines(folder / STDOUT)
-            raise RunFailedError(f"it {how_it_ended(code)}{': ' if complaint else ''}{complaint}")
-        return self._read(folder)
+            for words in commands:
+                group = self._supervisor.start(words, cwd=folder, stdout=out, stderr=err)
+                try:
+                    code = group.process.wait(deadline and deadline - time.monotonic())
+                except subprocess.TimeoutExpired:
+                    raise RunFailedError(timed_out(self.timeout)) from None
+                finally:
+                    self._supervisor.end(group)
+                self._supervisor.check_open()  # a program may answer SIGTERM with half a result
+                if code:
+                    who = Path(words[0]).name if len(commands) > 1 else "it"
+                    said = _last_lines(folder / STDERR) or _last_lines(folder / STDOUT)
+                    raise RunFailedError(f"{who} {how_it_ended(code)}{': ' * bool(said)}{said}")
 
-    def _read(self, folder: Path) -> Any:
-        try:
-            return self.result.read(folder).outputs
-        except (OSError, ValueError) as error:
-            raise RunFailedError(f"its result could not be read: {error}") from error
+
+def _commands(words: Sequence[str]) -> list[list[str]]:
+    return [list(own) for is_gap, own in groupby(words, THEN.__eq__) if not is_gap]
 
 
 def split_command(words: Sequence[str], local: Collection[str]) -> tuple[str, ...]:
     """The words of a command, made to work from a run's folder. A single word is split first.
 
-    The program, the word after it (a script, as a rule) and words that start with ./ or ../ are
+    Each program, the word after it (a script, as a rule) and words that start with ./ or ../ are
     taken from the starting folder if they exist there and are not `local` to a run.
     """
     try:
         words = shlex.split(words[0]) if len(words) == 1 else words
     except ValueError as error:
         raise ValueError(f"Cannot split the command {words[0]}: {error}.") from error
-    if not words:
+    if not (commands := _commands(words)):
         raise ValueError("The command is empty. Give a program and its arguments.")
     if operators := SHELL_OPERATORS.intersection(words):
         warn(f"There is no shell, so the program gets '{min(operators)}' as an argument.")
@@ -195,7 +219,8 @@ def split_command(words: Sequence[str], local: Collection[str]) -> tuple[str, ..
         outside = (place < 2 or word.startswith(("./", "../"))) and os.path.isfile(word)  # noqa: PTH113
         return str(Path(word).absolute()) if outside else word
 
-    return tuple(anchored(place, word) for place, word in enumerate(words))
+    joined = [word for own in commands for word in (THEN, *map(anchored, count(), own))]
+    return tuple(joined[1:])
 
 
 def template_files(templates: Sequence[Path]) -> Iterator[tuple[Path, Path]]:

@@ -8,8 +8,12 @@ from typing import Any, final
 import attrs
 import numpy as np
 
+from surrogate.core.wording import listed
 from surrogate.files import Mesh, meshes, read_table
+from surrogate.files.calculix import Tables, is_calculix
 from surrogate.files.cells import number
+from surrogate.files.meshes.frames import matches
+from surrogate.files.meshes.snapshots import field_labels
 from surrogate.files.table import warn
 from surrogate.files.values import numbers
 from surrogate.learning.labels import Labelled, find_labelled
@@ -26,22 +30,26 @@ class Reading:
     outputs: Any  # a number, an array, or a dict of those, with None for one that is absent
     source: str
     labelled: dict[str, Labelled] = attrs.Factory(dict)
+    file: str | None = None
+    mesh: Mesh | None = None
+    time: float | None = None  # of the fields, if the file has several
 
 
 @final
 @attrs.frozen
 class Result:
-    """Where a program leaves its outputs, and which of them are wanted."""
+    """One place where a program leaves outputs, and which of them are wanted."""
 
     file: str | None  # relative to the run's folder; None for standard output
     names: tuple[str, ...] = ()
-    step: str | None = None  # the time step, in a mesh file
+    step: str | None = None  # the time step, in a mesh file or CalculiX's tables
+    axis: str | None = None  # if it is among the names, those tables give all their times
     _earlier: dict[str, Labelled] = attrs.field(factory=dict, init=False, eq=False)  # by name
     _unlabelled: set[str] = attrs.field(factory=set, init=False, eq=False)  # in earlier runs
 
     def read(self, folder: Path) -> Reading:
         """ValueError also if a bare number would stand in for a label that earlier runs had."""
-        reading = self._read(folder)
+        reading = attrs.evolve(self._read(folder), file=self.file)
         for name in self.names:
             if found := reading.labelled.get(name):
                 if name in self._unlabelled:
@@ -64,19 +72,59 @@ class Result:
     def is_mesh(self) -> bool:
         return meshes.is_mesh(self.file or "")
 
-    def on_mesh(self, folder: Path) -> tuple[Mesh, dict[str, Any]]:
-        snapshots = meshes.read_runs([folder / str(self.file)], self.names, step=self.step)
-        return snapshots.mesh, {name: values[0] for name, values in snapshots.fields.items()}
+    @property
+    def title(self) -> str:
+        return self.file or "standard output"
+
+    def has(self, folder: Path, name: str) -> bool:
+        """Whether an output goes by that name here."""
+        path = self.path(folder)
+        if self.is_mesh:
+            return bool(matches(name, field_labels(path)))
+        if tables := self._calculix(path):
+            return bool(tables.find(name))
+        if path.suffix.lower() == ".npy":
+            return False
+        return bool(find_labelled(_text(path), name)) or self._holds(path, name)
+
+    def may_lack_names(self, folder: Path) -> bool:
+        """Whether it can give an output that has no name in it, or leave one out."""
+        return not (self.is_mesh or self._calculix(self.path(folder)))
+
+    def offer(self, folder: Path) -> str:
+        """The names in a file that does not lack any."""
+        tables = self._calculix(path := self.path(folder))
+        return tables.offer() if tables else listed((each.name for each in field_labels(path)), 24)
+
+    def _holds(self, path: Path, name: str) -> bool:
+        """As an entry of JSON, or as a column."""
+        if self.file is None or path.suffix.lower() == ".json":
+            return f"{json.dumps(name, ensure_ascii=False)}:" in re.sub(r'"\s+:', '":', _text(path))
+        try:
+            return (table := read_table(path)).titled and bool(table.select([name]))
+        except ValueError:
+            return False
+
+    def _calculix(self, path: Path) -> Tables | None:
+        if path.suffix.lower() != ".dat" or not is_calculix(text := _text(path)):
+            return None
+        return Tables(text, "all" if self.axis in self.names else self.step)
 
     def _read(self, folder: Path) -> Reading:
-        path, source = self.path(folder), self.file or "standard output"
+        path, source = self.path(folder), self.title
         if self.is_mesh:
-            return Reading(self.on_mesh(folder)[1], source)
+            mesh, fields, time = meshes.read_run(path, self.names, self.step)
+            return Reading(fields, source, mesh=mesh, time=time)
+        if tables := self._calculix(path):
+            try:
+                return Reading(tables.read(self.names), source)
+            except ValueError as error:
+                raise ValueError(f"{source}: {error}") from error
         if path.suffix.lower() == ".json":
             return Reading(self._chosen(json.loads(path.read_bytes())), source)
         if path.suffix.lower() == ".npy":
             return Reading(self._named(np.load(path, allow_pickle=False)), source)
-        text = path.read_text(encoding="utf-8-sig", errors="replace")
+        text = _text(path)
         labelled = {name: found for name in self.names if (found := self._find(text, name))}
         values = {name: labelled[name].value if name in labelled else None for name in self.names}
         missing = [name for name, value in values.items() if value is None]
@@ -158,6 +206,10 @@ class Result:
         if values.shape[-1:] != (len(self.names),):
             raise ValueError(f"it has {values.size} values for the {len(self.names)} outputs")
         return dict(zip(self.names, np.moveaxis(values, -1, 0), strict=True))
+
+
+def _text(path: Path) -> str:
+    return path.read_text(encoding="utf-8-sig", errors="replace")
 
 
 def _pattern(label: str) -> str:

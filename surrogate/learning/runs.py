@@ -17,6 +17,7 @@ from surrogate.core.migrations import added
 from surrogate.encoding.columns import as_array
 from surrogate.encoding.snapshots import blanked
 from surrogate.files.cells import key
+from surrogate.files.meshes.mesh import POINTS, Mesh, own_points, padded, same_times
 from surrogate.storage.flatten import stored_as
 
 Fields: TypeAlias = dict[str, tuple[int, ...]]
@@ -31,7 +32,7 @@ class RunFailedError(Exception):
     """A failure whose message says it all, with no traceback worth showing."""
 
 
-@stored_as("run", added(points=None))
+@stored_as("run", added(points=None), added(mesh=None, time=None, is_unread=False))
 @final
 @attrs.frozen(eq=False)
 class Run:
@@ -45,6 +46,11 @@ class Run:
     traceback: str = attrs.field(default="", repr=False)
     fields: Fields = attrs.field(factory=dict, repr=False)
     points: Array | None = attrs.field(default=None, repr=False)  # of its curves, along an `axis`
+    mesh: Mesh | None = attrs.field(default=None, repr=False)  # of its fields
+    time: float | None = attrs.field(default=None, repr=False)  # of those, if it had several
+    is_unread: bool = attrs.field(
+        default=False, repr=False
+    )  # its program ended well, yet it failed
 
     @classmethod
     def attempt(cls, number: int | None, x: Array, solver: Callable[[Array], Any]) -> Self:
@@ -74,37 +80,100 @@ class Run:
         """With the output of that name as the `points` of the others that are as long."""
         if axis is None or self.y is None or self.points is not None:
             return self
-        parts = _arrays(self)
+        parts = self.outputs
         points = parts.pop(next((name for name in parts if key(name) == key(axis)), ""), None)
-        if points is None or points.ndim != 1 or not curves(_outputs(parts or 0)[1], len(points)):
+        if (
+            points is None
+            or points.ndim != 1
+            or not any(len(points) in y.shape[:1] for y in parts.values())
+        ):
             reason = f"it gave no curve along '{axis}'. Its outputs have the shapes {self.fields}"
             return attrs.evolve(self, y=None, reason=reason, fields={})
-        y, fields = _outputs(parts)
-        return attrs.evolve(self, y=y, fields=fields, points=np.asarray(points.real, dtype=float))
+        return self.giving(parts, points=np.asarray(points.real, dtype=float))
+
+    @property
+    def outputs(self) -> dict[str, NDArray[Any]]:
+        """By name, each in its own shape; empty if they have no names."""
+        flat, at = np.ravel([] if self.y is None else self.y), places(self.fields)
+        return {n: flat[at[n].start : at[n].stop].reshape(self.fields[n]) for n in at}
+
+    def giving(self, outputs: Mapping[str, Any], **changes: Any) -> Self:
+        y, fields = _outputs(outputs)
+        return attrs.evolve(self, y=y, fields=fields, **changes)
 
 
-def curves(fields: Fields, steps: int) -> list[str]:
-    return [name for name, shape in fields.items() if shape[:1] == (steps,)]
+def _curves(runs: Sequence[Run]) -> list[str]:
+    """The outputs that are as long as the axis wherever they are given, and are on no mesh."""
+    votes = Counter[str]()
+    for run in runs:
+        if run.y is not None and run.points is not None:
+            for name in run.fields.keys() - (run.mesh.locations if run.mesh else ()):
+                if shape := run.fields[name]:
+                    votes[name] += 1 if shape[0] == len(run.points) else -1
+    return sorted(name for name, count in votes.items() if count > 0)
 
 
-def _arrays(run: Run) -> dict[str, NDArray[Any]]:
-    flat = np.ravel(run.y if run.y is not None else [])
-    return {
-        n: flat[at.start : at.stop].reshape(run.fields[n]) for n, at in places(run.fields).items()
-    }
+def _along_one_axis(runs: Sequence[Run]) -> list[Run]:
+    """With NaN after the ends of each run's points and curves."""
+    names = _curves(runs)
+    steps = max((len(run.points) for run in runs if run.points is not None), default=0)
+
+    def pad(run: Run) -> Run:
+        if run.points is None or run.y is None or len(run.points) == steps:
+            return run
+        own = {
+            n: y for n, y in run.outputs.items() if n in names and len(run.points) in y.shape[:1]
+        }
+        longer = {name: padded(y, (steps, *y.shape[1:])) for name, y in own.items()}
+        return run.giving(run.outputs | longer, points=padded(run.points, [steps]))
+
+    return list(map(pad, runs))
 
 
-def _padded(run: Run, steps: int) -> Run:
-    """With NaN after the ends of its points and curves."""
-    if run.points is None or run.y is None or len(run.points) == steps:
+def _on_one_mesh(runs: Sequence[Run]) -> list[Run]:
+    """Nodes that move become an output. Fields on meshes that differ are padded with NaN."""
+    if not (meshes := _meshes(runs)):
+        return list(runs)
+    times = Counter(mesh.times for mesh in meshes).most_common(1)[0][0]
+    runs = [
+        attrs.evolve(run, y=None, reason="its time steps differ from those of most runs")
+        if run.y is not None and run.mesh and not same_times(run.mesh.times, times)
+        else run
+        for run in runs
+    ]
+    first = (meshes := _meshes(runs))[0]
+    if _are_remeshed(meshes):
+        sizes = {where: max(mesh.size(where) for mesh in meshes) for where in ("point", "cell")}
+        return [_resized(run, sizes) for run in runs]
+    if all(mesh.lies_at(first.points) for mesh in meshes):
+        return list(runs)
+    return [
+        run.giving(run.outputs | {POINTS: run.mesh.points})
+        if run.mesh and run.fields and run.y is not None
+        else run
+        for run in runs
+    ]
+
+
+def _meshes(runs: Iterable[Run]) -> list[Mesh]:
+    return [run.mesh for run in runs if run.mesh and run.y is not None]
+
+
+def _are_remeshed(meshes: Sequence[Mesh]) -> bool:
+    return any(mesh is not meshes[0] and mesh.differs_from(meshes[0]) for mesh in meshes)
+
+
+def _resized(run: Run, sizes: Mapping[str, int]) -> Run:
+    if run.y is None:
         return run
-
-    def pad(y: NDArray[Any]) -> NDArray[Any]:
-        return np.concatenate([y, np.full((steps - len(y), *y.shape[1:]), np.nan)])
-
-    parts = _arrays(run)
-    y, fields = _outputs(parts | {n: pad(parts[n]) for n in curves(run.fields, len(run.points))})
-    return attrs.evolve(run, y=y, fields=fields, points=pad(run.points))
+    if run.mesh is None:
+        return attrs.evolve(run, y=None, reason="its mesh is not known, and each run has its own")
+    parts, axis = run.outputs, int(bool(run.mesh.times))
+    for name, location in run.mesh.locations.items():
+        values, shape = parts[name], list(run.fields[name])
+        shape[axis] = sizes[location]
+        parts[name] = padded(values[tuple(map(slice, shape))], shape)
+    return run.giving(parts)
 
 
 def by_name(data: Any) -> Any:
@@ -154,10 +223,9 @@ class Runs:
         """Runs fail here if their outputs differ in form from those of most others.
 
         The first run cannot set the form, since it may be the one that was cut short. A named
-        output that a run lacks is NaN there. Curves along an axis are padded to the longest.
+        output that a run lacks is NaN there. Curves and fields are padded to the longest.
         """
-        steps = max((len(run.points) for run in runs if run.points is not None), default=0)
-        runs = [_padded(run, steps) for run in runs]
+        runs = _on_one_mesh(_along_one_axis(runs))
         solved = [run for run in runs if run.y is not None]
         voters = [run for run in solved if run.number is None] or solved
         forms = [(r.y.shape, frozenset(r.fields.items())) for r in voters if r.y is not None]
@@ -202,10 +270,27 @@ class Runs:
         return np.array([run.y for run in self.succeeded])
 
     @property
-    def points(self) -> dict[str, list[Array]] | None:
-        """With an `axis`, the points of each curve in each of those runs, padded like `Y`."""
+    def points(self) -> dict[str, Any] | None:
+        """Of the curves and fields, as `Surrogate.fit` takes them. A run's are padded like `Y`."""
         own = [run.points for run in self.succeeded if run.points is not None]
-        return dict.fromkeys(curves(self.fields, len(own[0])), own) if own else None
+        points: dict[str, Any] = dict.fromkeys(_curves(self.succeeded), own)
+        if mesh := self.mesh:
+            points |= own_points(meshes) if (meshes := self.meshes) else mesh.field_points()
+        return points or None
+
+    @property
+    def mesh(self) -> Mesh | None:
+        """That of the first run that succeeded, if the results were mesh files."""
+        mesh = next(iter(_meshes(self)), None)
+        if mesh is None or POINTS not in self.fields:
+            return mesh
+        return attrs.evolve(mesh, locations=mesh.locations | {POINTS: "point"})
+
+    @property
+    def meshes(self) -> list[Mesh]:
+        """That of each run that succeeded, if their cells differ. Otherwise none."""
+        meshes = _meshes(self)
+        return meshes if _are_remeshed(meshes) else []
 
     @property
     def fields(self) -> Fields:

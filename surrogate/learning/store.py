@@ -7,7 +7,7 @@ in a folder beside the checkpoint, and those are gathered into the checkpoint at
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self, final
@@ -17,6 +17,7 @@ import numpy as np
 
 from surrogate.core.arrays import Array
 from surrogate.core.errors import FileFormatError
+from surrogate.files.meshes.mesh import as_plain_data, from_plain_data
 from surrogate.learning.bounds import Bounds
 from surrogate.learning.runs import Run, Runs
 from surrogate.storage import hdf5
@@ -44,8 +45,10 @@ class Store:
     def read(cls, file: Path) -> Self:
         saved = hdf5.read(file, CONTENT)
         try:
-            ended = {run.number: run for run in saved.pop("runs")}
-            store = cls(file, ended=ended, **saved)
+            runs = saved.pop("runs")
+            store = cls(file, **saved)
+            for run in runs:
+                store.keep(_unpacked(run))
             if not store.study.isalnum() or store.plan.shape[1] != store.quantiles.shape[1]:
                 raise ValueError("its parts do not fit together")
         except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
@@ -71,9 +74,17 @@ class Store:
         self._write_part("plan", self.plan)
 
     def add(self, run: Run) -> None:
-        assert run.number is not None
-        self.ended[run.number] = run
-        self._write_part(f"run-{run.number}", run)
+        self.keep(run)
+        self._write_part(f"run-{run.number}", _packed([run])[0])
+
+    def keep(self, run: Run) -> None:
+        """Until the next `save`. Runs on one mesh share it, in memory and in the file."""
+        number = run.number
+        assert number is not None
+        if run.mesh:
+            known = next((each.mesh for each in list(self.ended.values()) if each.mesh), None)
+            run = attrs.evolve(run, mesh=known) if known and known.equals(run.mesh) else run
+        self.ended[number] = run
 
     def forget(self, number: int) -> None:
         """Make a run wait again."""
@@ -84,8 +95,7 @@ class Store:
     def read_parts(self) -> None:
         for path in self.folder.glob("run-*.h5"):
             with suppress(FileNotFoundError):  # the study has just gathered it
-                run = hdf5.read(path, CONTENT)
-                self.ended[run.number] = run
+                self.keep(_unpacked(hdf5.read(path, CONTENT)))
         with suppress(FileNotFoundError):
             self.plan = hdf5.read(self.folder / "plan.h5", CONTENT)
 
@@ -95,13 +105,24 @@ class Store:
             return
         keys = ("names", "quantiles", "plan", "origin", "discrete", "study")
         saved = {key: getattr(self, key) for key in keys}
-        hdf5.write(self.file, CONTENT, saved | {"runs": tuple(self.runs)})
+        hdf5.write(self.file, CONTENT, saved | {"runs": _packed(self.runs)})
         for part in self.folder.glob("run-*.h5"):
             part.unlink()
 
     def _write_part(self, name: str, value: Any) -> None:
         if self.file is not None:
             hdf5.write(self.folder / f"{name}.h5", CONTENT, value)
+
+
+def _packed(runs: Sequence[Run]) -> tuple[Run, ...]:
+    """With their meshes as plain data."""
+    plain: dict[Any, Any] = {mesh: mesh and as_plain_data(mesh) for mesh in {r.mesh for r in runs}}
+    return tuple(attrs.evolve(run, mesh=plain[run.mesh]) for run in runs)
+
+
+def _unpacked(run: Any) -> Run:
+    unpacked: Run = attrs.evolve(run, mesh=run.mesh and from_plain_data(run.mesh))
+    return unpacked
 
 
 @contextmanager

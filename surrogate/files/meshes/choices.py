@@ -7,6 +7,7 @@ import numpy as np
 
 from surrogate.core.wording import counted, listed
 from surrogate.files.meshes.frames import Frame, Label, MeshError, matches, offer
+from surrogate.files.meshes.mesh import POINTS, Mesh
 from surrogate.files.table import warn
 
 
@@ -57,6 +58,12 @@ def find_field(frame: Frame, request: str) -> Label:
             f"{found[0]} or {found[-1]}."
         )
     return found[0]
+
+
+def field_requests(mesh: Mesh) -> list[str]:
+    """What to ask another file for, to get the fields of this mesh."""
+    own = mesh.locations.items()
+    return [f"{location}:{plain_name(name, location)}" for name, location in own if name != POINTS]
 
 
 def plain_name(name: str, location: str) -> str:

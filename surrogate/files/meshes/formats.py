@@ -7,6 +7,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from surrogate.core.errors import FileFormatError, MissingExtraError
+from surrogate.files.meshes.decks import read_deck
 from surrogate.files.meshes.ensight import read_ensight
 from surrogate.files.meshes.exodus import read_exodus
 from surrogate.files.meshes.frames import (
@@ -15,6 +16,7 @@ from surrogate.files.meshes.frames import (
     Series,
     side_by_side,
 )
+from surrogate.files.meshes.frd import read_frd
 from surrogate.files.meshes.gmsh import read_gmsh
 from surrogate.files.meshes.others import read_by_meshio
 from surrogate.files.meshes.vtk_readers import (
@@ -35,6 +37,7 @@ _VTK_READERS: dict[str, Callable[[Path], Series]] = {
     ".case": read_ensight,
     ".cgns": read_cgns,
     ".foam": read_openfoam,
+    ".frd": read_frd,
 }
 _COLLECTIONS = (".pvd", ".series")
 
@@ -46,8 +49,8 @@ def is_mesh(path: str | Path) -> bool:
 
 
 @contextmanager
-def opened(path: Path, requests: Sequence[str]) -> Iterator[Series]:
-    """The time steps of the requested fields. Any failure to read them names the file."""
+def opened(path: Path, requests: Sequence[str] | None) -> Iterator[Series]:
+    """The time steps of the requested fields, or for None of any. A failure names the file."""
     path.stat()  # so that a missing file is reported as such
     try:
         with ExitStack() as resources:
@@ -59,7 +62,7 @@ def opened(path: Path, requests: Sequence[str]) -> Iterator[Series]:
         raise FileFormatError(f"Could not read {path}: {cause.rstrip('.!')}.") from error
 
 
-def _series(path: Path, requests: Sequence[str], resources: ExitStack) -> Series:
+def _series(path: Path, requests: Sequence[str] | None, resources: ExitStack) -> Series:
     suffix = path.suffix.lower()
     if suffix not in _VTK_READERS and path.is_dir():
         if not (path / "system" / "controlDict").exists():
@@ -70,7 +73,9 @@ def _series(path: Path, requests: Sequence[str], resources: ExitStack) -> Series
     if suffix in XDMF_SUFFIXES:
         return read_xdmf(path, requests, resources)
     if suffix == ".vtu":
-        return read_vtu(path, requests)
+        return read_vtu(path, requests or ())
+    if suffix == ".inp":
+        return read_deck(path)
     if suffix == ".msh":
         return read_gmsh(path, requests)
     return _VTK_READERS.get(suffix, read_by_meshio)(path)

@@ -88,7 +88,7 @@ class _Data(NamedTuple):
     body: bytes
 
 
-def read_gmsh(path: Path, requests: Sequence[str]) -> Series:
+def read_gmsh(path: Path, requests: Sequence[str] | None) -> Series:
     sections: dict[str, bytes] = {}
     views: dict[Label, dict[int, list[_Data]]] = {}
     for name, body in _sections(path.read_bytes()):
@@ -118,6 +118,9 @@ def read_gmsh(path: Path, requests: Sequence[str]) -> Series:
 
         return Series(tuple(parts[0].time for parts in steps), frame)
 
+    if requests is None:
+        unread = dict.fromkeys(views, refusal("it was opened without its fields"))
+        return Series((), lambda step: Frame(points, cells, unread))
     ordered = {label: [steps[step] for step in sorted(steps)] for label, steps in views.items()}
     return overlaid([([label], series(label, steps)) for label, steps in ordered.items()], requests)
 

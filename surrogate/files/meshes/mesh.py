@@ -1,6 +1,6 @@
 """A mesh as it is kept with a model, and the fields of many runs on it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, final
 
@@ -33,9 +33,33 @@ class Mesh:
             return "its cells differ, or are numbered otherwise"
         return None if same_times(self.times, other.times) else "its time steps differ"
 
+    def equals(self, other: "Mesh") -> bool:
+        """With the same fields, at the same step."""
+        is_alike = (self.locations, self.step) == (other.locations, other.step)
+        return is_alike and not self.differs_from(other) and self.lies_at(other.points)
+
     def lies_at(self, points: Array) -> bool:
         """Whether the nodes are these, but for the rounding of a text file."""
         return same_points(self.points, points)
+
+    def size(self, location: str) -> int:
+        """How many nodes, or cells."""
+        return len(self.points if location == "point" else self._flat)
+
+    def places(self, location: str) -> Array:
+        """The nodes, or the centres of the cells."""
+        if location == "point":
+            return self.points
+        return np.vstack([self.points[cells].mean(axis=1) for _, cells in self.cells])
+
+    def field_points(self) -> dict[str, Any]:
+        """The `points` of each field: its `places`, after the times of a series."""
+        places = {location: self.places(location) for location in set(self.locations.values())}
+        return {
+            name: (self.times, places[location]) if self.times else places[location]
+            for name, location in self.locations.items()
+            if len(places[location]) > 1
+        }
 
     @cached_property
     def _flat(self) -> Cells:
@@ -45,10 +69,36 @@ class Mesh:
 @final
 @attrs.frozen(eq=False)
 class Snapshots:
-    """The fields of many runs on one mesh, each (runs, [times,] nodes or cells, [components])."""
+    """The fields of many runs, each (runs, [times,] nodes or cells, [components]).
+
+    If each run has a mesh of its own, `meshes` holds them, `mesh` is the first, and the fields are
+    padded with NaN.
+    """
 
     mesh: Mesh
     fields: dict[str, Array]
+    meshes: tuple[Mesh, ...] = ()
+
+    @property
+    def points(self) -> dict[str, Any]:
+        """Where each field's values sit, as `Surrogate.fit` takes it."""
+        return own_points(self.meshes) if self.meshes else self.mesh.field_points()
+
+
+def own_points(meshes: Sequence[Mesh]) -> dict[str, list[Any]]:
+    """For each field, its points in each run, padded with NaN to the most that any has."""
+    first, places = meshes[0], {}
+    for location in set(first.locations.values()):
+        own = [in_space(mesh.places(location)) for mesh in meshes]
+        own = [padded(points, (max(map(len, own)), 3)) for points in own]
+        places[location] = [(first.times, points) for points in own] if first.times else own
+    return {name: places[location] for name, location in first.locations.items()}
+
+
+def padded(values: Array, shape: Sequence[int]) -> Array:
+    """With NaN after the end of each axis."""
+    widths = [(0, size - own) for size, own in zip(shape, values.shape, strict=True)]
+    return np.pad(values * 1.0, widths, constant_values=np.nan)
 
 
 def as_plain_data(mesh: Mesh) -> dict[str, Any]:

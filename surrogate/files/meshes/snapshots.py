@@ -1,5 +1,6 @@
 """The fields of many runs, from a mesh file for each."""
 
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -14,7 +15,7 @@ from surrogate.files.meshes.cells import Cells
 from surrogate.files.meshes.choices import choose_fields, choose_steps, find_field, parse_step
 from surrogate.files.meshes.formats import opened
 from surrogate.files.meshes.frames import Label, MeshError
-from surrogate.files.meshes.mesh import POINTS, Mesh, Snapshots, same_points, same_times
+from surrogate.files.meshes.mesh import POINTS, Mesh, Snapshots, padded, same_points, same_times
 from surrogate.files.meshes.search import find_snapshots
 from surrogate.files.meshes.xdmf import XDMF_SUFFIXES
 from surrogate.files.table import warn
@@ -27,6 +28,11 @@ class _Run(NamedTuple):
     values: list[Array]  # for each label
     times: tuple[float, ...]  # of the first axis of the values, if that is time
     all_times: tuple[float, ...]
+
+    def mesh(self, step: int | str | None) -> Mesh:
+        locations = {name: label.location for name, label in self.labels.items()}
+        step = step if step is None else str(step)
+        return Mesh(self.points, self.cells.blocks(), locations, self.times, step, self.cells.faces)
 
 
 def read_snapshots(
@@ -42,7 +48,8 @@ def read_snapshots(
         fields: Their names, which may be left out if there is only one. Write "point:T" or
             "cell:T" where both kinds of data have that name.
         moving: Nodes that move from run to run, as in a shape study, are one more field, "Points".
-            If only a few files have theirs elsewhere, that is an error unless this is set.
+            If the cells differ too, each run keeps its own mesh. If only a few files differ from
+            the rest in either way, that is an error unless this is set.
         step: "first", "last", a step's number from 0, a time like "t=0.5", or "all". By default
             all steps of an XDMF time series, and the last of any other file. All steps of a
             single file count as runs.
@@ -68,36 +75,72 @@ def read_runs(
     """As `read_snapshots`, but each file is one run, even if it is the only one."""
     if not files:
         raise ValueError("Got no mesh files. Give one for each run.")
-    by_default = "all" if files[0].suffix.lower() in XDMF_SUFFIXES else "last"
-    chosen = parse_step(by_default if step is None else step)
+    chosen = _chosen(files[0], step)
     first = _read(files[0], fields, chosen)
     _check_cells(files[0], first)
     requests = [str(label) for label in first.labels.values()]
     stacks = [np.empty((len(files), *values.shape)) for values in first.values]
-    shapes, histories = [first.points], []  # runs on the same nodes share one array
+    runs: list[_Run] = []  # those on the same nodes or cells share them
     for number, path in enumerate(files):
         run = _read(path, requests, chosen) if number else first
         if difference := _difference(run, first):
             raise FileFormatError(f"{path} does not match {files[0]}: {difference}.")
-        for stack, values in zip(stacks, run.values, strict=True):
-            stack[number] = values
-        known = (first.points, shapes[-1], run.points)
-        shapes.append(next(points for points in known if same_points(run.points, points)))
-        histories.append(run.all_times)
-    if isinstance(chosen, int) and max(map(len, histories)) > 1:
+        if _mesh_difference(run, first):
+            _check_cells(path, run)
+        else:
+            for stack, values in zip(stacks, run.values, strict=True):
+                stack[number] = values
+            known = (each.points for each in (first, *runs[-1:], run))
+            points = next(points for points in known if same_points(run.points, points))
+            run = run._replace(points=points, cells=first.cells, values=[s[number] for s in stacks])
+        runs.append(run)
+    if isinstance(chosen, int) and max(len(run.all_times) for run in runs) > 1:
         if step is None:
             warn("Of several time steps in a file, the last is taken. Choose with --step.")
-        _warn_of_unequal_times(files, [times[chosen] if times else 0.0 for times in histories])
+        warn_of_unequal_times(files, [r.all_times[chosen] if r.all_times else 0.0 for r in runs])
 
+    if any(run.cells is not first.cells for run in runs):
+        if not moving:
+            _check_remeshed(files, runs)
+        meshes = tuple(run.mesh(step) for run in runs)
+        own = map(_padded_stack, zip(*(run.values for run in runs), strict=True))
+        return Snapshots(meshes[0], dict(zip(first.labels, own, strict=True)), meshes)
     found: dict[str, Array] = dict(zip(first.labels, stacks, strict=True))
-    locations = {name: label.location for name, label in first.labels.items()}
-    if moving or _nodes_move(files, shapes[1:]):
-        found[POINTS], locations[POINTS] = np.stack(shapes[1:]), "point"
-    step = step if step is None else str(step)
-    cells = first.cells
-    return Snapshots(
-        Mesh(first.points, cells.blocks(), locations, first.times, step, cells.faces), found
-    )
+    mesh, shapes = first.mesh(step), [run.points for run in runs]
+    if moving or _nodes_move(files, shapes):
+        found[POINTS], mesh.locations[POINTS] = np.stack(shapes), "point"
+    return Snapshots(mesh, found)
+
+
+def read_run(
+    path: Path, fields: Sequence[str], step: int | str | None = None
+) -> tuple[Mesh, dict[str, Array], float | None]:
+    """One file's mesh and fields, and the time of the step if it was chosen among several."""
+    run = _read(path, fields, chosen := _chosen(path, step))
+    _check_cells(path, run)
+    is_chosen = isinstance(chosen, int) and len(run.all_times) > 1
+    values = {name: np.array(own, float) for name, own in zip(run.labels, run.values, strict=True)}
+    return run.mesh(step), values, run.all_times[int(chosen or 0)] if is_chosen else None
+
+
+def read_mesh(path: str | Path) -> Mesh:
+    """The nodes and cells of a file, which need have no fields."""
+    with opened(Path(path), None) as series:
+        frame = series.frame(0)
+    run = _Run(frame.points, frame.cells, {}, [], (), ())
+    _check_cells(Path(path), run)
+    return run.mesh(None)
+
+
+def field_labels(path: Path) -> list[Label]:
+    with opened(path, None) as series:
+        frame = series.frame(max(len(series.times) - 1, 0))
+    return [*frame.arrays, *frame.components]
+
+
+def _chosen(path: Path, step: int | str | None) -> int | float | None:
+    by_default = "all" if path.suffix.lower() in XDMF_SUFFIXES else "last"
+    return parse_step(by_default if step is None else step)
 
 
 def _read(path: Path, requests: Sequence[str], step: int | float | None) -> _Run:
@@ -127,19 +170,43 @@ def _check_cells(path: Path, run: _Run) -> None:
 
 
 def _difference(run: _Run, first: _Run) -> str | None:
-    if len(run.points) != len(first.points):
-        return f"it has {len(run.points)} nodes, not {len(first.points)}"
-    if not run.cells.match(first.cells):
-        return "its cells differ, or are numbered otherwise"
+    """One that no other mesh explains."""
     if not same_times(run.times, first.times):
         return "its time steps differ"
+    start = 1 + bool(run.times)
     for name, own, usual in zip(first.labels, run.values, first.values, strict=True):
-        if own.shape != usual.shape:
+        if own.shape[start:] != usual.shape[start:]:
             return f"its {name} has the shape {own.shape}, not {usual.shape}"
     return None
 
 
-def _warn_of_unequal_times(files: Sequence[Path], times: Sequence[float]) -> None:
+def _mesh_difference(run: _Run, first: _Run) -> str | None:
+    if len(run.points) != len(first.points):
+        return f"it has {len(run.points)} nodes, not {len(first.points)}"
+    return None if run.cells.match(first.cells) else "its cells differ, or are numbered otherwise"
+
+
+def _check_remeshed(files: Sequence[Path], runs: Sequence[_Run]) -> None:
+    """A few files on another mesh than the rest are more likely from another study."""
+    keys = [(len(run.points), zlib.crc32(run.cells.nodes.tobytes())) for run in runs]
+    usual, count = Counter(keys).most_common(1)[0]
+    if count < len(files) < 2 * count:
+        like, odd = keys.index(usual), next(k for k, key in enumerate(keys) if key != usual)
+        raise FileFormatError(
+            f"{files[odd]} does not match {files[like]}: "
+            f"{_mesh_difference(runs[odd], runs[like]) or 'its cells differ'}. Most of the files "
+            "have one mesh. If it is meant to vary, give --moving-mesh."
+        )
+
+
+def _padded_stack(arrays: Sequence[Array]) -> Array:
+    stack = np.empty((len(arrays), *np.max([array.shape for array in arrays], axis=0)))
+    for row, array in zip(stack, arrays, strict=True):
+        row[:] = padded(array, row.shape)
+    return stack
+
+
+def warn_of_unequal_times(files: Sequence[object], times: Sequence[float]) -> None:
     """A run that broke off ends early. So does a steady one that converged, so it is no error."""
     early, late = int(np.argmin(times)), int(np.argmax(times))
     if not same_times((times[early],), (times[late],)):

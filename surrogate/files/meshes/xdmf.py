@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, final
 from xml.etree.ElementTree import Element, parse
 
+import attrs
 import h5py
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +26,7 @@ from surrogate.files.meshes.frames import (
     MeshError,
     Series,
     overlaid,
+    refusal,
     side_by_side,
 )
 
@@ -52,10 +54,16 @@ def companion(path: Path) -> Path | None:
     return path.with_suffix(".h5") if path.suffix.lower() in XDMF_SUFFIXES else None
 
 
-def read_xdmf(path: Path, requests: Sequence[str], resources: ExitStack) -> Series:
+def read_xdmf(path: Path, requests: Sequence[str] | None, resources: ExitStack) -> Series:
     document = _Document(path, resources)
     grids = document.root.iterfind("Domain/Grid")
-    return overlaid([(_labels(grid), document.series(grid)) for grid in grids], requests)
+    views = [(_labels(grid), document.series(grid)) for grid in grids]
+    if requests is not None:
+        return overlaid(views, requests)
+    unread = {
+        label: refusal("it was opened without its fields") for own, _ in views for label in own
+    }
+    return Series((), lambda step: attrs.evolve(views[0][1].frame(0), arrays=unread))
 
 
 def _label(attribute: Element) -> Label:
