@@ -1,0 +1,170 @@
+"""The user's matrices and vectors, checked, each as a sum of terms with coefficients."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, Self, TypeAlias, final
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from surrogate.core.arrays import Array, Indices
+
+Numbers: TypeAlias = NDArray[Any]  # real or complex
+Check: TypeAlias = Callable[[Any, str], Any]  # of a term and its name
+
+
+@final
+@attrs.frozen(eq=False)
+class Assembler:
+    """A term that is a function of x, or of x and the time."""
+
+    function: Callable[..., Any]
+    what: str
+    check: Check
+    is_timed: bool
+
+    def __call__(self, x: Any, *time: float) -> Any:
+        return self.check(self.function(x, *time), f"At {x}, {self.what}")
+
+
+@final
+@attrs.frozen(eq=False)
+class Form:
+    """Σ θ_k(x, t) terms[k], where a term is a constant or an `Assembler`."""
+
+    what: str
+    terms: Sequence[Any]
+    theta: Callable[..., Any] | None  # None for a single term as it is
+    theta_is_timed: bool = False
+
+    @classmethod
+    def of(cls, given: Any, what: str, check: Check) -> Self:
+        def term(each: Any, name: str) -> Any:
+            if callable(each) and not hasattr(each, "shape"):
+                return Assembler(each, name, check, takes_time(each))
+            return check(each, name)
+
+        if not (isinstance(given, tuple | list) and len(given) == 2 and callable(given[1])):
+            return cls(what, [term(given, what)], None)
+        terms, theta = given
+        if sparse.issparse(terms) or callable(terms) or getattr(terms, "ndim", None) == 1:
+            return cls(what, [term(terms, what)], theta, takes_time(theta))
+        if np.isscalar(terms) or not len(terms):
+            raise ValueError(f"Give {what} as (terms, theta), with a list of at least one term.")
+        checked = [term(each, f"Term {k} of {what}") for k, each in enumerate(terms)]
+        return cls(what, checked, theta, takes_time(theta))
+
+    @property
+    def assemblers(self) -> dict[int, Assembler]:
+        return {k: term for k, term in enumerate(self.terms) if isinstance(term, Assembler)}
+
+    @property
+    def is_timed(self) -> bool:
+        return self.theta_is_timed or any(each.is_timed for each in self.assemblers.values())
+
+    def coefficients(self, x: Any, times: Array | None = None) -> Numbers:
+        """(len(times), K), or (1, K) if they are the same at all times."""
+        if self.theta is None:
+            return np.ones((1, 1))
+        if not self.theta_is_timed:
+            return self._checked(self.theta(x), x)[None]
+        assert times is not None
+        found = [self.theta(x, time) for time in times.tolist()]
+        try:
+            values = np.array(found).reshape(len(times), len(self.terms))
+            if all_finite(values):
+                return values
+        except ValueError:
+            pass
+        places = (f"{x} and {time:g}" for time in times)
+        return np.array(list(map(self._checked, found, places)))
+
+    def _checked(self, found: Any, place: Any) -> Numbers:
+        values = np.ravel(found)
+        if len(values) != len(self.terms) or not all_finite(values):
+            raise ValueError(
+                f"The coefficients of {self.what} are {values} at {place}. "
+                f"Return one finite number for each of its {len(self.terms)} terms."
+            )
+        return values
+
+
+def takes_time(function: Callable[..., Any]) -> bool:
+    """Has it a second argument that has no default, or that is named like a time?"""
+    if isinstance(function, np.ufunc):
+        return function.nin > 1
+    try:
+        _, second, *_ = inspect.signature(function).parameters.values()
+    except ValueError:  # too few, or a built-in that does not tell
+        return False
+    is_positional = second.kind in (second.POSITIONAL_ONLY, second.POSITIONAL_OR_KEYWORD)
+    is_wanted = second.default is second.empty or second.name in ("t", "time", "omega")
+    return is_positional and is_wanted
+
+
+@final
+@attrs.frozen(eq=False)
+class Unknowns:
+    """How many there are, which are fixed, and the checks of what is given for them."""
+
+    shape: tuple[int, ...]
+    size: int
+    fixed: Indices
+    free: Indices
+
+    @classmethod
+    def of(cls, shape: tuple[int, ...], dirichlet: Any) -> Self:
+        size, numbers = int(np.prod(shape)), np.ravel(dirichlet)
+        if numbers.dtype == bool and len(numbers) == size:
+            numbers = np.flatnonzero(numbers)
+        elif len(numbers) and (
+            numbers.dtype.kind not in "iu" or numbers.min() < 0 or numbers.max() >= size
+        ):
+            raise ValueError(
+                f"Got dirichlet={numbers}. Give whole numbers from 0 to {size - 1}, "
+                f"or a mask of {size}."
+            )
+        fixed = numbers.astype(np.intp)
+        return cls(shape, size, fixed, np.setdiff1d(np.arange(size), fixed))
+
+    def matrix(self, given: Any, what: str) -> Any:
+        shape = given.shape if hasattr(given, "shape") else type(given).__name__
+        if shape != (self.size, self.size):
+            remedy = "Give several as a pair: (terms, theta)."
+            if shape == (len(self.free),) * 2:
+                remedy = "Give it as assembled, before the fixed unknowns are eliminated."
+            raise ValueError(
+                f"{what} must be a {self.size} x {self.size} matrix, since the model's fields "
+                f"have as many values, and got {shape}. {remedy}"
+            )
+        if not (sparse.issparse(given) or isinstance(given, np.ndarray)):
+            raise ValueError(
+                f"{what} is a {type(given).__name__}. Operators that give no entries are not "
+                "supported: give a SciPy sparse matrix, or use Dynamics, which needs none."
+            )
+        matrix = sparse.csr_array(given) * 1.0
+        if not all_finite(matrix.data):
+            raise ValueError(f"{what} contains NaN or infinity. Check its assembly.")
+        return matrix
+
+    def vector(self, given: Any, what: str, sizes: tuple[int, ...] = ()) -> Numbers:
+        vector = np.ravel(given.toarray() if sparse.issparse(given) else given)
+        if np.ndim(given) == 0:
+            vector = np.repeat(vector, self.size)
+        if len(vector) not in (self.size, *sizes) or not all_finite(vector):
+            allowed = " or ".join(map(str, (self.size, *sizes)))
+            raise ValueError(
+                f"{what} must hold {allowed} finite numbers, and has the shape {np.shape(given)}. "
+                "Give several vectors as a pair: (terms, theta)."
+            )
+        return vector * 1.0
+
+    def on_boundary(self, given: Any, what: str) -> Numbers:
+        vector = self.vector(given, what, (len(self.fixed),))
+        return vector[self.fixed] if len(vector) == self.size else vector
+
+
+def all_finite(values: Numbers) -> bool:
+    return values.dtype.kind in "biufc" and bool(np.isfinite(values).all())

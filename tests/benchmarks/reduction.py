@@ -1,0 +1,94 @@
+"""`Galerkin` beside pyMOR, the full solver and direct prediction, on four scikit-fem problems.
+
+python tests/benchmarks/reduction.py [--unknowns 100000] [--cache FOLDER] [PROBLEM ...]
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import joblib
+import numpy as np
+import reduction_pymor
+from reduction_problems import EVERY, PROBLEMS
+from scipy.stats import qmc
+
+from surrogate import Galerkin, Surrogate
+
+REPEATS = 15
+EQUAL = 1.1  # pyMOR's model is the smallest whose error is within this factor of ours
+
+
+def seconds(function, *arguments):
+    start = time.process_time()
+    return function(*arguments), time.process_time() - start
+
+
+def solve_time(function, rows):
+    """The median over the rows of the best of a few rounds."""
+    return np.median(np.min([[seconds(function, x)[1] for x in rows] for _ in range(REPEATS)], 0))
+
+
+def full_runs(name, unknowns):
+    problem = PROBLEMS[name](unknowns)
+    design = qmc.LatinHypercube(len(problem.low), optimization="random-cd", rng=0)
+    X = qmc.scale(design.random(problem.runs), problem.low, problem.high)
+    X_test = np.random.default_rng(1).uniform(
+        problem.low, problem.high, (problem.tests, X.shape[1])
+    )
+    Y_test, times = zip(*(seconds(problem.solve, x, True) for x in X_test), strict=True)
+    Y = np.array([problem.solve(x, False) for x in X])
+    return X, Y, X_test, np.array(Y_test), np.median(times)
+
+
+def compare(name, unknowns, runs):
+    problem, (X, Y, X_test, Y_test, full_time) = PROBLEMS[name](unknowns), runs
+    true = Y_test.reshape(-1, problem.size)
+
+    def norm(fields):
+        return np.sqrt(np.sum(fields.T * (problem.mass @ fields.T)))
+
+    def error(fields):
+        return norm(np.reshape(fields, true.shape) - true) / norm(true)
+
+    def solve(x):
+        if problem.times is None:
+            return reduced.solve(x)
+        return reduced.simulate(x, problem.times[::EVERY], scheme="midpoint", substeps=EVERY)
+
+    model, offline = seconds(Surrogate().fit, X, Y)
+    arguments = problem.arguments() | {"dirichlet": problem.fixed, "rank": problem.rank}
+    reduced, building = seconds(lambda: Galerkin(model, **arguments))
+    first, projecting = seconds(solve, X_test[0])
+    basis = first.basis[:, first.basis.any(axis=0)]
+    weighted = problem.mass @ basis
+    best = error(np.linalg.solve(basis.T @ weighted, (true @ weighted).T).T @ basis.T)
+    ours = error([solve(x).field for x in X_test])
+
+    modes, found = reduction_pymor.basis(problem, Y, basis.shape[1]), []
+    for peer in getattr(reduction_pymor, name)(problem, modes, X, Y):
+        found.append((error([peer(x) @ modes.to_numpy().T for x in X_test]), len(found), peer))
+        if found[-1][0] < EQUAL * ours:
+            break
+    theirs, _, peer = min(found)
+    times = [solve_time(each, X_test) for each in (solve, peer, lambda x: solve(x).field)]
+    direct = f"{error(model.predict(X_test)):.1e}" if problem.times is None else ""
+    cells = [name, f"{problem.size:,}", basis.shape[1], direct]
+    cells += [f"{each:.1e}" for each in (best, ours, theirs)]
+    cells += [f"{1e3 * each:.3g}" for each in times]
+    cells += [f"{each:.3g}" for each in (full_time, offline + building + projecting)]
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("problems", nargs="*", default=list(PROBLEMS))
+    parser.add_argument("--unknowns", type=int, default=100_000)
+    parser.add_argument("--cache", type=Path, help="a folder in which to keep the full runs")
+    options = parser.parse_args()
+    cached_runs = joblib.Memory(options.cache, verbose=0).cache(full_runs)
+    print("| Problem | Unknowns | Modes | Prediction | Projection | Galerkin | pyMOR ", end="")
+    print("| Galerkin, ms | pyMOR, ms | With the field, ms | Full, s | Offline, s |")
+    print("|---" * 12 + "|")
+    for name in options.problems:
+        compare(name, options.unknowns, cached_runs(name, options.unknowns))
