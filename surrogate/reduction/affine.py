@@ -117,7 +117,7 @@ def _scaling(tested: Numbers) -> Numbers:
 
 def _compress(rows: Numbers, tolerance: float) -> tuple[Numbers, Numbers]:
     """Two factors of the least rank whose product is as near to the rows as that."""
-    triangle = np.linalg.qr(rows.conj().T, mode="r")
+    triangle = np.asarray(np.linalg.qr(rows.conj().T, mode="r"))
     left, sizes, _ = np.linalg.svd(triangle.conj().T, full_matrices=False)
     kept = left[:, : max(int(np.sum(sizes > tolerance * sizes.max(initial=0))), 1)]
     return kept, kept.conj().T @ rows

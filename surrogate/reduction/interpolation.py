@@ -70,7 +70,7 @@ class Axes:
         """(PROBES, d): denser near the faces, where polynomials err most."""
         shares = qmc.LatinHypercube(len(self.low), rng=0).random(PROBES)
         levels = 4 * np.floor(shares * self.levels) / np.maximum(self.levels - 1, 1) - 2
-        return np.where(self.levels > 0, levels, 2 * np.cos(np.pi * shares))
+        return np.asarray(np.where(self.levels > 0, levels, 2 * np.cos(np.pi * shares)))
 
 
 @final
@@ -129,7 +129,8 @@ def interpolate(
     nodes, probes = axes.nodes(), axes.probes()
     misses = np.array([function(axes.row(probe)) for probe in probes])
     size = np.linalg.norm(misses[:, :judged]) / np.sqrt(PROBES) + 1e-300
-    surpluses, sizes = np.empty((budget, misses.shape[1]), misses.dtype), {}
+    surpluses = np.empty((budget, misses.shape[1]), misses.dtype)
+    sizes: dict[Index, float] = {}
     highest = np.where(axes.levels > 0, axes.levels - 1, HIGHEST_DEGREE).clip(max=HIGHEST_DEGREE)
     for count, index in enumerate(_most_promising(sizes, highest)):
         polynomials = Polynomials.of(nodes, [*sizes, index])
@@ -154,7 +155,7 @@ def _most_promising(sizes: dict[Index, float], highest: Indices) -> Iterator[Ind
     while queue:
         index = heapq.heappop(queue)[1]
         yield index
-        for axis in np.flatnonzero(np.array(index) < highest):
+        for axis in np.flatnonzero(np.array(index) < highest).tolist():
             higher = _shifted(index, axis, 1)
             if all(lower in sizes for lower in _below(higher)):
                 floor = TOLERANCE / (100 * sum(higher))

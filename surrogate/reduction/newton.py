@@ -7,6 +7,7 @@ import numpy as np
 from surrogate.core.arrays import Array
 
 TOLERANCE = 1e-9
+ROUNDING = 1e-6  # a step this short may fail because the equations are ill-conditioned
 MOST_CALLS = 80
 
 
@@ -23,15 +24,17 @@ def newton(function: Callable[[Array], tuple[Array, Array]], start: Array, scale
     point, (value, jacobian) = start, function(start)
     step, share, previous = np.linalg.solve(jacobian, -value), 1.0, 0.0
     for _ in range(MOST_CALLS):
-        size, reach = np.linalg.norm(step), max(scale, np.linalg.norm(point))
+        size, reach = float(np.linalg.norm(step)), max(scale, float(np.linalg.norm(point)))
         rate = min(size / previous, 1.0) if previous else 1.0
         if size * rate <= TOLERANCE * reach:  # what the next step would be
             return np.asarray(point + step)
         with np.errstate(all="ignore"):
             value, tangent = function(point + share * step)
         if np.isfinite(value).all() and np.linalg.norm(np.linalg.solve(jacobian, value)) < size:
-            point, jacobian, previous = point + share * step, tangent, float(size) * (share == 1)
+            point, jacobian, previous = point + share * step, tangent, size * (share == 1)
             step, share = np.linalg.solve(jacobian, -value), 1.0
+        elif size <= ROUNDING * reach:
+            return point
         else:
             share /= 2
     raise DivergenceError

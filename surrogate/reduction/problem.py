@@ -90,7 +90,7 @@ class Problem:
             if len(terms) > 1:
                 return
             constants = [self.unknowns.matrix(sample, "operator")]
-        diagonal = sum(abs(term.diagonal()) for term in constants)[self.unknowns.free]
+        diagonal = np.sum([abs(term.diagonal()) for term in constants], axis=0)[self.unknowns.free]
         if diagonal.any() and not diagonal.all():
             unknown = self.unknowns.free[diagonal.argmin()]
             warnings.warn(
@@ -129,7 +129,7 @@ def checked_axis(given: Any, name: str, must_rise: bool) -> Array:
 def _emulator(model: Any) -> Emulator:
     if not (isinstance(model, Emulator) or hasattr(type(model), "emulator")):
         raise TypeError(f"Galerkin takes a fitted Surrogate, and got a {type(model).__name__}.")
-    emulator: Emulator = model if isinstance(model, Emulator) else model.emulator
+    emulator: Emulator = getattr(model, "emulator", model).underived
     if not all(placement.is_common for placement in emulator.placements):
         raise ValueError(
             "Runs on meshes of their own are not supported: the equations number one mesh's "

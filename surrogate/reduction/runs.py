@@ -119,7 +119,8 @@ class KeptRuns:
         """Of these runs, or of all. Blocks are merged in turn (Himpe, Leibner and Rave, 2018)."""
         mean, scale, most = np.nan_to_num(self.mean), self._weights, rank or MOST_MODES
         groups = [np.flatnonzero(self._labels == label) for label in np.unique(self._labels)]
-        merged, count = [np.zeros((0, len(group))) for group in groups], 0
+        merged: list[Array] = [np.zeros((0, len(group))) for group in groups]
+        count = 0
         for block in self._offsets(runs):
             count += len(block)
             block = (_parts(block) if np.iscomplexobj(block) else block) * scale
