@@ -52,6 +52,10 @@ from .estimators.classifier import SurrogateClassifier as SurrogateClassifier
 from .estimators.regressor import Surrogate as Surrogate
 from .hooks import hookimpl as hookimpl
 from .learning import learn as learn
+from .learning.goals.base import Evidence as Evidence
+from .learning.goals.base import Goal as Goal
+from .learning.goals.exceedance import Exceedance as Exceedance
+from .learning.suggestion import suggest as suggest
 from .loading import load as load
 from .recipes import Recipe as Recipe
 from .recipes import as_basis as as_basis

@@ -27,6 +27,7 @@ COMMANDS = (
     "report",
     "serve",
     "learn",
+    "suggest",
     "plugins",
 )
 MISTAKES = (ValueError, OSError, MemoryError, MissingExtraError)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -91,9 +90,8 @@ def read_inputs(table: "Table", bounds: Mapping[str, Any]) -> dict[str, Any]:
     return X
 
 
-def read_given(path: Path, bounds: Mapping[str, Any], outputs: tuple[str, ...]) -> tuple[Any, Any]:
+def runs_of(table: "Table", bounds: Mapping[str, Any], outputs: tuple[str, ...]) -> tuple[Any, Any]:
     """Inputs and outputs by name. An array Y keeps its values in their places."""
-    from surrogate.files import read_table
     from surrogate.files.roles import is_identifier
     from surrogate.files.table import is_text
     from surrogate.files.values import looks_numeric, numbers
@@ -103,7 +101,6 @@ def read_given(path: Path, bounds: Mapping[str, Any], outputs: tuple[str, ...]) 
         is_remark = is_text(values) and not looks_numeric(values[:].tolist())
         return not (column in taken or is_remark or is_identifier(table, column))
 
-    table = read_table(path)
     X, taken = read_inputs(table, bounds), set(map(table.find, bounds))
     if table.outputs in (("Y",), ("y",)) and not any(map(table.find, outputs)):
         return X, numbers(table, table.outputs[0])[:]
@@ -114,6 +111,6 @@ def read_given(path: Path, bounds: Mapping[str, Any], outputs: tuple[str, ...]) 
         columns |= {name: table.name(name)} if whole else {part: part for part in parts}
     columns = columns or {column: column for column in filter(is_output, table.columns)}
     if not columns:
-        raise ValueError(f"{path} has the inputs only. Add a column for each output.")
+        raise ValueError(f"{table.source} has the inputs only. Add a column for each output.")
     Y = {name: numbers(table, column)[:] for name, column in columns.items()}
     return X, Y

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, final
 
@@ -99,6 +99,22 @@ def write_log(folder: Path, model: "Surrogate", sources: list[Path | None]) -> N
             break
     if attempt > 1:
         shared.say(f"The log is {path}, since log.csv holds something else.")
+
+
+def best_lines(model: "Surrogate") -> Iterator[str]:
+    """The best run of a goal, or those on its Pareto front, with the solver's own outputs."""
+    runs = list(best) if isinstance(best := model.best_, Runs) else [best] * (best is not None)
+    if runs:
+        yield "The best run:" if len(runs) == 1 else f"The {len(runs)} runs on the Pareto front:"
+    for run in runs:
+        inputs = zip(model.runs_.input_names, run.x.tolist(), strict=True)
+        outputs = islice(_logged(run, model.emulator), MOST_LINES)
+        title = f"Run {run.number}" if run.number else "A given run"
+        yield f"  {title}: " + ", ".join(
+            f"{name} = {value if isinstance(value, str) else format(value, '.15g')}"
+            for name, value in inputs
+        )
+        yield "    gave " + ", ".join(f"{name} = {value:.7g}" for name, value in outputs)
 
 
 def _logged(run: Run, emulator: Emulator) -> Iterator[tuple[str, Any]]:

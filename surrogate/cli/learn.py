@@ -7,7 +7,8 @@ import click
 
 from surrogate.cli import shared
 from surrogate.cli.derive import save_derived
-from surrogate.cli.inputs import condition_option, input_option, read_bounds, read_given
+from surrogate.cli.goals import goal_options
+from surrogate.cli.inputs import condition_option, input_option, read_bounds, runs_of
 from surrogate.cli.overwriting import check_model_target, check_target
 from surrogate.cli.recipes import read_refiner
 from surrogate.cli.record import record, units_option
@@ -22,6 +23,7 @@ POSITIVE = click.FloatRange(min=0, min_open=True)
 @click.argument("command", nargs=-1, required=True)
 @input_option
 @condition_option
+@goal_options
 @click.option("--budget", type=click.IntRange(min=1), required=True, help="The most runs to make.")
 @click.option(
     "-o", "--output", type=shared.NEW_FILE, help="Where to save the model.  [default: model.h5]"
@@ -76,6 +78,7 @@ def learn(
     command: tuple[str, ...],
     inputs: tuple[str, ...],
     conditions: tuple[str, ...],
+    goal: Any,
     budget: int,
     output: Path | None,
     templates: tuple[Path, ...],
@@ -99,7 +102,7 @@ def learn(
     seed: int,
     scheduler: str | None,
 ) -> None:
-    """Run a program where the model is least sure, and fit a model to the runs.
+    """Run a program where its runs tell the most, and fit a model to the runs.
 
     COMMAND, in quotes or after --, is run without a shell in a new folder for each run. && joins
     commands, such as a mesher and a solver. {NAME} or {NAME:.6e} stands for an input's value,
@@ -111,9 +114,9 @@ def learn(
             --input F=1:1e4:log --input h=0.1:0.3 --budget 100 -o beam.h5
     """
     from surrogate import Surrogate, learning
-    from surrogate.cli.journal import Announcer, write_log
+    from surrogate.cli.journal import Announcer, best_lines, write_log
     from surrogate.emulator.summary import error_lines
-    from surrogate.files.formats import read_matrix
+    from surrogate.files.formats import read_matrix, read_table
     from surrogate.files.table import warn
     from surrogate.learning.program import Program, split_command, template_files
     from surrogate.storage.atomic import locked
@@ -141,7 +144,7 @@ def learn(
         missing=missing or None,
         random_state=seed,
     )
-    given = runs and read_given(runs, bounds, reader.names)
+    given = runs and runs_of(read_table(runs), bounds, reader.names)
 
     folder.mkdir(parents=True, exist_ok=True)
     check_target(checkpoint, *sources)
@@ -156,7 +159,9 @@ def learn(
                 budget,
                 checkpoint,
                 tolerance=tolerance,
+                goal=goal,
                 condition=conditions,
+                derive=derived if goal else None,
                 runs=given,
                 keep_runs=keep_runs,
                 axis=axis,
@@ -180,7 +185,7 @@ def learn(
     save_derived(model, derived, target)
     write_log(folder, model, sources)
     shared.say(f"Fitted on {len(model.runs_.succeeded):,} runs, and saved as {target}")
-    shared.say(*error_lines(model.emulator))
+    shared.say(*error_lines(model.emulator), *best_lines(model))
 
 
 def _results(

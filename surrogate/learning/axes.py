@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Callable, Set
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, TypeAlias, final
 
 import attrs
 import numpy as np
+from scipy.special import ndtr, ndtri
 
-from surrogate.core.arrays import Array
+from surrogate.core.arrays import Array, Mask
 from surrogate.encoding.tables import MOST_CATEGORIES
 
 Scalar: TypeAlias = float | str
 
 TAIL = 1e-4  # of a distribution, at either end, is never run, unless a goal lies there
+FARTHEST = 7.0  # that a goal goes into a tail, in standard normal deviates
 LEVELS = np.linspace(0, 1, 9)
 FORMS = (
     "(low, high), with 'log' or 'int' after them if need be; a scipy.stats distribution; "
@@ -22,7 +25,7 @@ FORMS = (
 
 
 @final
-@attrs.frozen
+@attrs.frozen(slots=False)
 class Axis:
     """One input's quantile function, and its inverse. A category is the number of its label."""
 
@@ -40,6 +43,37 @@ class Axis:
     def labels(self) -> tuple[str, ...]:
         """Empty, unless it is a category."""
         return tuple(choice for choice in self.choices if isinstance(choice, str))
+
+    @cached_property
+    def is_unbounded(self) -> bool:
+        return self.distribution is not None and not np.isfinite(self.distribution.support()).all()
+
+    @cached_property
+    def ends(self) -> Array:
+        """(2,): the least and the greatest value that may be run."""
+        if self.distribution is None:
+            return self.value(np.array([0.0, 1.0]))
+        return self.value(self.from_normal(np.array([-FARTHEST, FARTHEST])))
+
+    def holds(self, x: Array) -> Mask:
+        holds: Mask = (self.ends[0] <= x) & (x <= self.ends[1])
+        return holds & (self.value(self.level(x)) == x) if self.is_discrete else holds
+
+    def from_normal(self, deviates: Array) -> Array:
+        """The levels of equal probability. A distribution's tails lie just outside 0 and 1."""
+        shares: Array = ndtr(deviates)
+        return shares if self.distribution is None else (shares - TAIL) / (1 - 2 * TAIL)
+
+    def features(self, levels: Array) -> Array:
+        """(n, k): of a range near 1, and such that the solver is smooth in them."""
+        if self.labels:
+            return np.eye(len(self.labels))[self.value(levels).astype(np.intp)] / 2
+        if self.is_unbounded:
+            shares = np.clip(TAIL + (1 - 2 * TAIL) * levels, 1e-16, 1 - 1e-16)
+            levels = ndtri(shares) / FARTHEST
+        elif self.distribution is not None or len(self.choices) > 1:
+            levels = self.value(levels) / np.ptp(self.ends)
+        return levels[:, None]
 
     def __str__(self) -> str:
         if self.choices:

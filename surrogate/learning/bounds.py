@@ -102,6 +102,19 @@ class Bounds:
                 X[:, k] = [value if value % 1 else int(value) for value in X[:, k]]
         return X
 
+    def inputs(self, points: Array) -> NDArray[Any]:
+        """Points -> X."""
+        return self.labelled(self.from_unit(points))
+
+    def from_normal(self, deviates: Array) -> Array:
+        """Standard normal rows -> snapped points, which also reach the distributions' tails."""
+        levels = [axis.from_normal(u) for axis, u in zip(self.axes, deviates.T, strict=True)]
+        return self.snapped(np.column_stack(levels))
+
+    def features(self, points: Array) -> Array:
+        """(n, f): points as a regression takes them, with an indicator for each label."""
+        return np.hstack([axis.features(u) for axis, u in zip(self.axes, points.T, strict=True)])
+
     def columns(self, X: NDArray[Any]) -> Any:
         """X as `Surrogate.fit` takes it."""
         if self.names is None and X.dtype != object:
@@ -128,10 +141,18 @@ class Bounds:
             allowed[allowed] = condition(self.labelled(table[allowed]))
         return allowed
 
-    def admitted(self, points: Array) -> Array:
-        """Those of the points that may be run, snapped."""
-        points = self.snapped(points)
-        return points[self.allows(self.from_unit(points))] if self.conditions else points
+    def permits(self, points: Array) -> Mask:
+        """(n,): the same of points."""
+        return (
+            self.allows(self.from_unit(points)) if self.conditions else np.ones(len(points), bool)
+        )
+
+    def contains(self, X: NDArray[Any]) -> Mask:
+        """(n,): which rows could have been chosen: they are in bounds and meet the conditions."""
+        table = self.table(X.T)
+        inside: Mask = np.all([a.holds(x) for a, x in zip(self.axes, table.T, strict=True)], axis=0)
+        inside[inside] = self.allows(table[inside])
+        return inside
 
     def quantiles(self) -> Array:
         """(9, d): with `discrete`, enough to tell other bounds from these."""

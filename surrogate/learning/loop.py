@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, final
@@ -11,6 +11,7 @@ import attrs
 
 from surrogate.core.errors import SurrogateWarning
 from surrogate.core.wording import listed
+from surrogate.decisions.minimize import Minimize
 from surrogate.files.meshes.snapshots import warn_of_unequal_times
 from surrogate.learning.bounds import Bounds, design_key
 from surrogate.learning.dispatch import Batch, Dispatcher
@@ -36,7 +37,9 @@ def learn(
     budget: int,
     checkpoint: str | os.PathLike[str] | None = None,
     *,
+    goal: Any = None,
     condition: Any = None,
+    derive: Mapping[str, Any] | None = None,
     tolerance: float | None = None,
     runs: Any = None,
     keep_runs: bool = False,
@@ -48,7 +51,7 @@ def learn(
     random_state: Any = 0,
     callback: Callable[[Run], object] | None = None,
 ) -> "Surrogate":
-    """Run a solver where the model is least sure, and fit a `Surrogate` to the runs.
+    """Run a solver where its runs tell the most, and fit a `Surrogate` to the runs.
 
     Args:
         solver: Takes one run's inputs, (d,), in the order of `bounds`, with labels for
@@ -59,6 +62,9 @@ def learn(
             an array (d, 2), or a dict or Series by name.
         budget: The most runs to make. Failed ones count, and so do those in the checkpoint.
         checkpoint: A file that keeps each run as soon as it ends. The same call resumes from it.
+        goal: A `Minimize`, `Exceedance`, `Match` or another `Goal` to spend the runs on. Without
+            one, they make the model accurate everywhere.
+        derive: Definitions of further outputs, as for `Surrogate.derive`. The goal may name them.
         condition: What a design must meet to be run: a function that takes the solver's inputs
             and returns True or False, a comparison such as "2 * r < w", or a list of those.
         tolerance: Stop once the RMS error on random inputs is this share of each output's spread.
@@ -78,17 +84,22 @@ def learn(
 
     Returns:
         The fitted model. Its `runs_` holds every run, and the reason for each that failed.
+        Its `best_` is the best feasible `Run` of a `Minimize`, or the `Runs` on the Pareto front
+        of several objectives; the likeliest run of a `Match`; or else None.
 
     Raises:
         SolverError: If the first runs all fail. Like any other exception that ends the study,
             KeyboardInterrupt too, it carries the finished runs as `runs`.
     """
     # Imported here, since worker processes import this package and need no scikit-learn.
+    from surrogate.learning.goals.choice import as_goal
     from surrogate.learning.planner import Planner
 
     _check_limits(budget, tolerance, timeout)
     if axis is not None and points is not None:
         raise ValueError("Got both axis and points. Give the one or the other.")
+    if goal is not None and tolerance is not None:
+        raise ValueError("Got both a goal and a tolerance. A goal spends the whole budget.")
     space = Bounds.of(bounds, condition)
     given = given_runs(runs, space)
     if isinstance(solver, Program):
@@ -96,7 +107,9 @@ def learn(
         solver = attrs.evolve(solver, whole=frozenset(whole))
     rounding = Rounding.of(space, solver.formats() if isinstance(solver, Program) else {})
     planner = Planner.of(space, rounding, surrogate, random_state)
-    planner = attrs.evolve(planner, axis=axis, points=points)
+    planner = attrs.evolve(
+        planner, axis=axis, points=points, goal=as_goal(goal), derived=dict(derive or {})
+    )
     dispatcher = Dispatcher.of(solver, timeout, n_jobs)
     origin = {} if checkpoint is None else origin_of(solver)
     with storing(checkpoint, space) as store, closing(dispatcher):
@@ -107,6 +120,9 @@ def learn(
         try:
             with reporting(callback, len(store.ended), budget) as report:
                 model, met = study.pursue(budget, tolerance, report)
+            model.best_ = planner.best(model.runs_)
+            if derive:
+                model.derive(**derive)
         except BaseException as error:
             dispatcher.close()
             vars(error).setdefault("runs", study.finished_runs())
@@ -116,6 +132,9 @@ def learn(
         warnings.warn(message, SurrogateWarning, stacklevel=2)
     for notice in study.notices:
         warnings.warn(notice, stacklevel=2)
+    if isinstance(goal, Minimize) and model.best_ is None:
+        message = "No run keeps all the limits, so best_ is None. Raise the budget, or relax them."
+        warnings.warn(message, SurrogateWarning, stacklevel=2)
     _warn_of_shortfalls(model, None if met else tolerance)
     return model
 
@@ -158,8 +177,10 @@ class _Study:
             self.new.append(run)
             report(run := self.planner.screen(run))
             if watch.add(run) == 1:
-                self.runs()  # given runs that lack an output stop the study now, not after a batch
+                self._check_names()
 
+        self._check_names()
+        self.store.aim_at(repr(self.planner.goal))
         while (left := budget - len(self.store.ended)) > 0:
             if tolerance is not None and (model := self._good_enough(tolerance)):
                 return model, True
@@ -177,6 +198,12 @@ class _Study:
             raise ValueError(f"No run has succeeded within budget={budget}. Raise the budget.")
         model, self.notices = self.planner.fit(runs)
         return model, tolerance is not None and self.planner.meets(model, tolerance)
+
+    def _check_names(self) -> None:
+        """Stop at once if the given runs lack an output, or the goal misspells one."""
+        runs = self.runs()
+        if any(run.number for run in runs.succeeded):
+            self.planner.best(runs)
 
     def _good_enough(self, tolerance: float) -> "Surrogate | None":
         runs = self.runs()

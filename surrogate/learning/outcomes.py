@@ -64,7 +64,7 @@ class Outcomes:
     matrix: Any  # the inner product, sparse (m, m), or None
 
     @classmethod
-    def of(cls, runs: Runs, x: Array, settings: Surrogate) -> Self:
+    def of(cls, runs: Runs, x: Array, settings: Surrogate, keep_absurd: bool = False) -> Self:
         y, groups = declared(runs, settings.groups)
         y = OwnPoints.read(y, runs.points, None, [], settings._seed()).y
         Y, shapes = read_outputs(y)
@@ -74,7 +74,7 @@ class Outcomes:
         values[np.isinf(values)] = np.nan
         for quantity in layout.quantities:
             sample = quantity.columns[:: len(quantity.columns) // SAMPLED_COLUMNS + 1]
-            values[np.ix_(_marked(values[:, sample], x), quantity.columns)] = np.nan
+            values[np.ix_(_marked(values[:, sample], x, keep_absurd), quantity.columns)] = np.nan
         if (product := settings.inner_product) is not None:
             product = inner_product.as_matrix(product, layout.shape, layout.is_complex)
         return cls(layout, x, values, product)
@@ -150,7 +150,7 @@ def _filled(y: Array, x: Array) -> Array:
     return filled
 
 
-def _marked(y: Array, x: Array) -> Mask:
+def _marked(y: Array, x: Array, keep_absurd: bool) -> Mask:
     """(n,): the runs in which a quantity, (n, k), holds a mark of failure.
 
     A value that several runs share may also be a plateau behind a jump, which the guide must see.
@@ -162,7 +162,8 @@ def _marked(y: Array, x: Array) -> Mask:
     y, x = _filled(y[rows], x[rows]), x[rows]
     piles = [pile.rows for pile in marks.find_piles(y, x, rows) if pile.is_apart]
     rest = ~np.any([marked[rows], *piles], axis=0)
-    marked[rows[rest]] = absurd = marks.find_absurd(y[rest], x[rest])[0]
+    absurd = marks.find_absurd(y[rest], x[rest])[0]
+    marked[rows[rest]] = absurd & (not keep_absurd)
     regular = y[rest][~absurd]
     extent = np.linalg.norm(np.ptp(regular, axis=0))
     for pile in piles:

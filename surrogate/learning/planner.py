@@ -19,12 +19,15 @@ from surrogate.files.fields import mesh_attachment
 from surrogate.fitting.declarations import declared_limits, declared_marks
 from surrogate.learning import sampling
 from surrogate.learning.bounds import Bounds, design_key
+from surrogate.learning.given import given_inputs
+from surrogate.learning.goals.base import Evidence, Goal
 from surrogate.learning.outcomes import Outcomes, declared
 from surrogate.learning.rounding import Rounding
 from surrogate.learning.runs import Run, Runs
 from surrogate.recipes import as_local_model
 from surrogate.runtime.executor import serial_blas
 
+GROWTH, GOAL_GROWTH = 0.12, 0.015  # a batch, as a share of the runs before it
 MARGIN = 0.8  # of the tolerance, since both checks of it are only estimates
 LEAST_HELD_BACK = 16
 SPARE_POINTS = 64  # for each run, since rounding and discrete inputs make points coincide
@@ -44,6 +47,8 @@ class Planner:
     marks: list[float]  # of failure, as the template declares them
     axis: str | None = None
     points: Any = None  # as for `learn`
+    goal: Goal | None = None
+    derived: Mapping[str, Any] = attrs.Factory(dict)  # definitions, as for `Surrogate.derive`
 
     @classmethod
     def of(cls, bounds: Bounds, rounding: Rounding, surrogate: Any, random_state: Any) -> Self:
@@ -59,7 +64,7 @@ class Planner:
 
     @property
     def start_size(self) -> int:
-        return sampling.start_size(self.bounds.freedom)
+        return (self.goal or sampling).start_size(self.bounds.freedom)
 
     def screen(self, run: Run) -> Run:
         """As it is fitted. The store keeps it as it came."""
@@ -70,26 +75,41 @@ class Planner:
         if self.template.limits is not None and runs.succeeded:
             declared_limits(self.template.limits, self._outcomes(runs).layout)
 
-    def plan(self, runs: Runs, jobs: int, pending: Iterable[Array] = ()) -> Array:
-        """The inputs of the next batch, (k, d), the most useful first. It fills all `jobs`.
+    def plan(self, runs: Runs, jobs: int) -> Array:
+        """The inputs of the next batch, which fills all `jobs`."""
+        count = self.start_size - len(runs)
+        if count <= 0:
+            count = math.ceil((GOAL_GROWTH if self.goal else GROWTH) * len(runs))
+        return self.choose(runs, count + -count % jobs, np.empty((0, len(self.bounds))))
 
-        It falls short only where no other design is left to run.
-        """
-        missing = self.start_size - len(runs)
-        count = missing if missing > 0 else math.ceil(sampling.GROWTH * len(runs))
-        count += -count % jobs
+    def choose(self, runs: Runs, count: int, pending: Array) -> Array:
+        """(count, d), the most useful first. It falls short only where no other design is left."""
         known = {*(design_key(run.x) for run in runs), *map(design_key, pending)}
         batch: list[Array] = []
-        for exact in self._candidates(runs, count, guided=missing <= 0):
-            (x,) = self.bounds.labelled(exact[None])
-            if design_key(x) in known or (x := self.runnable(x)) is None:
-                continue
-            if design_key(x) not in known:
-                known.add(design_key(x))
-                batch.append(x)
-            if len(batch) == count:
-                break
+        with serial_blas():
+            for exact in self._candidates(runs, count, pending):
+                if design_key(exact) in known or (x := self.runnable(exact)) is None:
+                    continue
+                if design_key(x) not in known:
+                    known.add(design_key(x))
+                    batch.append(x)
+                if len(batch) == count:
+                    break
         return np.reshape(batch, (-1, len(self.bounds)))
+
+    def evidence(self, runs: Runs, pending: Array | None = None) -> Evidence:
+        pending = np.empty((0, len(self.bounds))) if pending is None else pending
+        rng = np.random.default_rng([self.seed, len(runs)])
+        return Evidence(
+            self.bounds, runs, pending, rng, self.template, self.derived, lambda: self.fit(runs)[0]
+        )
+
+    def best(self, runs: Runs) -> Run | Runs | None:
+        """Raises if the goal or a derived output names what these runs do not have."""
+        evidence = self.evidence(runs)
+        for name in self.derived:
+            evidence.values(name)
+        return self.goal.best(evidence) if self.goal else None
 
     def runnable(self, x: Array) -> Array | None:
         """Rounded to what the solver can be told. None if it then fails the condition."""
@@ -156,21 +176,34 @@ class Planner:
         shares: Array = volumes / volumes.sum()
         return shares
 
-    def _candidates(self, runs: Runs, count: int, guided: bool) -> Iterator[Array]:
-        """The guide's choice, and then the points of one fixed Sobol sequence."""
-        if guided and len(runs.succeeded) >= GUIDE_RUNS:
-            rng = np.random.default_rng([self.seed, len(runs)])
-            (points, solved), outcomes = self._in_unit_cube(runs), self._outcomes(runs)
-            solved[solved.copy()] = outcomes.has_values
-            if solved.sum() >= GUIDE_RUNS:
-                with serial_blas():
-                    chosen = sampling.propose(
-                        self.bounds, points, solved, self._encode(outcomes), count, rng
-                    )
-                yield from self.bounds.from_unit(chosen)
-        for size in (len(runs) + count, SPARE_POINTS * (len(runs) + count)):
-            points = sampling.scatter(self.bounds, size, np.random.default_rng(self.seed))
-            yield from self.bounds.from_unit(points)
+    def _candidates(self, runs: Runs, count: int, pending: Array) -> Iterator[Array]:
+        """Inputs that the goal or the guide chooses, and then those of one fixed sequence."""
+        if len(runs) >= self.start_size and len(runs.succeeded) >= GUIDE_RUNS:
+            evidence = self.evidence(runs, pending)
+            chosen = (self.goal.propose if self.goal else self._guided)(evidence, count)
+            yield from (given_inputs([x], self.bounds)[0] for x in chosen)
+        # The user's own runs may be its first points, rounded on their way through a spreadsheet.
+        given = len(pending) + sum(run.number is None for run in runs)
+        least, start = (
+            len(runs) + len(pending) + count,
+            self.goal.start if self.goal else sampling.scatter,
+        )
+        for skipped, size in ((given, least), (0, SPARE_POINTS * least)):
+            points = start(self.bounds, size, np.random.default_rng(self.seed))
+            yield from self.bounds.inputs(points[skipped:])
+
+    def _guided(self, evidence: Evidence, count: int) -> Iterable[Array]:
+        solved, outcomes = evidence.solved.copy(), self._outcomes(evidence.runs)
+        solved[evidence.solved] = outcomes.has_values
+        if solved.sum() < GUIDE_RUNS:
+            return ()
+        known = (
+            evidence.points,
+            solved,
+            self._encode(outcomes),
+            self.bounds.to_unit(evidence.pending),
+        )
+        return self.bounds.inputs(sampling.propose(self.bounds, *known, count, evidence.rng))
 
     def _in_unit_cube(self, runs: Runs) -> tuple[Array, Mask]:
         """The inputs of all runs, and which of them succeeded."""

@@ -77,7 +77,8 @@ class Rounding:
                     f"The range of '{name}' is too narrow for {WIDTH} characters, so it is written "
                     "with every digit. Check that the program reads them all."
                 )
-            axes.append(axis := _Axis(low, high, tuple(spellings)))
+            axes.append(_Axis(kind.ends[0], kind.ends[1], tuple(spellings)))
+            axis = _Axis(low, high, tuple(spellings))
             if any(specs) and not axis.nearest(low) < axis.nearest(high):
                 written = " and ".join(f"{{{name}:{spec}}}" for spec in specs if spec)
                 raise ValueError(

@@ -13,7 +13,6 @@ from surrogate.core.arrays import Array, Mask
 from surrogate.learning.bounds import Bounds
 from surrogate.learning.guide import Guide, nearest
 
-GROWTH = 0.12  # a batch, as a share of the runs before it
 CANDIDATES = 1024  # and 8 more for each run of the batch
 MOST_TRIED = 1 << 18  # points, in search of those that meet the condition
 FILL_EVERY = 4  # at least every fourth run looks for what no run has seen yet
@@ -32,14 +31,23 @@ def start_size(width: int) -> int:
 def scatter(bounds: Bounds, count: int, rng: np.random.Generator) -> Array:
     """The first `count` points of a Sobol sequence that may be run; fewer if those are rare."""
     sequence = qmc.Sobol(len(bounds), rng=rng)
-    points = bounds.admitted(sequence.random_base2((count - 1).bit_length()))
+    points = np.empty((0, len(bounds)))
     while len(points) < count and sequence.num_generated < MOST_TRIED:
-        points = np.vstack([points, bounds.admitted(sequence.random(sequence.num_generated))])
+        more = bounds.snapped(
+            sequence.random(sequence.num_generated or 1 << (count - 1).bit_length())
+        )
+        points = np.vstack([points, more[bounds.permits(more)]])
     return points[:count]
 
 
 def propose(
-    bounds: Bounds, x: Array, solved: Mask, z: Array, count: int, rng: np.random.Generator
+    bounds: Bounds,
+    x: Array,
+    solved: Mask,
+    z: Array,
+    pending: Array,
+    count: int,
+    rng: np.random.Generator,
 ) -> Array:
     """The next `count` runs, the most useful first.
 
@@ -48,6 +56,7 @@ def propose(
         x: (n, d): every run so far.
         solved: (n,): which of them succeeded.
         z: The outputs of those, one row each.
+        pending: (k, d): the runs that are under way.
     """
     guide = Guide.fit(x[solved], z)
     if not len(scattered := scatter(bounds, CANDIDATES + 8 * count, rng)):
@@ -56,13 +65,14 @@ def propose(
         _Refining(guide, x, solved, scattered, bounds),
         _Filling(guide, x, solved, scattered),
     )
-    batch = []
-    for turn in range(len(x), len(x) + count):
-        point = refining.best() if turn % FILL_EVERY else None
-        batch.append(filling.best() if point is None else point)
-        refining.add(batch[-1])
-        filling.add(batch[-1])
-    return np.array(batch)
+    batch = list(pending)
+    for turn in range(len(pending) + count):
+        if turn >= len(pending):
+            point = refining.best() if (len(x) + turn) % FILL_EVERY else None
+            batch.append(filling.best() if point is None else point)
+        refining.add(batch[turn])
+        filling.add(batch[turn])
+    return np.array(batch[len(pending) :])
 
 
 def volumes(bounds: Bounds, x: Array, rng: np.random.Generator) -> Array:
@@ -86,9 +96,9 @@ class _Refining:
         middles, errors = guide.midpoints()
         inside = np.all(np.abs(middles - 0.5) <= 0.5, axis=1)  # given runs may stray
         points = bounds.snapped(middles[inside])
-        allowed = bounds.allows(bounds.from_unit(points))
+        allowed = bounds.permits(points)
         self._points, self._errors = points[allowed], errors[inside][allowed]
-        self._errors *= _safety(x, solved, self._points)
+        self._errors *= safety(x, solved, self._points)
         self._metric, self._placed = guide.metric, self._points @ guide.metric
         self._gaps, scattered_gaps = (
             nearest(x @ guide.metric, points @ guide.metric, 1)[0][:, 0]
@@ -120,7 +130,7 @@ class _Filling:
         errors = guide.errors_around(scattered, 8) + 1e-300
         self._points, self._softening = scattered, 1 / len(x)
         self._appeal = LEAN * np.log(errors / errors.mean() + 0.1)
-        self._appeal += np.log(_safety(x, solved, scattered) + 1e-300)
+        self._appeal += np.log(safety(x, solved, scattered) + 1e-300)
         self._crowding = np.full(len(scattered), -np.inf)  # its logarithm
         for point in x:
             self.add(point)
@@ -136,7 +146,7 @@ class _Filling:
         self._crowding = np.logaddexp(self._crowding, term)
 
 
-def _safety(x: Array, solved: Mask, points: Array) -> Array | float:
+def safety(x: Array, solved: Mask, points: Array) -> Array | float:
     """(p,): near 1 among runs that succeeded, and near 0 from halfway to one that failed."""
     if solved.all():
         return 1.0

@@ -38,6 +38,7 @@ class Store:
     ended: dict[int, Run] = attrs.Factory(dict)
     origin: dict[str, str] = attrs.Factory(dict)  # what made the runs; empty from release 0.1.0
     discrete: dict[str, str] = attrs.Factory(dict)  # of the bounds
+    goal: str = "None"  # that the waiting runs were planned for
     # Names the folder, so that a new study does not adopt the parts of a deleted one.
     study: str = attrs.Factory(lambda: uuid.uuid4().hex[:8])
 
@@ -73,6 +74,13 @@ class Store:
         self.plan = np.vstack([self.plan, X])
         self._write_part("plan", self.plan)
 
+    def aim_at(self, goal: str) -> None:
+        """Drop what was planned for another goal, from after the last run that has ended."""
+        if goal != self.goal:
+            self.goal, self.plan = goal, self.plan[: max(self.ended, default=0)]
+            self._write_part("plan", self.plan)
+            self.save()
+
     def add(self, run: Run) -> None:
         self.keep(run)
         self._write_part(f"run-{run.number}", _packed([run])[0])
@@ -103,7 +111,7 @@ class Store:
         """Gather the runs into the checkpoint, and only once that is on disk delete their parts."""
         if self.file is None:
             return
-        keys = ("names", "quantiles", "plan", "origin", "discrete", "study")
+        keys = ("names", "quantiles", "plan", "origin", "discrete", "goal", "study")
         saved = {key: getattr(self, key) for key in keys}
         hdf5.write(self.file, CONTENT, saved | {"runs": _packed(self.runs)})
         for part in self.folder.glob("run-*.h5"):
@@ -152,11 +160,12 @@ def storing(checkpoint: str | os.PathLike[str] | None, bounds: Bounds) -> Iterat
 
 def _resumable(saved: Store, new: Store) -> bool:
     old, span = saved.quantiles, np.ptp(new.quantiles, axis=0)
-    alike = (saved.names, saved.discrete) == (
-        new.names,
-        new.discrete,
-    ) and old.shape == new.quantiles.shape
-    if alike and np.all(np.abs(old - new.quantiles) <= 1e-9 * span):
+    alike = saved.names == new.names and saved.discrete == new.discrete
+    if (
+        alike
+        and old.shape == new.quantiles.shape
+        and np.all(np.abs(old - new.quantiles) <= 1e-9 * span)
+    ):
         return True
     if not saved.ended and not saved.folder.exists():
         return False  # nothing is lost by starting again

@@ -1,0 +1,1 @@
+"""What the runs of a study are for. A goal only changes which run is worth making next."""

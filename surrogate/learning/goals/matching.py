@@ -1,0 +1,69 @@
+"""Spending the runs on the inputs that could explain the measurements of a `Match`."""
+
+from collections.abc import Iterator
+from typing import Any, final
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from surrogate.core.arrays import Array
+from surrogate.core.numerics import principal_axes
+from surrogate.decisions.match import Match
+from surrogate.learning.goals.base import Evidence, Goal, side_by_side
+from surrogate.learning.goals.kriging import Kriging
+from surrogate.learning.goals.weighing import MOST_RUNS, informative_runs, relevant_rows
+from surrogate.learning.runs import Run
+from surrogate.uncertainty.distributions import is_labelled
+
+MOST_COMPONENTS = 32
+LEAST_VARIANCE = 1e-3  # of a component over the runs, in variances of the noise
+CAUTION = (1.0, 1.0, 3.0)  # on the deviation, in turn: the last looks for other modes
+
+
+@final
+@attrs.frozen
+class Matching(Goal):
+    match: Match
+
+    def propose(self, evidence: Evidence, count: int) -> Iterator[NDArray[Any]]:
+        """The doubt at an input is its likelihood, with the process's error added to the noise."""
+        residuals = self._residuals(evidence)
+        misfits = np.sum(residuals**2, axis=1)
+        if len(rows := relevant_rows(misfits, MOST_RUNS, evidence.rng)) < 3:
+            return iter(())
+        variances, axes = principal_axes(residuals[rows] - residuals[rows].mean(axis=0))
+        rank = np.clip(np.sum(variances > LEAST_VARIANCE * len(rows)), 1, MOST_COMPONENTS)
+        x = evidence.bounds.features(evidence.points[rows])
+        process = Kriging.fit(x, residuals[rows] @ axes[:, :rank], 0.0)
+        caution = CAUTION[len(misfits) % len(CAUTION)]
+
+        def log_doubt(mean: Array, deviation: Array) -> Array:
+            zero = process.warp(0.0)
+            noise = np.abs(process.warp(process.warp.sign or 1.0) - zero)  # as the warp maps it
+            errors = (caution * deviation) ** 2 + process.noise**2
+            variances = noise**2 + errors
+            logs: Array = -np.sum((mean - zero) ** 2 / variances + np.log(variances), axis=1) / 2
+            return logs + np.log(np.log1p(errors / noise**2).sum(axis=1) + 1e-300)
+
+        return informative_runs(evidence, process, log_doubt, count)
+
+    def best(self, evidence: Evidence) -> Run | None:
+        """The likeliest run."""
+        misfits = np.sum(self._residuals(evidence) ** 2, axis=1)
+        rows = np.flatnonzero(evidence.eligible & np.isfinite(misfits))
+        return evidence.runs[rows[np.argmin(misfits[rows])]] if len(rows) else None
+
+    def _residuals(self, evidence: Evidence) -> Array:
+        """(n, k), in standard deviations of the noise."""
+        if self.match.outputs is None:
+            y, columns_of = evidence.rows(), evidence.columns_of
+        else:
+            named = {
+                *self.match.outputs,
+                *(dict(self.match.noise) if is_labelled(self.match.noise) else ()),
+            }
+            y, columns_of = side_by_side(
+                {each: evidence.values(each, resampled=True) for each in named}
+            )
+        return self.match.resolve(columns_of, y.shape[1]).residuals(y)

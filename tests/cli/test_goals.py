@@ -1,0 +1,93 @@
+import csv
+import io
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from surrogate import load
+from surrogate.cli import main
+from surrogate.cli.goals import read_limits
+from surrogate.learning import read_runs
+
+INPUTS = ["--input", "t=0.5:4", "--input", "metal=steel,alu"]
+LIGHTEST = ["--minimize", "mass", "--subject-to", "stress<=1"]
+ECHO = ["learn", "echo y = {a}", "--input=a=0:1", "--outputs=y", "--refiner=combination"]
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run(*words, code=0):
+    result = CliRunner().invoke(main, words, catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result.stdout if code == 0 else result.output
+
+
+def solved(row):
+    density, strength = {"steel": (8, 1), "alu": (3, 2)}[row["metal"]]
+    return row | {"mass": density * float(row["t"]), "stress": strength / float(row["t"])}
+
+
+def save(rows):
+    with Path("runs.csv").open("w", newline="") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def test_suggested_rows_go_back_into_the_table_and_into_fit():
+    def suggested(*words):
+        return list(csv.DictReader(io.StringIO(run("suggest", *words, *INPUTS, *LIGHTEST))))
+
+    rows = [{"note": "first"} | solved(row) for row in suggested("-n", "8")]
+    for _ in range(4):
+        save(rows)
+        rows += map(solved, suggested("runs.csv", "-n", "2"))
+    assert min(row["mass"] for row in rows if row["stress"] <= 1) == pytest.approx(6, rel=0.02)
+    save(rows)
+    run("suggest", "runs.csv", *INPUTS, "-o", "next.csv")
+    header, pending = Path("next.csv").read_text().splitlines()
+    assert header == "note,t,metal,mass,stress"
+    Path("runs.csv").write_text(Path("runs.csv").read_text() + pending + "\n")
+    assert pending not in run("suggest", "runs.csv", *INPUTS)
+    run("fit", "runs.csv", "--inputs=t,metal", "--outputs=mass,stress", "--refiner=combination")
+    assert load("model.h5").emulator.inputs.categories == (None, ("alu", "steel"))
+    assert "runs.csv" in run("suggest", "runs.csv", *INPUTS, "-o", "runs.csv", code=1)
+
+
+def test_a_program_is_led_to_each_goal_in_turn():
+    def last_input(*options):
+        output = run(*ECHO, *options)
+        return output, read_runs("model-runs/checkpoint.h5").X[-2:, 0]
+
+    output, _ = last_input("--budget=6", "--maximize=y", "--subject-to", "y <= 0.7")
+    assert "The best run:\n  Run" in output
+    assert "gave y = 0.69" in output or "gave y = 0.7\n" in output
+    assert last_input("--budget=8", "--exceedance=y<0.2")[1] == pytest.approx(0.2, abs=0.05)
+    matching = "--match=y=0.45", "--noise=0.01"
+    assert last_input("--budget=10", *matching)[1] == pytest.approx(0.45, abs=0.05)
+
+
+def test_limits_are_read_either_way_round_and_the_tightest_holds():
+    texts = ("a b <= 2e2", "300>=a b", "a b>-1", "90<f<=110", "5 >= g ≥ 1")
+    assert read_limits(texts) == {"a b": [-1, 200], "f": [90, 110], "g": [1, 5]}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--subject-to=y<1"], "needs --minimize"),
+        (["--minimize=y", "--subject-to=y=1"], "Write it like"),
+        (["--minimize=y", "--exceedance=y>1"], "one goal"),
+        (["--exceedance=0<y<1"], "one limit"),
+        (["--match=y=1"], "need each other"),
+        (["--match=absent.csv", "--noise=1"], "Give a file"),
+        (["--minimize=y", "--tolerance=0.1"], "whole budget"),
+    ],
+)
+def test_a_goal_that_makes_no_sense_costs_no_run(options, message):
+    assert message in CliRunner().invoke(main, [*ECHO, "--budget=5", *options]).output
+    assert not list(Path().glob("*/run_*"))
