@@ -28,6 +28,9 @@ COMMANDS = (
     "serve",
     "learn",
     "suggest",
+    "optimize",
+    "calibrate",
+    "propagate",
     "plugins",
 )
 MISTAKES = (ValueError, OSError, MemoryError, MissingExtraError)

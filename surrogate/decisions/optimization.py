@@ -24,7 +24,7 @@ from surrogate.emulator import Emulator
 from surrogate.emulator.derived import Derived
 
 SCATTERED, FEWEST_SCATTERED, MEASURED, FEWEST_MEASURED = 2048, 64, 128, 4
-WORK = 1 << 31  # for all rows together, in the unit of `Part.cost`
+MARGIN_WORK = 1 << 28  # for the first margins, in the unit of `Part.cost`
 DRAWN_WORK = 1 << 13  # of one value's interval from draws
 GENERATIONS, FRONT_GENERATIONS = 50, 6
 FAR = 1e3  # in scales: a reference that leaves a cost no say
@@ -97,7 +97,7 @@ def _problem(
 def _start(problem: Problem, runs: Array, rng: np.random.Generator) -> Search:
     """Scattered points and the runs, with the margins measured at some that seem feasible."""
     responses = problem.responses
-    effort = min(WORK / responses.work / (2 * SCATTERED), 1)
+    effort = problem.effort
     count = max(int(effort * SCATTERED), FEWEST_SCATTERED)
     u = np.vstack([runs, responses.space.scattered(SCATTERED, rng)])
     if not (opened := problem.open(u))[:, 0].any():
@@ -107,14 +107,14 @@ def _start(problem: Problem, runs: Array, rng: np.random.Generator) -> Search:
     if problem.coverage is not None:
         derived = (each for each in responses.parts if isinstance(each, Derived))
         drawn = sum(len(each.formula.needs(each.formula.places)) for each in derived)
-        affordable = WORK / 8 / (16 * responses.work + DRAWN_WORK * drawn)
+        affordable = MARGIN_WORK / (16 * responses.work + DRAWN_WORK * drawn)
         count = int(np.clip(affordable, FEWEST_MEASURED, MEASURED))
         likely = np.flatnonzero(np.isfinite(scattered.violation))
         likely = likely[np.argsort(merits(scattered, _aims(problem, scattered)[0])[likely])]
         ranks = np.unique(np.geomspace(1, len(likely), count).astype(int)) if len(likely) else []
         problem.measure(scattered.u[likely[np.array(ranks, int) - 1]])
         scattered = problem.trials(scattered.u)
-    return Search(problem, scattered, effort, rng)
+    return Search(problem, scattered, rng)
 
 
 def _aims(problem: Problem, trials: Trials) -> list[Aim]:
@@ -181,7 +181,7 @@ def _why_infeasible(search: Search, nearest: Trials, goal: Minimize) -> str:
     can_pass = problem.excess(row, 0).max() <= 0
     return (
         f"No design meets the limits. At the nearest, {criteria.owners[worst]!r} is {value:.6g}"
-        f"{error * bool(margins[worst])}, against {'at most' if side > 0 else 'at least'} "
+        f"{error * bool(margins[worst] > 1e-5 * abs(value))}, against {'at most' if side > 0 else 'at least'} "
         f"{criteria.limits[worst]:.6g}. "
         + ("Add runs, or lower the coverage." if can_pass else "Ease them, or widen the inputs.")
     )

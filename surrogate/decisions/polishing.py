@@ -1,18 +1,20 @@
 """From a point to the nearest optimum of a problem, by SLSQP on the continuous inputs."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cached_property
 from typing import Any, final
 
 import attrs
 import numpy as np
 
-from surrogate.core.arrays import Array
+from surrogate.core.arrays import Array, Indices, Mask
 from surrogate.decisions.problem import Problem, Wall
 
 TIE_BREAK = 1e-4  # the weight of the sum of the costs, so that no result is only weakly optimal
-CLEARANCE = 1e-7  # by which constraints are tightened, since SLSQP meets them only to rounding
-ITERATIONS, MOST_CONSTRAINTS = 40, 200
+CLEARANCE = 10  # tolerances by which constraints are tightened, since SLSQP meets them only so far
+NEARLY_MET = 1e-2  # an excess from which SLSQP finds its own way back
+FINE, ROUGH = 1e-8, 1e-5  # tolerances: the second along walls, and for a slow model
+MOST_CONSTRAINTS = 200
 SECTIONS, SECTIONINGS, WALL_STEP = 32, 5, 1e-4
 
 
@@ -38,65 +40,121 @@ class Aim:
 
 
 def polish(problem: Problem, aim: Aim, start: Array, margins: Array, inside: Array | None) -> Array:
-    """Minimise t over (u, t), with each scaled cost under t and the `margins` held as they are.
+    """First meet the constraints, with these `margins`, and then minimise the aim.
 
     The walls count if a point `inside` them is given.
     """
-    from scipy.optimize import minimize
-
-    free, criteria = problem.responses.space.is_continuous, problem.criteria
-    if not free.any():
+    if not problem.responses.space.is_continuous.any():
         return start
+    descent = _Descent(problem, aim, start, margins, inside)
+    v = start[descent.free]
+    is_cost = np.arange(len(descent.terms(v))) < len(aim.scales)
+    if descent.terms(v)[~is_cost].max(initial=0) > NEARLY_MET:
+        v = descent.minimax(v, ~is_cost, np.zeros(len(is_cost), bool), 0)
+    if descent.terms(v)[~is_cost].max(initial=0) <= NEARLY_MET:
+        v = descent.minimax(v, is_cost, ~is_cost, None)
+    end = descent.point(v)
+    return np.where(descent.free & (np.abs(end - end.round()) < 1e-9), end.round(), end)
 
-    def point(v: Array) -> Array:
-        u = start.copy()
-        u[free] = v[:-1].clip(0, 1)
+
+@final
+@attrs.define(eq=False)
+class _Descent:
+    """A problem's *terms* as functions of v, the continuous inputs: scaled costs, then excesses."""
+
+    problem: Problem
+    aim: Aim
+    start: Array
+    margins: Array
+    inside: Array | None
+    _known: dict[tuple[object, bytes], Array] = attrs.Factory(dict)
+
+    @cached_property
+    def free(self) -> Mask:
+        return self.problem.responses.space.is_continuous
+
+    def point(self, v: Array) -> Array:
+        u = self.start.copy()
+        u[self.free] = v.clip(0, 1)
         return u
 
-    def evaluable(v: Array) -> Array:
+    def terms(self, v: Array) -> Array:
+        problem, row = self.problem, self._once(self._row, v)
+        excess = problem.excess(row, self.margins)[self._tightest] + CLEARANCE * self._tolerance
+        return np.append(self.aim.scaled(problem.criteria.costs(row)), excess)
+
+    def rates(self, v: Array) -> Array:
+        """(terms, free)."""
+        criteria, own = self.problem.criteria, self._tightest
+        gains = criteria.sides[own] / self.problem.scales[criteria.limited[own]]
+        gains = np.append(criteria.signs / self.aim.scales, gains)
+        columns = np.append(criteria.objectives, criteria.limited[own])
+        return gains[:, None] * self._once(self._slopes, v)[columns]
+
+    def minimax(self, v: Array, lowered: Mask, held: Mask, floor: float | None) -> Array:
+        """Minimise t over (v, t), with the `lowered` terms under t and the `held` ones under 0."""
+        from scipy.optimize import minimize
+
+        used, ties = lowered | held, TIE_BREAK * lowered * (floor is None)
+
+        def slack(w: Array) -> Array:
+            terms = (w[-1] * lowered - self.terms(w[:-1]))[used]
+            return np.append(terms, 1 - self._once(self._gauges, w[:-1])[:, 0])
+
+        def slack_rates(w: Array) -> Array:
+            walls = np.pad(-self._once(self._gauges, w[:-1])[:, 1:], [(0, 0), (0, 1)])
+            return np.vstack([np.column_stack([-self.rates(w[:-1]), lowered])[used], walls])
+
+        iterations = (20 + 2 * len(v)) // (1 + (self._tolerance > FINE))
+        found = minimize(
+            lambda w: w[-1] + ties @ self.terms(w[:-1]),
+            np.append(v, self.terms(v)[lowered].max()),
+            jac=lambda w: np.append(ties @ self.rates(w[:-1]), 1),
+            method="SLSQP",
+            bounds=[(0, 1)] * len(v) + [(floor, None)],
+            constraints={"type": "ineq", "fun": slack, "jac": slack_rates},
+            options={"maxiter": iterations, "ftol": self._tolerance if floor is None else ROUGH},
+        )
+        return found.x[:-1] if np.isfinite(found.x).all() else v
+
+    @property
+    def _tolerance(self) -> float:
+        return FINE if self.inside is None and self.problem.effort == 1 else ROUGH
+
+    @cached_property
+    def _tightest(self) -> Indices:
+        """Of a field's many constraints, those that matter near the start."""
+        excess = self.problem.excess(self._once(self._row, self.start[self.free]), self.margins)
+        return np.argsort(-excess)[:MOST_CONSTRAINTS]
+
+    def _once(self, function: Callable[[Array], Array], v: Array) -> Array:
+        """SLSQP asks for the objective and the constraints in turn, at the same point."""
+        if (key := (function.__name__, v.tobytes())) not in self._known:
+            self._known = {k: y for k, y in self._known.items() if k[0] != key[0]}
+            self._known[key] = function(self.point(v))
+        return self._known[key]
+
+    def _row(self, u: Array) -> Array:
+        return np.array(self.problem.rows(self._meshable(u)[None])[0])
+
+    def _slopes(self, u: Array) -> Array:
+        return np.nan_to_num(self.problem.slopes(self._meshable(u))[:, self.free])
+
+    def _meshable(self, u: Array) -> Array:
         """A mesher is not asked for a design that breaks the conditions."""
-        u, conditions = point(v), next(iter(problem.walls.values()))
-        if not callable(problem.responses.points) or conditions(u[None])[0]:
+        own = self.problem.responses
+        if not callable(own.points) or own.space.allows(u[None])[0]:
             return u
-        return last_open(conditions, start if inside is None else inside, u)
+        return last_open(own.space.allows, self.start if self.inside is None else self.inside, u)
 
-    row = _remembered(lambda v: problem.rows(evaluable(v)[None])[0])
-    slopes = _remembered(lambda v: np.nan_to_num(problem.slopes(evaluable(v))[:, free]))
-    first = np.append(start[free], 0)
-    nearest = np.argsort(-problem.excess(row(first), margins))[:MOST_CONSTRAINTS]
-    columns = np.append(criteria.objectives, criteria.limited[nearest])
-    gains = criteria.sides / problem.scales[criteria.limited]
-    gains, count = np.append(criteria.signs / aim.scales, gains[nearest]), len(aim.scales)
-    is_cost = np.arange(len(gains)) < count
-
-    def terms(v: Array) -> Array:
-        excess = problem.excess(row(v), margins)[nearest] + CLEARANCE
-        return np.append(aim.scaled(criteria.costs(row(v))), excess)
-
-    def rates(v: Array) -> Array:
-        return gains[:, None] * slopes(v)[columns]
-
-    constraints = [
-        {
-            "type": "ineq",
-            "fun": lambda v: v[-1] * is_cost - terms(v),
-            "jac": lambda v: np.column_stack([-rates(v), is_cost]),
-        }
-    ]
-    if inside is not None:
-        steps = WALL_STEP * np.eye(len(start))[free]
-        constraints += [_within(wall, inside, point, steps) for wall in problem.walls.values()]
-    found = minimize(
-        lambda v: v[-1] + TIE_BREAK * terms(v)[:count].sum(),
-        np.append(start[free], terms(first)[:count].max()),
-        jac=lambda v: np.append(TIE_BREAK * rates(v)[:count].sum(axis=0), 1),
-        method="SLSQP",
-        bounds=[(0, 1)] * int(free.sum()) + [(None, None)],
-        constraints=constraints,
-        options={"maxiter": ITERATIONS, "ftol": 1e-9 if inside is None else 1e-6},
-    )
-    end = point(found.x) if np.isfinite(found.x).all() else start
-    return np.where(np.abs(end - end.round()) < 1e-9, end.round(), end)
+    def _gauges(self, u: Array) -> Array:
+        """(walls, 1 + free): 1 / reach and its slopes. A wall itself only says yes or no."""
+        steps = WALL_STEP * np.where(u > 0.5, -1, 1)
+        points = np.vstack([u, (u + np.diag(steps))[self.free]])
+        walls = [] if self.inside is None else self.problem.walls.values()
+        found = np.reshape([_reach(wall, self.inside, points) for wall in walls], (-1, len(points)))
+        found = 1 / found.clip(1e-3)
+        return np.column_stack([found[:, 0], (found[:, 1:] - found[:, :1]) / steps[self.free]])
 
 
 def last_open(wall: Wall, inside: Array, u: Array) -> Array:
@@ -105,24 +163,7 @@ def last_open(wall: Wall, inside: Array, u: Array) -> Array:
     return u if share == 1 else inside + share * (u - inside)
 
 
-def _within(wall: Wall, inside: Array, point: Callable[[Array], Array], steps: Array) -> Any:
-    """A wall only says yes or no. Its gauge, 1 / reach, is a number that is 1 on it."""
-
-    @_remembered
-    def gauges(v: Array) -> Array:
-        u = point(v)
-        signs = np.where(steps @ (u - 0.5) > 0, -1, 1)
-        found = 1 / _reach(wall, inside, np.vstack([u, u + signs[:, None] * steps])).clip(1e-3)
-        return np.append(found[0], signs * (found[1:] - found[0]) / WALL_STEP)
-
-    return {
-        "type": "ineq",
-        "fun": lambda v: 1 - gauges(v)[0],
-        "jac": lambda v: np.append(-gauges(v)[1:], 0),
-    }
-
-
-def _reach(wall: Wall, inside: Array, u: Array) -> Array:
+def _reach(wall: Wall, inside: Any, u: Array) -> Array:
     """(n,): the last t up to 2 before inside + t (u − inside) first meets the wall."""
     reach, width = np.zeros(len(u)), 2.0
     for _ in range(SECTIONINGS):
@@ -134,9 +175,3 @@ def _reach(wall: Wall, inside: Array, u: Array) -> Array:
         if np.all(reach >= 2):
             break
     return reach.clip(max=2)
-
-
-def _remembered(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
-    """SLSQP asks for the objective and for each constraint in turn, at the same u."""
-    cached = lru_cache(2)(lambda key: function(np.append(np.frombuffer(key), 0)))
-    return lambda v: cached(v[:-1].tobytes())

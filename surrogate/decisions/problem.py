@@ -12,6 +12,8 @@ from surrogate.decisions.minimize import Criteria
 from surrogate.decisions.responses import Responses
 from surrogate.runtime import blocks
 
+WORK = 1 << 19  # of one row, in the unit of `Part.cost`, up to which a search is full
+
 Wall = Callable[[Array], Mask]
 """Says which points a design may take."""
 
@@ -55,6 +57,11 @@ class Problem:
     walls: Mapping[str, Wall]  # the first is the conditions, behind which nothing is evaluated
     _measured: list[Array] = attrs.Factory(list)
     _margins: list[Array] = attrs.Factory(list)
+
+    @cached_property
+    def effort(self) -> float:
+        """The share of a full search that the model's speed allows."""
+        return min(WORK / self.responses.work, 1)
 
     @cached_property
     def scales(self) -> Array:

@@ -67,9 +67,10 @@ class Responses:
 
     @property
     def fitted_parts(self) -> list[Part]:
-        """With the sources of derived outputs in their place."""
+        """The submodels behind them, as they were fitted."""
         own = (each.sources if isinstance(each, Derived) else [each] for each in self.parts)
-        return list({id(part): part for parts in own for part in parts}.values())
+        names = {part.name for parts in own for part in parts}
+        return [each for each in self.emulator.underived.submodels if each.name in names]
 
     @property
     def work(self) -> int:
@@ -135,7 +136,7 @@ class Responses:
         at = emulator.at(self.space.table(u[None]), self.n_jobs)
         y = at.values()
         flat = np.vstack([y, *(at.interval(coverage) if coverage else [y + np.nan] * 2)])
-        flat[:, _without_points(emulator)] = np.nan
+        flat[:, without_points(emulator)] = np.nan
         return emulator.outputs, flat
 
     @cached_property
@@ -147,10 +148,10 @@ class Responses:
 
     @cached_property
     def _view(self) -> _View:
-        if np.isin(self.columns, _without_points(self.typical)).any():
+        if np.isin(self.columns, without_points(self.typical)).any():
             raise ValueError(
-                "Each run of that field had points of its own, so say where to predict it. Give "
-                "points=nodes, or a function from a design's inputs to its nodes."
+                "That takes a field for which each run had points of its own, so say where to "
+                "predict it. Give points=nodes, or a function from a design's inputs to its nodes."
             )
         return _View.of(self.typical, self.columns)
 
@@ -188,8 +189,8 @@ def _like(y: Array, values: Array, view: _View) -> Array:
     return np.broadcast_to(row, y.shape)
 
 
-def _without_points(emulator: Emulator) -> Indices:
-    """The columns of fields, fitted or derived, whose points only stand in for a design's own."""
+def without_points(emulator: Emulator) -> Indices:
+    """The columns of fields whose points only stand in for a design's own, and of their derived."""
     own = {each.name: each.columns for each in emulator.placements if not each.is_common}
-    derived = [each.columns for each in emulator.derived if each.formula.field in own]
+    derived = [e.columns for e in emulator.derived if e.lacks_mesh or e.formula.field in own]
     return np.concatenate([np.empty(0, np.intp), *own.values(), *derived])

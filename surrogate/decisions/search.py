@@ -31,7 +31,6 @@ class Search:
 
     problem: Problem
     scattered: Trials
-    effort: float  # 1, or less for a model that is slow to evaluate
     rng: np.random.Generator
     _tried: list[Trials] = attrs.Factory(list)
 
@@ -41,9 +40,9 @@ class Search:
 
     def best(self, aim: Aim, generations: int, starts: int = STARTS) -> Trials:
         """One point, checked with its own margins. It is feasible, if any that was found is."""
-        if (generations := int(generations * self.effort)) >= 3:
+        if (generations := int(generations * self.problem.effort)) >= 3:
             self._evolve(aim, generations)
-        starts = max(round(starts * self.effort**0.25), 1)
+        starts = max(round(starts * self.problem.effort**0.25), 1)
         found = [self._descend(aim, u) for u in self._basins(aim, starts)]
         best = min(found, key=lambda each: merits(each, aim)[0])
         while better := [each for each in self._neighbours(aim, best) if _beats(each, best, aim)]:

@@ -30,11 +30,8 @@ class Space:
 
     @classmethod
     def of(cls, emulator: Emulator, given: Any, condition: Any = None) -> Self:
-        codec, entries = emulator.inputs, _usual_entries(emulator)
-        for name, entry in _by_name(given, codec.names).items():
-            if entry is not None:
-                entries[name] = _stated(codec, name, entry, entries[name])
-        bounds = Bounds.of(entries, _conditions(emulator, condition))
+        codec = emulator.inputs
+        bounds = Bounds.of(entries_of(emulator, given), _conditions(emulator, condition))
         for name, labels, axis in zip(codec.names, codec.categories, bounds.axes, strict=True):
             if axis.labels and not labels:
                 raise ValueError(f"Got {listed(axis.labels)} for {name}. Give numbers.")
@@ -91,13 +88,22 @@ class Space:
         return self.bounds.from_unit(full)
 
 
+def entries_of(emulator: Emulator, given: Any) -> dict[str, Any]:
+    """For each input, as `learn` takes its bounds: what was `given`, and otherwise the usual."""
+    codec, entries = emulator.inputs, _usual_entries(emulator)
+    for name, entry in _by_name(given, codec.names).items():
+        if entry is not None:
+            entries[name] = _stated(codec, name, entry, entries[name])
+    return entries
+
+
 def remember_study(emulator: Emulator, bounds: Bounds, failed: list[NDArray[Any]]) -> None:
     """Keep what its runs cannot show: the kinds of input, the conditions, and where runs failed.
 
     A condition in Python cannot be saved, and is kept as empty text.
     """
     entries = zip(emulator.inputs.names, map(_entry, bounds.axes), strict=True)
-    emulator.attachments["study"] = {
+    emulator.attachments["bounds"] = {
         "inputs": {name: entry for name, entry in entries if entry},
         "conditions": tuple(getattr(each, "text", "") for each in bounds.conditions),
     }
@@ -109,7 +115,7 @@ def remember_study(emulator: Emulator, bounds: Bounds, failed: list[NDArray[Any]
 def _conditions(emulator: Emulator, given: Any) -> list[Any]:
     """Those of the study hold too."""
     own = list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
-    if "" in (kept := emulator.attachments.get("study", {}).get("conditions", ())) and not own:
+    if "" in (kept := emulator.attachments.get("bounds", {}).get("conditions", ())) and not own:
         warnings.warn(
             "The study's condition was a Python function, which a model does not keep. Give it "
             "again as condition=, or the result may break it.",
@@ -120,8 +126,8 @@ def _conditions(emulator: Emulator, given: Any) -> list[Any]:
 
 
 def _usual_entries(emulator: Emulator) -> dict[str, Any]:
-    """For each input, as `learn` takes them: the bounds of the study, or the range of the runs."""
-    codec, study = emulator.inputs, emulator.attachments.get("study", {}).get("inputs", {})
+    """The bounds of the study, or the range of the runs."""
+    codec, study = emulator.inputs, emulator.attachments.get("bounds", {}).get("inputs", {})
     part = max(emulator.underived.submodels, key=lambda each: each.validation.calibration.runs)
     table, is_log = part.validation.examples.table, part.validation.region.marginals.logarithmic
     entries: dict[str, Any] = {}

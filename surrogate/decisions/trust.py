@@ -15,6 +15,7 @@ from surrogate.encoding.inputs import InputCodec
 from surrogate.recipes import create
 
 CLASSIFIED = 3  # the fewest failed runs from which to learn a boundary
+RISK = 0.05  # the odds of failure that a design may have
 
 
 @final
@@ -79,12 +80,11 @@ def _nearness(codec: InputCodec, runs: Array, failed: Array) -> Callable[[Array]
 
 
 def _boundary(codec: InputCodec, runs: Array, failed: Array) -> Callable[[Array], Mask]:
-    """Where a classifier expects failure. In many inputs it sees what the nearest run does not."""
+    """Where a classifier fears failure. In many inputs it sees what the nearest run does not."""
     from surrogate.estimators.classifier import SurrogateClassifier
 
-    x, labels = codec.encode(np.vstack([runs, failed])), np.arange(len(runs) + len(failed))
-    classifier: Any = SurrogateClassifier(create("rvm", basis="linear"), n_jobs=1).fit(
-        x, labels >= len(runs)
-    )
-    least = max(np.log(2 * len(failed) / len(runs)), 0)  # failures at random close no region
-    return lambda table: classifier.decision_function(codec.encode(table)) > least
+    x = codec.encode(np.vstack([runs, failed]))
+    classifier: Any = SurrogateClassifier(create("rvm", basis=("linear", "gaussian")), n_jobs=1)
+    log_odds = classifier.fit(x, np.arange(len(x)) >= len(runs)).decision_function
+    usual = np.median(log_odds(x[: len(runs)]))  # so that failures at random close no region
+    return lambda table: log_odds(codec.encode(table)) > np.log(max(RISK, 2 * np.exp(usual)))

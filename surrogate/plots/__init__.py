@@ -14,11 +14,13 @@ from surrogate.plots.accuracy import (
     run_errors,
     worst_runs,
 )
+from surrogate.plots.decisions import front, posterior
 from surrogate.plots.fields import error_map, mode, worst_field
 from surrogate.plots.influence import main_effect, sobol
 from surrogate.plots.structure import index_set, tree
 
 __all__ = [
-    "Study", "calibration", "coverage", "error_map", "errors", "index_set", "main_effect", "mode",
-    "predicted_vs_true", "run_errors", "sobol", "tree", "worst_field", "worst_runs",
+    "Study", "calibration", "coverage", "error_map", "errors", "front", "index_set",
+    "main_effect", "mode", "posterior", "predicted_vs_true", "run_errors", "sobol", "tree",
+    "worst_field", "worst_runs",
 ]  # fmt: skip

@@ -1,7 +1,7 @@
 """The user's distributions of the inputs, as a map from the unit cube to a table."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from numbers import Real
 from typing import Any, Self, final
 
@@ -68,13 +68,14 @@ class Distributions:
         codec = self.codec
         name, labels = codec.names[number], codec.categories[number]
         if labels:
-            if entry is None:
-                return np.floor(levels * len(labels))
-            if str(entry) in labels:
-                return labels.index(str(entry))
-            raise ValueError(
-                f"Got {entry!r} for {name!r}. Give one of {labels}, or None for all alike."
-            )
+            chosen = labels if entry is None else entry if isinstance(entry, Set) else [entry]
+            if not chosen or not set(map(str, chosen)) <= set(labels):
+                raise ValueError(
+                    f"Got {entry!r} for {name!r}. Give one of {labels}, a set of them, or None "
+                    "for all alike."
+                )
+            numbers = np.sort([labels.index(str(label)) for label in chosen])
+            return numbers[(levels * len(numbers)).astype(np.intp)]
         if entry is None:
             return codec.low[number] + levels * (codec.high[number] - codec.low[number])
         inverse, values = _inverse(entry), np.nan
