@@ -1,76 +1,103 @@
-"""Adaptive sparse interpolation of an array that is a function of the inputs.
+"""Approximations of an array that is a function of the inputs, and can be had at any of them.
 
-Newton polynomials on Leja points, with one evaluation for each term (Chkifa, Cohen and Schwab,
-2014). Functions that are linear or of low degree are found exactly, from few evaluations.
+First comes adaptive sparse interpolation by Newton polynomials on Leja points (Chkifa, Cohen and
+Schwab, 2014). It finds a function of low degree exactly, from as many samples as it has terms. It
+amplifies roughness, so where it converges slowly, a Gaussian process gets half of the samples.
 """
 
 import heapq
+import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Self, final
 
 import attrs
 import numpy as np
-from scipy.stats import qmc
 
 from surrogate.core.arrays import Array, Indices
-from surrogate.encoding.inputs import InputCodec
+from surrogate.core.errors import SurrogateWarning
+from surrogate.reduction.box import OFF_CENTRE, Box
 from surrogate.reduction.forms import Numbers
 
-PROBES = 12  # random inputs at which the error is measured
 TOLERANCE = 1e-8
+SLOW = 1e-3  # an error that half of the samples leave
+FEWEST_REGRESSED = 20
 HIGHEST_DEGREE = 100
-WIDE = 8.0  # the ratio of an input's ends, from which logarithms are tried
 
 Index = tuple[int, ...]  # a degree for each input
 
 
 @final
 @attrs.frozen(eq=False)
-class Axes:
-    """Maps the box of the runs to [-2, 2]ᵈ, where Newton's polynomials neither grow nor vanish."""
+class Approximation:
+    """f(point) ≈ weights(point) @ coefficients."""
 
-    low: Array  # (d,), of logarithms where those are taken
-    span: Array  # (d,): 0 for a constant
-    logarithmic: Indices
-    levels: Indices  # (d,): how many values a category or a constant takes; 0 for a number
+    weights: Callable[[Array], Numbers]
+    coefficients: Numbers  # (n, width)
+    doubt: Callable[[Array], float]  # in proportion to the error at a point
 
-    @classmethod
-    def of(cls, inputs: InputCodec, logarithmic: Indices) -> Self:
-        low, high = inputs.low.copy(), inputs.high.copy()
-        low[logarithmic], high[logarithmic] = np.log([low[logarithmic], high[logarithmic]])
-        is_category = np.array([labels is not None for labels in inputs.categories])
-        span = np.where(is_category | (inputs.gain > 0), high - low, 0)
-        levels = np.where(is_category | (span == 0), span + 1, 0).astype(np.intp)
-        return cls(low, span, logarithmic, levels)
 
-    def point(self, row: Array) -> Array:
-        if len(self.logarithmic):
-            row = row.copy()
-            row[self.logarithmic] = np.log(np.maximum(row[self.logarithmic], 1e-300))
-        return np.asarray(4 * (row - self.low) / (self.span + (self.span == 0)) - 2)
+@final
+@attrs.frozen(eq=False)
+class Sampler:
+    function: Callable[[Array], Numbers]  # of a point
+    box: Box
+    judged: int  # how many of its first values must be right; the others only follow
+    budget: int
+    _samples: list[tuple[Array, Numbers]] = attrs.field(factory=list, init=False)
 
-    def row(self, point: Array) -> Array:
-        row = self.low + self.span * (point + 2) / 4
-        row[self.logarithmic] = np.exp(row[self.logarithmic])
-        return np.asarray(row)
+    def approximations(self, probes: Array, truths: Numbers) -> Iterator[Approximation]:
+        """One or two. The `truths` at the `probes` only say when to stop."""
+        interpolant, is_slow = self._interpolate(probes, truths.copy())
+        yield interpolant
+        if is_slow:
+            yield self._regress()
 
-    def nodes(self) -> Array:
-        """(d, degrees): each sequence starts off the centre, where many functions vanish."""
-        nodes = np.zeros((len(self.low), HIGHEST_DEGREE + 1))
-        for axis, levels in enumerate(self.levels):
-            grid = np.linspace(-2, 2, levels) if levels else 2 * np.cos(np.linspace(0, np.pi, 2001))
-            node, distances = grid[int(len(grid) * (0.44 + 0.012 * (axis % 4)))], np.ones(len(grid))
-            for degree in range(HIGHEST_DEGREE + 1):
-                nodes[axis, degree] = node
-                distances *= abs(grid - node)
-                node = grid[distances.argmax()]
-        return nodes
+    def _sample(self, point: Array) -> Numbers:
+        self._samples.append((point, self.function(point)))
+        return self._samples[-1][1]
 
-    def probes(self) -> Array:
-        """(PROBES, d): denser near the faces, where polynomials err most."""
-        shares = qmc.LatinHypercube(len(self.low), rng=0).random(PROBES)
-        levels = 4 * np.floor(shares * self.levels) / np.maximum(self.levels - 1, 1) - 2
-        return np.asarray(np.where(self.levels > 0, levels, 2 * np.cos(np.pi * shares)))
+    def _interpolate(self, probes: Array, misses: Numbers) -> tuple[Approximation, bool]:
+        nodes, levels, judged = _leja_nodes(self.box), self.box.levels, self.judged
+        size = np.linalg.norm(misses[:, :judged]) + 1e-300
+        surpluses = np.empty((self.budget, misses.shape[1]), misses.dtype)
+        sizes: dict[Index, float] = {}
+        highest = np.where(levels > 0, levels - 1, HIGHEST_DEGREE).clip(max=HIGHEST_DEGREE)
+        for count, index in enumerate(_most_promising(sizes, highest)):
+            polynomials = Polynomials.of(nodes, [*sizes, index])
+            point = nodes[np.arange(len(index)), index]
+            surplus = self._sample(point) - polynomials(point)[:-1] @ surpluses[:count]
+            surpluses[count], sizes[index] = surplus, float(np.linalg.norm(surplus[:judged]) / size)
+            misses -= np.outer([polynomials(probe)[-1] for probe in probes], surplus)
+            error = np.linalg.norm(misses[:, :judged]) / size
+            is_slow = len(sizes) == self.budget // 2 >= FEWEST_REGRESSED and error > SLOW
+            if error < TOLERANCE or is_slow or len(sizes) == self.budget:
+                break
+        corrected = {lower for index in sizes for lower in _below(index)}
+        last = np.array([0.0 if index in corrected else each for index, each in sizes.items()])
+        doubt = partial(_size_of_terms, polynomials, last)
+        return Approximation(polynomials, surpluses[: len(sizes)], doubt), is_slow
+
+    def _regress(self) -> Approximation:
+        """The process predicts the judged values' principal components, and those give all."""
+        from surrogate.estimators.regressor import Surrogate
+
+        for point in self.box.scatter(self.budget - len(self._samples), seed=1):
+            self._sample(point)
+        points, values = (np.array(each) for each in zip(*self._samples, strict=True))
+        mean = values.mean(axis=0)
+        left, sizes = left_singular(values[:, : self.judged] - mean[: self.judged])
+        left, sizes = left[:, sizes > SLOW**2 * sizes[0]], sizes[sizes > SLOW**2 * sizes[0]]
+        with warnings.catch_warnings(action="ignore", category=SurrogateWarning):
+            model = Surrogate("gaussian_process", groups=0, n_jobs=1).fit(points, left * sizes)
+
+        def weights(point: Array) -> Numbers:
+            return np.append(1, model.emulator.predict(point[None], 1)[0] / sizes)
+
+        def doubt(point: Array) -> float:
+            return float(np.linalg.norm(np.subtract(*model.predict_interval(point[None], 0.5))))
+
+        return Approximation(weights, np.vstack([mean, left.conj().T @ (values - mean)]), doubt)
 
 
 @final
@@ -97,53 +124,28 @@ class Polynomials:
         return np.asarray(factors.take(self.places).prod(axis=0) * self.scales)
 
 
-@final
-@attrs.frozen(eq=False)
-class Interpolant:
-    """f(row) ≈ weights(row) @ surpluses."""
-
-    axes: Axes
-    polynomials: Polynomials
-    surpluses: Numbers  # (n, width)
-    misses: Numbers  # (PROBES, width)
-    error: float  # at the probes, relative
-    frontier: Array  # (n,): the relative sizes of the terms that no higher one corrects
-
-    def weights(self, row: Array) -> Array:
-        return self.polynomials(self.axes.point(row))
-
-    def growth(self, row: Array) -> float:
-        """How much larger the error is here than within the box, by the last terms' sizes."""
-        point = self.axes.point(row)
-        if (abs(point[self.axes.span == 0] + 2) > 1e-9).any():  # no assembly varied that input
-            return np.inf
-        size = np.linalg.norm(self.frontier * self.polynomials(point))
-        return max(float(size / (np.linalg.norm(self.frontier) + 1e-300)), 1.0)
+def left_singular(rows: Numbers) -> tuple[Numbers, Array]:
+    """The left singular vectors and the singular values, without the long right ones."""
+    triangle = np.asarray(np.linalg.qr(rows.conj().T, mode="r"))
+    return np.linalg.svd(triangle.conj().T, full_matrices=False)[:2]
 
 
-def interpolate(
-    function: Callable[[Array], Numbers], inputs: InputCodec, judged: int, budget: int
-) -> Interpolant:
-    """Of a function of a table's row, until its first `judged` values are right at the probes."""
-    axes = Axes.of(inputs, _logarithmic(lambda row: function(row)[:judged], inputs))
-    nodes, probes = axes.nodes(), axes.probes()
-    misses = np.array([function(axes.row(probe)) for probe in probes])
-    size = np.linalg.norm(misses[:, :judged]) / np.sqrt(PROBES) + 1e-300
-    surpluses = np.empty((budget, misses.shape[1]), misses.dtype)
-    sizes: dict[Index, float] = {}
-    highest = np.where(axes.levels > 0, axes.levels - 1, HIGHEST_DEGREE).clip(max=HIGHEST_DEGREE)
-    for count, index in enumerate(_most_promising(sizes, highest)):
-        polynomials = Polynomials.of(nodes, [*sizes, index])
-        point = nodes[np.arange(len(index)), index]
-        surplus = function(axes.row(point)) - polynomials(point)[:-1] @ surpluses[:count]
-        surpluses[count], sizes[index] = surplus, np.linalg.norm(surplus[:judged]) / size
-        misses -= np.outer([polynomials(probe)[-1] for probe in probes], surplus)
-        error = float(np.linalg.norm(misses[:, :judged]) / np.sqrt(PROBES) / size)
-        if error < TOLERANCE or len(sizes) == budget:
-            break
-    corrected = {lower for index in sizes for lower in _below(index)}
-    frontier = np.array([0.0 if index in corrected else each for index, each in sizes.items()])
-    return Interpolant(axes, polynomials, surpluses[: len(sizes)], misses, error, frontier)
+def _size_of_terms(polynomials: Polynomials, sizes: Array, point: Array) -> float:
+    return float(np.linalg.norm(sizes * polynomials(point)))
+
+
+def _leja_nodes(box: Box) -> Array:
+    """(d, degrees): each is as far as can be from those before it, by the product of distances."""
+    nodes = np.zeros((len(box.levels), HIGHEST_DEGREE + 1))
+    for axis, levels in enumerate(box.levels):
+        grid = np.linspace(-2, 2, levels) if levels else 2 * np.cos(np.linspace(0, np.pi, 2001))
+        first = int(len(grid) * (OFF_CENTRE + 0.012 * (axis % 4)))
+        node, distances = grid[first], np.ones(len(grid))
+        for degree in range(HIGHEST_DEGREE + 1):
+            nodes[axis, degree] = node
+            distances *= abs(grid - node)
+            node = grid[distances.argmax()]
+    return nodes
 
 
 def _most_promising(sizes: dict[Index, float], highest: Indices) -> Iterator[Index]:
@@ -169,23 +171,3 @@ def _below(index: Index) -> list[Index]:
 
 def _shifted(index: Index, axis: int, step: int) -> Index:
     return (*index[:axis], index[axis] + step, *index[axis + 1 :])
-
-
-def _logarithmic(function: Callable[[Array], Numbers], inputs: InputCodec) -> Indices:
-    """The wide inputs along which a parabola fits far better on logarithms, as it does for 1/x."""
-    chosen = []
-    for axis in np.flatnonzero((inputs.low > 0) & (inputs.high > WIDE * inputs.low)):
-        low, high = inputs.low[axis], inputs.high[axis]
-        places = np.array([low, np.sqrt(low * high), (low + high) / 2, 0.8 * high, high])
-        rows = np.tile(inputs.low + 0.44 * (inputs.high - inputs.low), (len(places), 1))
-        rows[:, axis] = places
-        if not inputs.categories[axis]:
-            values = np.array([function(row) for row in rows])
-            plain, logs = (_misfit(each, values) for each in (places / high, np.log(places / high)))
-            chosen += [axis] if 2 * logs + TOLERANCE * np.linalg.norm(values) < plain else []
-    return np.array(chosen, dtype=np.intp)
-
-
-def _misfit(places: Array, values: Numbers) -> float:
-    others = np.linalg.qr(np.vander(places, 3), mode="complete").Q[:, 3:]
-    return float(np.linalg.norm(others.T @ values))

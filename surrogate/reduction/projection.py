@@ -92,9 +92,8 @@ class Projection:
         """For each assembler that is a function of x alone, on all leaves at once."""
         every = (each for form in self.forms.values() for each in form.assemblers.values())
         for assembler in (each for each in every if budget and not each.is_timed):
-            projectors = [self._projector(self.spaces[leaf]) for leaf in range(len(self.spaces))]
-            inputs = self.spaces.runs.emulator.inputs
-            self._affine[assembler] = AffineTerms.find(assembler, projectors, inputs, budget)
+            found = AffineTerms.find(assembler, self.spaces, self.norm.sketch, budget)
+            self._affine[assembler] = found
 
     def reduce(
         self, name: str, space: Space, x: Any, row: Array, times: Array | None
@@ -103,22 +102,24 @@ class Projection:
         for number, term in enumerate(form.terms):
             if not isinstance(term, Assembler):
                 terms.append(self._constant(name, number, space))
-            elif (affine := self._affine.get(term)) and affine.holds_at(row):
-                terms.append(_interpolated(affine, space.leaf, row))
+            elif (affine := self._affine.get(term)) and affine.holds_at(
+                at := affine.box.point(row)
+            ):
+                terms.append(_interpolated(affine, space.leaf, at))
             else:
                 terms.append(self._assembled(term, space, x, times))
         return ReducedForm(terms, form.coefficients(x, times))
 
     def _constant(self, name: str, number: int, space: Space) -> Term:
         if (key := (space.leaf, name, number)) not in self._tested:
-            tested = space.modes.conj().T @ _image(self.forms[name].terms[number], space)
+            tested = space.modes.conj().T @ space.image(self.forms[name].terms[number])
             self._tested[key] = Term(tested, lambda: self._measure(space)[name, number])
         return self._tested[key]
 
     def _measure(self, space: Space) -> dict[tuple[str, int], Numbers]:
         if space.leaf not in self._measured:
             images = {
-                (name, number): _image(term, space)
+                (name, number): space.image(term)
                 for name, form in self.forms.items()
                 for number, term in enumerate(form.terms)
                 if not isinstance(term, Assembler)
@@ -130,7 +131,7 @@ class Projection:
         return self._measured[space.leaf]
 
     def _assembled(self, assembler: Assembler, space: Space, x: Any, times: Array | None) -> Term:
-        project = self._projector(space)
+        project = partial(space.project, sketch=self.norm.sketch)
         if assembler.is_timed and times is not None:
             pairs = [project(assembler(x, time)) for time in times.tolist()]
             tested, sketched = (np.array(each) for each in zip(*pairs, strict=True))
@@ -138,27 +139,11 @@ class Projection:
             tested, sketched = project(assembler(x))
         return Term(tested, lambda: sketched)
 
-    def _projector(self, space: Space) -> Callable[[Any], tuple[Numbers, Numbers]]:
-        tests, sketch = (
-            space.modes.T.conj() if np.iscomplexobj(space.modes) else space.modes.T,
-            self.norm.sketch,
-        )
 
-        def project(assembled: Any) -> tuple[Numbers, Numbers]:
-            image = _image(assembled, space)
-            return tests @ image, sketch @ image
-
-        return project
-
-
-def _image(term: Any, space: Space) -> Numbers:
-    return np.asarray(term[:, None] if term.ndim == 1 else term @ space.basis)
-
-
-def _interpolated(affine: AffineTerms, leaf: int, row: Array) -> Term:
-    expansion, weights = affine.expansions[leaf], affine.interpolant.weights(row)
+def _interpolated(affine: AffineTerms, leaf: int, point: Array) -> Term:
+    expansion, weights = affine.expansions[leaf], affine.weights(point)
     return Term(
         expansion.tested(weights),
         partial(np.tensordot, weights, expansion.sketches, 1),
-        lambda: expansion.misses * affine.interpolant.growth(row),
+        lambda: expansion.misses * affine.growth(point),
     )

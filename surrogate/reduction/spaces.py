@@ -43,6 +43,15 @@ class Space:
             return boundary
         return np.concatenate([boundary, np.ones((len(boundary), 1))], axis=1)
 
+    def image(self, term: Any) -> Numbers:
+        """(m, p): a matrix times the basis; (m, 1) for a load."""
+        return np.asarray(term[:, None] if term.ndim == 1 else term @ self.basis)
+
+    def project(self, term: Any, sketch: Array) -> tuple[Numbers, Numbers]:
+        """Its image, tested with the modes and with the rows of a sketch."""
+        image, modes = self.image(term), self.modes
+        return (modes.conj() if np.iscomplexobj(modes) else modes).T @ image, sketch @ image
+
     def fit(self, fields: Numbers) -> Numbers:
         """(n, m) -> (n, p): the weights of the nearest fields."""
         return np.asarray(fields @ self._inverse.T)
@@ -106,6 +115,10 @@ class Spaces:
         """The kept runs that select a leaf, or all of them if none does."""
         own = np.flatnonzero(self.locate(self.runs.table) == leaf)
         return own if len(own) else np.arange(len(self.runs.table))
+
+    def offsets(self, leaf: int) -> Numbers:
+        """(p, k): weights of fields that vary as the runs do."""
+        return self[leaf].fit(self._pod.modes if len(self._pod.modes) else self._pod.means).T
 
     @cached_property
     def values(self) -> Form:
