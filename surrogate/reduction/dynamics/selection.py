@@ -138,7 +138,7 @@ class Search:
 
     def _handicap(self, form: Form) -> float:
         """A richer model must be a little better, and one that needs velocities far better."""
-        extras = form.order - 1 + sum(name != PLAIN for name in form.maps)
+        extras = form.order - 1 + form.is_quadratic + sum(name != PLAIN for name in form.maps)
         return float(self._unknowns(form) ** 0.1 * 1.3**extras * (1 + 2 * form.own_rate))
 
     def _unknowns(self, form: Form) -> int:
