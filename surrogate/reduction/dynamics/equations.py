@@ -91,6 +91,11 @@ class Operators:
                     states[k + 1] = self.step(states[k], signals[:, k], signals[:, k + 1], h)
         return states[..., : self.equations.rank].swapaxes(0, 1)
 
+    def amplification(self, h: float) -> float:
+        """For linear equations: the greatest factor by which a step multiplies a mode of a run."""
+        matrix = self._affine_step(np.full((len(self.weights), 1), h))[0]
+        return float(np.abs(np.linalg.eigvals(matrix[:, : matrix.shape[2]])).max())
+
     def _of(self, run: int) -> "Operators":
         one = slice(run, run + 1)
         correction = None if self.correction is None else self.correction[one]
@@ -116,19 +121,21 @@ class Operators:
         jacobian = theta * h[..., None] * jacobian
         return force, jacobian + linear[..., rank:moving] if moving > rank else jacobian
 
-    def _repeat_affine_step(self, states: Array, signals: Array, h: Array) -> None:
-        """Fill in `states` by the matrix of `step`, which is the same each time."""
-        size, width = states.shape[2], signals.shape[2]
+    def _affine_step(self, h: Array) -> tuple[Array, Array]:
+        """For linear equations: `step` is [state, before, after] @ matrix + constant, by run."""
+        size, width = self.equations.order * self.equations.rank, self.feedthrough.shape[2]
         probes = np.eye(size + 2 * width + 1, size + 2 * width)  # the last is zero
         state, before, after = np.split(probes, [size, size + width], axis=1)
-        images = np.empty((len(h), len(probes), size))
-        for run in range(len(h)):
-            images[run] = self._of(run).step(state, before, after, h[[run]])
-        matrix, constant = images[:, :-1] - images[:, -1:], images[:, -1:]
+        images = np.array([self._of(n).step(state, before, after, h[[n]]) for n in range(len(h))])
+        return images[:, :-1] - images[:, -1:], images[:, -1:]
+
+    def _repeat_affine_step(self, states: Array, signals: Array, h: Array) -> None:
+        """Fill in `states` by the matrix of `step`, which is the same each time."""
+        size, (matrix, constant) = states.shape[2], self._affine_step(h)
         both = np.concatenate([signals[:, :-1], signals[:, 1:]], axis=2)
         states[1:] = (constant + both @ matrix[:, size:]).swapaxes(0, 1)
-        rows, propagator = states[:, :, None], matrix[:, :size]
-        for now, following in pairwise(rows):
+        propagator = matrix[:, :size]
+        for now, following in pairwise(states[:, :, None]):
             following += now @ propagator
 
 

@@ -109,12 +109,7 @@ class Dynamics(Estimator):
         count = histories.count_runs(times, signals, list(starts.values()), fitted.shape)
         table = _table(fitted.inputs, X, count)
         times = histories.read_times(times, len(table))
-        signals = histories.read_signals(signals, times)
-        if (given := signals[0].shape[1]) != (wanted := len(fitted.signal_mean)):
-            raise ValueError(
-                f"Got {counted(given, 'signal')}, but the model was fitted with {wanted}. Give "
-                "signals as in the fit."
-            )
+        signals = histories.read_signals(signals, times, len(fitted.signal_mean))
         _check_start(fitted, times, starts)
         initial, velocity = (
             None

@@ -36,7 +36,7 @@ def fit_dynamics(study: Study, fixed: dict[str, Any], seed: int) -> FittedDynami
     signal_mean, signal_scale, signal_reach = _signal_scales(np.vstack(study.signals))
     gaps = np.concatenate([np.diff(t) for t in times])
     rises = np.vstack([np.diff(z, axis=0) for z in coordinates])
-    if not rises.any():
+    if np.abs(rises).max() < 1e-12:
         raise ValueError("No run changes in time. Fit a Surrogate to one state of each.")
     time_unit = float(np.linalg.norm(gaps) / np.linalg.norm(rises))
     runs = [

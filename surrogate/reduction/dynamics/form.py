@@ -26,7 +26,7 @@ class Penalty:
 
     ridge: int = -1  # the decimal logarithm of its weight, relative to the misfit
     quadratic: int = 0  # what is added to that for the quadratic term
-    damping: float = 1.0  # it draws the operators towards a decay at this rate in each step
+    damping: float = 1.0  # a factor on the decay towards which it draws the operators
 
 
 @final
@@ -54,6 +54,11 @@ class Form:
     @property
     def is_quadratic(self) -> bool:
         return self.quadratic_degree >= 0
+
+    @property
+    def decay(self) -> float:
+        """The rate, per step, of a mode that the data say nothing of: it is soon gone."""
+        return self.penalty.damping * (4 if self.implicitness == 1 else 1) / self.order**2
 
     @property
     def is_meaningful(self) -> bool:
@@ -94,6 +99,13 @@ def _pairs(rank: int, signals: int, products: str) -> tuple[Indices, Indices]:
     return first[kept], second[kept]
 
 
+def _penalty(name: str, change: Callable[[Any], Any]) -> Move:
+    return {"penalty": lambda old: attrs.evolve(old, **{name: change(getattr(old, name))})}
+
+
+WEAKER, STRONGER = _penalty("ridge", lambda old: old - 1), _penalty("ridge", lambda old: old + 1)
+
+
 def moves(maps: list[list[str]], modes: int, has_signals: bool, is_uneven: bool) -> Iterator[Move]:
     """The likeliest gains come first. `maps` lists those that each input may take."""
 
@@ -106,15 +118,11 @@ def moves(maps: list[list[str]], modes: int, has_signals: bool, is_uneven: bool)
     def by(change: int) -> Callable[[int], int]:
         return lambda old: old + change
 
-    def penalty(name: str, change: Callable[[Any], Any]) -> Move:
-        return {"penalty": lambda old: attrs.evolve(old, **{name: change(getattr(old, name))})}
-
     def mapping(column: int, name: str) -> Move:
         return {"maps": lambda old: (*old[:column], name, *old[column + 1 :])}
 
-    weaker, stronger = penalty("ridge", by(-1)), penalty("ridge", by(1))
     higher: Move = {"linear_degree": by(1), "forcing_degree": by(1)}
-    yield from (weaker, stronger, penalty("quadratic", by(1)), penalty("quadratic", by(-1)))
+    yield from (WEAKER, STRONGER, _penalty("quadratic", by(1)), _penalty("quadratic", by(-1)))
     yield from (mapping(column, name) for column, names in enumerate(maps) for name in names)
     yield from (rank(1.3), higher)
     if is_uneven:
@@ -126,5 +134,12 @@ def moves(maps: list[list[str]], modes: int, has_signals: bool, is_uneven: bool)
     for name in ("quadratic_degree", "forcing_degree", "linear_degree"):
         yield from ({name: by(1)}, {name: by(-1)})
     yield from ({"implicitness": to(value)} for value in IMPLICITNESS)
-    yield penalty("damping", lambda old: old / 4)
-    yield from (rank(1.3) | stronger, rank(2), rank(0.8), rank(0.5), higher | weaker)
+    yield _penalty("damping", lambda old: old / 4)
+    yield _penalty("damping", lambda old: 3 * old)
+    yield from (
+        rank(2),
+        rank(1.5) | WEAKER,
+        rank(0.8),
+        rank(0.5),
+        higher | WEAKER,
+    )

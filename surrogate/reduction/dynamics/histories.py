@@ -43,16 +43,19 @@ def read_times(times: Any, count: int) -> list[Array]:
     return runs
 
 
-def read_signals(signals: Any, times: list[Array]) -> list[Array]:
-    """Each run's signals, (t, p)."""
+def read_signals(signals: Any, times: list[Array], wanted: int | None = None) -> list[Array]:
+    """Each run's signals, (t, p), where p is the number `wanted`, if that is known."""
     if signals is None:
-        return [np.zeros((len(t), 0)) for t in times]
+        signals = [np.zeros((len(t), 0)) for t in times]
     if callable(signals) or isinstance(signals, Mapping):
         raise TypeError(
             f"signals is a {type(signals).__name__}. Give their values at the times, in an array "
             "of shape (runs, times) or (runs, times, signals)."
         )
-    given = _by_run(signals, len(times), "signals", _shared_axes(signals, len(times[0])))
+    axes = _shared_axes(signals, len(times[0]))
+    if axes == 2 and wanted is None and np.shape(signals)[1] == len(times) > 1:
+        axes = 1  # more likely a column for each run, than so many signals that all runs share
+    given = _by_run(signals, len(times), "signals", axes)
     runs = [_numbers(u, "signals").astype(float) for u in given]
     for number, (u, t) in enumerate(zip(runs, times, strict=True)):
         if u.ndim not in (1, 2) or len(u) != len(t) or u.shape[1:] != runs[0].shape[1:]:
@@ -61,7 +64,13 @@ def read_signals(signals: Any, times: list[Array]) -> list[Array]:
                 "Give signals the shape (runs, times) or (runs, times, signals)."
             )
     _check_finite(runs, "signals")
-    return [u.reshape(len(u), -1) for u in runs]
+    runs = [u[:, None] if u.ndim == 1 else u for u in runs]
+    if wanted not in (None, runs[0].shape[1]):
+        raise ValueError(
+            f"Got {counted(runs[0].shape[1], 'signal')}, but the model was fitted with {wanted}. "
+            "Give signals as in the fit."
+        )
+    return runs
 
 
 def read_snapshots(value: Any, what: str, shape: tuple[int, ...], count: int) -> Array:

@@ -84,7 +84,7 @@ class Regression:
         exponents = np.repeat([0, 0, 0, 0, 0, penalty.quadratic], sizes) + penalty.ridge
         shares = np.maximum(10.0**exponents * self.roughness, LEAST_PENALTY)
         prior = np.eye(count + rank, order="F")[:count]
-        decay = penalty.damping / self.step * np.eye(rank)
+        decay = form.decay / self.step * np.eye(rank)
         damped = decay if form.order == 1 else np.vstack([decay @ decay, 2 * decay])
         prior[: len(damped), count:] = -damped
         prior *= shares[:, None] * (np.linalg.norm(self.factor[:, :rank]) + 1e-100)

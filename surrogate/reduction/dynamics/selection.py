@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import reduce
 from itertools import product
 from typing import Any, final
 
@@ -11,8 +12,8 @@ import numpy as np
 
 from surrogate.core.arrays import Array
 from surrogate.reduction.dynamics.equations import Equations
-from surrogate.reduction.dynamics.form import IMPLICITNESS, Form, Move, Penalty, moves
-from surrogate.reduction.dynamics.inference import Regression, Run
+from surrogate.reduction.dynamics.form import IMPLICITNESS, STRONGER, Form, Penalty, moves
+from surrogate.reduction.dynamics.inference import MOST_ROWS, Regression, Run
 from surrogate.reduction.dynamics.polynomials import PLAIN, Polynomials, possible_maps
 from surrogate.reduction.dynamics.trials import Fold, follow
 
@@ -21,9 +22,13 @@ LENIENCE = 0.3  # by how much a form may trail on the first folds, and still be 
 EXACT = 1e-9  # of the spread: no smaller error is sought
 DIVERGED = 3.0  # times the farthest that any run gets from the mean
 MOST_UNKNOWNS = 1500  # in the equation of one coordinate
-MOST_TRIALS, FEWEST_TRIALS = 200, 40  # in one descent
-MOST_STEPS = 100_000  # the trials times the length of a run
+NEAR = 4.0  # a form within this factor of another's cost is still a rival
+GROWTH = 1.5  # of a mode over a whole run, in equations that count as stable
+BUDGET = 3e11  # of one descent, in floating-point operations, with Python's own time counted in
+FEWEST_TRIALS = 30  # in one descent, whatever they cost
+CHANCES = 3
 FIRST_RANK = 10
+FIRST_PENALTIES = (-1, 4), (0, 4), (-3, 16)  # the ridge and the memory; the last suits noise
 
 
 @final
@@ -40,27 +45,31 @@ class Search:
         self._fewest_inputs = min(len({run.x.tobytes() for run in f.training}) for f in folds)
         steps = np.concatenate([run.steps for run in runs])
         maps = [possible_maps(*each) for each in ends.tolist()]
-        self._moves = list(moves(maps, self.modes, self.signals > 0, np.ptp(steps) > steps[0] / 99))
+        self._is_uneven = bool(steps.max() > 1.01 * steps.min())
+        self._moves = list(moves(maps, self.modes, self.signals > 0, self._is_uneven))
+        self._work = 0.0
 
     def best(self) -> tuple[Form, Equations]:
         """The best form whose equations, fitted to all runs, also follow all without diverging.
 
-        A richer kind of equation gets a descent of its own where it starts ahead of the plainer.
+        A mode that grows too slowly to spoil the runs would spoil a longer one. So a stable form
+        goes first, if it is nearly as good.
         """
-        leader = None
-        for quadratic, order in product((False, True), (1, 2)):
-            rivals = list(self._first_forms(order, quadratic))
-            if rivals and (first := self._best_of(rivals, leader)) != leader:
-                leader = first
-                if self.error(self._descend(first)) <= EXACT:
-                    break
+        self._explore()
         tested = [form for form, errors in self.errors.items() if len(errors) == len(self.folds)]
+        unstable: list[tuple[Form, Equations]] = []
         for form in sorted(tested, key=self._cost):
-            if self.error(form) < math.inf:
-                equations = Regression.of(form, self.polynomials(form), self.runs).solve(form)
-                followed = follow(equations, self.runs, self.runs, 1 + form.own_rate)
-                if misfit(followed, self.runs, self.limit) < math.inf:
+            is_behind = unstable and not self._is_near(form, unstable[0][0])
+            if is_behind or self.error(form) == math.inf:
+                break
+            equations = Regression.of(form, self.polynomials(form), self.runs).solve(form)
+            followed = follow(equations, self.runs, self.runs, 1 + form.own_rate)
+            if misfit(followed, self.runs, self.limit) < math.inf:
+                if form.is_quadratic or self._is_stable(equations):
                     return form, equations
+                unstable.append((form, equations))
+        if unstable:
+            return unstable[0]
         raise ValueError(
             "Every model that was tried diverged on held-out runs. Add runs, save their states "
             "more often, and give all that drives them as signals. Leave rank, order and "
@@ -80,36 +89,57 @@ class Search:
                 break
         return total / sum(len(fold.held_out) for fold in self.folds)
 
+    def _explore(self) -> None:
+        """A richer kind of equation gets a descent of its own if it starts ahead of the plainer."""
+        leaders: list[Form] = []
+        for quadratic, order in product((False, True), (1, 2)):
+            if rivals := [*leaders[-1:], *self._first_forms(order, quadratic)]:
+                leaders.append(reduce(self._better, rivals))
+        for first in dict.fromkeys(leaders):
+            if not self._is_near(first, leaders[-1]):
+                continue
+            form = self._descend(first)
+            if self.error(form) > EXACT and form.order == 1 and not form.is_quadratic:
+                # The solver's own scheme may show its worth only once the rest suits it.
+                other = attrs.evolve(form, implicitness=0.5 if form.implicitness == 1 else 1.0)
+                form = self._descend(other) if self._is_near(other, form) else form
+            if self.error(form) <= EXACT:
+                return
+
     def _first_forms(self, order: int, quadratic: bool) -> Iterable[Form]:
         rank = self.fixed.get("rank", min(FIRST_RANK, self.modes))
         plain = Form(rank, (PLAIN,) * len(self.ends), order, quadratic_degree=quadratic - 1)
-        for theta, own_rate, ridge in product(IMPLICITNESS, (False, True), (-1, 0)):
-            penalty = Penalty(ridge, damping=1 / order**2)
-            form = attrs.evolve(plain, implicitness=theta, own_rate=own_rate, penalty=penalty)
+        for (ridge, memory), theta, own in product(FIRST_PENALTIES, IMPLICITNESS, (False, True)):
+            form = attrs.evolve(
+                plain, implicitness=theta, own_rate=own, memory=memory, penalty=Penalty(ridge)
+            )
             if form.is_meaningful and self._obeys(form):
                 yield form
 
-    def _best_of(self, forms: list[Form], leader: Form | None) -> Form:
-        leader = leader or forms[0]
-        for form in forms:
-            leader = form if self._beats(form, leader) else leader
+    def _better(self, leader: Form, form: Form) -> Form:
+        """A form that diverges gets more chances, with stronger penalties."""
+        for _ in range(CHANCES):
+            if self._beats(form, leader):
+                return form
+            if math.inf not in self.errors[form].values():
+                break
+            form = form.moved(STRONGER)
         return leader
 
     def _descend(self, form: Form) -> Form:
         """Change one thing at a time, and repeat a change for as long as it pays."""
-        affordable = MOST_STEPS // max(len(run.steps) for run in self.runs)
-        last, settled = len(self.errors) + np.clip(affordable, FEWEST_TRIALS, MOST_TRIALS), None
+        trials, work, settled = len(self.errors) + FEWEST_TRIALS, self._work + BUDGET, None
         while form != settled:
             settled = form
             for move in self._moves:
-                while self.error(form) > EXACT and len(self.errors) < last:
+                while self.error(form) > EXACT and (len(self.errors) < trials or self._work < work):
                     changed = form.moved(move)
-                    if not (self._is_allowed(changed, form, move) and self._beats(changed, form)):
+                    if not self._is_allowed(changed, form) or self._better(form, changed) == form:
                         break
-                    form = changed
+                    form = self._better(form, changed)
         return form
 
-    def _is_allowed(self, new: Form, old: Form, move: Move) -> bool:
+    def _is_allowed(self, new: Form, old: Form) -> bool:
         if not (new.is_meaningful and self._obeys(new)):
             return False
         polynomials = self.polynomials(new)
@@ -133,6 +163,13 @@ class Search:
                 return False
         return True
 
+    def _is_near(self, form: Form, leader: Form) -> bool:
+        return self._cost(form) <= NEAR * self._cost(leader)
+
+    def _is_stable(self, equations: Equations) -> bool:
+        steps = max((run.steps for run in self.runs), key=len)
+        return equations.at(self.x).amplification(steps.mean()) < GROWTH ** (1 / len(steps))
+
     def _cost(self, form: Form) -> float:
         return self._handicap(form) * self.error(form)
 
@@ -144,10 +181,18 @@ class Search:
     def _unknowns(self, form: Form) -> int:
         return sum(map(math.prod, form.blocks(self.polynomials(form), self.signals)))
 
+    def _operations(self, form: Form) -> float:
+        """Roughly, of one regression and roll-out. A clock would make fits differ between runs."""
+        unknowns, lengths = self._unknowns(form), [len(run.steps) for run in self.runs]
+        step = 3e6 if form.is_quadratic or self._is_uneven else 1e5
+        regression = min(sum(lengths), MOST_ROWS) * unknowns**2 + 2 * unknowns**3
+        return regression + 1e7 * len(lengths) + max(lengths) * step
+
     def _fold_error(self, form: Form, fold: Fold) -> float:
         if fold not in self.errors[form]:
             followed = fold.follow(fold.infer(form, self.polynomials(form)), form)
             self.errors[form][fold] = misfit(followed, fold.held_out, self.limit)
+            self._work += self._operations(form)
         return self.errors[form][fold]
 
 
