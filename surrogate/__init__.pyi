@@ -44,12 +44,15 @@ from .core.samples import SEPARATE_OUTPUTS as SEPARATE_OUTPUTS
 from .core.samples import Layout as Layout
 from .core.samples import Overflow as Overflow
 from .core.samples import Samples as Samples
+from .core.tracing import is_traced as is_traced
 from .core.wording import listed as listed
 from .decisions.match import Match as Match
 from .decisions.minimize import Maximize as Maximize
 from .decisions.minimize import Minimize as Minimize
 from .estimators.classifier import SurrogateClassifier as SurrogateClassifier
 from .estimators.regressor import Surrogate as Surrogate
+from .export.program import NotExportable as NotExportable
+from .export.writing import Export as Export
 from .hooks import hookimpl as hookimpl
 from .learning import learn as learn
 from .learning.goals.base import Evidence as Evidence

@@ -16,12 +16,12 @@ from surrogate.registry import KINDS, installed
 HERE = Path(__file__).parent
 NOTICE = "<!-- Written by build.py from the docstrings. Edit those, and run it again. -->"
 SECTIONS = {
-    "Models": "Surrogate SurrogateClassifier load create learn suggest Galerkin Dynamics",
+    "Models": "Surrogate SurrogateClassifier load create Export learn suggest Galerkin Dynamics",
     "Decisions": "Minimize Maximize decisions.optimum.Optimum Match decisions.posterior.Posterior "
     "decisions.posterior.Mode",
     "Goals": "Exceedance Goal Evidence",
     "Results": "uncertainty.Sobol uncertainty.Propagation galerkin.Solution emulator.Emulator",
-    "Errors": "FileFormatError PluginError SurrogateWarning",
+    "Errors": "FileFormatError PluginError NotExportable SurrogateWarning",
 }
 PUBLIC_MODULES = ("learning", "files", "plots", "report")
 

@@ -48,7 +48,7 @@ class Patch(Model):
 
     def predict(self, x: Array) -> Array:
         if self.coordinates is None:
-            return np.tile(self.mean, (len(x), 1))
+            return np.full((len(x), len(self.mean)), self.mean, like=x)
         return self.coordinates.predict(x)[:, : self.rank] @ self.modes.T + self.mean
 
     def gradient(self, x: Array) -> Array:

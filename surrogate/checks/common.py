@@ -7,6 +7,7 @@ from typing import Any
 import attrs
 import numpy as np
 
+from surrogate.checks.exports import export_agrees
 from surrogate.checks.subject import (
     Check,
     Subject,
@@ -139,4 +140,5 @@ CHECKS: tuple[Check, ...] = (
     result_is_saved,
     result_travels_to_workers,
     description_is_plain,
+    export_agrees,
 )

@@ -25,6 +25,7 @@ class Subject:
     """Hides what differs between the kinds of component: how to fit them, and what they compute."""
 
     component: LocalModel | Classifier | Basis
+    must_export: bool = False
 
     def fit(self, samples: Samples, context: Context | None = None) -> Any:
         """A `Fit`, a `Gate` or `Features`."""

@@ -26,6 +26,7 @@ COMMANDS = (
     "show",
     "report",
     "serve",
+    "export",
     "learn",
     "suggest",
     "optimize",

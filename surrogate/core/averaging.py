@@ -70,7 +70,7 @@ class ModelAverage(Model):
 def _weighted_sum(parts: Sequence[Array], weights: Array) -> Array:
     total: Array = parts[0] * weights[0]
     for part, weight in zip(parts[1:], weights[1:], strict=True):
-        total += part * weight
+        total = total + part * weight
     return total
 
 

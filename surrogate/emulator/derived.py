@@ -10,10 +10,11 @@ import numpy as np
 
 from surrogate.core.arrays import Array, Indices
 from surrogate.core.fitted import Description
-from surrogate.emulator.definitions import Definition
+from surrogate.core.tracing import is_traced
+from surrogate.emulator.definitions import Definition, reader
 from surrogate.emulator.formulas import Extreme, Formula, Jet, Reader
 from surrogate.emulator.part import Evaluated, Part
-from surrogate.emulator.predictions import Predictions
+from surrogate.emulator.predictions import Predictions, side_by_side
 from surrogate.encoding.modes import ALL
 from surrogate.encoding.outputs import flat_columns
 from surrogate.runtime import blocks
@@ -61,6 +62,14 @@ class Derived(Part):
             rows = order[np.searchsorted(numbers, self.validation.examples.numbers, sorter=order)]
             evaluations.append(each.held_out().take(rows))
         return self.on(evaluations, is_held_out=True)
+
+    def predict(self, table: Array, n_jobs: int | None = -1) -> Array:
+        if not is_traced(table):
+            return self.at(table, n_jobs).values()
+        size = max(int(each.columns[-1]) for each in self.sources) + 1
+        flat = side_by_side(((each.place, each.predict(table)) for each in self.sources), size)
+        parts = flat.reshape(-1, 1 + self.is_complex).T
+        return self.formula.apply(reader(parts), self.formula.places).mT.reshape(1, -1)
 
     def gradient(self, table: Array, n_jobs: int | None = -1) -> Array:
         def jets(source: Predictions, columns: Indices) -> Jet:

@@ -15,6 +15,7 @@ from surrogate.core.arrays import Array, Indices
 from surrogate.core.errors import FileFormatError, SurrogateWarning
 from surrogate.core.fitted import Description, Subspace
 from surrogate.core.migrations import added
+from surrogate.core.tracing import is_traced
 from surrogate.core.wording import listed
 from surrogate.emulator import bases, density, deriving, format_1, narrowing, pointwise  # noqa: F401 (stored names)
 from surrogate.emulator.definitions import Definition, is_storable
@@ -206,6 +207,12 @@ class Emulator:
         flat = self.flat_gradient(self.inputs.table(X), n_jobs)
         return np.moveaxis(self.outputs.restore(flat), 0, -1)
 
+    def flat_predict(self, table: Array, n_jobs: int | None = -1) -> Array:
+        """(n, m)."""
+        if self.base is not None and not is_traced(table):  # so that each source is evaluated once
+            return self.at(table, n_jobs).values()
+        return self._side_by_side(lambda each: each.predict(table, n_jobs))
+
     def flat_gradient(self, table: Array, n_jobs: int | None = -1) -> Array:
         """(d, n, m)."""
         return self._side_by_side(lambda each: each.gradient(table, n_jobs))
@@ -275,9 +282,7 @@ class Emulator:
         return table, flat
 
     def _predict_table(self, table: Array, n_jobs: int | None) -> NDArray[Any]:
-        if self.base is not None:
-            return self.outputs.restore(self.at(table, n_jobs).values())
-        return self.outputs.restore(self._side_by_side(lambda each: each.predict(table, n_jobs)))
+        return self.outputs.restore(self.flat_predict(table, n_jobs))
 
     def _predict_lazily(self, X: Any, n_jobs: int | None) -> Any:
         """A Dask array for a Dask array; else one array, with the inputs read block by block."""

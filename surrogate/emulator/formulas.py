@@ -10,9 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surrogate.core.arrays import Array, Indices
+from surrogate.core.tracing import is_traced
 
 Jet: TypeAlias = NDArray[Any]
-"""(1 + d, n, k): values, and behind them their derivatives in d directions, if any."""
+"""(1 + d, n, k): values, and behind them their derivatives in d directions, if any.
+
+A traced one is of one run, and has no derivatives. A second row holds any imaginary parts.
+"""
 Reader: TypeAlias = Callable[[Indices], Jet]
 """Gives the fitted outputs, real or complex, that have these numbers."""
 
@@ -78,13 +82,22 @@ def norm(form: Array, jet: Jet) -> Jet:
     """√(sᴴ Q s) for a symmetric `form` Q. Its derivative is Re(sᴴ Q ds) over it, or 0 at 0."""
     weighted = (jet[0].reshape(-1, len(form)) @ form).reshape(jet.shape[1:]).conj()
     result: Jet = np.einsum("nkc,dnkc->dnk", weighted, jet).real
+    if is_traced(jet):
+        return _as_real(np.sqrt(np.maximum(result.sum(axis=1), 0)), jet)
     result[0] = np.sqrt(np.maximum(result[0], 0))
     result[1:] /= np.where(result[0] == 0, np.inf, result[0])
     return result
 
 
 def absolute(jet: Jet) -> Jet:
-    return norm(np.eye(1), jet) if np.iscomplexobj(jet) else np.sign(jet[0, ..., 0]) * jet[..., 0]
+    is_complex = jet.shape[1] > 1 if is_traced(jet) else np.iscomplexobj(jet)
+    return norm(np.eye(1), jet) if is_complex else np.sign(jet[0, ..., 0]) * jet[..., 0]
+
+
+def _as_real(values: Array, traced: Jet) -> Jet:
+    result = np.zeros(traced.shape[:3], like=traced)
+    result[:, 0] = values
+    return result
 
 
 def only(jet: Jet) -> Jet:
@@ -104,6 +117,8 @@ class Extreme(Formula):
 
     def apply(self, read: Reader, places: Indices) -> Jet:
         jet = np.concatenate([each.apply(read, own).real for each, own in self.arguments], axis=-1)
+        if is_traced(jet):
+            return _as_real(self.sign * self._heights(jet)[0].max(), jet[..., :1])
         return np.take_along_axis(jet, self._heights(jet).argmax(axis=1)[None, :, None], axis=-1)
 
     def near(self, read: Reader, count: int) -> Self:
@@ -132,6 +147,13 @@ class Function(Formula):
 
     def apply(self, read: Reader, places: Indices) -> Jet:
         jets = [each.apply(read, each.places) for each in self.arguments]
+        if is_traced(jets[0]):
+            if jets[0].shape[1] > 1:
+                raise TypeError("it is a Python function of complex outputs")
+            given = (j.reshape(a.shape).copy() for j, a in zip(jets, self.arguments, strict=True))
+            result = self.function(*given)
+            array = np.stack(result) if isinstance(result, list | tuple) else result
+            return np.reshape(array, (1, 1, -1))[..., places]
         runs = [self._of_run([jet[:, n] for jet in jets]) for n in range(jets[0].shape[1])]
         flat = np.reshape(runs, (len(runs), len(jets[0]), math.prod(self.shape)))
         return flat.swapaxes(0, 1)[..., places]

@@ -66,7 +66,7 @@ class Narrowed(Model):
 
     def _turn(self, z: Array) -> Array:
         used = self.axes.shape[1]
-        turned = np.zeros((*z.shape[:-1], used + self.spare))
+        turned = np.zeros((*z.shape[:-1], used + self.spare), like=z)
         turned[..., :used] = z @ self.axes
         return turned
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from surrogate.core.arrays import Array, Indices, Mask
 from surrogate.core.fitted import Description
+from surrogate.core.tracing import Symbolic
 from surrogate.emulator.part import Evaluated, Part
 from surrogate.emulator.submodel import Evaluation, Submodel
 from surrogate.encoding.interpolation import nearest
@@ -64,6 +65,13 @@ class Pointwise(Part):
     def held_out(self) -> "PointEvaluation":
         examples = self.validation.examples
         return PointEvaluation(self, examples.table, 1, examples.numbers)
+
+    def predict(self, table: Array, n_jobs: int | None = -1) -> Array:
+        if not isinstance(table, Symbolic):
+            return self.at(table, n_jobs).values()
+        positions, points, outputs = self.locate_columns(ALL)
+        y = table.beside_each(positions, lambda pair: self.model.submodel.predict(pair, 1))
+        return self.decoder.clip(y[None, points, outputs])
 
     def gradient(self, table: Array, n_jobs: int | None = -1) -> Array:
         inner, width = self.model.submodel, table.shape[1]

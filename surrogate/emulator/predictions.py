@@ -130,7 +130,7 @@ def side_by_side(parts: Iterator[tuple[Any, Array]], size: int) -> Array:
     place, first = next(parts)
     if first.shape[-1] == size:
         return first
-    flat = np.full((*first.shape[:-1], size), np.nan)
+    flat = np.full((*first.shape[:-1], size), np.nan, like=first)
     for where, values in chain([(place, first)], parts):
         flat[..., where] = values
     return flat

@@ -8,6 +8,7 @@ import numpy as np
 
 from surrogate.core.arrays import Array, Indices
 from surrogate.core.fitted import Description
+from surrogate.core.tracing import is_traced
 from surrogate.emulator.derived import Derived
 from surrogate.emulator.deriving import Statistics, statistics_of
 from surrogate.emulator.emulator import Emulator
@@ -212,6 +213,15 @@ class Interpolated(Part):
     def held_out(self) -> "Interpolation":
         predictions = self.source.held_out().predictions
         return Interpolation(self, predictions.table, predictions)
+
+    def predict(self, table: Array, n_jobs: int | None = -1) -> Array:
+        if not is_traced(table):
+            return self.at(table, n_jobs).values()
+        starts, ends = self.mixing.indptr[:-1, None], self.mixing.indptr[1:, None]
+        places = starts + np.arange((ends - starts).max())
+        weights = np.where(places < ends, self.mixing.data.take(places, mode="clip"), 0)
+        known = self.source.flat_predict(table)[:, self.mixing.indices[places.clip(max=ends - 1)]]
+        return self.decoder.clip(np.sum(known * weights, axis=2))
 
     def gradient(self, table: Array, n_jobs: int | None = -1) -> Array:
         return self.mixed(lambda own: self.source.flat_gradient(table, n_jobs)[..., own], ALL)

@@ -7,6 +7,7 @@ import numpy as np
 
 from surrogate.core.arrays import Array, Indices
 from surrogate.core.fitted import Gate
+from surrogate.core.tracing import is_traced
 from surrogate.encoding.inputs import InputCodec
 from surrogate.encoding.modes import ALL, ModalCodec
 from surrogate.encoding.value_maps import ValueMap
@@ -39,6 +40,10 @@ class Atoms:
 
     def override(self, y: Array, chosen: Indices, columns: Any = ALL) -> Array:
         """`y`, with the rows that have an atom overwritten."""
+        if is_traced(chosen):
+            for number, value in enumerate(self.values[:, columns]):
+                y = np.where(chosen == number, value, y)
+            return y
         y[chosen >= 0] = self.values[:, columns][chosen[chosen >= 0]]
         return y
 

@@ -130,7 +130,7 @@ class InputCodec:
         x *= self.gain
         if not self.has_categories:
             return x
-        x = np.ascontiguousarray(x[:, self.origin])
+        x = x.take(self.origin, axis=1)
         for number, labels in enumerate(self.categories):
             if labels and len(labels) > 1:
                 x[:, self.origin == number] = table[:, [number]] == np.arange(len(labels))

@@ -8,6 +8,7 @@ import numpy as np
 
 from surrogate.core.arrays import Array, Indices
 from surrogate.core.fitted import Subspace
+from surrogate.core.tracing import is_traced
 from surrogate.encoding import inner_product
 from surrogate.encoding.compression import compress, mix_rows
 from surrogate.encoding.snapshots import SnapshotMatrix
@@ -75,9 +76,9 @@ class ModalCodec:
     def decode(self, z: Array, columns: Any = ALL) -> Array:
         """z -> (n, m), or some of those columns."""
         count = z.shape[1]
-        if self.affine.size >= WIDE:  # unused modes come last, and then cost nothing
+        if self.affine.size >= WIDE and not is_traced(z):  # unused modes, the last, cost nothing
             count = int(np.flatnonzero(z.any(axis=0)).max(initial=-1)) + 1
-        extended = np.ones((len(z), 1 + count))
+        extended = np.ones((len(z), 1 + count), like=z)
         extended[:, 1:] = z[:, :count]
         flat: Array = extended @ self.affine[: 1 + count, columns]
         return flat

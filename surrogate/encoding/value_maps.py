@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 from surrogate.core.arrays import Array
+from surrogate.core.tracing import is_traced
 from surrogate.storage.flatten import stored_as
 
 GAPS, WIDEST_CUT = 5, 12.0
@@ -65,7 +66,7 @@ class Logarithm(ValueMap):
 
     def expected(self, t: Array, columns: Any) -> Array:
         t = t + self.variances[columns] / 2
-        if t.max(initial=-np.inf) <= self.ceiling:
+        if not is_traced(t) and t.max(initial=-np.inf) <= self.ceiling:
             y: Array = np.multiply(np.exp(t, out=t), self.signs[columns], out=t)
             return y
         below = np.minimum(t, self.ceiling)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Integral
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import attrs
 import numpy as np
@@ -22,6 +22,9 @@ from surrogate.registry import installed
 from surrogate.runtime.executor import Executor, count_jobs, serial_blas
 from surrogate.storage import hdf5
 from surrogate.storage.checkpoint import checkpointing
+
+if TYPE_CHECKING:
+    from surrogate.export.writing import Export
 
 
 class Estimator(BaseEstimator):  # type: ignore[misc]
@@ -55,6 +58,20 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             settings["random_state"] = None
         saved = {"estimator": self._saved_name(), "settings": settings, "fitted": self._stored()}
         hdf5.write(path, "model", saved)
+
+    def export(
+        self, path: str | os.PathLike[str], *, fmi: int = 2, units: Mapping[str, str] | None = None
+    ) -> "Export":
+        """Write the model for use without Python, atomically, and say how closely it agrees.
+
+        Args:
+            path: A `.c` file, which gets a header beside it, a `.onnx` file or a `.fmu` file.
+            fmi: The version of the standard for an FMU: 2 or 3.
+            units: By the name of an input or an output, where that has none like `p [bar]`.
+        """
+        from surrogate.export.writing import export
+
+        return export(self._fitted, path, fmi, units)
 
     @property
     def n_features_in_(self) -> int:

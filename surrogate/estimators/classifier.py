@@ -7,7 +7,6 @@ from typing import Any, Self, final
 import attrs
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
@@ -51,6 +50,13 @@ class ClassGates:
         x = self.inputs.encode(table)
         columns = [gate.log_odds(x) for gate in self.gates] or [np.full(len(x), np.inf)]
         return np.column_stack([-columns[0], *columns] if len(self.labels) == 2 else columns)
+
+    def log_probabilities(self, table: Array) -> Array:
+        """(n, d) -> (n, classes): each class against the rest, scaled to sum to 1."""
+        logs: Array = -np.logaddexp(0, -self.log_odds(table))
+        logs -= logs.max(axis=1, keepdims=True)
+        logs -= np.log(np.exp(logs).sum(axis=1, keepdims=True))
+        return logs
 
     def describe(self) -> Description:
         parts = [
@@ -117,8 +123,7 @@ class SurrogateClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`, accurate for the least likely classes too."""
-        log_probabilities: Array = log_softmax(log_expit(self._log_odds(X)), axis=1)
-        return log_probabilities
+        return self._gates.log_probabilities(self._gates.inputs.table(X))
 
     def predict_proba(self, X: Any) -> Array:
         """(n, classes): each class's probability against the rest, scaled to sum to 1."""

@@ -1,7 +1,8 @@
 """`Surrogate`: the scikit-learn face of every regression model."""
 
 import html
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, final
 
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from surrogate.decisions.minimize import Minimize
     from surrogate.decisions.optimum import Optimum
     from surrogate.decisions.posterior import Posterior
+    from surrogate.export.writing import Export
 
 Output: TypeAlias = str | int | None
 
@@ -300,6 +302,28 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
         coefficients, and are orthonormal in its real part.
         """
         return self._on(None).underived.basis(x)
+
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        fmi: int = 2,
+        units: Mapping[str, str] | None = None,
+        points: Any = None,
+        output: Output = None,
+    ) -> "Export":
+        """Write the model for use without Python, atomically, and say how closely it agrees.
+
+        Args:
+            path: A `.c` file, which gets a header beside it, a `.onnx` file or a `.fmu` file.
+            fmi: The version of the standard for an FMU: 2 or 3.
+            units: By the name of an input or an output, where that has none like `p [bar]`.
+            points: Where it is to give the fields, as for `predict`.
+            output: The one output that it is to give; by default all.
+        """
+        from surrogate.export.writing import export
+
+        return export(self._on(points, output), path, fmi, units)
 
     def describe(self) -> Description:
         """What was chosen and refined, as plain data."""

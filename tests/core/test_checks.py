@@ -30,7 +30,7 @@ CALLS = itertools.count()
 
 @pytest.mark.parametrize("name", SHIPPED)
 def test_every_shipped_plugin_conforms(name):
-    getattr(surrogate, "check_" + SHIPPED[name].replace(" ", "_"))(name)
+    getattr(surrogate, "check_" + SHIPPED[name].replace(" ", "_"))(name, must_export=True)
 
 
 def test_no_shipped_plugin_is_left_out():

@@ -46,7 +46,7 @@ class Monomials(Features):
         return f"{terms} and {rest} more terms" if rest else terms
 
     def _padded(self, x: Array) -> Array:
-        u = np.ones((x.shape[1] + 1, len(x)))
+        u = np.ones((x.shape[1] + 1, len(x)), like=x)
         np.multiply((x - self.mean).T, self.scale[:, None], out=u[:-1])
         return u
 

@@ -10,7 +10,7 @@ from typing import Self, final
 import attrs
 import numpy as np
 
-from surrogate import Array, Indices
+from surrogate import Array, Indices, is_traced
 from surrogate_plugins.combination.hierarchies import Hierarchies, UnivariateBasis
 from surrogate_plugins.combination.indices import STRIDE
 
@@ -63,7 +63,10 @@ class Design:
         nearest, excess = self._locate(x)
         table = self._table(nearest)
         values = _products(table.astype(precision, copy=False), self.factors)
-        if np.count_nonzero(excess):
+        if is_traced(x):
+            rises = self._table(nearest, slopes=True) * excess[self._owners]
+            values += np.where(excess.any(), _expand(table, rises, self.factors)[1], 0)
+        elif np.count_nonzero(excess):
             rows = np.flatnonzero(excess.any(axis=0))
             rises = self._table(nearest[:, rows], slopes=True) * excess[:, rows][self._owners]
             values[:, rows] += _expand(table[:, rows], rises, self.factors)[1]
@@ -108,7 +111,7 @@ class Design:
 
 def _products(table: Array, factors: Indices) -> Array:
     count, rows = factors.shape[1], table.shape[1]
-    if factors.size * rows <= CACHED_VALUES:
+    if rows == 1 or factors.size * rows <= CACHED_VALUES:
         at_once: Array = np.multiply.reduce(table.take(factors, axis=0))
         return at_once
     values, step = np.empty((count, rows), table.dtype), max(CACHED_VALUES // rows, 1)

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self, final
 import attrs
 import numpy as np
 
-from surrogate import Array, Indices, serial_product
+from surrogate import Array, Indices, is_traced, serial_product
 
 SAMPLED_ROWS = 4096  # enough to know one input's distribution
 MIXING_ENTRIES = 2**21  # over all inputs: many inputs get fewer levels each
@@ -133,8 +133,8 @@ def _orthonormalise(ordered: Array, count: int, knots: Array, degree: int) -> Ar
 
 def _raw(t: Array, count: int, knots: Array, degree: int) -> Array:
     """(d, n) -> (d, count, n): Chebyshev polynomials, then the truncated powers."""
-    values, polynomials = np.empty((count, *t.shape)), count - knots.shape[1]
-    if t.size < 128:  # the fewest calls; the recurrence has the least arithmetic
+    values, polynomials = np.empty((count, *t.shape), like=t), count - knots.shape[1]
+    if t.size < 128 and not is_traced(t):  # the fewest calls; the recurrence has less arithmetic
         np.cos(np.arange(polynomials)[:, None, None] * np.arccos(t), out=values[:polynomials])
     else:
         values[0], values[1:2], twice = 1, t, 2 * t

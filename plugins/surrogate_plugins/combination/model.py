@@ -72,7 +72,7 @@ class SparseGrid(Model):
 def evaluate(design: Design, coefficients: Array, x: Array) -> Array:
     """(n, d) -> (n, m)."""
     sums = _in_chunks(lambda rows: serial_product(coefficients.T, design(rows)).T, x, design.chunk)
-    return np.ascontiguousarray(sums)
+    return np.ascontiguousarray(sums, like=sums)
 
 
 def _in_chunks(function: Callable[[Array], Array], x: Array, rows: int) -> Array:

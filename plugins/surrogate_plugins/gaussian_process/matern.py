@@ -17,7 +17,7 @@ FAR = 100.0  # exp(-FAR) is nothing, and keeps products clear of slow denormal n
 
 def extend_rows(points: Array) -> Array:
     """(..., n, k) -> (..., n, k + 2), whose product with `extend_columns` is |a - b|²."""
-    extended = np.ones((*points.shape[:-1], points.shape[-1] + 2))
+    extended = np.ones((*points.shape[:-1], points.shape[-1] + 2), like=points)
     extended[..., :-2] = points
     extended[..., -2] = np.vecdot(points, points)
     return extended

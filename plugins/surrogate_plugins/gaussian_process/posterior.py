@@ -7,7 +7,7 @@ from typing import final
 import attrs
 import numpy as np
 
-from surrogate import Array, Description, Indices, Model, listed
+from surrogate import Array, Description, Indices, Model, is_traced, listed
 from surrogate_plugins.gaussian_process import matern
 from surrogate_plugins.gaussian_process.kernel import Kernel, strips
 from surrogate_plugins.gaussian_process.spread import LocalSpread
@@ -42,6 +42,10 @@ class Expansion:
 
     def predict(self, x: Array) -> Array:
         u = self.kernel.inputs(x)
+        if is_traced(u):
+            values = self.values(edge := u.clip(-self.edge, self.edge))
+            rise = (values - self.values(edge - self.secant * (u - edge))) / self.secant
+            return np.where((u != edge).any(), values + rise, values)
         if not u.size or np.abs(u).max() <= self.edge:
             return self.values(u)
         edge, outside, behind = self._reflect(u)

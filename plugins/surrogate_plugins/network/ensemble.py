@@ -60,7 +60,7 @@ class Ensemble(Model):
         return {"kind": "network", "lines": [line], "parts": []}
 
     def _predictions(self, inputs: Array) -> Array:
-        return np.array([net(inputs) for net in self._doubles])
+        return np.stack([net(inputs) for net in self._doubles])
 
     @cached_property
     def _doubles(self) -> list[Perceptron]:

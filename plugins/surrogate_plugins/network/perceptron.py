@@ -53,14 +53,14 @@ class Perceptron:
 
     def __call__(self, x: Matrix) -> Matrix:
         """(n, d + 1) -> (n, m), in the precision of x."""
-        y = np.empty((len(x), len(self.last)), x.dtype)
+        y = np.empty((len(x), len(self.last)), x.dtype, like=x)
         for start in range(0, len(x), CACHED_COLUMNS):
             rows = slice(start, start + CACHED_COLUMNS)
             y[rows] = self._outputs(x[rows].T).T
         return y
 
     def _outputs(self, x: Any) -> Matrix:
-        state = np.zeros((self.width + 1, x.shape[1]), x.dtype)
+        state = np.zeros((self.width + 1, x.shape[1]), x.dtype, like=x)
         state[-1], norm = 1, np.empty_like(state[:-1])
         layers: list[Any] = [self.first, *self.hidden]
         for layer in layers:

@@ -27,7 +27,7 @@ class SparseGate(Gate):
         return sum(map(len, self.weights))
 
     def log_odds(self, x: Array) -> Array:
-        z = np.full(len(x), self.bias)
+        z = np.full(len(x), self.bias, like=x)
         for start in range(0, len(x), CHUNK_ROWS):
             rows = slice(start, start + CHUNK_ROWS)
             for features, weights in zip(self.features, self.weights, strict=True):

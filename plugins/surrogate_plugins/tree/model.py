@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from surrogate import Array, Description, Gate, Indices, Mask, Model, Subspace
+from surrogate import Array, Description, Gate, Indices, Mask, Model, Subspace, is_traced
 from surrogate_plugins.tree.printout import Outline
 
 Scalar = TypeVar("Scalar", bound=np.generic)
@@ -186,6 +186,8 @@ def _route(
     high: Callable[[Array], NDArray[Scalar]],
 ) -> NDArray[Scalar]:
     """Apply to each row the function of its side."""
+    if is_traced(x):
+        return np.where(is_high, high(x), low(x))
     count = np.count_nonzero(is_high)
     if count in (0, len(x)):
         return high(x) if count else low(x)
@@ -200,6 +202,9 @@ def _blend(
 ) -> Array:
     """(1 - share) low(x) + share high(x), each applied only to the rows where it counts."""
     needs_low, needs_high = share < 1, share > 0
+    if is_traced(x):
+        above = np.where(needs_high, high(x) * share, 0)
+        return above + np.where(needs_low, low(x) * (1 - share), 0)
     if not (needs_low.any() and needs_high.any()):
         return high(x) if needs_high.any() else low(x)
     above = high(x[needs_high])

@@ -7,7 +7,7 @@ from typing import Self, final
 import attrs
 import numpy as np
 
-from surrogate import Array, Description, Indices, MappedModel, Model
+from surrogate import Array, Description, Indices, MappedModel, Model, is_traced
 
 DIFFERENCE_STEP = 1e-6
 
@@ -72,7 +72,8 @@ class InputWarp:
         straight, centre, gain, start, scale = self._constants
         inside = self._inside(raw)
         warped: Array = straight * inside + scale * (np.arcsinh((inside - centre) * gain) - start)
-        if (beyond := raw - inside).any():
+        beyond = raw - inside
+        if is_traced(raw) or beyond.any():
             warped += beyond * self._slopes(inside)
         return warped
 

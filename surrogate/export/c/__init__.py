@@ -1,0 +1,1 @@
+"""The C back end: one C99 source and its header."""

@@ -1,0 +1,159 @@
+"""Graphs as C functions: a nest of loops for each stored node."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import final
+
+import numpy as np
+
+from surrogate.core.arrays import Indices
+from surrogate.export.c.schedule import Condition, Schedule
+from surrogate.export.c.tables import COUNTERS, Tables
+from surrogate.export.graph import Function, Node
+
+INFIX = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
+COMPARISONS = {"less": "<", "less_equal": "<=", "equal": "=="}
+CALLS = {"power": "pow", "absolute": "fabs", "negative": "-"}  # the others keep their names
+HELPERS = {"maximum": "a < b ? b : a", "minimum": "b < a ? b : a"}  # fmax is not inlined
+
+
+@final
+class Unit:
+    """The tables and the functions of one source file."""
+
+    def __init__(self) -> None:
+        self.tables, self.helpers = Tables(), set[str]()
+        self.functions: list[list[str]] = []
+
+    def define(self, head: str, function: Function, names: Sequence[str]) -> int:
+        """Add `head(inputs..., output)`, and return the doubles that it needs on the stack."""
+        body = _Body(self, function, names)
+        lines = list(body.lines())
+        parameters = [*(f"const double *{name}" for name in names[:-1]), f"double *{names[-1]}"]
+        self.add(f"{head}({', '.join(parameters)})", lines)
+        return body.schedule.workspace + body.deepest_call
+
+    def add(self, signature: str, lines: Iterable[str]) -> None:
+        self.functions.append([signature, *block("", lines)])
+
+    def lines(self) -> Iterator[str]:
+        yield from self.tables.lines()
+        for name in sorted(self.helpers):
+            yield f"\nstatic inline double {name}(double a, double b) {{ return {HELPERS[name]}; }}"
+        for function in self.functions:
+            yield from ("", *function)
+
+
+def block(head: str, lines: Iterable[str]) -> list[str]:
+    return [f"{head} {{".lstrip(), *(f"    {line}" for line in lines), "}"]
+
+
+def loops(shape: Sequence[int], lines: list[str], first: int = 0) -> list[str]:
+    """Around `lines`, for the axes from the `first` on. Those of length 1 need none."""
+    for counter, count in reversed(list(zip(COUNTERS[first:], shape, strict=False))):
+        if count > 1:
+            lines = block(f"for (int {counter} = 0; {counter} < {count}; ++{counter})", lines)
+    return lines
+
+
+@final
+class _Body:
+    def __init__(self, unit: Unit, function: Function, names: Sequence[str]) -> None:
+        self.unit, self.function, self.schedule = unit, function, Schedule.of(function)
+        self.parameters = dict(zip(function.inputs, names, strict=False))
+        self.result, self.deepest_call = names[-1], 0
+
+    def lines(self) -> Iterator[str]:
+        if self.schedule.workspace:
+            yield f"double w[{self.schedule.workspace}] = {{0}};"
+        used = set(self.function.nodes)
+        yield from (f"(void){name};" for node, name in self.parameters.items() if node not in used)
+        for conditions, nodes in groupby(self.schedule.offsets, self.schedule.conditions.get):
+            lines = [line for node in nodes for line in self._statement(node)]
+            test = " && ".join(map(self._holds, conditions or ()))
+            yield from block(f"if ({test})", lines) if test else lines
+
+    def _holds(self, condition: Condition) -> str:
+        value = self._read(condition.node, np.array(condition.position))
+        return f"{value} {'!=' if condition.holds else '=='} 0"
+
+    def _statement(self, node: Node) -> list[str]:
+        match node.operation:
+            case "product":
+                return self._product(node)
+            case "each":
+                return self._each(node)
+            case "join":
+                starts = np.cumsum([0, *(part.size for part in node.operands)])
+                pairs = zip(starts, node.operands, strict=False)
+                return [line for start, part in pairs for line in self._copy(part, node, start)]
+        own = node.positions()
+        return loops(node.shape, [f"{self._slot(node, own)} = {self._compute(node, own)};"])
+
+    def _copy(self, part: Node, whole: Node, start: int) -> list[str]:
+        own = part.positions()
+        return loops(part.shape, [f"{self._slot(whole, start + own)} = {self._read(part, own)};"])
+
+    def _product(self, node: Node) -> list[str]:
+        """The innermost loop runs along a row of the result, so that it can be vectorised."""
+        (left, right), (batch, rows, columns) = node.operands, node.shape
+        a = self._read(left, left.positions()[..., None])
+        b = self._read(right, right.positions()[:, None])
+        total, terms = self._slot(node, node.positions()[:, :, None]), left.shape[2:]
+        if columns == 1:
+            lines = ["double sum = 0;", *loops(terms, [f"sum += {a} * {b};"], 2), f"{total} = sum;"]
+        else:
+            add = [
+                f"const double factor = {a};",
+                *loops([columns], [f"{total} += factor * {b};"], 3),
+            ]
+            lines = loops([columns], [f"{total} = 0;"], 3) + loops(terms, add, 2)
+        return loops([batch, rows], lines) if batch * rows > 1 else block("", lines)
+
+    def _each(self, node: Node) -> list[str]:
+        points, *others = node.operands
+        names = ["point", *(f"x{number}" for number in range(len(others))), "y"]
+        name = f"at_point{len(self.unit.functions) + 1}"
+        needed = self.unit.define(f"static void {name}", node.data, names)
+        self.deepest_call = max(self.deepest_call, needed)
+        arguments = [
+            self._start(points, points.positions()[:, 0]),
+            *(self._start(each, np.array(0)) for each in others),
+            f"&{self._slot(node, node.positions()[:, 0])}",
+        ]
+        return loops(node.shape[:1], [f"{name}({', '.join(arguments)});"])
+
+    def _start(self, node: Node, positions: Indices) -> str:
+        if not node.is_constant:
+            return f"&{self._read(node, positions)}"
+        return f"&{self.unit.tables.name(node.data)}[{self.unit.tables.index(positions)}]"
+
+    def _slot(self, node: Node, positions: Indices) -> str:
+        if node is self.function.output:
+            return f"{self.result}[{self.unit.tables.index(positions)}]"
+        return f"w[{self.unit.tables.index(self.schedule.offsets[node] + positions)}]"
+
+    def _read(self, node: Node, positions: Indices) -> str:
+        """An expression for a node's elements at `positions`, which have an axis for each loop."""
+        return (self._slot if node in self.schedule.offsets else self._compute)(node, positions)
+
+    def _compute(self, node: Node, positions: Indices) -> str:
+        match operation := node.operation:
+            case "input":
+                return f"{self.parameters[node]}[{self.unit.tables.index(positions)}]"
+            case "constant":
+                return self.unit.tables.element(node.data.take(positions))
+            case "take":
+                return self._read(node.operands[0], node.data.take(positions))
+        a = [
+            self._read(each, np.broadcast_to(each.positions(), node.shape).take(positions))
+            for each in node.operands
+        ]
+        if operation == "where":
+            return f"({a[0]} != 0 ? {a[1]} : {a[2]})"
+        if operation in INFIX:
+            return f"({a[0]} {INFIX[operation]} {a[1]})"
+        if operation in COMPARISONS:
+            return f"({a[0]} {COMPARISONS[operation]} {a[1]} ? 1.0 : 0.0)"
+        self.unit.helpers |= {operation} & HELPERS.keys()
+        return f"{CALLS.get(operation, operation)}({', '.join(a)})"

@@ -1,0 +1,105 @@
+"""Which nodes a C function stores, where, and under which conditions it computes them."""
+
+from collections import defaultdict
+from typing import NamedTuple, Self, final
+
+import attrs
+
+from surrogate.export.graph import ELEMENTWISE, Function, Node
+
+DEEPEST_EXPRESSION = 16
+
+
+class Condition(NamedTuple):
+    """That one element of a stored node is true, or that it is not."""
+
+    node: Node
+    position: int
+    holds: bool
+
+
+@final
+@attrs.frozen(eq=False)
+class Schedule:
+    """A statement for each node in `offsets`, in order. Other nodes are parts of expressions."""
+
+    offsets: dict[Node, int]  # in the workspace, except that the output goes to the caller
+    conditions: dict[Node, list[Condition]]  # all must hold for the node to be needed
+    workspace: int  # in doubles
+
+    @classmethod
+    def of(cls, function: Function) -> Self:
+        needed_if = _conditions(function)
+        stored = _stored(function, {each.node for own in needed_if.values() for each in own})
+        order = {node: number for number, node in enumerate(function.nodes)}
+        conditions = {
+            node: sorted(needed_if[node], key=lambda each: (order[each.node], *each[1:]))
+            for node in stored
+        }
+        last_read = {}
+        for node in stored:
+            for each in (*_reads(node, stored), *(each.node for each in conditions[node])):
+                last_read[each] = order[node]
+        offsets, live, workspace = {}, list[tuple[int, int, int]](), 0
+        for node in stored:
+            live = sorted(block for block in live if block[2] >= order[node])
+            offsets[node] = start = _first_gap(live, node.size)
+            if node is not function.output:
+                live.append((start, start + node.size, last_read[node]))
+                workspace = max(workspace, start + node.size)
+        return cls(offsets, conditions, workspace)
+
+
+def _base(node: Node) -> Node:
+    return node.operands[0] if node.operation == "take" else node
+
+
+def _conditions(function: Function) -> dict[Node, frozenset[Condition]]:
+    """A `where` on a single number needs one side only, so a tree evaluates only its leaf."""
+    needed_if = {function.output: frozenset[Condition]()}
+    for node in reversed(function.nodes):
+        for place, operand in enumerate(node.operands):
+            own, test = needed_if[node], node.operands[0]
+            if node.operation == "where" and place and test.size == 1 and not test.is_constant:
+                position = int(test.data.item()) if test.operation == "take" else 0
+                own |= {Condition(_base(test), position, place == 1)}
+            needed_if[operand] = needed_if.get(operand, own) & own
+    return needed_if
+
+
+def _stored(function: Function, tested: set[Node]) -> dict[Node, None]:
+    """All but the elementwise nodes that one reader reads once, whose loops are fused with its."""
+    reads, forced = defaultdict(list), {function.output, *tested}
+    for node in function.nodes:
+        if node.operation == "each":
+            forced.update(node.operands)
+        for place, operand in enumerate(node.operands):
+            if node.operation == "product":
+                reads[_base(operand)].append(operand.size * (node.shape[1] if place else 1))
+            elif node.operation != "take" or node is function.output:
+                is_broadcast = node.operation in (*ELEMENTWISE, "take")
+                reads[_base(operand)].append(node.size if is_broadcast else operand.size)
+    stored, depths = dict[Node, None](), defaultdict[Node, int](int)
+    for node in function.nodes:
+        depth = 1 + max((depths[each] for each in node.operands), default=0)
+        is_read_once = len(reads[node]) == 1 and reads[node][0] <= node.size
+        is_fused = node.operation in ELEMENTWISE and is_read_once and depth <= DEEPEST_EXPRESSION
+        if node not in forced and (is_fused or node.operation == "take"):
+            depths[node] = depth
+        elif node.operands or node is function.output:
+            stored[node] = None
+    return stored
+
+
+def _reads(node: Node, stored: dict[Node, None]) -> list[Node]:
+    parts = ([each] if each in stored else _reads(each, stored) for each in node.operands)
+    return [each for part in parts for each in part]
+
+
+def _first_gap(blocks: list[tuple[int, int, int]], size: int) -> int:
+    end = 0
+    for start, stop, _ in blocks:
+        if start - end >= size:
+            break
+        end = stop
+    return end

@@ -1,0 +1,102 @@
+"""A program as the text of a C source and of its header."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+
+from surrogate.export.c.functions import Unit
+from surrogate.export.c.tables import literal
+from surrogate.export.derivative import directional
+from surrogate.export.documentation import MARK, description, template
+from surrogate.export.graph import without_duplicates
+from surrogate.export.program import Program
+from surrogate.export.variables import distinct, with_starts
+
+MOST_NUMBERS, MOST_LINES, MOST_STACK_BYTES = 2_000_000, 500_000, 4 << 20
+PARAMETERS = {
+    "predict": ("x", "y"),
+    "derivative": ("x", "dx", "dy"),
+    "outside": ("x", "is_outside"),
+    "start": ("x", "u", "initial", "velocity", "given", "state"),
+    "step": ("x", "state", "before", "after", "h", "next"),
+    "decode": ("state", "y"),
+}
+
+
+def identifier(text: str) -> str:
+    """Its ASCII letters and digits, joined by underscores. It may be empty or start with 0-9."""
+    plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+    return "_".join(re.findall("[A-Za-z0-9]+", plain))
+
+
+def prefix_of(stem: str) -> str:
+    name = identifier(stem)
+    return name if name[:1].isalpha() else f"model_{name}".rstrip("_")
+
+
+def source_and_header(program: Program, name: str, header_file: str) -> tuple[str, str]:
+    """All public names begin with `name`, which is an identifier."""
+    unit, stack, functions = Unit(), 0, dict(program.functions)
+    if "predict" in functions:
+        functions["derivative"] = without_duplicates(directional(functions["predict"]))
+    for key, function in functions.items():
+        is_public = key in ("predict", "derivative")
+        head = f"void {name}_{key}" if is_public else f"static void compute_{key}"
+        stack = max(stack, unit.define(head, function, PARAMETERS[key]))
+    sizes = {"INPUTS": len(program.inputs), "OUTPUTS": sum(v.size for v in program.outputs)}
+    values: dict[str, object] = {"name": name, "NAME": name.upper()}
+    if motion := program.motion:
+        sizes |= {"SIGNALS": len(motion.signals), "STATES": program.functions["step"].output.size}
+        values |= dict(zip(("shortest", "longest"), map(literal, motion.step_range), strict=True))
+    stack = 8 * (stack + sizes["OUTPUTS"] + 4 * sizes.get("STATES", 0))
+    _check_size(unit, stack)
+    kind = "motion" if motion else "prediction"
+    comment = [*description(program), f"A call needs about {stack // 1024 + 1} KiB of stack."]
+    header = template(
+        "header.h",
+        comment="\n".join(f" * {_in_comment(line)}".rstrip() for line in comment),
+        constants="\n".join(_constants(program, name.upper(), sizes)),
+        declarations=template(f"{kind}.h", **values).rstrip(),
+        **values,
+    )
+    top = [
+        f"/* {MARK} See the header. */",
+        "#include <math.h>",
+        "",
+        f'#include "{header_file}"',
+        "",
+    ]
+    return "\n".join([*top, *unit.lines(), "", template(f"{kind}.c", **values)]), header
+
+
+def _check_size(unit: Unit, stack: int) -> None:
+    for count, most, what in (
+        (unit.tables.size, MOST_NUMBERS, "constants"),
+        (sum(map(len, unit.functions)), MOST_LINES, "lines of code"),
+        (stack, MOST_STACK_BYTES, "bytes of stack"),
+    ):
+        if count > most:
+            raise ValueError(
+                f"The model is too large for C: it needs {count:,} {what}, and the limit is "
+                f"{most:,}. Export it to a .onnx file, or export one output or fewer points."
+            )
+
+
+def _constants(program: Program, prefix: str, sizes: dict[str, int]) -> Iterator[str]:
+    """The sizes, the place of each variable, and the number of each label."""
+    pairs = list(sizes.items())
+    signals = program.motion.signals if program.motion else ()
+    for symbol, variables in (("X", program.inputs), ("U", signals), ("Y", program.outputs)):
+        for start, each in with_starts(variables):
+            own = f"{symbol}_{identifier(each.name) or start}"
+            pairs.append((own, start))
+            pairs += [
+                (f"{own}_IS_{identifier(text) or n}", n) for n, text in enumerate(each.labels)
+            ]
+    keys = distinct(f"{prefix}_{key.upper()}" for key, _ in pairs)
+    return (f"    {key} = {value}," for key, (_, value) in zip(keys, pairs, strict=True))
+
+
+def _in_comment(line: str) -> str:
+    """With no pair of characters that ends or opens a comment or a trigraph, or joins two lines."""
+    return re.sub(r"\*(?=/)|/(?=\*)|\?(?=\?)", r"\g<0> ", line) + "." * line.rstrip().endswith("\\")

@@ -1,0 +1,21 @@
+/* A run in progress. It may be copied. (C has no empty arrays, hence each + 1.) */
+typedef struct {
+    double x[${NAME}_INPUTS + 1];
+    double state[${NAME}_STATES];        /* at the end of the last step of the equations */
+    double u_then[${NAME}_SIGNALS + 1];  /* the signals at that time */
+    double elapsed;                      /* since that time */
+    double u[${NAME}_SIGNALS + 1];       /* the signals now */
+} ${name}_run;
+
+/* Begin a run with the inputs x[INPUTS] and the signals u[SIGNALS]. initial[OUTPUTS] are the first
+ * outputs, and velocity[OUTPUTS] their rates, for equations of second order. Either may be a null
+ * pointer, to start as the fitted runs did. */
+void ${name}_start(${name}_run *run, const double *x, const double *u, const double *initial,
+    const double *velocity);
+
+/* Go on for a time h > 0, in which the signals change linearly to u[SIGNALS]. Any h will do: the
+ * equations take steps for which they hold. */
+void ${name}_step(${name}_run *run, double h, const double *u);
+
+/* y[OUTPUTS] now. They are NaN if an input was NaN, infinite or an unknown category. */
+void ${name}_outputs(const ${name}_run *run, double *y);

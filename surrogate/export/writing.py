@@ -1,0 +1,115 @@
+"""From a fitted model to its files."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, final
+
+import attrs
+
+from surrogate.core.errors import SurrogateWarning
+from surrogate.emulator import Emulator
+from surrogate.export.c.source import prefix_of, source_and_header
+from surrogate.export.documentation import MARK
+from surrogate.export.dynamics import of_dynamics
+from surrogate.export.fmu.archive import fmu
+from surrogate.export.onnx.model import onnx_model
+from surrogate.export.predictors import of_classifier, of_regression
+from surrogate.export.program import Program
+from surrogate.export.variables import check_units, with_units
+from surrogate.reduction.dynamics.fitted import FittedDynamics
+from surrogate.storage.atomic import replacing
+
+SUFFIXES = (".c", ".onnx", ".fmu")
+EXACT, WRONG = 1e-9, 1e-3  # deviations: above the first it warns, and above the second refuses
+
+
+@final
+@attrs.frozen
+class Export:
+    """What `export` wrote.
+
+    Attributes:
+        files: The file that was named, and for C then its header.
+        deviation: The greatest difference from `predict` on random rows in and around the box of
+            the fit, as a share of the output's range. It is rounding.
+    """
+
+    files: tuple[Path, ...]
+    deviation: float
+
+
+def export(
+    fitted: Any, path: str | os.PathLike[str], fmi: int = 2, units: Mapping[str, str] | None = None
+) -> Export:
+    """Write what any estimator has fitted, in the format that the suffix names."""
+    target = Path(path)
+    suffix, name = target.suffix.lower(), prefix_of(target.stem)
+    check_suffix(target)
+    if fmi not in (2, 3):
+        raise ValueError(f"Got fmi={fmi!r}. Give the version of the standard, 2 or 3.")
+    if suffix == ".c":
+        _check_header(header := target.with_suffix(".h"))
+    program = _with_units(program_of(fitted), units or {})
+    _check_deviation(program.deviation)
+    if suffix == ".c":
+        texts = source_and_header(program, name, header.name)
+        contents = {target: texts[0].encode(), header: texts[1].encode()}
+    elif suffix == ".onnx":
+        contents = {target: onnx_model(program, name)}
+    else:
+        contents = {target: fmu(program, name, int(fmi))}
+    with ExitStack() as stack:
+        for file, content in contents.items():
+            stack.enter_context(replacing(file)).write_bytes(content)
+    return Export(tuple(contents), program.deviation)
+
+
+def check_suffix(path: Path) -> None:
+    if path.suffix.lower() not in SUFFIXES:
+        raise ValueError(f"Cannot export to {path}. End its name in one of {', '.join(SUFFIXES)}.")
+
+
+def program_of(fitted: Any) -> Program:
+    if isinstance(fitted, FittedDynamics):
+        return of_dynamics(fitted)
+    return of_regression(fitted) if isinstance(fitted, Emulator) else of_classifier(fitted)
+
+
+def _with_units(program: Program, units: Mapping[str, str]) -> Program:
+    motion = program.motion
+    check_units(units, (*program.inputs, *(motion.signals if motion else ()), *program.outputs))
+    return attrs.evolve(
+        program,
+        inputs=with_units(program.inputs, units),
+        outputs=with_units(program.outputs, units),
+        motion=motion and attrs.evolve(motion, signals=with_units(motion.signals, units)),
+    )
+
+
+def _check_header(header: Path) -> None:
+    """The user names only the source, so its header replaces only one that was exported."""
+    if not header.name.isprintable() or any(each in header.name for each in ('"', "\\", "??")):
+        raise ValueError(f"C cannot include a file called {header.name!r}. Choose another name.")
+    if header.is_file() and MARK.encode() not in header.read_bytes()[:100]:
+        raise FileExistsError(
+            f"{header} is not a header that surrogate wrote, so it is not overwritten. "
+            "Choose another name."
+        )
+
+
+def _check_deviation(deviation: float) -> None:
+    said = f"differs from predict by up to {deviation:.1e} of an output's range"
+    if deviation > WRONG:
+        raise ValueError(
+            f"An export of this model {said}, so none is written. Run the conformance checks on "
+            "its plugins, or fit another refiner."
+        )
+    if deviation > EXACT:
+        warnings.warn(
+            f"The export {said}. That is rounding: the model sums large terms that nearly cancel.",
+            SurrogateWarning,
+            stacklevel=4,
+        )
