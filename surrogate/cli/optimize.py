@@ -1,12 +1,13 @@
 """`surrogate optimize`: the best design of a saved model, or its Pareto front."""
 
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from surrogate.cli import deciding, shared
+from surrogate.cli import deciding, meshing, shared
 from surrogate.cli.goals import read_limits
 from surrogate.cli.inputs import condition_option
 
@@ -39,6 +40,8 @@ MOST_VALUES = 12  # of an output in the table; `predict` gives whole fields
     "--extrapolate", is_flag=True, help="Also search where runs failed, or tested nothing."
 )
 @click.option("--count", default=25, show_default=True, help="The most designs on a front.")
+@meshing.mesh_option
+@meshing.mesher_option
 @deciding.output_option
 @deciding.plot_option
 @deciding.seed_option
@@ -52,6 +55,8 @@ def optimize(
     coverage: float,
     extrapolate: bool,
     count: int,
+    mesh: Path | None,
+    mesher: str | None,
     output: Path | None,
     plot: Path | None,
     seed: int,
@@ -68,16 +73,21 @@ def optimize(
 
     if not minimize + maximize:
         raise click.UsageError("Give an objective with --minimize or --maximize.")
+    if mesher and not mesh:
+        raise click.UsageError("--mesher needs --mesh, the name of the file that it writes.")
     emulator = Emulator.load(model)
+    points = mesh and (
+        meshing.on_each_mesh(emulator, mesher, mesh) if mesher else meshing.on_mesh(emulator, mesh)
+    )
     goal = _goal(emulator, minimize, maximize, subject_to)
     if plot and len(goal.objectives) < 2:
         raise click.UsageError("--plot draws a Pareto front, which takes several objectives.")
     entries = deciding.input_entries(emulator, inputs)
-    with deciding.results(output, plot, model) as write:
-        options = conditions, coverage or None, extrapolate, count
+    with deciding.results(output, plot, model, mesh) as write:
+        options = conditions, coverage or None, extrapolate, count, points
         best = optimization.optimize(emulator, goal, entries, *options, seed=seed)
         shared.say(*best.summary().splitlines())
-        write(_columns(emulator, best), partial(_draw, best))
+        write(_columns(emulator, points, best) if output else {}, partial(_draw, best))
 
 
 def _goal(
@@ -100,7 +110,7 @@ def _goal(
     return Minimize(objectives(minimize), limits, maximize=objectives(maximize))
 
 
-def _columns(emulator: "Emulator", best: "Optimum") -> dict[str, Any]:
+def _columns(emulator: "Emulator", points: Any, best: "Optimum") -> dict[str, Any]:
     """A row for each design: its inputs, and each number with its interval."""
     import numpy as np
 
@@ -108,13 +118,16 @@ def _columns(emulator: "Emulator", best: "Optimum") -> dict[str, Any]:
 
     X = np.atleast_2d(best.x)
     columns = deciding.input_columns(emulator.inputs.names, X)
-    rows = [np.reshape(each, (len(X), -1)) for each in (best.y, best.low, best.high)]
-    for field in output_fields(emulator):
-        if np.prod(field.shape) <= MOST_VALUES:
-            for suffix, values in zip(("", "_low", "_high"), map(field.of, rows), strict=True):
-                name = field.name + suffix
-                columns[f"{name} (predicted)" if name in columns else name] = values
-    return columns
+    found: dict[str, list[Any]] = defaultdict(list)
+    for suffix, rows in (("", best.y), ("_low", best.low), ("_high", best.high)):
+        for x, y in zip(X, rows if best.is_front else [rows], strict=True):
+            there = points(x) if callable(points) else points or emulator
+            for field in output_fields(there):
+                if np.prod(field.shape) <= MOST_VALUES:
+                    found[field.name + suffix].append(field.of(np.asarray(y)[None])[0])
+    return columns | {
+        f"{n} (predicted)" if n in columns else n: np.array(y) for n, y in found.items()
+    }
 
 
 def _draw(best: "Optimum", ax: Any) -> None:

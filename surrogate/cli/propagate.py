@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from surrogate.cli import deciding, shared
+from surrogate.cli import deciding, meshing, shared
 from surrogate.cli.goals import read_limits
 
 if TYPE_CHECKING:
@@ -40,6 +40,7 @@ def _read_levels(context: click.Context, option: click.Parameter, text: str) -> 
     callback=_read_levels,
 )
 @click.option("--coverage", type=shared.PROBABILITY, help="Of a chance's bounds.  [default: 0.9]")
+@meshing.mesh_option
 @deciding.output_option
 @deciding.seed_option
 @shared.jobs_option
@@ -52,6 +53,7 @@ def propagate(
     events: tuple[str, ...],
     quantiles: list[float],
     coverage: float | None,
+    mesh: Path | None,
     output: Path | None,
     seed: int,
     jobs: int,
@@ -77,17 +79,18 @@ def propagate(
     if samples and inputs:
         raise click.UsageError("Give --samples or --input, not both.")
     emulator = Emulator.load(model)
+    given = None if samples else _distributions(emulator, inputs)
+    emulator = meshing.on_mesh(emulator, mesh) if mesh else emulator
     limits = [_event(emulator, text) for text in events]
     shown = _shown(emulator, outputs)
     wanted = np.concatenate([each.columns for each in (*shown, *(own for own, _, _ in limits))])
     parts = (each for each in emulator.submodels if np.isin(each.columns, wanted).any())
     emulator = attrs.evolve(emulator, submodels=tuple(parts))
-    with deciding.results(output, None, model, samples) as write:
+    with deciding.results(output, None, model, samples, mesh) as write:
         sobol = None
         if samples:
             given = _rows(emulator, read_table(samples, sheet=sheet, decimal=decimal))
         else:
-            given = _distributions(emulator, inputs)
             sobol = uncertainty.sobol_indices(emulator, given, seed, jobs)
         propagation = uncertainty.propagate(emulator, given, seed, jobs)
         digest = Digest(emulator, shown, propagation, sobol, quantiles)

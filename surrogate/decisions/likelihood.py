@@ -11,10 +11,10 @@ from surrogate.decisions.responses import Responses
 from surrogate.validation.examples import RANDOM
 
 PLACES, DRAWS, FEWEST_DRAWS, DRAWN_VALUES = 16, 256, 16, 1 << 21
-UNSEEN = 0.3  # the variance of an error in any one shape, in variances of one held-out run's share
+UNSEEN = 0.5  # the variance of an error in any one shape, in variances of one held-out run's share
 NEGLIGIBLE = 1e-3  # of the noise's variance
 INFLATIONS = np.exp(np.arange(6.0))
-LOG_SHARES = np.log(INFLATIONS**-1.5 / np.sum(INFLATIONS**-1.5))  # the tail of Student's t₃
+LOG_SHARES = np.log(INFLATIONS**-2.5 / np.sum(INFLATIONS**-2.5))  # the tail of Student's t₅
 
 
 @final

@@ -178,10 +178,10 @@ def _why_infeasible(search: Search, nearest: Trials, goal: Minimize) -> str:
     criteria, worst = problem.criteria, int(problem.excess(row, margins).argmax())
     value, side = row[criteria.limited[worst]], criteria.sides[worst]
     error = f", or {value + side * margins[worst]:.6g} with the model's error"
+    error *= bool(margins[worst] > 1e-5 * abs(value))
     can_pass = problem.excess(row, 0).max() <= 0
     return (
         f"No design meets the limits. At the nearest, {criteria.owners[worst]!r} is {value:.6g}"
-        f"{error * bool(margins[worst] > 1e-5 * abs(value))}, against {'at most' if side > 0 else 'at least'} "
-        f"{criteria.limits[worst]:.6g}. "
+        f"{error}, against {'at most' if side > 0 else 'at least'} {criteria.limits[worst]:.6g}. "
         + ("Add runs, or lower the coverage." if can_pass else "Ease them, or widen the inputs.")
     )

@@ -11,9 +11,9 @@ from surrogate.core.arrays import Array, Indices, Mask
 from surrogate.decisions.problem import Problem, Wall
 
 TIE_BREAK = 1e-4  # the weight of the sum of the costs, so that no result is only weakly optimal
-CLEARANCE = 10  # tolerances by which constraints are tightened, since SLSQP meets them only so far
+CLEARANCE = 2  # tolerances by which constraints are tightened, since SLSQP meets them only so far
 NEARLY_MET = 1e-2  # an excess from which SLSQP finds its own way back
-FINE, ROUGH = 1e-8, 1e-5  # tolerances: the second along walls, and for a slow model
+FINE, ROUGH = 1e-6, 1e-5  # tolerances: the second along walls, and for a slow model
 MOST_CONSTRAINTS = 200
 SECTIONS, SECTIONINGS, WALL_STEP = 32, 5, 1e-4
 

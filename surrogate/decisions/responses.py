@@ -91,6 +91,8 @@ class Responses:
         points = self.points
         if callable(points):
             points = points(self.space.labelled(u[None])[0])
+        if isinstance(points, Emulator):  # from the command line, which moves it onto a mesh
+            return points
         return self.emulator if points is None else relocated(self.emulator, points)
 
     def values(self, u: Array, near: Array | None = None) -> Array:
@@ -151,7 +153,8 @@ class Responses:
         if np.isin(self.columns, without_points(self.typical)).any():
             raise ValueError(
                 "That takes a field for which each run had points of its own, so say where to "
-                "predict it. Give points=nodes, or a function from a design's inputs to its nodes."
+                "predict it. Give points=, as nodes or a function of the design; on the command "
+                "line, --mesh, with --mesher if the shape varies."
             )
         return _View.of(self.typical, self.columns)
 

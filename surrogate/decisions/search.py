@@ -144,24 +144,27 @@ class Search:
     def _settle(self, aim: Aim, start: Trials) -> Trials:
         """Measure the margins and descend with them, until they are those of the result."""
         problem = self.problem
-        steps = [problem.checked(start.u[0])]
-        if problem.coverage is None or not steps[0].open.all():
+        assumed, steps = problem.margins(start.u)[0], [problem.checked(start.u[0])]
+        if not steps[0].open.all():
             return steps[0]
-        assumed = np.zeros(len(problem.criteria.limited))
         for turn in range(ROUNDS):
+            if steps[-1].feasible[0] and (turn > 3 or self._agree(steps[-1], assumed, turn)):
+                break
             own = problem.margins(steps[-1].u)[0]
             caution = AGREEMENT * 4 ** max(turn - 2, 0)  # if they will not agree, err on safety
             assumed = np.maximum(own * (1 + caution), assumed * (turn > 2))
             steps.append(problem.checked(self._polish(aim, steps[-1].u[0], assumed)))
-            if steps[-1].feasible[0] and (turn > 2 or self._agree(steps[-1], assumed)):
+            if np.array_equal(steps[-1].u, steps[-2].u):
                 break
         best = min(steps, key=lambda each: merits(each, aim)[0])
         return best if best.feasible[0] else self._retreat(aim, best)
 
-    def _agree(self, step: Trials, assumed: Array) -> bool:
+    def _agree(self, step: Trials, assumed: Array, turn: int) -> bool:
+        """Before the first turn, the step may have been found with the margins of any point."""
         problem = self.problem
-        slack = (assumed - problem.margins(step.u)[0]) / problem.scales[problem.criteria.limited]
-        return bool(slack.max(initial=0) < 1e-3)
+        own = problem.margins(step.u)[0]
+        slack = assumed - own if turn else assumed
+        return bool(np.all(~(slack > 1e-3 * problem.scales[problem.criteria.limited])))
 
     def _retreat(self, aim: Aim, infeasible: Trials) -> Trials:
         """Near a run, the error may be small enough. Bisect the way from there."""

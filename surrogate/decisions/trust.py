@@ -13,9 +13,11 @@ from surrogate.emulator.failures import failures
 from surrogate.emulator.part import Part
 from surrogate.encoding.inputs import InputCodec
 from surrogate.recipes import create
+from surrogate.validation.comparison import beats
 
 CLASSIFIED = 3  # the fewest failed runs from which to learn a boundary
-RISK = 0.05  # the odds of failure that a design may have
+QUADRATIC_INPUTS = 20
+RISK = 0.05  # the chance of failure that a design may have
 
 
 @final
@@ -34,8 +36,8 @@ class Trust:
         hazards = [_marks(each, failed) for each in parts if each.decoder.atoms is not None]
         if len(failed):
             hazards.append(_nearness(emulator.inputs, runs, failed))
-        if len(failed) >= CLASSIFIED:
-            hazards.append(_boundary(emulator.inputs, runs, failed))
+        if min(len(failed), len(runs)) >= CLASSIFIED:
+            hazards += filter(None, [_boundary(emulator.inputs, runs, failed)])
         return cls(parts, runs, hazards)
 
     def doubts(self, space: Space) -> dict[str, Callable[[Array], Mask]]:
@@ -53,7 +55,7 @@ class Trust:
     def is_safe(self, table: Array) -> Mask:
         """(n,): where a run is expected to succeed."""
         safe = np.ones(len(table), bool)
-        for hazard in self.hazards:
+        for hazard in self.hazards if len(table) else ():
             safe &= ~hazard(table)
         return safe
 
@@ -79,12 +81,19 @@ def _nearness(codec: InputCodec, runs: Array, failed: Array) -> Callable[[Array]
     return lambda table: bad.query(x := codec.encode(table))[0] < good.query(x)[0]
 
 
-def _boundary(codec: InputCodec, runs: Array, failed: Array) -> Callable[[Array], Mask]:
-    """Where a classifier fears failure. In many inputs it sees what the nearest run does not."""
+def _boundary(codec: InputCodec, runs: Array, failed: Array) -> Callable[[Array], Mask] | None:
+    """Where a classifier fears failure. None if held-out runs show no pattern in the failures."""
+    from sklearn.model_selection import cross_val_predict
+
     from surrogate.estimators.classifier import SurrogateClassifier
 
     x = codec.encode(np.vstack([runs, failed]))
-    classifier: Any = SurrogateClassifier(create("rvm", basis=("linear", "gaussian")), n_jobs=1)
-    log_odds = classifier.fit(x, np.arange(len(x)) >= len(runs)).decision_function
-    usual = np.median(log_odds(x[: len(runs)]))  # so that failures at random close no region
-    return lambda table: log_odds(codec.encode(table)) > np.log(max(RISK, 2 * np.exp(usual)))
+    fails, folds = np.arange(len(x)) >= len(runs), np.arange(len(x)) % CLASSIFIED
+    basis = create("polynomial", degree=2) if x.shape[1] <= QUADRATIC_INPUTS else "linear"
+    classifier: Any = SurrogateClassifier(create("rvm", basis=basis), n_jobs=1)
+    splits = [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(CLASSIFIED)]
+    held = cross_val_predict(classifier, x, fails, cv=splits, method="predict_proba")[:, 1]
+    if not beats((held - fails) ** 2, (fails.mean() - fails) ** 2, np.ones(len(x)), sigmas=0.5):
+        return None
+    classifier.fit(x, fails)
+    return lambda table: classifier.predict_proba(codec.encode(table))[:, 1] > RISK
