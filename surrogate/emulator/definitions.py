@@ -3,7 +3,7 @@
 import ast
 import inspect
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -107,14 +107,13 @@ def parse(text: str) -> ast.expr:
     return tree
 
 
-def is_storable(definition: Definition, lacking: Collection[str]) -> bool:
-    """Is it text, which names none of the `lacking` outputs?"""
-    if not isinstance(definition, str):
-        return False
-    nodes = list(ast.walk(parse(definition)))
-    called = [node.func for node in nodes if isinstance(node, ast.Call)]
-    leaves = (n for n in nodes if isinstance(n, ast.Name | ast.Constant) and n not in called)
-    return not any(_name(leaf) in lacking for leaf in leaves)
+def names_in(text: str) -> set[str]:
+    """The outputs that a formula takes."""
+    nodes = list(ast.walk(parse(text)))
+    others = [node.func for node in nodes if isinstance(node, ast.Call)]
+    others += [node.value for node in nodes if isinstance(node, ast.keyword)]
+    others += [node.slice for node in nodes if isinstance(node, ast.Subscript)]
+    return {_name(n) for n in nodes if isinstance(n, ast.Name | ast.Constant) and n not in others}
 
 
 def _name(node: ast.Name | ast.Constant) -> str:

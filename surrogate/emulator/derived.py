@@ -39,8 +39,17 @@ class Derived(Part):
     @cached_property
     def cost(self) -> int:
         """As if each value were worked out from its sources anew."""
-        needed = len(self.formula.needs(self.formula.places)) * max(s.cost for s in self.sources)
-        return max(needed // len(self.columns), 1)
+        needed = len(self.formula.needs(self.formula.places))
+        return max(needed * max(1, *(each.cost for each in self.sources)) // len(self.columns), 1)
+
+    @cached_property
+    def is_wide_peak(self) -> bool:
+        formula = self.formula
+        return isinstance(formula, Extreme) and len(formula.needs(formula.places)) > 8 * CONTENDERS
+
+    @property
+    def formula_text(self) -> str:
+        return self.definition if isinstance(self.definition, str) else "a function in Python"
 
     def at(self, table: Array, n_jobs: int | None = -1) -> "Derivation":
         return self.on([each.at(table, n_jobs) for each in self.sources])
@@ -79,8 +88,7 @@ class Derived(Part):
         return self.at(table, n_jobs).derive(jets, ALL, 1 + table.shape[1])[1:]
 
     def describe(self) -> Description:
-        how = self.definition if isinstance(self.definition, str) else "a function in Python"
-        return {"kind": "derived", "lines": [f"Derived: {how}"], "parts": []}
+        return {"kind": "derived", "lines": [f"Derived: {self.formula_text}"], "parts": []}
 
     def check(self) -> None:
         """Files hold only its definition."""
@@ -181,19 +189,19 @@ class Derivation(Evaluated):
 
     def _blocks(self, width: int) -> Iterator[tuple[slice, "Derivation"]]:
         """A few rows at a time. The peak of a wide field is drawn only where it can lie."""
-        part, numbers = self.submodel, np.arange(len(self.table))
-        formula = part.formula
-        if not isinstance(formula, Extreme) or len(formula.needs(formula.places)) < 4 * CONTENDERS:
-            step = blocks.BLOCK_VALUES // max(width, 1)
-            yield from (
-                (rows, self.take(numbers[rows])) for rows in blocks.ranges(len(numbers), step)
-            )
-            return
+        numbers, is_wide = np.arange(len(self.table)), self.submodel.is_wide_peak
+        step = 1 if is_wide else blocks.BLOCK_VALUES // max(width, 1)
+        for rows in blocks.ranges(len(numbers), step):
+            some = self.take(numbers[rows])
+            yield rows, attrs.evolve(some, submodel=some.near_its_peak()) if is_wide else some
+
+    def near_its_peak(self) -> Derived:
+        """Its part, with a peak that is sought only where it lies in these rows, or nearly does."""
+        part, formula = self.submodel, self.submodel.formula
+        assert isinstance(formula, Extreme)
         needed = flat_columns(np.unique(formula.needs(formula.places)), part.is_complex)
-        for rows in blocks.ranges(len(numbers), 1):
-            run = self.take(numbers[rows])
-            near = formula.near(part.reader(run.source.values(needed)[None], needed), CONTENDERS)
-            yield rows, attrs.evolve(run, submodel=attrs.evolve(part, formula=near))
+        read = part.reader(self.source.values(needed)[None], needed)
+        return attrs.evolve(part, formula=formula.near(read, CONTENDERS))
 
     @cached_property
     def _number(self) -> Array:

@@ -18,7 +18,7 @@ from surrogate.core.migrations import added
 from surrogate.core.tracing import is_traced
 from surrogate.core.wording import listed
 from surrogate.emulator import bases, density, deriving, format_1, narrowing, pointwise  # noqa: F401 (stored names)
-from surrogate.emulator.definitions import Definition, is_storable
+from surrogate.emulator.definitions import Definition, names_in
 from surrogate.emulator.derived import Derived
 from surrogate.emulator.part import Evaluated, Part
 from surrogate.emulator.predictions import HeldOut, Predictions, side_by_side
@@ -128,13 +128,13 @@ class Emulator:
     def derive(
         self,
         definitions: Mapping[str, Definition],
-        statistics: Callable[[Derived], deriving.Statistics] = deriving.measured,
+        statistics: Callable[[Derived], deriving.Statistics] | None = None,
     ) -> "Emulator":
         """With these derived outputs, and no others."""
         if not definitions:
             return self.underived
         base = self.underived
-        parts = deriving.derived_parts(definitions, base, statistics)
+        parts = deriving.derived_parts(definitions, base, statistics or deriving.measured)
         outputs = deriving.extended_layout(base.outputs, parts)
         return attrs.evolve(base, outputs=outputs, submodels=(*base.submodels, *parts), base=base)
 
@@ -142,8 +142,9 @@ class Emulator:
         """As a file holds it: derived outputs are text, with their stated errors."""
         kept: dict[str, Any] = {}
         for each in self.derived:
-            if is_storable(each.definition, set(self.definitions) - set(kept)):
-                kept[each.name] = each.definition, deriving.statistics_of(each)
+            text, lacking = each.definition, self.definitions.keys() - kept.keys()
+            if isinstance(text, str) and lacking.isdisjoint(names_in(text)):
+                kept[each.name] = text, deriving.statistics_of(each)
         if lost := [name for name in self.definitions if name not in kept]:
             warnings.warn(
                 f"Saving all but {listed(lost)}: a file cannot hold a Python function, since "
@@ -162,9 +163,13 @@ class Emulator:
 
     def completed(self, fitted: Array) -> Array:
         """(n, m), from flat rows of the fitted outputs."""
-        given = np.arange(fitted.shape[1])
-        added = [each.of_flat(fitted[None], given, each.formula.places)[0] for each in self.derived]
-        return np.hstack([fitted, *added]) if added else fitted
+        if self.base is None:
+            return fitted
+        given, flat = np.arange(fitted.shape[1]), np.full((len(fitted), self.outputs.size), np.nan)
+        flat[:, given] = fitted
+        for each in self.derived:
+            flat[:, each.place] = each.of_flat(fitted[None], given, each.formula.places)[0]
+        return flat
 
     def at(self, table: Array, n_jobs: int | None = -1) -> Predictions:
         """The predictions for a table, with their `values(columns)` and `interval(coverage)`."""

@@ -122,10 +122,11 @@ class Extreme(Formula):
         return np.take_along_axis(jet, self._heights(jet).argmax(axis=1)[None, :, None], axis=-1)
 
     def near(self, read: Reader, count: int) -> Self:
-        """Among the `count` places that lead in one run, and as many that are spread evenly."""
+        """Among the `count` places that rank highest in some runs, and as many of all ranks."""
         arguments = []
         for each, own in self.arguments:
-            order = np.argsort(-self._heights(each.apply(read, own).real)[0])
+            heights = self._heights(each.apply(read, own).real)
+            order = np.argsort(np.argsort(np.argsort(-heights), axis=1).min(axis=0), kind="stable")
             chosen = np.union1d(order[:count], order[:: len(own) // count + 1])
             arguments.append((each, own[chosen]))
         return attrs.evolve(self, arguments=tuple(arguments))

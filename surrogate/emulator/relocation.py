@@ -59,9 +59,9 @@ def selected(emulator: Emulator, output: str | int) -> Emulator:
     shape = next((each.shape for each in layout.quantities if each.name == output), ())
     new = np.arange(len(columns))
     alone = OutputLayout(shape, layout.is_complex, None, (Quantity(str(output), shape, new),))
-    parts = tuple(
-        _interpolated(emulator, [(new, columns[:, None], np.ones(len(new))[:, None])], len(new))
-    )
+    derived = [attrs.evolve(each, columns=new) for each in emulator.derived if each.name == output]
+    copying = [(new, columns[:, None], np.ones((len(new), 1)))]
+    parts = tuple(derived or _interpolated(emulator, copying, len(new)))
     if not parts:
         raise ValueError(f"{output} is missing in every run, so it has no model.")
     return attrs.evolve(emulator, outputs=alone, submodels=parts, placements=(), base=None)
@@ -91,7 +91,7 @@ def _with_derived(emulator: Emulator, points: Any) -> Emulator:
 def _closest(old: Points, new: Points) -> Indices:
     """For each of the new points, an old one that is near."""
     guides = np.arange(0, len(old), len(old) // GUIDING_POINTS + 1)
-    return guides[nearest(old[guides], new[np.arange(len(new))])]
+    return guides.take(nearest(old[guides], new[np.arange(len(new))]))
 
 
 def _moves(emulator: Emulator, points: Any) -> tuple[OutputLayout, list[tuple[Any, Any]]]:

@@ -12,6 +12,7 @@ from surrogate.core.arrays import Array
 from surrogate.core.samples import SEPARATE_OUTPUTS
 from surrogate.emulator import Emulator
 from surrogate.emulator.part import Evaluated, Part
+from surrogate.emulator.peaks import with_quick_peaks
 from surrogate.emulator.predictions import Predictions
 from surrogate.emulator.submodel import Evaluation
 from surrogate.encoding.columns import is_frame
@@ -201,6 +202,7 @@ def propagate(
             raise ValueError("Got no samples to propagate. Give rows of inputs, or distributions.")
     else:
         distributions = Distributions.of(emulator.inputs, inputs)
+        emulator = with_quick_peaks(emulator, distributions.draw(8, seed)[0])
         cost = sum(each.cost * len(each.columns) for each in emulator.submodels)
         affordable = int(np.log2(DECODED_VALUES / (cost + 1)))
         (table,) = distributions.draw(min(max(affordable, 10), LOG2_POINTS), seed)

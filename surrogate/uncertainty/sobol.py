@@ -8,6 +8,7 @@ import numpy as np
 
 from surrogate.core.arrays import Array
 from surrogate.emulator import Emulator
+from surrogate.emulator.peaks import with_quick_peaks
 from surrogate.emulator.predictions import Predictions
 from surrogate.encoding.modes import ALL
 from surrogate.runtime import blocks
@@ -43,6 +44,7 @@ def sobol_indices(
 ) -> Sobol:
     width = len(emulator.inputs.names)
     distributions = Distributions.of(emulator.inputs, inputs)
+    emulator = with_quick_peaks(emulator, distributions.draw(8, seed)[0])
     a, b = distributions.draw(log2_points(emulator, width), seed, copies=2)
     warn_if_untested(emulator, a, "sobol")
     parts = variance_parts(emulator, a, b, np.arange(width)[:, None].tolist(), n_jobs)
