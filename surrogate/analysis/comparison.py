@@ -1,19 +1,23 @@
 """Predictions beside true runs: those held out in the fit, or the user's test runs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self, final
 
 import attrs
 import numpy as np
 
-from surrogate.analysis.quantities import spread
+from surrogate.analysis.counterparts import counterpart, nearest_columns
+from surrogate.analysis.quantities import SAMPLED_COLUMNS, spread
 from surrogate.core.arrays import Array, Indices, Mask
 from surrogate.emulator import Emulator
+from surrogate.emulator.own_runs import has_own_points, held_out_runs
 from surrogate.emulator.predictions import Predictions
 from surrogate.encoding.hashing import hash_rows
+from surrogate.encoding.modes import ALL
 from surrogate.encoding.outputs import Quantity
 from surrogate.encoding.snapshots import as_range
+from surrogate.files.fields import saved_mesh
 from surrogate.runtime import blocks
 from surrogate.validation.validation import OUTSIDE
 
@@ -24,7 +28,6 @@ class RunErrors(NamedTuple):
     counts: Array  # (n,): of those values
     squares: Array  # (n,): Σ |error|²
     largest: Array  # (n,): max |error|
-    columns: Indices  # (n,): the flat column where that is
 
 
 @final
@@ -37,13 +40,22 @@ class Comparison:
     fair: int  # how many of the first are a fair sample; the others were kept for being the worst
     predictions: Predictions
     given: Array | None = None  # (n, m): the outputs of test runs
-    projected: Array | None = None  # (n, m): their projections, by a model that is only a basis
+    predicted: Array | None = None  # (n, m), if not the `predictions`' values, as for a basis
+    singles: Sequence["Comparison"] = ()  # each run alone, if it has points of its own
+    is_test: bool = False
+    mesh: Any = None  # on which the emulator's fields sit
 
     @classmethod
     def held_out(cls, emulator: Emulator) -> Self:
         held = emulator.held_out()
         numbers = emulator.attachments.get("example_rows", held.numbers)
-        return cls(emulator, numbers, held.fair, held.predictions)
+        if not has_own_points(emulator):
+            return cls(emulator, numbers, held.fair, held.predictions, mesh=saved_mesh(emulator))
+        singles = [
+            cls(there, np.array([number]), 1, run.predictions, run.true())
+            for number, (there, run) in zip(numbers, held_out_runs(emulator), strict=True)
+        ]
+        return attrs.evolve(cls.joined(emulator, singles), fair=held.fair)
 
     @classmethod
     def tested(
@@ -57,7 +69,22 @@ class Comparison:
             )
         numbers = np.arange(len(table)) if numbers is None else np.asarray(numbers)
         projected = emulator.project_flat(table, flat) if emulator.is_basis_only else None
-        return cls(emulator, numbers, len(table), emulator.at(table, n_jobs), flat, projected)
+        predictions = emulator.at(table, n_jobs)
+        return cls(emulator, numbers, len(table), predictions, flat, projected, is_test=True)
+
+    @classmethod
+    def joined(cls, emulator: Emulator, singles: Sequence["Comparison"]) -> Self:
+        """Of runs on points of their own. Errors count all of those, and plots get the nearest."""
+        singles = [attrs.evolve(each, predicted=each.values(ALL)[1]) for each in singles]
+        pairs = (
+            np.array(each.values(ALL))[..., nearest_columns(emulator, each.emulator)]
+            for each in singles
+        )
+        true, predicted = np.concatenate(list(pairs), axis=1)
+        numbers = np.concatenate([each.numbers for each in singles])
+        predictions = emulator.at(np.vstack([each.table for each in singles]))
+        is_test = singles[0].is_test
+        return cls(emulator, numbers, len(singles), predictions, true, predicted, singles, is_test)
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -69,7 +96,7 @@ class Comparison:
 
     @property
     def kind(self) -> str:
-        return "held-out" if self.given is None else "test"
+        return "test" if self.is_test else "held-out"
 
     @property
     def error_name(self) -> str:
@@ -83,12 +110,24 @@ class Comparison:
 
     def values(self, columns: Any) -> tuple[Array, Array]:
         """The true and the predicted ones. A true angle is given in the turn of its prediction."""
-        predicted = (
-            self.predictions.values(columns)
-            if self.projected is None
-            else self.projected[:, columns]
-        )
+        given = self.predicted
+        predicted = self.predictions.values(columns) if given is None else given[:, columns]
         return self.predictions.nearest(self.true(columns), predicted, columns), predicted
+
+    def bounds(self, coverage: float, columns: Any) -> tuple[Array, Array]:
+        """Of the intervals. Those of a few columns are remembered, since several plots ask."""
+        if isinstance(columns, slice) or len(columns) > SAMPLED_COLUMNS:
+            return self.predictions.interval(coverage, columns)
+        if (key := (coverage, columns.tobytes())) not in self._bounds:
+            found = []
+            for each, places in zip(self.singles, self._nearest_columns, strict=True):
+                own, inverse = np.unique(places[columns], return_inverse=True)
+                found.append(np.array(each.predictions.interval(coverage, own))[..., inverse])
+            self._bounds[key] = np.hstack(
+                found or [np.array(self.predictions.interval(coverage, columns))]
+            )
+        low, high = self._bounds[key]
+        return low, high
 
     def blocks(self, quantity: Quantity) -> Iterator[tuple[Indices, Array, Array]]:
         """Some of its columns at a time, with their `values`. A complex number is never split."""
@@ -103,18 +142,18 @@ class Comparison:
 
     def inside(self, columns: Any, coverage: float) -> Array:
         """(n, k): 1 where the true value is in its interval, 0 where not, and NaN if missing."""
-        (true, _), (low, high) = self.values(columns), self.predictions.interval(coverage, columns)
+        (true, _), (low, high) = self.values(columns), self.bounds(coverage, columns)
         return np.where(np.isnan(true + low), np.nan, (low <= true) & (true <= high))
 
     def rmse(self, quantity: Quantity) -> float:
         """Without test runs it is the stated error, not that of the few runs that are kept."""
-        if self.given is None:
+        if not self.is_test:
             return quantity.rms(self.emulator.rmse)
         errors = self.errors[quantity]
         return float(np.sqrt(ratio(errors.squares.sum(), errors.counts.sum())))
 
     def rmse_by_column(self, quantity: Quantity) -> Array:
-        if self.given is None:
+        if not self.is_test:
             return self.emulator.rmse[quantity.columns]
         squares = (known_mean((a - b) ** 2, axis=0) for _, a, b in self.blocks(quantity))
         rmse: Array = np.sqrt(np.concatenate(list(squares)))
@@ -157,22 +196,35 @@ class Comparison:
         order = np.argsort(-self.relative_errors, kind="stable")[:count]
         return order[~np.isnan(self.relative_errors[order])]
 
-    def worst_field(self, quantity: Quantity) -> tuple[int, Array, Array]:
-        """The run in which it is worst, and its true and predicted values there."""
+    def telling(self, quantity: Quantity) -> dict[str, int]:
+        """The "typical" run, which has the median error in a quantity, and the "worst"."""
         errors = self.errors[quantity]
-        run = int(np.nan_to_num(ratio(errors.squares, errors.counts), nan=-1).argmax())
-        flat = (None if each is None else each[[run]] for each in (self.given, self.projected))
-        alone = Comparison(
-            self.emulator, self.numbers[[run]], 1, self.predictions.take(np.array([run])), *flat
-        )
-        true, predicted = alone.values(as_range(quantity.columns))
-        return run, true[0], predicted[0]
+        order = np.argsort(ratio(errors.squares, errors.counts), kind="stable")
+        if not len(order := order[errors.counts[order] > 0]):
+            return {}
+        fair = order[order < self.fair] if order.min() < self.fair else order
+        return {"typical": int(fair[(len(fair) - 1) // 2]), "worst": int(order[-1])}
 
-    def largest_miss(self, run: int) -> tuple[Quantity, int]:
-        """The quantity and the flat column that a run misses most, as a share of the spread."""
+    def alone(self, run: int) -> "Comparison":
+        """One run, with the model on its points."""
+        if self.singles:
+            return self.singles[run]
+        rows = np.array([run])
+        flat = (None if each is None else each[rows] for each in (self.given, self.predicted))
+        given, predicted, predictions = *flat, self.predictions.take(rows)
+        return attrs.evolve(
+            self,
+            numbers=self.numbers[rows],
+            fair=1,
+            predictions=predictions,
+            given=given,
+            predicted=predicted,
+        )
+
+    def most_missed(self, run: int) -> Quantity:
+        """That with the run's largest error in any value, as a share of the spread."""
         varying = (q for q, e in self.errors.items() if self._spreads[q] and e.counts[run])
-        quantity = max(varying, key=lambda q: self.errors[q].largest[run] / self._spreads[q])
-        return quantity, int(self.errors[quantity].columns[run])
+        return max(varying, key=lambda q: self.errors[q].largest[run] / self._spreads[q])
 
     @property
     def outside(self) -> Mask:
@@ -200,26 +252,29 @@ class Comparison:
     def _spreads(self) -> dict[Quantity, float]:
         return {quantity: spread(self.emulator, quantity) for quantity in self.errors}
 
+    @cached_property
+    def _bounds(self) -> dict[tuple[float, bytes], Array]:
+        return {}
+
+    @cached_property
+    def _nearest_columns(self) -> list[Indices]:
+        return [nearest_columns(self.emulator, each.emulator) for each in self.singles]
+
     def _errors(self, quantity: Quantity) -> RunErrors:
-        rows = np.arange(len(self))
+        if self.singles:
+            own = (
+                e._errors(counterpart(self.emulator, e.emulator, quantity)) for e in self.singles
+            )
+            return RunErrors(*np.hstack(list(own)))
         counts, squares, largest = np.zeros((3, len(self)))
-        worst = np.full(len(self), quantity.columns[0])
-        for columns, true, predicted in self.blocks(quantity):
-            errors = predicted - true
-            sizes = self.magnitudes(errors)
+        for _, true, predicted in self.blocks(quantity):
+            sizes = self.magnitudes(predicted - true)
             missing = np.isnan(sizes)
             sizes[missing] = 0
             counts += sizes.shape[1] - np.count_nonzero(missing, axis=1)
             squares += np.vecdot(sizes, sizes)
-            places = sizes.argmax(axis=1)
-            is_new = sizes[rows, places] > largest
-            largest[is_new] = sizes[rows, places][is_new]
-            if self.emulator.outputs.is_complex:  # the part that is further off
-                places = 2 * places + np.abs(errors.reshape(len(rows), -1, 2)[rows, places]).argmax(
-                    1
-                )
-            worst[is_new] = columns[places[is_new]]
-        return RunErrors(counts, squares, largest, worst)
+            largest = np.maximum(largest, sizes.max(axis=1))
+        return RunErrors(counts, squares, largest)
 
 
 def ratio(numerator: Any, denominator: Any) -> Array:

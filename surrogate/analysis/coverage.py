@@ -66,15 +66,15 @@ def _groups(
     runs: Comparison, samples: Mapping[str, Indices], level: float
 ) -> Iterator[tuple[str, Mask]]:
     """Groups that are known before the truth is, so that each should keep the promise."""
-    codec, mean, predictions = runs.emulator.inputs, runs.emulator.mean, runs.predictions
+    codec, mean = runs.emulator.inputs, runs.emulator.mean
     offsets = (runs.table - (codec.low + codec.high) / 2) * codec.gain
     measures = {
         ("Central inputs", "Outer inputs"): [offsets],
         ("Ordinary predictions", "Extreme predictions"): (
-            predictions.values(columns) - mean[columns] for columns in samples.values()
+            runs.values(columns)[1] - mean[columns] for columns in samples.values()
         ),
         ("Narrow intervals", "Wide intervals"): (
-            np.subtract(*predictions.interval(level, columns)) for columns in samples.values()
+            np.subtract(*runs.bounds(level, columns)) for columns in samples.values()
         ),
     }
     for (lowest, highest), vectors in measures.items():

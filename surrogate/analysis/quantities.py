@@ -51,18 +51,19 @@ def column_name(emulator: Emulator, quantity: Quantity, column: int) -> str:
 
 
 def is_slow(emulator: Emulator) -> bool:
-    """Is a field predicted point by point?"""
+    """Is a field predicted point by point, or anything derived from many values?"""
     return any(each.cost > 1 for each in emulator.submodels)
 
 
-def _sample_size(emulator: Emulator) -> int:
-    return SAMPLED_POINTS if is_slow(emulator) else SAMPLED_COLUMNS
+def _sample_size(emulator: Emulator, quantity: Quantity) -> int:
+    slow = (each.columns for each in emulator.submodels if each.cost > 1)
+    return SAMPLED_POINTS if any(quantity.columns[0] in each for each in slow) else SAMPLED_COLUMNS
 
 
 def uniform_sample(emulator: Emulator, quantity: Quantity) -> Indices:
     """Rising flat columns, among those that vary; the first, if none does."""
     varying = quantity.columns[emulator.std[quantity.columns] > 0]
-    chosen = np.random.default_rng(0).permutation(varying)[: _sample_size(emulator)]
+    chosen = np.random.default_rng(0).permutation(varying)[: _sample_size(emulator, quantity)]
     return np.sort(chosen) if len(chosen) else quantity.columns[:1]
 
 
@@ -73,7 +74,7 @@ def variance_sample(emulator: Emulator, quantity: Quantity) -> tuple[Indices, Ar
     so that a small hot spot is not missed.
     """
     variances = np.nan_to_num(emulator.std[quantity.columns]) ** 2
-    if np.count_nonzero(variances) <= (count := _sample_size(emulator)):
+    if np.count_nonzero(variances) <= (count := _sample_size(emulator, quantity)):
         columns = uniform_sample(emulator, quantity)
         return columns, np.ones(len(columns))
     totals = np.cumsum(variances)

@@ -1,22 +1,29 @@
 """The evidence about one model, each part computed once."""
 
+from collections.abc import Mapping
 from functools import cache, cached_property, partial
 from typing import Any, final
 
+import attrs
 import numpy as np
 
 from surrogate.analysis.comparison import Comparison
 from surrogate.analysis.coverage import GroupCoverage, coverage_by_group, shares_inside
+from surrogate.analysis.fresh_runs import comparison_of
 from surrogate.analysis.principal_components import PrincipalComponents
 from surrogate.analysis.quantities import is_complex, spread, uniform_sample
+from surrogate.analysis.run_field import Miss, RunField, on_kept_mesh, placement_of
 from surrogate.analysis.sensitivity import Sensitivity, Sweep, sensitivities
 from surrogate.core.arrays import Array, Indices
 from surrogate.core.wording import listed
 from surrogate.emulator import Emulator
+from surrogate.emulator.definitions import names_in
 from surrogate.emulator.part import Part
+from surrogate.emulator.peaks import with_quick_peaks
 from surrogate.encoding.outputs import Quantity
 from surrogate.encoding.value_maps import Logarithm
-from surrogate.files.fields import saved_mesh
+from surrogate.files.fields import saved_mesh, saved_run_meshes
+from surrogate.uncertainty.distributions import Distributions
 
 SHOWN = 6  # quantities; the report's table has the others
 
@@ -29,26 +36,39 @@ class Study:
         model: A fitted `Surrogate`.
         test: Inputs and outputs `(X, Y)` of runs that the model has not seen, and optionally
             their numbers. Without them, the plots show the runs held out in the fit.
-        mesh: To draw fields on: a `meshio.Mesh`. By default the one saved with the model.
+        mesh: To draw fields on: a `meshio.Mesh`. By default the one saved with the model. A list
+            holds that of each test run.
+        points: If each test run has its own, a list of them, as `predict` takes it.
+        units: Of inputs and outputs, by name, beside those that the model was saved with.
     """
 
-    def __init__(self, model: Any, test: tuple[Any, ...] | None = None, mesh: Any = None) -> None:
+    def __init__(
+        self,
+        model: Any,
+        test: Any = None,
+        mesh: Any = None,
+        *,
+        points: list[Any] | None = None,
+        units: Mapping[str, str] | None = None,
+    ) -> None:
         self.emulator: Emulator = model if isinstance(model, Emulator) else model.emulator
         self.mesh = saved_mesh(self.emulator) if mesh is None else mesh
+        self.record: dict[str, Any] = self.emulator.attachments.get("study", {})
+        self.units = {**self.record.get("units", {}), **(units or {})}
         self.quantities = list(self.emulator.outputs.quantities)
         self.held_out = Comparison.held_out(self.emulator)
-        self.tested = None
-        if test is not None:
-            X, *results = test
-            self.tested = Comparison.tested(self.emulator, self.emulator.inputs.table(X), *results)
-            if not any(errors.counts.any() for errors in self.tested.errors.values()):
-                raise ValueError("Every output of the test runs is missing. Give their results.")
+        self.tested = (
+            None if test is None else comparison_of(self.emulator, test, self.mesh, points)
+        )
+        if not self.held_out.singles and not isinstance(self.mesh, list):
+            self.held_out = attrs.evolve(self.held_out, mesh=self.mesh)
         self.runs = self.tested or self.held_out
         self.is_validated = self.emulator.highest_coverage > 0
         # Of a model that is only a basis, no held-out projections are kept.
         self.compares_runs = test is not None or not self.emulator.is_basis_only
         self._sensitivities: dict[Quantity, Sensitivity] = {}
-        self._sweep = cache(partial(Sweep.of, self.emulator))
+        self._sweep = cache(lambda number: Sweep.of(self._sampled, number))
+        self.telling_fields = cache(self._telling_fields)
         self.components = cache(partial(PrincipalComponents.of, self.held_out))
 
     @staticmethod
@@ -67,6 +87,11 @@ class Study:
         every = self.emulator.submodels
         return [each for each in every if np.isin(each.columns, quantity.columns).any()]
 
+    def is_remeshed(self, quantity: Quantity) -> bool:
+        """Did each run have its own mesh, so that the model's points only stand in for them?"""
+        placement = placement_of(self.emulator, quantity)
+        return bool(placement and not placement.is_common and placement.points.dimension > 1)
+
     def is_logarithmic(self, quantity: Quantity) -> bool:
         maps = (each.decoder.value_map for each in self.submodels(quantity))
         return any(isinstance(each, Logarithm) for each in maps)
@@ -79,11 +104,36 @@ class Study:
     def shown(self) -> list[Quantity]:
         return self.hardest(SHOWN)
 
+    @cached_property
+    def explained(self) -> list[Quantity]:
+        """Those of the `shown` that can be predicted for any inputs, with no mesh of the shape."""
+        return [quantity for quantity in self.shown if quantity in self._meshless]
+
+    def leading_inputs(self, count: int) -> Indices:
+        """Rising: those that the hardest output depends on most."""
+        if len(names := self.emulator.inputs.names) <= count or not self._meshless:
+            return np.arange(min(len(names), count))
+        return np.sort(self.sensitivity(self._meshless[0]).inputs[:count])
+
+    def unit(self, name: str) -> str:
+        """A shipped formula keeps the unit of its source."""
+        text = self.emulator.definitions.get(name)
+        sources = names_in(text) if isinstance(text, str) else ()
+        inherited = {self.unit(source) for source in sources}
+        return str(self.units.get(name) or (inherited.pop() if len(inherited) == 1 else ""))
+
+    def labelled(self, name: str) -> str:
+        return f"{name} [{unit}]" if (unit := self.unit(name)) else name
+
+    def miss(self, run: int, quantity: Quantity) -> Miss:
+        alone = self.runs.alone(run)
+        return RunField.of(alone, self.emulator, quantity, alone.mesh).largest_miss()
+
     def sensitivity(self, quantity: Quantity) -> Sensitivity:
         """The quantities that are shown share one pass of predictions."""
         if quantity not in self._sensitivities:
-            wanted = self.shown if quantity in self.shown else [quantity]
-            self._sensitivities |= sensitivities(self.emulator, wanted)
+            wanted = self.explained if quantity in self.explained else [quantity]
+            self._sensitivities |= sensitivities(self._sampled, wanted)
         return self._sensitivities[quantity]
 
     def effects(self, number: int, quantity: Quantity) -> tuple[Array, Array]:
@@ -111,6 +161,31 @@ class Study:
         if self.level is None or not self.shown:
             return []
         return coverage_by_group(self.runs, self._samples, self.level)
+
+    def _telling_fields(self, quantity: Quantity) -> dict[str, RunField]:
+        """In the "typical" and the "worst" run. Of held-out meshes, a model keeps only its own."""
+        kept = {} if self.tested else saved_run_meshes(self.emulator)
+        rows, fields = self.emulator.held_out().numbers.tolist(), {}
+        source = self.quantity(self.emulator.field_of(quantity.name)) if kept else quantity
+        for label, run in self.runs.telling(source).items():
+            alone = self.runs.alone(run)
+            if kept and (mesh := kept.get(rows[run])):
+                true = self.emulator.attachments.get("run_fields", {}).get(str(rows[run]), {})
+                whole = on_kept_mesh(self.emulator, rows[run], mesh, true)
+                alone = attrs.evolve(whole, numbers=alone.numbers)
+            fields[label] = RunField.of(alone, self.emulator, quantity, alone.mesh)
+        return fields
+
+    @cached_property
+    def _meshless(self) -> list[Quantity]:
+        lacking = {each.name for each in self.emulator.derived if each.lacks_mesh}
+        return [quantity for quantity in self._ranked if quantity.name not in lacking]
+
+    @cached_property
+    def _sampled(self) -> Emulator:
+        """For statistics over many inputs."""
+        (table,) = Distributions.of(self.emulator.inputs, None).draw(8, seed=0)
+        return with_quick_peaks(self.emulator, table)
 
     @cached_property
     def _ranked(self) -> list[Quantity]:

@@ -10,7 +10,7 @@ from surrogate.cli import shared
 from surrogate.cli.derive import save_derived
 from surrogate.cli.overwriting import check_model_target, check_target
 from surrogate.cli.recipes import read_refiner
-from surrogate.cli.record import record, units_option
+from surrogate.cli.record import keep_runs_to_draw, record, units_option
 
 
 def _columns(name: str, text: str) -> Callable[[shared.Command], shared.Command]:
@@ -138,7 +138,8 @@ def fit(
         model.fit(training.X, Y, training.weights, training.runs, points=training.points or None)
     model.emulator.attachments.update(training.attachments(model.emulator))
     note_failures(model.emulator, training.failed_inputs())
-    record(model.emulator, units, [*derived], training.meshes)
+    record(model.emulator, units, [*derived])
+    keep_runs_to_draw(model.emulator, training.meshes, training.outputs_of)
     check_model_target(output)  # again, since a file may have appeared during the fit
     save_derived(model, derived, output)
     shared.say(f"Fitted on {training.X.shape[0]:,} rows, and saved as {output}")

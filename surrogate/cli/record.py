@@ -2,7 +2,7 @@
 
 import datetime
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -33,13 +33,11 @@ units_option = click.option(
 )
 
 
-def record(
-    emulator: "Emulator", units: Mapping[str, str], derived: Sequence[str], meshes: Sequence["Mesh"]
-) -> None:
-    """`meshes` has that of each row of the fit, if they had their own."""
+def record(emulator: "Emulator", units: Mapping[str, str], derived: Sequence[str]) -> None:
+    """The command, the date and the units."""
     from surrogate.core.wording import listed
     from surrogate.files.cells import key
-    from surrogate.files.fields import output_fields, run_meshes_attachment
+    from surrogate.files.fields import output_fields
     from surrogate.files.table import warn
 
     fields = (field.name for field in output_fields(emulator))
@@ -55,22 +53,24 @@ def record(
         "date": datetime.date.today().isoformat(),
         "units": units,
     }
-    if meshes:
-        shown = {row: meshes[row] for row in _telling_rows(emulator)}
-        emulator.attachments.update(run_meshes_attachment(shown))
 
 
-def _telling_rows(emulator: "Emulator") -> set[int]:
-    """For each field, the held-out runs with the median and the largest error."""
-    import numpy as np
-
+def keep_runs_to_draw(
+    emulator: "Emulator", meshes: Sequence["Mesh"], outputs: Callable[[int], Mapping[str, Any]]
+) -> None:
+    """If each row of the fit had its own mesh: that and the fields of a typical and the worst."""
     from surrogate.analysis.comparison import Comparison
+    from surrogate.files.fields import run_meshes_attachment
     from surrogate.files.shapes import remeshed_fields
 
-    held, rows = emulator.held_out(), set()
-    runs = Comparison(emulator, held.numbers, held.fair, held.predictions)
-    for quantity, errors in runs.errors.items():
-        if quantity.name in remeshed_fields(emulator) and len(own := np.flatnonzero(errors.counts)):
-            order = own[np.argsort(errors.squares[own] / errors.counts[own])]
-            rows |= set(held.numbers[order[[(len(order) - 1) // 2, -1]]].tolist())
-    return rows
+    if not meshes:
+        return
+    runs, names = Comparison.held_out(emulator), remeshed_fields(emulator)
+    fields = (each for each in emulator.outputs.quantities if each.name in names)
+    telling = [run for each in fields for run in runs.telling(each).values()]
+    rows = sorted(set(emulator.held_out().numbers[telling].tolist()))
+    emulator.attachments.update(run_meshes_attachment({row: meshes[row] for row in rows}))
+    emulator.attachments["run_fields"] = {
+        str(row): {name: values for name, values in outputs(row).items() if name in names}
+        for row in rows
+    }

@@ -1,14 +1,17 @@
 """`surrogate report`: one page on how far a saved model can be trusted."""
 
+import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from surrogate.cli import shared
 from surrogate.cli.overwriting import publishing
+from surrogate.cli.record import units_option
 
 if TYPE_CHECKING:
+    from surrogate.analysis.comparison import Comparison
     from surrogate.emulator import Emulator
     from surrogate.files.table import Table
 
@@ -21,14 +24,18 @@ MOST_TEST_VALUES = 1 << 26
 @click.option("-o", "--output", type=shared.NEW_FILE, help="[default: MODEL, ending in .html]")
 @click.option("--test", type=shared.EXISTING_FILE, help="Runs that the model has not seen.")
 @click.option("--title", help="[default: the name of MODEL]")
+@units_option
 @shared.snapshots_option
+@shared.step_option
 @shared.table_options
 def report(
     model: Path,
     output: Path | None,
     test: Path | None,
     title: str | None,
+    units: dict[str, str],
     snapshots: str | None,
+    step: str | None,
     sheet: str | None,
     decimal: str | None,
 ) -> None:
@@ -44,29 +51,34 @@ def report(
     with publishing(output, model, test) as draft:
         emulator = Emulator.load(model)
         table = None if test is None else read_table(test, sheet=sheet, decimal=decimal)
-        runs = None if table is None else _test_runs(emulator, table, snapshots)
-        write(Study(emulator, runs), draft, title or model.name)
+        runs = None if table is None else _test_runs(emulator, table, snapshots, step)
+        write(Study(emulator, runs, units=units), draft, title or model.name)
     shared.say(f"Wrote {output}")
 
 
-def _test_runs(emulator: "Emulator", table: "Table", snapshots: str | None) -> tuple[Any, ...]:
-    """Inputs by name, outputs, and each run's row in the file."""
+def _test_runs(
+    emulator: "Emulator", table: "Table", snapshots: str | None, step: str | None
+) -> "Comparison":
+    """As many as fit in memory, each known by its row in the file."""
+    import attrs
     import numpy as np
 
-    from surrogate.files.matching import match_inputs, match_outputs
+    from surrogate.analysis.comparison import Comparison
+    from surrogate.files.fields import saved_mesh
     from surrogate.files.table import warn
-    from surrogate.files.training import failed_rows, stack_outputs
+    from surrogate.files.trials import Trial, trials
 
-    outputs = match_outputs(table, emulator, snapshots)
-    failed = failed_rows(table, outputs)
-    X, Y = match_inputs(table, emulator, failed, outputs), stack_outputs(outputs, failed)
-    count = min(X.shape[0], MOST_TEST_ROWS, -(-MOST_TEST_VALUES // emulator.outputs.size))
-    if count < X.shape[0]:
-        warn(f"The report takes the first {count:,} test runs. surrogate validate takes them all.")
-    codec = emulator.inputs
-    inputs = {
-        name: np.take(labels, column.astype(int)) if labels else column
-        for name, labels, column in zip(codec.names, codec.categories, X[:count].T, strict=True)
-    }
-    rows = [table.line(row) for row in Y.source_rows(np.arange(count)).tolist()]
-    return inputs, Y[:count], np.array(rows)
+    taken, rows, values = list[Trial](), 0, 0
+    for there, X, Y, lines in trials(emulator, table, snapshots, step):
+        room = math.ceil((MOST_TEST_VALUES - values) / there.outputs.size)
+        if (count := min(len(X), MOST_TEST_ROWS - rows, room)) > 0:
+            taken.append(Trial(there, X[:count], Y[:count], lines[:count]))
+            rows, values = rows + count, values + count * there.outputs.size
+        if count < len(X):
+            warn(f"The report takes the first {rows:,} test runs. surrogate validate takes all.")
+            break
+    if all(each.emulator is emulator for each in taken):
+        X, Y, lines = (np.concatenate(parts) for parts in list(zip(*taken, strict=True))[1:])
+        return Comparison.tested(emulator, X, Y, lines)
+    singles = [attrs.evolve(Comparison.tested(*t), mesh=saved_mesh(t.emulator)) for t in taken]
+    return Comparison.joined(emulator, singles)

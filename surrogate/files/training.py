@@ -125,6 +125,9 @@ class Training:
         limits = {name: pair for text, pair in given.items() for name in outputs.select([text])}
         return limits.popitem()[1] if self._is_bare else limits
 
+    def outputs_of(self, row: int) -> dict[str, NDArray[Any]]:
+        return {name: stack[row : row + 1][0] for name, stack in self.outputs.items()}
+
     def lines(self, rows: Sequence[int] | Indices) -> list[int]:
         """Where these rows of the fit stand in the file."""
         return [self.table.line(row) for row in self.X.source_rows(np.array(rows)).tolist()]

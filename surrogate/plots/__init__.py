@@ -15,12 +15,12 @@ from surrogate.plots.accuracy import (
     worst_runs,
 )
 from surrogate.plots.decisions import front, posterior
-from surrogate.plots.fields import error_map, mode, worst_field
+from surrogate.plots.fields import contours, error_map, mode, worst_field
 from surrogate.plots.influence import main_effect, sobol
 from surrogate.plots.structure import index_set, tree
 
 __all__ = [
-    "Study", "calibration", "coverage", "error_map", "errors", "front", "index_set",
+    "Study", "calibration", "contours", "coverage", "error_map", "errors", "front", "index_set",
     "main_effect", "mode", "posterior", "predicted_vs_true", "run_errors", "sobol", "tree",
     "worst_field", "worst_runs",
 ]  # fmt: skip

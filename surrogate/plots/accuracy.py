@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from surrogate.analysis.comparison import known_mean
-from surrogate.analysis.quantities import spread, uniform_sample
+from surrogate.analysis.quantities import is_slow, magnitude, spread, uniform_sample
 from surrogate.analysis.study import Study
 from surrogate.plots.style import (
     BLUE,
@@ -50,7 +50,7 @@ def predicted_vs_true(
     """
     study, ax = Study.of(model), axes(ax)
     quantity, runs = study.quantity(output), study.runs
-    ax.set_title(plain(quantity.name))
+    ax.set_title(plain(study.labelled(quantity.name)))
     columns = uniform_sample(study.emulator, quantity)
     true, predicted = runs.values(columns)
     known = ~np.isnan(true + predicted)
@@ -72,8 +72,10 @@ def predicted_vs_true(
     ends = np.array([true.min(), true.max()])
     ax.plot(ends, ends - error * ends, color=GREY, linewidth=0.8, zorder=0)
     if not error and (study.tested or not study.emulator.is_basis_only):
-        rmse, share = runs.rmse(quantity), percent(runs.relative_rmse(quantity))
-        note = f"{'validated ' * (not study.tested)}RMSE {rmse:.3g}\n{share} of spread"
+        share = percent(runs.rmse(quantity) / magnitude(study.emulator, quantity))
+        note = (
+            f"{'validated ' * (not study.tested)}RMSE {runs.rmse(quantity):.3g}\n{share} of value"
+        )
         ax.text(0.04, 0.97, note, va="top", transform=ax.transAxes)
     ax.locator_params(nbins=5)
     if in_decades:
@@ -116,6 +118,7 @@ def calibration(model: Any, *, ax: Axes | None = None) -> Axes:
     if not study.coverages:
         return say(ax, TOO_FEW)
     asked = np.array([0.1, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
+    asked = asked[[2, 5, 6]] if is_slow(study.emulator) else asked
     asked = asked[asked <= study.emulator.highest_coverage]
     ax.plot((0, 100), (0, 100), color=GREY, linewidth=0.8)
     ax.plot(
@@ -161,7 +164,7 @@ def worst_runs(model: Any, *, ax: Axes | None = None) -> Axes:
     )
     ax.set_ylabel("error, % of the spread")
     for axis, number in zip((ax.xaxis, ax.yaxis), chosen, strict=False):
-        axis.set_label_text(plain(codec.names[number]))
+        axis.set_label_text(plain(study.labelled(codec.names[number])))
         if (labels := codec.categories[number]) and len(labels) <= 12:
             axis.set_ticks(range(len(labels)), [plain(label, 12) for label in labels])
     return ax

@@ -66,7 +66,7 @@ def main_effect(
         raise ValueError(f"There is no input {input!r}. They are: {listed(codec.names)}.")
     number = codec.names.index(input) if isinstance(input, str) else input
     values, curves = study.effects(number, quantity)
-    names = [f"mode {k + 1}" for k in range(curves.shape[-1])]
+    names = [f"POD mode {k + 1}" for k in range(curves.shape[-1])]
     if quantity.size == 1:
         names = ["real part", "imaginary part"][: len(names)]
 
@@ -87,6 +87,6 @@ def main_effect(
         ticks = [plain(label, 12) for label in labels[::step]]
         ax.set_xticks(values[::step], ticks, rotation=40 * (sum(map(len, ticks)) > 12))
         ax.set_xlim(-0.5, len(labels) - 0.5)
-    unit = ": amplitude" if quantity.size > 1 else ""
-    ax.set(xlabel=plain(codec.names[number]), ylabel=plain(quantity.name, 20) + unit)
+    name = plain(study.labelled(quantity.name), 20) + ": amplitude" * (quantity.size > 1)
+    ax.set(xlabel=plain(study.labelled(codec.names[number])), ylabel=name)
     return ax

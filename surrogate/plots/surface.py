@@ -1,4 +1,4 @@
-"""The visible surface of a mesh, as triangles in the plane of the page."""
+"""The surface of a mesh as triangles, turned toward the reader."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Self, final
@@ -8,6 +8,7 @@ import numpy as np
 
 from surrogate.core.arrays import Array, Indices
 from surrogate.files.meshes.cells import CORNERS, Cells, Faces, linear_type, offsets_of
+from surrogate.files.meshes.mesh import in_space
 
 # By the numbers of the corners, in hexadecimal.
 FACES = {
@@ -18,36 +19,46 @@ FACES = {
     "penta_prism": ["01234", "56789", "0165", "1276", "2387", "3498", "4059"],
     "hexa_prism": ["012345", "6789ab", "0176", "1287", "2398", "34a9", "45ba", "506b"],
 }
-# Rows: right, up, and toward the eye, which looks down on the mesh from the front right.
-VIEW = np.array([[0.819, 0.574, 0], [-0.242, 0.346, 0.906], [0.520, -0.742, 0.423]])
+# Of quadratic cells: the corners between which each further node lies, in VTK's order.
+EDGES = {
+    "triangle6": "01 12 20",
+    "quad8": "01 12 23 30",
+    "quad9": "01 12 23 30",
+    "tetra10": "01 12 20 03 13 23",
+    "wedge15": "01 12 20 34 45 53 03 14 25",
+    "hexahedron20": "01 12 23 30 45 56 67 74 04 15 26 37",
+    "hexahedron27": "01 12 23 30 45 56 67 74 04 15 26 37",
+}
+EYE = np.array([0.520, -0.742, 0.423])  # looks down on the mesh from the front right
 
 
 @final
 @attrs.frozen(eq=False)
 class Surface:
-    """Triangles from back to front, so that the nearer ones hide the others."""
+    """The outer triangles of a mesh. Coordinates are across, up, and toward the eye."""
 
-    points: Array  # (nodes, 2)
+    points: Array  # (nodes, 3)
     triangles: Indices  # (k, 3)
     owners: Indices  # (k,): the cell of each
-    centres: Array  # (cells, 2)
+    centres: Array  # (cells, 3)
 
     @classmethod
-    def of(cls, mesh: Any) -> Self:
-        """From a `Mesh` or a `meshio.Mesh`."""
-        cells, points = _cells_of(mesh), _project(np.asarray(mesh.points, dtype=float))
+    def of(cls, mesh: Any, facing: int | None = None, is_cell: bool = False) -> Self:
+        """From a `Mesh` or a `meshio.Mesh`. A solid is seen from the side of a node or a cell."""
+        cells, points = _cells_of(mesh), in_space(np.asarray(mesh.points, dtype=float))
         polygons = [*_flat_cells(cells), *_unshared(list(_faces(cells)), len(points))]
         fans = [
             np.column_stack([corners[:, [0, k, k + 1]], owners])
-            for corners, owners in polygons
+            for corners, owners in _through_edge_nodes(polygons, cells, len(points))
             for k in range(1, corners.shape[1] - 1)
         ]
         triangles = np.vstack([np.empty((0, 4), np.intp), *fans])
-        triangles = triangles[np.argsort(points[triangles[:, :3], 2].sum(axis=1), kind="stable")]
-        centres = np.zeros((len(cells), 2))
+        centres = np.zeros((len(cells), 3))
         for _, numbers, places in cells.by_type():
-            centres[numbers] = points[cells.nodes[places], :2].sum(axis=1) / max(places.shape[1], 1)
-        return cls(points[:, :2], triangles[:, :3], triangles[:, 3], centres)
+            centres[numbers] = points[cells.nodes[places]].sum(axis=1) / max(places.shape[1], 1)
+        targets = centres if is_cell else points
+        view = _view(points, targets[facing] if facing in range(len(targets)) else None)
+        return cls(points @ view, triangles[:, :3], triangles[:, 3], centres @ view)
 
 
 class _Polygons(NamedTuple):
@@ -71,15 +82,46 @@ def _cells_of(mesh: Any) -> Cells:
     return Cells.of(blocks, Faces(np.array(owners), sizes, np.concatenate(corners)))
 
 
-def _project(points: Array) -> Array:
-    """(nodes, 3): across, up and depth. A mesh in a coordinate plane is seen head on."""
+def _view(points: Array, target: Array | None) -> Array:
+    """(3, 3): columns across, up and toward the eye. A flat mesh is seen head on."""
     extent = np.ptp(points, axis=0)
-    spanned = points[:, extent > 1e-9 * extent.max()]
-    if spanned.shape[1] < 3:
-        return np.pad(spanned, [(0, 0), (0, 3 - spanned.shape[1])])
-    if extent.min() < 0.02 * np.median(extent):  # one layer of cells, as in a 2-D case of OpenFOAM
-        return points[:, np.argsort(extent == extent.min(), kind="stable")]
-    return np.asarray(points @ VIEW.T)
+    if extent.min() <= 0.02 * np.median(extent):  # or one layer of cells, as in OpenFOAM's 2-D
+        return np.eye(3)[:, np.argsort(extent <= extent.min(), kind="stable")]
+    offsets = np.zeros(3) if target is None else target - points.min(axis=0) - extent / 2
+    eye = np.where(offsets * np.sign(EYE) < -0.1 * extent, -EYE, EYE)
+    across = np.cross([0, 0, 1], eye) / np.hypot(*eye[:2])
+    return np.column_stack([across, np.cross(eye, across), eye])
+
+
+def _through_edge_nodes(polygons: list[_Polygons], cells: Cells, count: int) -> Iterator[_Polygons]:
+    """A face of a quadratic cell becomes a triangle at each corner, and a polygon between."""
+
+    def key(first: Indices, second: Indices) -> Indices:
+        return np.asarray(
+            np.minimum(first, second).astype(np.int64) * count + np.maximum(first, second)
+        )
+
+    edges = [np.full((2, 1), -1)]
+    for kind, _, places in cells.by_type():
+        nodes = cells.nodes[places].T if kind in EDGES else places
+        for middle, (a, b) in enumerate(
+            EDGES.get(kind, "").split(), CORNERS.get(linear_type(kind), 0)
+        ):
+            edges.append(np.array([key(nodes[int(a)], nodes[int(b)]), nodes[middle]]))
+    keys, first = np.unique((table := np.hstack(edges))[0], return_index=True)
+    for corners, owners in polygons:
+        sides = key(corners, np.roll(corners, -1, axis=1))
+        found = np.searchsorted(keys, sides).clip(max=len(keys) - 1)
+        has_all = (keys[found] == sides).all(axis=1)
+        yield _Polygons(corners[~has_all], owners[~has_all])
+        middles, corners, owners = (
+            table[1, first[found[has_all]]],
+            corners[has_all],
+            owners[has_all],
+        )
+        yield _Polygons(middles, owners)
+        tips = np.stack([corners, middles, np.roll(middles, 1, axis=1)], axis=2)
+        yield _Polygons(tips.reshape(-1, 3), np.repeat(owners, corners.shape[1]))
 
 
 def _flat_cells(cells: Cells) -> Iterator[_Polygons]:

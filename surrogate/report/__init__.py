@@ -16,9 +16,9 @@ def render(model: Any, title: str = "Surrogate model") -> str:
     return markup.page(
         title=title,
         purpose=sections.purpose(study),
-        headlines=verdict.headlines(study),
+        headline=verdict.headline(study),
+        overview=verdict.overview(study),
         cautions=verdict.cautions(study),
-        cross_validated=study.is_validated and not study.tested,
         sections=sections.body(study),
     )
 

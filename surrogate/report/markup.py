@@ -29,6 +29,8 @@ PLOT_STYLE = {
 class Picture:
     about: str
     base64: str  # of an SVG file
+    width: float  # its share of the page
+    caption: str = ""
 
 
 @final
@@ -41,24 +43,31 @@ class Passage:
     titles: Sequence[str] = ()  # of a table
     rows: Sequence[Sequence[str]] = ()
     pictures: Sequence[Picture] = ()
+    command: str = ""
     account: Sequence[str] = ()  # lines of a model's description
 
 
-def picture(about: str, *panels: Draw, width: float, height: float = 2.6) -> Picture:
-    """Plots side by side with one y axis, on a share `width` of the page and `height` inches."""
+def picture(
+    about: str, *panels: Draw, width: float, height: float = 2.6, stacked: bool = False
+) -> Picture:
+    """Plots on a share `width` of the page and `height` inches.
+
+    They stand side by side with one y axis, unless they are `stacked`.
+    """
     style, figures = require("matplotlib.style", "plots"), require("matplotlib.figure", "plots")
     image = io.BytesIO()
     with style.context(["default", PLOT_STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = figures.Figure(figsize=(10.2 * width, height), layout="constrained")
-        (row,) = figure.subplots(1, len(panels), sharey=True, squeeze=False)
+        grid = (len(panels), 1) if stacked else (1, len(panels))
+        row = figure.subplots(*grid, sharey=not stacked, squeeze=False).ravel()
         for draw, ax in zip(panels, row, strict=True):
             draw(ax=ax)
-        for ax in row[1:]:
+        for ax in () if stacked else row[1:]:
             ax.set_ylabel("")
             ax.legend_ = None
-        figure.savefig(image, format="svg", dpi=130, metadata={"Date": None})
-    return Picture(about, base64.b64encode(image.getvalue()).decode())
+        figure.savefig(image, format="svg", dpi=160, metadata={"Date": None})
+    return Picture(about, base64.b64encode(image.getvalue()).decode(), width)
 
 
 def page(**content: object) -> str:

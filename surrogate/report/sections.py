@@ -1,70 +1,72 @@
 """What the report says, in order. Every part has a bound on its size."""
 
 from functools import partial
-from itertools import islice
 
 import numpy as np
 
 from surrogate import plots
-from surrogate.analysis.comparison import ratio
-from surrogate.analysis.quantities import column_name, is_complex, magnitude, spread
+from surrogate.analysis.quantities import magnitude, spread
 from surrogate.analysis.study import SHOWN, Study
 from surrogate.core.wording import counted, listed
-from surrogate.emulator.summary import description_lines, untested_warning
-from surrogate.encoding.outputs import Quantity
-from surrogate.plots.structure import MOST_INDICES, largest_part
 from surrogate.plots.style import percent
+from surrogate.report import background
+from surrogate.report.contours import contours
 from surrogate.report.markup import Draw, Passage, Picture, picture
+from surrogate.report.wording import POD_MODES, figure, place, share, tabulated, title
 
-MOST_ROWS = 30  # of a table
 WORST_RUNS = 8
 INPUTS_OF_A_RUN = 4
 MAIN_EFFECTS = 4
-MOST_FIELDS = 3
-MOST_LINES = 150
 
 
 def purpose(study: Study) -> str:
-    inputs, outputs = study.emulator.inputs.names, (_title(study, q) for q in study.quantities)
-    return f"Predicts {listed(outputs, 8)} from {listed(inputs, 10)}."
+    outputs = listed((study.labelled(each.name) for each in study.quantities), 8)
+    inputs = listed(map(study.labelled, study.emulator.inputs.names), 10)
+    date = f" on {study.record['date']}" if "date" in study.record else ""
+    return (
+        f"Predicts {outputs} from {inputs}. Fitted on {counted(study.emulator.rows, 'row')}{date}."
+    )
 
 
 def body(study: Study) -> dict[str, list[Passage]]:
     findings = {
+        "How close is it to the solver?": contours,
         "How large is the error?": _errors,
-        "Do the intervals hold?": _intervals,
         "Where is it worst?": _worst_runs,
+        "Do the intervals hold?": _intervals,
         "Which inputs matter?": _influence,
-        "What do the fields look like?": _fields,
     }
     if not study.is_validated or not study.shown:
         findings = {}
-    always = {"Where does it apply?": _ranges, "What is inside?": _structure}
-    return {title: section(study) for title, section in (findings | always).items()}
+    always = {
+        "Where does it apply?": background.ranges,
+        "How was it made?": background.origin,
+        "What is inside?": background.anatomy,
+    }
+    return {question: section(study) for question, section in (findings | always).items()}
 
 
 def _errors(study: Study) -> list[Passage]:
     emulator, evidence = study.emulator, [study.held_out, *filter(None, [study.tested])]
     error, titles = "projection " * emulator.is_basis_only + "RMSE", ["Output", "Spread"]
     for kind in ("Validated", "Test")[: len(evidence)]:
-        titles += [f"{kind} {error}", "Of spread", "Of size"]
-    chosen = study.quantities if len(study.quantities) <= MOST_ROWS else study.hardest(MOST_ROWS)
-    rows = []
+        titles += [f"{kind} {error}", "Of spread", "Of value"]
+    chosen, rows = tabulated(study), []
     for quantity in chosen:
-        sizes = np.array([spread(emulator, quantity), magnitude(emulator, quantity)])
+        sizes = spread(emulator, quantity), magnitude(emulator, quantity)
         steady = "missing" if np.isnan(sizes[1]) else "constant"
-        rows.append([_title(study, quantity), f"{sizes[0]:.4g}" if sizes[0] else steady])
+        rows.append([title(study, quantity), figure(sizes[0], 4) if sizes[0] else steady])
         for rmse in (runs.rmse(quantity) for runs in evidence):
-            shares = ("n/a" if np.isnan(share) else percent(share) for share in ratio(rmse, sizes))
-            rows[-1] += ["n/a" if np.isnan(rmse) else f"{rmse:.3g}", *shares]
+            rows[-1] += [figure(rmse), *(share(rmse, size) for size in sizes)]
     text = (
-        "The spread is the standard deviation over the training runs, in the output's unit, and "
-        "the size is the root mean square. The validated error is that expected of new runs like "
-        "the training ones, and may differ from that of the few that are plotted."
+        "The typical error is the root mean square error (RMSE). Here it is also set against the "
+        "spread: how much the output varies from run to run, as a standard deviation. The typical "
+        "value is the root mean square over the training runs. The validated error is what the "
+        "model expects of new runs, and may differ from that of the few that are plotted."
     )
     if emulator.submodels[0].decoder.codec.matrix is not None:
-        share = percent(emulator.relative_error)
-        text += f" In the inner product of the fit, the validated error is {share} of the spread."
+        whole = percent(emulator.relative_error)
+        text += f" In the inner product of the fit, the validated error is {whole} of the spread."
     if len(chosen) < len(study.quantities):
         text += f" The table has the hardest {len(chosen)} of {len(study.quantities)} outputs."
     if not study.compares_runs:
@@ -72,7 +74,7 @@ def _errors(study: Study) -> list[Passage]:
     if len(study.hardest(SHOWN + 1)) > SHOWN:
         text += f" Plots and coverage are of the hardest {SHOWN}."
     parts = ((each.decoder.codec.left_out, each.validation.relative) for each in emulator.submodels)
-    dropped = [share for share, error in parts if share > max(0.1 * error**2, 1e-10)]
+    dropped = [part for part, error in parts if part > max(0.1 * error**2, 1e-10)]
     if dropped and not study.tested:
         text += (
             f" The runs kept for the plots lack {percent(max(dropped) ** 0.5)} of the spread, so"
@@ -83,9 +85,8 @@ def _errors(study: Study) -> list[Passage]:
     pictures = _each(study, plots.predicted_vs_true, "Predicted against true")
     if len(pictures) == 1:
         residuals = partial(plots.predicted_vs_true, error=True)
-        pictures += _each(
-            study, plots.error_map if study.shown[0].size > 1 else residuals, "Errors"
-        )
+        has_map = study.shown[0].size > 1 and not study.is_remeshed(study.shown[0])
+        pictures += _each(study, plots.error_map if has_map else residuals, "Errors")
     if len(chosen) > SHOWN:
         pictures.append(picture("Errors", partial(plots.errors, study), width=1, height=4.0))
     return [Passage(text=text, titles=titles, rows=rows, pictures=pictures)]
@@ -115,25 +116,18 @@ def _worst_runs(study: Study) -> list[Passage]:
     if not study.compares_runs:
         return []
     runs, codec = study.runs, study.emulator.inputs
-    inputs = np.sort(study.sensitivity(study.hardest(1)[0]).inputs[:INPUTS_OF_A_RUN])
-    rows = []
+    inputs, rows = study.leading_inputs(INPUTS_OF_A_RUN), []
     for run in runs.worst(WORST_RUNS):
-        quantity, column = runs.largest_miss(run)
-        values = (f"{each[run, 0]:.5g}" for each in runs.values(np.array([column])))
-        given = (_value(runs.table[run, i], codec.categories[i]) for i in inputs)
-        error, place = (
-            percent(runs.relative_errors[run]),
-            column_name(study.emulator, quantity, column),
+        miss = study.miss(run, quantity := runs.most_missed(run))
+        values = (
+            f"{figure(y, 5)} {study.unit(quantity.name)}".strip()
+            for y in (miss.true, miss.predicted)
         )
-        rows.append([str(runs.numbers[run]), *given, error, place, *values])
-    titles = [
-        "Row",
-        *(codec.names[i] for i in inputs),
-        "Error",
-        "Largest miss",
-        "True",
-        "Predicted",
-    ]
+        given = (_value(runs.table[run, i], codec.categories[i]) for i in inputs)
+        error = share(abs(miss.predicted - miss.true), abs(miss.true))
+        rows.append([str(runs.numbers[run]), *given, place(miss), *values, error])
+    titles = ["Row", *(study.labelled(codec.names[i]) for i in inputs)]
+    titles += ["Largest miss", "Solver", "Predicted", "Error, of value"]
     in_file = "example_rows" in study.emulator.attachments and not study.tested
     text = f"The {runs.kind} runs of largest RMS error in any output, as a share of its spread."
     if not study.tested:
@@ -143,9 +137,6 @@ def _worst_runs(study: Study) -> list[Passage]:
         "Errors of the runs": partial(plots.run_errors, study),
         "Where the worst runs lie": partial(plots.worst_runs, study),
     }
-    if (hardest := study.hardest(1)[0]).size > 1:
-        drawings["The worst run"] = partial(plots.worst_field, study, hardest.name)
-        drawings["Its error"] = partial(plots.worst_field, study, hardest.name, error=True)
     pictures = [picture(about, draw, width=0.5) for about, draw in drawings.items()]
     return [Passage(text=text, titles=titles, rows=rows, pictures=pictures)]
 
@@ -159,10 +150,14 @@ def _influence(study: Study) -> list[Passage]:
         "mean effect of the leading inputs. All inputs are "
         "taken as independent, and uniform over the training range."
     )
-    if any(quantity.size == 1 for quantity in study.shown):
+    if any(quantity.size == 1 for quantity in study.explained):
         text += " A band holds 80% of the predictions as the other inputs vary."
+    if any(quantity.size > 1 for quantity in study.shown):
+        text += f" A field is shown by the amplitudes of its leading POD modes. {POD_MODES}"
+    if others := [each.name for each in study.shown if each not in study.explained]:
+        text += f" Left out, since it would take a mesh of each shape: {listed(others)}."
     rows = []
-    for quantity in study.shown:
+    for quantity in study.explained:
         shares = study.sensitivity(quantity)
         leading = shares.inputs[: int(np.clip(np.sum(shares.total > 0.005), 1, MAIN_EFFECTS))]
         name, sized = quantity.name, partial(picture, height=2.3 if len(shares.inputs) < 8 else 2.9)
@@ -173,75 +168,6 @@ def _influence(study: Study) -> list[Passage]:
     return [Passage(text=text), *rows]
 
 
-def _fields(study: Study) -> list[Passage]:
-    parts = []
-    for quantity in [quantity for quantity in study.shown if quantity.size > 1][:MOST_FIELDS]:
-        drawings = {"Mean": partial(plots.mode, study, 0)}
-        if (
-            len(study.shown) > 1 or not study.compares_runs
-        ):  # that of a lone field stands beside its error
-            drawings["Error"] = partial(plots.error_map, study)
-        for number in range(1, len(study.components(quantity).shares) + 1):
-            drawings[f"Mode {number}"] = partial(plots.mode, study, number)
-        width = 1 / 2 if len(drawings) in (2, 4) else 1 / 3
-        pictures = [
-            picture(f"{about}: {quantity.name}", partial(draw, quantity.name), width=width)
-            for about, draw in drawings.items()
-        ]
-        parts.append(Passage(heading=_title(study, quantity), pictures=pictures))
-    text = "Modes are the principal components of the runs: the main patterns by which they differ."
-    return [Passage(text=text), *parts] if parts else []
-
-
-def _ranges(study: Study) -> list[Passage]:
-    codec = study.emulator.inputs
-    chosen = np.arange(min(len(codec.names), MOST_ROWS))
-    text = "Outside these ranges the model extrapolates, and none of the figures above hold."
-    if study.is_validated and study.shown:
-        text += f" {untested_warning(study.emulator) or 'The runs test most of this box.'}"
-    if len(codec.names) > MOST_ROWS:
-        if study.shown:
-            chosen = np.sort(study.sensitivity(study.hardest(1)[0]).inputs[: MOST_ROWS // 2])
-        text += f" Listed: the leading {len(chosen)} of {counted(len(codec.names), 'input')}."
-    rows = [
-        [
-            codec.names[i],
-            listed(labels, 8) if labels else f"{codec.low[i]:.5g} to {codec.high[i]:.5g}",
-        ]
-        for i in chosen
-        for labels in [codec.categories[i]]
-    ]
-    constants = study.emulator.attachments.get("constants", {})
-    rows += [[name, f"always {value}"] for name, value in islice(constants.items(), MOST_ROWS)]
-    return [Passage(text=text, titles=["Input", "Training range"], rows=rows)]
-
-
-def _structure(study: Study) -> list[Passage]:
-    trees: dict[str, Picture] = {}
-    grids: dict[str, Picture] = {}
-    for name in (quantity.name for quantity in study.shown):
-        nodes, whose = largest_part(study, name, "nodes")
-        if len(nodes) > 1 and whose not in trees:
-            height = min(1.6 + 0.2 * max(node["depth"] for node in nodes), 5)
-            draw = partial(plots.tree, study, name)
-            trees[whose] = picture(f"The tree{whose}", draw, width=1, height=height)
-        indices, whose = largest_part(study, name, "indices")
-        if len(indices) > 1 and whose not in grids:
-            height = 1.6 + 0.2 * min(len(indices), MOST_INDICES)
-            draw = partial(plots.index_set, study, name)
-            grids[whose] = picture(f"Index set{whose}", draw, width=0.5, height=height)
-    texts = (
-        "The runs are split among local models. Each split names the input that it weighs most.",
-        "Each row is a term of the sparse grid. Joined dots are inputs that interact; the "
-        "number is the level of detail, with 0 a straight line.",
-    )
-    drawn = zip(texts, (trees, grids), strict=True)
-    parts = [Passage(text=text, pictures=list(each.values())) for text, each in drawn if each]
-    lines = list(islice(description_lines(study.emulator.describe()), MOST_LINES + 1))
-    account = lines[:MOST_LINES] + ["..."] * (len(lines) > MOST_LINES)
-    return [*parts, Passage(account=account)] if lines else parts
-
-
 def _each(study: Study, plot: Draw, about: str) -> list[Picture]:
     width = 1 / 2 if len(study.shown) in (1, 2, 4) else 1 / 3
     return [
@@ -250,13 +176,5 @@ def _each(study: Study, plot: Draw, about: str) -> list[Picture]:
     ]
 
 
-def _title(study: Study, quantity: Quantity) -> str:
-    kind, shape = (
-        "complex " * is_complex(study.emulator, quantity),
-        " × ".join(map(str, quantity.shape)),
-    )
-    return f"{quantity.name} ({shape} {kind}values)" if quantity.size > 1 else quantity.name
-
-
 def _value(number: float, labels: tuple[str, ...] | None) -> str:
-    return labels[int(number)] if labels else f"{number:.5g}"
+    return labels[int(number)] if labels else figure(number, 5)

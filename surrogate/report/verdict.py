@@ -5,10 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from surrogate.analysis.comparison import Comparison
+from surrogate.analysis.quantities import magnitude, spread
 from surrogate.analysis.study import Study
 from surrogate.core.wording import counted, listed
 from surrogate.emulator.summary import caveats
 from surrogate.plots.style import percent
+from surrogate.report.markup import Passage
+from surrogate.report.wording import amount, place, share, tabulated
 
 ROUGH = 0.2  # of the spread
 FEW_RUNS = 30
@@ -17,25 +20,58 @@ OPTIMISTIC = 1.5  # test error over validated error
 HARMLESS = 0.01  # of the spread, for the worst run
 
 
-def headlines(study: Study) -> Iterator[tuple[str, str]]:
-    """Figures, each with what it means."""
-    yield f"{study.emulator.rows:,}", "rows fitted"
+def headline(study: Study) -> tuple[str, str] | None:
+    """The one verdict, and what it rests on: the test runs, or else cross-validation.
+
+    A small share of a large value flatters an output that hardly varies, so that is said instead.
+    """
     if not study.is_validated or not study.shown:
-        return
-    for runs in filter(None, (study.held_out, study.tested)):
-        share, name = _largest_error(study, runs)
-        error = "projection " * study.emulator.is_basis_only + "RMSE"
-        kind = (
-            f"{error} on {len(runs):,} test runs" if runs.kind == "test" else f"validated {error}"
+        return None
+    emulator, runs = study.emulator, study.runs
+    varying = study.hardest(len(study.quantities))
+    basis = (
+        f"Measured on {counted(len(runs), 'test run')}, apart from those of the fit."
+        if study.tested
+        else "Estimated by predicting each run without its own result. No test runs were given."
+    )
+    if rough := [each for each in varying if runs.relative_rmse(each) > ROUGH]:
+        worst = max(rough, key=runs.relative_rmse)
+        return f"Expect trends at best for {listed((each.name for each in rough), 4)}", (
+            f"The typical error of {worst.name}, {amount(study, worst, runs.rmse(worst))}, is too "
+            "large beside how much it varies from run to run: "
+            f"{amount(study, worst, spread(emulator, worst))}. {basis}"
         )
-        which = f" ({name}, the hardest output)" if len(study.shown) > 1 else ""
-        yield percent(share), f"of the spread: {kind}{which}"
-    if study.compares_runs:
-        worst = float(np.nanmax(study.runs.relative_errors))
-        yield percent(worst), f"of the spread: the worst {study.runs.kind} run"
-    if study.tested and study.coverages:
-        held = study.coverages[0]
-        yield f"{held.share:.0%}", f"of test values in their {held.promised:.0%} interval"
+    shares = {each: runs.rmse(each) / magnitude(emulator, each) for each in varying}
+    worst = max(varying, key=shares.__getitem__)
+    kind = "projection error" if emulator.is_basis_only else "error"
+    if len(varying) == 1:
+        return f"The typical {kind} is {percent(shares[worst])} of the value", basis
+    return (
+        f"The typical {kind} is at most {percent(shares[worst])} of the value",
+        f"That is for {worst.name}, and no other output has more. {basis}",
+    )
+
+
+def overview(study: Study) -> Passage:
+    """The figures behind the headline, for each output, with the largest error that was found."""
+    if headline(study) is None:
+        return Passage()
+    titles, rows = ["Output", "Typical value", "Typical error", "Of value"], []
+    titles += ["Largest error", "Of value there", "Where"] * study.compares_runs
+    for quantity in tabulated(study):
+        size, rmse = magnitude(study.emulator, quantity), study.runs.rmse(quantity)
+        row = [
+            quantity.name,
+            *(amount(study, quantity, x) for x in (size, rmse)),
+            share(rmse, size),
+        ]
+        if study.compares_runs and (errors := study.runs.errors[quantity]).largest.any():
+            miss = study.miss(run := int(errors.largest.argmax()), quantity)
+            error, where = abs(miss.predicted - miss.true), f"row {study.runs.numbers[run]}"
+            where += f", {place(miss).removeprefix(f'{quantity.name} ')}" * (quantity.size > 1)
+            row += [amount(study, quantity, error), share(error, abs(miss.true)), where]
+        rows.append(row + [""] * (len(titles) - len(row)))
+    return Passage(titles=titles, rows=rows)
 
 
 def cautions(study: Study) -> Iterator[str]:
@@ -71,29 +107,27 @@ def cautions(study: Study) -> Iterator[str]:
 
 
 def _about_errors(study: Study) -> Iterator[str]:
-    shares = {quantity.name: study.runs.relative_rmse(quantity) for quantity in study.quantities}
-    if rough := [f"{name} ({percent(share)})" for name, share in shares.items() if share > ROUGH]:
-        yield f"The error is large for {listed(rough, 6)}: expect trends at best."
     if not study.compares_runs:
         return
     worst, fair = float(np.nanmax(study.runs.relative_errors)), study.runs.fair_errors
     typical, median = np.sqrt(np.mean(fair**2)), float(np.median(fair))
     if worst > max(OUTLYING * typical, HARMLESS):
-        yield (
-            f"The error is uneven: the worst run is off by {percent(worst)} of the "
-            f"spread, and the median one by {percent(median)}."
-        )
+        times = f"{worst / median:,.0f} times as far off as" if median else "off, unlike"
+        yield f"The error is uneven: the worst run is {times} the median one."
 
 
 def _about_test_runs(study: Study, tested: Comparison) -> Iterator[str]:
-    shares = (
-        (tested.relative_rmse(q), study.held_out.relative_rmse(q), q.name) for q in study.quantities
-    )
-    if worse := [each for each in shares if each[0] > max(OPTIMISTIC * each[1], HARMLESS / 100)]:
-        found, expected, name = max(worse)
+    shares = {
+        q: (tested.relative_rmse(q), study.held_out.relative_rmse(q)) for q in study.quantities
+    }
+    if worse := [q for q, (a, b) in shares.items() if a > max(OPTIMISTIC * b, HARMLESS / 100)]:
+        worst = max(worse, key=shares.__getitem__)
+        found, expected = (
+            amount(study, worst, each.rmse(worst)) for each in (tested, study.held_out)
+        )
         yield (
-            f"The error of {name} on the test runs, {percent(found)}, is well above the "
-            f"validated {percent(expected)}. Go by the larger."
+            f"The error of {worst.name} on the test runs, {found}, is well above the validated "
+            f"{expected} that the model states. Go by the larger."
         )
     if strays := tested.outside.sum():
         yield f"Well outside the training range: {counted(strays, 'test run')}."
@@ -101,8 +135,3 @@ def _about_test_runs(study: Study, tested: Comparison) -> Iterator[str]:
         yield f"Within the range, but unlike the training runs: {counted(unlike, 'test run')}."
     if seen := tested.repeats:
         yield f"The test flatters the model: it repeats at least {counted(seen, 'training run')}."
-
-
-def _largest_error(study: Study, runs: Comparison) -> tuple[float, str]:
-    shares = ((runs.relative_rmse(quantity), quantity.name) for quantity in study.quantities)
-    return max((share, name) for share, name in shares if not np.isnan(share))

@@ -68,18 +68,23 @@ def test_scores_in_chunks_and_the_study_agree_with_numpy_where_values_are_missin
     assert scores[1].peak_error == pytest.approx(np.sqrt(np.mean(np.subtract(*peaks) ** 2)))
     capped = next(group for group in study.coverages if group.label == "yield")
     assert (capped.share, capped.runs) == pytest.approx((scores[0].share_covered, 34))
-    assert 40 not in study.runs.worst(60) and study.runs.largest_miss(50)[1] == 9
+    assert (
+        40 not in study.runs.worst(60) and study.miss(50, study.quantity(1)).name == "spectrum[8]"
+    )
 
 
 def test_held_out_runs_carry_their_own_true_values(model):
-    runs = Study(model).held_out
+    runs = (study := Study(model)).held_out
     true, predicted = runs.values(slice(None))
     expected = np.column_stack(list(unlike(inputs(50)[runs.numbers]).values()))
     np.testing.assert_allclose(true, expected, rtol=1e-3)
     assert np.nanmax(predicted[:, 0]) == 1
-    run, *field = runs.worst_field(runs.emulator.outputs.quantities[1])
-    assert run == np.nansum((true - predicted)[:, 1:] ** 2, axis=1).argmax()
-    np.testing.assert_allclose(field, [true[run, 1:], predicted[run, 1:]], rtol=1e-9)
+    fields = study.telling_fields(study.quantity("spectrum"))
+    order = np.nansum((true - predicted)[:, 1:] ** 2, axis=1).argsort()
+    for field, run in ((fields["typical"], order[24]), (fields["worst"], order[-1])):
+        assert field.number == runs.numbers[run]
+        expected = true[run, 1:], predicted[run, 1:]
+        np.testing.assert_allclose([field.true, field.predicted], expected, rtol=1e-9)
 
 
 def test_sobol_indices_of_a_sample_of_columns_are_those_of_all(model, monkeypatch):

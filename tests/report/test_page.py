@@ -208,7 +208,7 @@ def test_the_command_draws_on_the_saved_mesh_and_takes_test_runs(tmp_path, monke
     assert result.exit_code == 0, result.output
     page = Page((tmp_path / "m.html").read_text(encoding="utf-8"))
     assert "6 test runs" in page.text and "Calibration" in page.pictures
-    assert "worst run (5): true" in page.pictures["The worst run"]  # the file's fifth line
+    assert "worst run (row 5): solver" in page.pictures["The worst run: T"]  # the file's fifth line
     assert "place in T" not in page.pictures["Mode 1: T"]
 
     before = (tmp_path / "m.h5").read_bytes()

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from surrogate import Surrogate, SurrogateWarning, create, plots
 from surrogate.analysis import sensitivity
 from surrogate.plots import Study
+from surrogate.plots.raster import Raster
 from surrogate.plots.surface import Surface
 
 LINE = np.linspace(0, 1, 40)
@@ -150,45 +151,50 @@ def test_each_submodel_has_its_own_index_set():
         assert name in ax.get_title() and sorted(names[ax.lines[0].get_xdata()]) == pair
 
 
+def pixels(ax):
+    """The values in the image of a mesh, and the coordinates of each."""
+    image = ax.images[0]
+    values, (left, right, bottom, top) = image.get_array().filled(np.nan), image.get_extent()
+    up, across = ((np.arange(count) + 0.5) / count for count in values.shape)
+    return values, *np.meshgrid(left + (right - left) * across, bottom + (top - bottom) * up)
+
+
+def strip(*cells, count=40):
+    return SimpleNamespace(points=np.c_[range(count), 9 * (np.arange(count) % 2)], cells=cells)
+
+
+TRIANGLES = "triangle", np.c_[0:38, 1:39, 2:40]
+
+
 @pytest.mark.filterwarnings("ignore::surrogate.SurrogateWarning")
-def test_masked_nodes_leave_a_hole_in_the_mesh():
-    X = rng().uniform(-1, 1, (30, 2))
-    mesh = SimpleNamespace(
-        points=np.c_[range(40), np.arange(40) % 2], cells=[("triangle", np.c_[0:38, 1:39, 2:40])]
-    )
-    model = fit(X, np.where(np.arange(40) == 9, np.nan, 5 + X @ SHAPES), "ppca")
-    (painted,) = drawn(plots.mode, Study(model, mesh=mesh), 1).collections
-    assert len(painted.get_paths()) == 35 and np.isfinite(painted.get_clim()).all()
+def test_contours_interpolate_the_nodes_and_leave_a_hole_around_a_masked_one():
+    X, mesh = rng().uniform(1, 2, (30, 1)), strip(TRIANGLES)
+    model = fit(X, X * np.where(np.arange(40) == 9, np.nan, mesh.points @ [1, 2]), "ppca")
+    values, x, y = pixels(drawn(plots.mode, Study(model, mesh=mesh), 0))
+    is_drawn = ~np.isnan(values)
+    np.testing.assert_allclose(values[is_drawn], X.mean() * (x + 2 * y)[is_drawn], rtol=1e-6)
+    area = is_drawn.sum() * (x[0, 1] - x[0, 0]) ** 2
+    assert area == pytest.approx(35 * 9, rel=0.01) and not is_drawn[np.abs(x - 9) < 0.9].any()
 
 
-def test_only_the_outer_faces_of_a_solid_are_drawn_and_the_nearest_last():
+def test_a_solid_is_seen_from_outside_and_from_the_side_that_is_asked_for():
     points = np.array(list(itertools.product(range(3), range(2), range(2))), dtype=float)
     cube = np.array([0, 4, 6, 2, 1, 5, 7, 3])
-    surface = Surface.of(
-        SimpleNamespace(points=points, cells=[("hexahedron", cube + np.c_[[0, 4]])])
-    )
-    assert np.bincount(surface.owners).tolist() == [10, 10]
-    assert not (points[surface.triangles, 0] == 1).all(axis=1).any()
-    assert [2, 0, 1] in points[surface.triangles[-1]].tolist()  # the corner nearest to the eye
+    mesh = SimpleNamespace(points=points, cells=[("hexahedron", cube + np.c_[[0, 4]])])
+    for node in (9, 2):
+        raster = Raster.of(surface := Surface.of(mesh, facing=node))
+        assert np.bincount(surface.owners).tolist() == [10, 10]
+        seen = points[surface.triangles[np.unique(raster.shown)[1:]]]
+        assert len(seen) == 10 and (seen == points[node]).all(axis=1).any(axis=1).all()
 
 
-@pytest.mark.parametrize(
-    ("cells", "artist"),
-    [
-        ([("triangle", np.c_[0:38, 1:39, 2:40])], "TriMesh"),
-        (
-            [("quad", np.c_[0:20, 1:21, 3:23, 2:22]), ("triangle", np.c_[0:20, 1:21, 2:22])],
-            "TriMesh",
-        ),
-        ([("line", np.c_[0:39, 1:40])], "PathCollection"),
-    ],
-)
-def test_a_field_is_painted_on_points_or_cells(field, cells, artist):
-    count = 23 if len(cells) == 2 else 40
-    mesh = SimpleNamespace(points=np.c_[range(count), np.arange(count) % 2], cells=cells)
-    (painted,) = drawn(plots.mode, Study(field, mesh=mesh), 0).collections
-    assert type(painted).__name__ == artist
-    assert set(painted.get_array()) == set(field.emulator.mean)
+def test_cells_get_one_colour_each_and_beams_get_dots(field):
+    mixed = strip(("quad", np.c_[0:20, 1:21, 3:23, 2:22]), ("line", np.c_[0:20, 1:21]), count=23)
+    values, *_ = pixels(drawn(plots.mode, Study(field, mesh=mixed), 0))
+    assert set(values[~np.isnan(values)]) == set(field.emulator.mean[:20])
+    beams = Study(field, mesh=strip(("line", np.c_[0:39, 1:40])))
+    (dots,) = drawn(plots.mode, beams, 0).collections
+    assert set(dots.get_array()) == set(field.emulator.mean)
 
 
 def test_many_named_columns_are_joined_by_unit():
