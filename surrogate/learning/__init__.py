@@ -1,7 +1,8 @@
 """Running the solver where the model is least sure."""
 
 from surrogate.learning.loop import learn
-from surrogate.learning.runs import Run, Runs, SolverError
+from surrogate.learning.run import Run
+from surrogate.learning.runs import Runs, SolverError
 from surrogate.learning.store import read_runs
 
 __all__ = ["Run", "Runs", "SolverError", "learn", "read_runs"]

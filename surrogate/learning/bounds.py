@@ -16,7 +16,7 @@ from surrogate.core.wording import listed
 from surrogate.encoding.columns import as_array, as_text
 from surrogate.learning.axes import FORMS, LEVELS, Axis, axis_of
 from surrogate.learning.conditions import condition_of
-from surrogate.learning.runs import by_name
+from surrogate.learning.run import by_name
 
 
 @final

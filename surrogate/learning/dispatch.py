@@ -11,7 +11,7 @@ from typing import Any, Self, TypeAlias, final
 import attrs
 
 from surrogate.core.arrays import Array
-from surrogate.learning.runs import Run
+from surrogate.learning.run import Run
 from surrogate.learning.solvers import Direct, Function, Isolated, Solver, pickle_function
 from surrogate.runtime.executor import count_jobs, dask_client
 

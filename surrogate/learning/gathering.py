@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from surrogate.core.wording import listed
-from surrogate.files.cells import key
+from surrogate.files.cells import spelled
 from surrogate.files.meshes import Mesh
 from surrogate.learning.results import STDOUT, Reading, Result
 
@@ -63,9 +63,13 @@ class Results:
         return {s: [] if names == [self.axis] else names for s, names in shares.items()}
 
     def _find(self, folder: Path, name: str) -> list[Result]:
-        if len(sources := self.sources) == 1:
+        """The sources that have it. Case counts only where it decides."""
+        if len(sources := self.sources) == 1 and sources[0].may_lack_names(folder):
             return sources
-        homes = self._homes.get(name) or [each for each in sources if each.has(folder, name)]
+        if not (homes := self._homes.get(name)):
+            others = (each for each in sources if name != self.axis or not each.is_mesh)
+            found = {each: spelling for each in others if (spelling := each.find(folder, name))}
+            homes = [each for each in found if found[each] == name] or list(found)
         if len(homes) > 1 and name != self.axis:
             raise ValueError(
                 f"'{name}' is in {listed(each.title for each in homes)}. Say which in --outputs: "
@@ -79,17 +83,16 @@ def merged(readings: Sequence[Reading], axis: str | None) -> Reading:
     """As one. Outputs without a name take their file's, and those of like names start with it."""
     if len(readings) == 1:
         return readings[0]
-    parts = [
-        (each.file or "-", name, values)
-        for each in readings
-        for name, values in _by_name(each).items()
-    ]
-    uses, outputs = Counter(name for _, name, _ in parts), dict[str, Any]()
-    for file, name, values in parts:
-        if axis is None or key(name) != key(axis):
-            outputs[name if uses[name] == 1 else f"{file}:{name}"] = values
-        elif not np.array_equal(outputs.setdefault(axis, values), values):
-            raise ValueError(f"'{name}' has other steps in {file} than in the files before it")
+    uses = Counter(name for each in readings for name in _by_name(each))
+    outputs: dict[str, Any] = {}
+    for each in readings:
+        own, file = _by_name(each), each.file or "-"
+        own_axis = spelled(axis, own) if axis and not each.mesh else None
+        for name, values in own.items():
+            if name != own_axis:
+                outputs[name if uses[name] == 1 else f"{file}:{name}"] = values
+            elif not np.array_equal(outputs.setdefault(axis or name, values), values):
+                raise ValueError(f"'{name}' has other steps in {file} than in the files before it")
     on_mesh = [each for each in readings if each.mesh]
     mesh = _shared_mesh(on_mesh, uses) if on_mesh else None
     time = next((each.time for each in readings if each.time is not None), None)

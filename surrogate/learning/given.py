@@ -14,7 +14,8 @@ from surrogate.core.wording import listed
 from surrogate.encoding.columns import as_array, as_frame, column_names, is_frame, keys_of
 from surrogate.files.cells import key
 from surrogate.learning.bounds import Bounds
-from surrogate.learning.runs import Fields, Run, Runs, absent, flat_shape, places
+from surrogate.learning.run import Fields, Run, places
+from surrogate.learning.runs import Runs, absent, flat_shape
 
 
 def given_runs(runs: Any, bounds: Bounds) -> list[Run]:

@@ -20,7 +20,8 @@ from surrogate.learning.origin import changes, origin_of, reconcile
 from surrogate.learning.program import Program
 from surrogate.learning.progress import Watch, reporting
 from surrogate.learning.rounding import Rounding
-from surrogate.learning.runs import Run, Runs, SolverError, absent
+from surrogate.learning.run import Run
+from surrogate.learning.runs import Runs, SolverError, absent
 from surrogate.learning.solvers import Function, Solver
 from surrogate.learning.store import Store, storing
 

@@ -10,7 +10,8 @@ from surrogate.core.wording import counted, listed
 from surrogate.files.table import warn
 from surrogate.learning.code import code_digest
 from surrogate.learning.program import DIGEST, Program
-from surrogate.learning.runs import Run, absent
+from surrogate.learning.run import Run
+from surrogate.learning.runs import absent
 from surrogate.learning.store import Store
 
 READING = ("--outputs", "--result", "--step")

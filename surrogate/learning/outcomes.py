@@ -20,7 +20,8 @@ from surrogate.estimators.regressor import Surrogate
 from surrogate.files.fields import declaration, output_fields
 from surrogate.files.shapes import moved, remeshed_fields
 from surrogate.fitting import marks
-from surrogate.learning.runs import Run, Runs, places
+from surrogate.learning.run import Run, places
+from surrogate.learning.runs import Runs
 
 ROUND_OFF = 1e-10  # of a quantity's size: a smaller spread is that of a constant
 OVERSIZED = 100.0  # times the largest of the other values

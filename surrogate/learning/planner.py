@@ -23,7 +23,8 @@ from surrogate.learning.given import given_inputs
 from surrogate.learning.goals.base import Evidence, Goal
 from surrogate.learning.outcomes import Outcomes, declared
 from surrogate.learning.rounding import Rounding
-from surrogate.learning.runs import Run, Runs
+from surrogate.learning.run import Run
+from surrogate.learning.runs import Runs
 from surrogate.recipes import as_local_model
 from surrogate.runtime.executor import serial_blas
 

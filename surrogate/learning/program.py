@@ -21,7 +21,7 @@ from surrogate.learning import placeholders
 from surrogate.learning.gathering import Results, merged
 from surrogate.learning.processes import Supervisor, how_it_ended, timed_out
 from surrogate.learning.results import STDOUT
-from surrogate.learning.runs import Run, RunFailedError
+from surrogate.learning.run import Run, RunFailedError
 from surrogate.learning.solvers import Solver
 
 INPUTS, STDERR = "inputs.json", "stderr.txt"

@@ -11,7 +11,8 @@ from tqdm import tqdm
 
 from surrogate.core.wording import listed
 from surrogate.files.table import warn
-from surrogate.learning.runs import Run, Runs, places
+from surrogate.learning.run import Run, places
+from surrogate.learning.runs import Runs
 
 DELAY_SECONDS = 2.0
 TELLING_RUNS = 5  # an output that is the same in so many is suspect

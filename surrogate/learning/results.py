@@ -76,16 +76,24 @@ class Result:
     def title(self) -> str:
         return self.file or "standard output"
 
-    def has(self, folder: Path, name: str) -> bool:
-        """Whether an output goes by that name here."""
+    def find(self, folder: Path, name: str) -> str | None:
+        """How an output of that name is spelt here, if there is one."""
         path = self.path(folder)
         if self.is_mesh:
-            return bool(matches(name, field_labels(path)))
+            return next((each.name for each in matches(name, field_labels(path, self.step))), None)
         if tables := self._calculix(path):
-            return bool(tables.find(name))
+            return tables.find(name)
         if path.suffix.lower() == ".npy":
-            return False
-        return bool(find_labelled(_text(path), name)) or self._holds(path, name)
+            return None
+        as_entry = re.escape(json.dumps(name, ensure_ascii=False)) + r"\s*:"
+        if re.search(as_entry, text := _text(path)) or find_labelled(text, name):
+            return name
+        if self.file is None or path.suffix.lower() == ".json":
+            return None
+        try:
+            return table.select([name])[0] if (table := read_table(path)).titled else None
+        except ValueError:
+            return None
 
     def may_lack_names(self, folder: Path) -> bool:
         """Whether it can give an output that has no name in it, or leave one out."""
@@ -94,16 +102,11 @@ class Result:
     def offer(self, folder: Path) -> str:
         """The names in a file that does not lack any."""
         tables = self._calculix(path := self.path(folder))
-        return tables.offer() if tables else listed((each.name for each in field_labels(path)), 24)
-
-    def _holds(self, path: Path, name: str) -> bool:
-        """As an entry of JSON, or as a column."""
-        if self.file is None or path.suffix.lower() == ".json":
-            return f"{json.dumps(name, ensure_ascii=False)}:" in re.sub(r'"\s+:', '":', _text(path))
-        try:
-            return (table := read_table(path)).titled and bool(table.select([name]))
-        except ValueError:
-            return False
+        return (
+            tables.offer()
+            if tables
+            else listed((each.name for each in field_labels(path, self.step)), 24)
+        )
 
     def _calculix(self, path: Path) -> Tables | None:
         if path.suffix.lower() != ".dat" or not is_calculix(text := _text(path)):

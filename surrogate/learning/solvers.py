@@ -15,7 +15,7 @@ import attrs
 
 from surrogate.core.arrays import Array
 from surrogate.learning.processes import ProcessGroup, Supervisor, how_it_ended, timed_out
-from surrogate.learning.runs import Run, RunFailedError
+from surrogate.learning.run import Run, RunFailedError
 
 Function: TypeAlias = Callable[[Array], Any]
 Worker: TypeAlias = tuple[ProcessGroup, Connection]

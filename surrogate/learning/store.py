@@ -19,7 +19,8 @@ from surrogate.core.arrays import Array
 from surrogate.core.errors import FileFormatError
 from surrogate.files.meshes.mesh import as_plain_data, from_plain_data
 from surrogate.learning.bounds import Bounds
-from surrogate.learning.runs import Run, Runs
+from surrogate.learning.run import Run
+from surrogate.learning.runs import Runs
 from surrogate.storage import hdf5
 from surrogate.storage.atomic import locked
 

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from surrogate.core.arrays import Array, Indices, Mask
 from surrogate.learning import sampling
 from surrogate.learning.bounds import Bounds
-from surrogate.learning.runs import Run, Runs
+from surrogate.learning.run import Run
+from surrogate.learning.runs import Runs
 
 if TYPE_CHECKING:
     from surrogate.estimators.regressor import Surrogate

@@ -13,7 +13,7 @@ from surrogate.decisions.match import Match
 from surrogate.learning.goals.base import Evidence, Goal, side_by_side
 from surrogate.learning.goals.kriging import Kriging
 from surrogate.learning.goals.weighing import MOST_RUNS, informative_runs, relevant_rows
-from surrogate.learning.runs import Run
+from surrogate.learning.run import Run
 from surrogate.uncertainty.distributions import is_labelled
 
 MOST_COMPONENTS = 32

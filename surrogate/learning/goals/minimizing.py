@@ -18,7 +18,8 @@ from surrogate.core.arrays import Array, Indices
 from surrogate.decisions.minimize import Criteria, Minimize, non_dominated
 from surrogate.learning.goals.base import Evidence, Goal, side_by_side
 from surrogate.learning.goals.improvement import Improvement
-from surrogate.learning.runs import Run, Runs
+from surrogate.learning.run import Run
+from surrogate.learning.runs import Runs
 
 SEPARATE_LIMITS = 8  # of one output; with more, as in a field, only the worst counts
 WORTHWHILE, NEGLIGIBLE = 1e-3, 1e-7  # of the spread of the costs
