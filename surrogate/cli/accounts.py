@@ -1,6 +1,6 @@
 """What the commands say about a model."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from surrogate.core.wording import listed
 from surrogate.encoding.inputs import InputCodec
@@ -14,7 +14,8 @@ def source_lines(training: Training) -> list[str]:
     fields = [Field(n, y.row_shape, 0, y.dtype.kind == "c") for n, y in training.outputs.items()]
     inputs = zip(X.columns or training.table.inputs, X.categories or (), strict=True)
     named = [f"{name} ({listed(labels, 6)})" if labels else name for name, labels in inputs]
-    lines = [f"Inputs: {listed(named, 60)}", output_line(fields)]
+    remeshed = training.meshes[0].locations if training.meshes else ()
+    lines = [f"Inputs: {listed(named, 60)}", output_line(fields, remeshed)]
     reasons = [f"{name} ({reason})" for name, reason in unused.items()]
     return lines + [f"Not used: {listed(reasons)}"] * bool(unused)
 
@@ -30,8 +31,9 @@ def input_lines(inputs: InputCodec, most: int = 30) -> list[str]:
     ]
 
 
-def output_line(fields: Sequence[Field]) -> str:
-    return f"Outputs: {listed(map(_title, fields))}"
+def output_line(fields: Sequence[Field], remeshed: Collection[str] = ()) -> str:
+    titles = (f"{f.name} (on each run's mesh)" if f.name in remeshed else _title(f) for f in fields)
+    return f"Outputs: {listed(titles)}"
 
 
 def _title(field: Field) -> str:

@@ -73,9 +73,10 @@ def _brief(value: Any) -> str:
     return start if values.size <= 4 else f"{start}, ... ({values.size:,} values)"
 
 
-def write_log(folder: Path, model: "Surrogate", sources: list[Path | None]) -> None:
+def write_log(program: Program, model: "Surrogate", sources: list[Path | None]) -> None:
     """The inputs and outputs of each run that the program made, or why it failed."""
     runs: Runs = model.runs_
+    folder = program.folder
     own = [run for run in runs if run.number]
     if not own:
         return
@@ -90,6 +91,9 @@ def write_log(folder: Path, model: "Surrogate", sources: list[Path | None]) -> N
     for name in {name: None for row in rows for name in row}:
         title = f"{name} (output)" if name in log | outcomes else name
         log[title] = np.array([row.get(name, np.nan) for row in rows])
+    if meshes := [source.title for source in program.results.sources if source.is_mesh]:
+        paths = [f"{program.run_folder(run.number or 0).name}/{meshes[0]}" for run in own]
+        log["mesh file"] = np.where([run.y is None for run in own], "", paths).astype(object)
     log |= outcomes
     for attempt in count(1):
         path = folder / ("log.csv" if attempt == 1 else f"log_{attempt}.csv")
@@ -98,7 +102,7 @@ def write_log(folder: Path, model: "Surrogate", sources: list[Path | None]) -> N
                 write_table(draft, [log])
             break
     if attempt > 1:
-        shared.say(f"The log is {path}, since log.csv holds something else.")
+        shared.say(f"The log is {path.name}, since log.csv holds something else.")
 
 
 def best_lines(model: "Surrogate") -> Iterator[str]:

@@ -185,7 +185,7 @@ def learn(
     keep_runs_to_draw(model.emulator, model.runs_.meshes, lambda row: finished[row].outputs)
     check_model_target(target)  # again, since a file may have appeared during the study
     save_derived(model, derived, target)
-    write_log(folder, model, sources)
+    write_log(program, model, sources)
     shared.say(f"Fitted on {len(model.runs_.succeeded):,} runs, and saved as {target}")
     shared.say(*error_lines(model.emulator), *best_lines(model))
 

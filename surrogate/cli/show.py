@@ -16,6 +16,7 @@ def show(model: Path) -> None:
     from surrogate.emulator.emulator import Emulator, read_model
     from surrogate.emulator.summary import description_lines, error_lines
     from surrogate.files.fields import output_fields, saved_mesh
+    from surrogate.files.shapes import remeshed_fields
     from surrogate.reduction.dynamics import summary
     from surrogate.reduction.dynamics.fitted import FittedDynamics
 
@@ -28,9 +29,11 @@ def show(model: Path) -> None:
         shared.say(*input_lines(fitted.inputs), *description_lines(fitted.describe()))
         return
     shared.say(f"Fitted on {fitted.rows:,} rows", *input_lines(fitted.inputs))
-    shared.say(output_line(output_fields(fitted)))
+    fields, remeshed = output_fields(fitted), remeshed_fields(fitted)
+    shared.say(output_line(fields, [f.name for f in fields if fitted.field_of(f.name) in remeshed]))
     if mesh := saved_mesh(fitted):
         counts = Counter(kind for kind, block in mesh.cells for _ in range(len(block)))
+        title = "The first run's mesh" if remeshed else "Mesh"
         cells = ", ".join(f"{count:,} {kind} cells" for kind, count in counts.items())
-        shared.say(f"Mesh: {len(mesh.points):,} nodes, {cells}")
+        shared.say(f"{title}: {len(mesh.points):,} nodes, {cells}")
     shared.say(*description_lines(fitted.describe()), *error_lines(fitted))

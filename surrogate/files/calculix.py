@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surrogate.core.wording import listed
-from surrogate.files.cells import key, number
+from surrogate.files.cells import number, spelled
 from surrogate.files.meshes.choices import choose_steps, parse_step
 from surrogate.files.meshes.frames import MeshError
 
@@ -52,7 +52,7 @@ class Tables:
     step: str | None = None  # as for mesh files; "all" puts the times on the first axis
 
     def find(self, request: str) -> str | None:
-        return next((name for name in self._names if key(name) == key(request)), None)
+        return spelled(request, self._names)
 
     def read(self, requests: Sequence[str]) -> dict[str, NDArray[Any]]:
         if not self.text.rstrip(" ").endswith("\n"):

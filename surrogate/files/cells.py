@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -49,6 +49,11 @@ def label(value: object) -> str:
 
 def is_missing(cell: str) -> bool:
     return cell.lower() in _MISSING or SPREADSHEET_ERROR.fullmatch(cell) is not None
+
+
+def spelled(name: str, names: Collection[str]) -> str | None:
+    """That one of the names or, failing it, the first with the same `key`."""
+    return name if name in names else next((n for n in names if key(n) == key(name)), None)
 
 
 def number(cell: str, decimal: str = ".") -> complex | None:

@@ -35,6 +35,11 @@ def test_a_row_for_each_step():
     run("predict", "m.h5", "new.csv", "-o", "out.csv", "--coverage", "0.8")
     np.testing.assert_allclose(pd.read_csv("out.csv")[list(new)], new, atol=2e-3)
 
+    new.assign(F=new.F + 0.5).to_csv("test.csv", index=False)
+    heading, _, curve, number = run("validate", "m.h5", "test.csv").splitlines()[-4:]
+    assert "2 runs" in heading
+    assert [float(row.split()[1]) for row in (curve, number)] == pytest.approx([0.5, 0], abs=2e-3)
+
     new[["a"]].to_csv("new.csv", index=False)
     run("predict", "m.h5", "new.csv", "-o", "out.npz")
     out = np.load("out.npz")
@@ -48,6 +53,7 @@ def test_a_row_for_each_run():
     t[t > 1] = np.nan
     np.savez("runs.npz", X=a, Y=(1 + a) * t**2, t=t)
     run("fit", "runs.npz", "--axis", "t", "-o", "m.h5")
+    assert float(run("validate", "m.h5", "runs.npz").splitlines()[-1].split()[1]) < 2e-3
     assert load("m.h5").predict([[0.5]], points=[0.5])[0] == pytest.approx([0.375], abs=2e-3)
 
 

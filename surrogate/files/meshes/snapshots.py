@@ -132,9 +132,11 @@ def read_mesh(path: str | Path) -> Mesh:
     return run.mesh(None)
 
 
-def field_labels(path: Path) -> list[Label]:
+def field_labels(path: Path, step: int | str | None) -> list[Label]:
     with opened(path, None) as series:
-        frame = series.frame(max(len(series.times) - 1, 0))
+        frame = series.frame(
+            choose_steps(series.times, _chosen(path, step))[0] if series.times else 0
+        )
     return [*frame.arrays, *frame.components]
 
 

@@ -1,0 +1,158 @@
+"""The commands on runs whose meshes differ, and on results in several files."""
+
+from pathlib import Path
+
+import meshio
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+from surrogate import load
+from surrogate.cli import main
+from surrogate.files import read_snapshots
+from surrogate.files.fields import saved_run_meshes
+from surrogate.learning import read_runs
+
+QUICK = "--refiner combination"
+# A strip of length 1 + a in n triangles, with T = a + x. It also gives a curve and a number.
+SOLVER = r"""BEGIN {
+    if (!n) n = 4 + int(6 * a)
+    print "# vtk DataFile Version 3.0\n\nASCII\nDATASET UNSTRUCTURED_GRID" > "out.vtk"
+    print "POINTS", n + 2, "double" > "out.vtk"
+    for (i = 0; i < n + 2; i++) print x[i] = (1 + a) * i / (n + 1), i % 2, 0 > "out.vtk"
+    print "CELLS", n, 4 * n > "out.vtk"
+    for (i = 0; i < n; i++) print 3, i, i + 1, i + 2 > "out.vtk"
+    print "CELL_TYPES", n > "out.vtk"
+    for (i = 0; i < n; i++) print 5 > "out.vtk"
+    print "POINT_DATA", n + 2, "\nSCALARS T double\nLOOKUP_TABLE default" > "out.vtk"
+    for (i = 0; i < n + 2; i++) print a + x[i] > "out.vtk"
+    print "t,F" > "curve.csv"
+    for (i = 0; i <= n; i++) print i / n "," (1 + a) * i / n > "curve.csv"
+    print "mass =", 2 * a
+    print "solved" >> "../calls"
+}"""
+LEARN = f"learn --input a=0:1 --budget 12 {QUICK} --result out.vtk"
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("solve.awk").write_text(SOLVER)
+
+
+def run(line, *more, status=0):
+    result = CliRunner().invoke(main, [*line.split(), *more], catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.output
+
+
+def learn(options, n=0, status=0):
+    return run(f"{LEARN} {options}", f"awk -v a={{a}} -v n={n} -f ./solve.awk", status=status)
+
+
+def strip(path, a, count):
+    x = np.linspace(0, 1 + a, count + 2)
+    points, cells = np.c_[x, np.arange(len(x)) % 2, 0 * x], np.arange(count)[:, None] + [0, 1, 2]
+    data = {"point_data": {"T": a + x}, "cell_data": {"q": [a * np.ones(count) + x[cells].mean(1)]}}
+    meshio.Mesh(points, {"triangle": cells}, **data).write(path)
+    return x
+
+
+def errors(said):
+    rows = map(str.split, said[said.index("Output ") :].splitlines()[1:])
+    return {row[0]: float(row[1]) for row in rows}
+
+
+def test_fit_validate_and_predict_on_meshes_of_their_own():
+    values = np.linspace(0, 1, 13)
+    for number, a in enumerate(values):
+        strip(f"run_{number}.vtu", a, 4 + number)
+    files = [f"run_{number}.vtu" * (number != 5) for number in range(13)]
+    pd.DataFrame({"a": values, "file": files}).to_csv("runs.csv", index=False)
+    run(f"fit runs.csv --snapshots file --field T,q {QUICK} --derive top=max(T) --units t=K")
+    assert np.isnan(read_snapshots("run_*.vtu", ["T"]).fields["T"][0, 6:]).all()
+
+    Path("new.csv").write_text("a\n0.3\n0.7\n")
+    x = [strip("new_1.vtu", 0.3, 9), strip("new_2.vtu", 0.7, 30)]
+    assert max(errors(run("validate model.h5 new.csv --snapshots new_*.vtu")).values()) < 1e-3
+    run("predict model.h5 new.csv --mesh new_*.vtu -o out.vtu --coverage 0.5")
+    out = meshio.read("out_2.vtu")
+    np.testing.assert_allclose(out.point_data["T"], 0.7 + x[1], atol=1e-3)
+    assert (out.point_data["T_low"] <= out.point_data["T_high"]).all()
+    assert out.cell_data["q"][0].shape == (30,)
+    run("predict model.h5 new.csv --mesh new_*.vtu -o out.csv")
+    np.testing.assert_allclose(pd.read_csv("out.csv"), [[0.3, 1.6], [0.7, 2.4]], atol=1e-3)
+    for target in "a.vtu", "a.csv":
+        assert "--mesh new.vtu" in run(f"predict model.h5 new.csv -o {target}", status=1)
+    assert "overwrite" in run("predict model.h5 new.csv --mesh out_1.vtu -o out.vtu", status=1)
+
+    emulator = load("model.h5").emulator
+    assert emulator.attachments["study"]["units"] == {"T": "K"}
+    assert emulator.attachments["study"]["command"].startswith("surrogate fit runs.csv")
+    for row, mesh in saved_run_meshes(emulator).items():
+        assert mesh.points.max() == pytest.approx(1 + np.delete(values, 5)[row])
+
+
+def test_one_study_takes_a_field_a_curve_and_a_number():
+    said = learn("--result curve.csv --result - --outputs T,F,mass --axis t")
+    assert "failed" not in said
+    log = pd.read_csv("model-runs/log.csv")
+    expected = np.c_[2 * log.a, 1 + log.a, 1 + 2 * log.a]
+    np.testing.assert_allclose(log[["mass", "F (max)", "T (max)"]], expected, 1e-5)
+    assert (log["mesh file"] == [f"run_{number:04d}/out.vtk" for number in log.run]).all()
+
+    steps = "".join(f"0.4,{t},{1.4 * t},0.8,new.vtu\n" for t in (0.1, 0.55, 1))
+    Path("new.csv").write_text(f"a,t,F,mass,file\n{steps}")
+    strip("new.vtu", 0.4, 7)
+    found = errors(run("validate model.h5 new.csv --snapshots file"))
+    assert found.keys() == {"T", "F", "mass"} and max(found.values()) < 1e-3
+    assert "Left out T" in run("predict model.h5 new.csv -o out.csv")
+    np.testing.assert_allclose(pd.read_csv("out.csv").F, [0.14, 0.77, 1.4], atol=1e-3)
+
+
+def test_a_tolerance_is_judged_on_each_runs_mesh():
+    learn("--field T --tolerance 0.01 --budget 60")
+    assert 32 <= len(read_runs("model-runs/checkpoint.h5")) < 40
+
+
+def test_learn_predicts_nodes_that_move():
+    learn("--field T", n=8)
+    Path("new.csv").write_text("a\n0.4\n")
+    run("predict model.h5 new.csv -o out.vtu")
+    out = meshio.read("out.vtu")
+    np.testing.assert_allclose(out.points[:, 0], np.linspace(0, 1.4, 10), atol=1e-3)
+    x = strip("fine.vtu", 0.4, 23)
+    run("predict model.h5 new.csv -o out.vtu --mesh fine.vtu")
+    np.testing.assert_allclose(meshio.read("out.vtu").point_data["T"], 0.4 + x, atol=1e-3)
+
+
+def test_runs_that_could_not_be_read_are_not_solved_again():
+    assert "add --result -" in learn("--outputs T,mass", status=1)
+    assert "is solved, but" in learn("--outputs Temp", status=1)
+    assert "Fitted on 12 runs" in learn("--result - --outputs T,mass")
+    assert len(Path("model-runs/calls").read_text().split()) == 12
+
+
+def test_a_result_that_was_mended_is_read_on_resuming():
+    command = "echo v = {a} && sh -c 'test {run} = 3 || cp stdout.txt out.txt' && echo done"
+    line = f"learn --input a=0:1 --budget 5 {QUICK} --result out.txt --outputs v"
+    assert "Fitted on 4 runs" in run(line, command)
+    Path("model-runs/run_0003/stdout.txt").rename("model-runs/run_0003/out.txt")
+    assert "Run 3" not in run(line, command)
+    runs = read_runs("model-runs/checkpoint.h5")
+    assert runs.Y.tolist() == runs.X[:, 0].tolist() and len(runs.Y) == 5
+
+
+def test_a_name_in_two_files_needs_its_file():
+    command = "sh -c 'echo v = {a}; echo v = -{a} > b.txt'"
+    line = f"learn --input a=1:2 --budget 2 {QUICK} --result - --result b.txt --outputs"
+    assert "Say which" in run(line, "v", command, status=1)
+    run(line, "b.txt:v,-:v", command)
+    runs = read_runs("model-runs/checkpoint.h5")
+    assert runs[0].outputs == {"-:v": runs.X[0, 0], "b.txt:v": -runs.X[0, 0]}
+
+
+def test_a_command_that_fails_stops_those_after_it():
+    said = run("learn --input a=0:1 --budget 1", "false {a} && touch reached", status=1)
+    assert "false exited" in said and not Path("model-runs/run_0001/reached").exists()
