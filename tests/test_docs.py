@@ -25,6 +25,7 @@ from surrogate.cli import main
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
+STUDY = DOCS / "shape-study.md"
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 SMALLER = {"demo": ["--runs", "60"], "learn": ["--budget", "6"]}  # the last value counts
 
@@ -58,6 +59,7 @@ def each(name, paths):
 def run(arguments):
     result = CliRunner().invoke(main, arguments, catch_exceptions=False)
     assert result.exit_code == 0, f"surrogate {shlex.join(arguments)}\n{result.output}"
+    return result.output
 
 
 @pytest.fixture(autouse=True)
@@ -115,7 +117,7 @@ def test_python_blocks_run(page, monkeypatch):
         exec(compile(block, page, "exec"), vars(module))
 
 
-@each("page", [page for page in PAGES if commands(page)])
+@each("page", [page for page in PAGES if commands(page) and page != STUDY])
 def test_commands_run(page, users_files, example_plugin, tmp_path, monkeypatch):
     shutil.copytree(users_files, tmp_path, dirs_exist_ok=True)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
@@ -126,6 +128,30 @@ def test_commands_run(page, users_files, example_plugin, tmp_path, monkeypatch):
             assert all(line in page.read_text(encoding="utf-8") for line in serve(arguments))
         else:
             run([*arguments, *SMALLER.get(arguments[0], [])])
+
+
+@pytest.mark.skipif(not shutil.which("ccx"), reason="needs CalculiX")
+def test_a_small_shape_study_runs(tmp_path, monkeypatch):
+    """The page's commands with a coarse mesh, 12 runs and 2 test runs."""
+    shutil.copytree(DOCS / "examples" / "plate", tmp_path, dirs_exist_ok=True)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    study, test, *uses = (
+        [word.replace("{r}", "{r} 3") for word in words] for words in commands(STUDY)
+    )
+    run([*study, "--budget", "12"])
+    run([*test, "--budget", "2", "--refiner", "combination"])
+    subprocess.run([sys.executable, "mesh.py", "8.5", "3"], check=True)
+    said = [run([word.replace("0.9", "0.8") for word in words]) for words in uses]
+
+    log = pd.read_csv("plate-runs/log.csv")
+    beam = 1.875**2 / (2 * np.pi * 120**2) * log.t * np.sqrt(log.E / (12 * 7.85e-9))
+    np.testing.assert_allclose(log.frequency_1, beam, rtol=0.2)
+    errors = {row[0]: row[1] for row in map(str.split, said[0].splitlines())}
+    assert float(errors["peak"]) < 0.5 * log.peak.std()
+    assert float(errors["frequency_1"]) < 0.5 * log.frequency_1.std()
+    new = meshio.read("new.vtu")
+    at_peak = new.points[new.point_data["mises"].argmax()]
+    assert np.linalg.norm(at_peak - [40, -8.5, 0]) < 3  # the rim's side that bending stretches
 
 
 def serve(arguments):
