@@ -18,7 +18,6 @@ from surrogate.encoding.placement import Placement
 from surrogate.runtime import blocks
 from surrogate.runtime.executor import Executor, count_jobs
 from surrogate.storage.flatten import stored_as
-from surrogate.validation import steep  # noqa: F401 (a stored name)
 from surrogate.validation.examples import Examples
 
 CHUNK_PAIRS = 1 << 14  # of a row and a point

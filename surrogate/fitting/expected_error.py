@@ -11,7 +11,7 @@ from surrogate.core.arrays import Array
 from surrogate.core.samples import SEPARATE_OUTPUTS
 from surrogate.emulator.submodel import Evaluation, Submodel
 from surrogate.encoding.decoder import Decoder
-from surrogate.encoding.inputs import InputCodec
+from surrogate.validation.region import Region
 
 PROBES, SCORED_PROBES, EXTREME_PROBES = 8192, 768, 128
 WORK = 1 << 19  # probes times runs times coordinates
@@ -22,9 +22,8 @@ def with_expected_error(submodel: Submodel, table: Array, shares: Array) -> Subm
     """For new inputs that are drawn like the rows of `table`, with those `shares`."""
     validation, work = submodel.validation, len(table) * len(submodel.decoder.codec.modes)
     count = int(np.clip(WORK // max(work, table.shape[1]), SCORED_PROBES, PROBES))
-    probes = _probes(table, shares, submodel.inputs, count)
-    if np.mean(validation.region.untested(probes[:SCORED_PROBES]) > 0) > 0.5:
-        return submodel  # the inputs are not independent, so only the runs are like the runs
+    if (probes := new_inputs(table, shares, validation.region, count)) is None:
+        return submodel
     evaluation, weights = _stratified(submodel.at(probes, 1))
     weights *= validation.region.untested(evaluation.table) == 0
     varying = np.flatnonzero(submodel.std)
@@ -48,16 +47,19 @@ def relative_error(decoder: Decoder, rmse: Array, std: Array) -> float:
     return float(np.linalg.norm(rmse * gain) / (np.linalg.norm(std * gain) or 1))
 
 
-def _probes(table: Array, shares: Array, inputs: InputCodec, count: int) -> Array:
-    """A Latin hypercube, with each input distributed as it is among the runs."""
+def new_inputs(table: Array, shares: Array, region: Region, count: int) -> Array | None:
+    """A Latin hypercube, with each input distributed as it is among the runs.
+
+    None if the inputs are not independent, so that only the runs are like the runs.
+    """
     rng, probes = np.random.default_rng(0), np.empty((count, table.shape[1]))
-    for number, (values, labels) in enumerate(zip(table.T, inputs.categories, strict=True)):
+    for number, (values, labels) in enumerate(zip(table.T, region.box.categories, strict=True)):
         order = np.argsort(values, kind="stable")
         places = np.cumsum(shares[order]) - shares[order] / 2
         levels = places[0] + np.ptp(places) * (rng.permutation(count) + 0.5) / count
         quantiles = np.interp(levels, places, values[order])
         probes[:, number] = np.rint(quantiles) if labels else quantiles
-    return probes
+    return None if np.mean(region.untested(probes[:SCORED_PROBES]) > 0) > 0.5 else probes
 
 
 def _stratified(evaluation: Evaluation) -> tuple[Evaluation, Array]:

@@ -7,8 +7,8 @@ import attrs
 import numpy as np
 
 from surrogate.core.arrays import Array, Indices, Mask
-from surrogate.core.fitted import Fit
-from surrogate.core.samples import CHUNK_ROWS, Samples
+from surrogate.core.fitted import Fit, Model
+from surrogate.core.samples import Samples
 from surrogate.emulator.pointwise import PointModel, Pointwise, coordinates
 from surrogate.emulator.submodel import Submodel
 from surrogate.encoding.clouds import Cloud
@@ -22,18 +22,18 @@ from surrogate.encoding.rows import Rows
 from surrogate.encoding.selection import Source
 from surrogate.encoding.snapshots import SnapshotMatrix
 from surrogate.encoding.value_maps import Logarithm, log_magnitude
+from surrogate.fitting.expected_error import PROBES, new_inputs
 from surrogate.fitting.submodels import SubmodelFitter
 from surrogate.fitting.targets import Target
 from surrogate.validation.calibrating import calibrate
 from surrogate.validation.comparison import beats, optimism
 from surrogate.validation.examples import RANDOM, Examples
 from surrogate.validation.region import Region
-from surrogate.validation.steep import with_steepness
 from surrogate.validation.validation import Validation
 
 BASIS_VALUES = 1 << 24  # in the runs of which the linear basis is made
 ERROR_POINTS = 2048  # at which the stated error is resolved
-LEAST_GAP = 0.2
+FASTER_FALL = 0.25  # training on more runs lowers the error as spread^(1 + this)
 DECADES = 1.5  # that an axis must span, to be taken on logarithms
 SKEW = 2.0  # the most that its median may then be, over the geometric mean of its ends
 
@@ -74,18 +74,23 @@ class PointwiseFitter:
         samples = attrs.evolve(samples, layout=layout)
         fit = self.fitter.fit_component(samples, rows)
 
+        shares = runs.weights * self.fitter.importance[places]
+        cloud = attrs.evolve(cloud, importance=cloud.importance * shares[own])
+        on_new_runs = _expected_spread(fit.model, runs, shares, rows, own, cloud.importance)
         kept: Any = slice(None) if fit.validated is None else fit.validated
         fit, samples = fit.on_validated_rows(samples)
-        fit = with_steepness(fit, samples, self.fitter.context)
-        cloud, own, factor = cloud.take(kept), own[kept], _optimism(fit, samples)
-        importance = cloud.importance * (runs.weights * self.fitter.importance[places])[own]
-        cloud = attrs.evolve(cloud, importance=importance)
+        cloud, own = cloud.take(kept), own[kept]
         held = _examples(cloud.runs, rows.table[kept], samples, fit)
+        importance = cloud.importance + 1e-300
+        # The held-out errors may be those of a rougher model, which the spread then shows.
+        gain = on_new_runs / _typical(held.spread, importance) if on_new_runs else 1.0
+        factor = optimism(fit, samples) * min(gain, 1) ** FASTER_FALL
         decoder = Decoder(codec, value_map, self._component_limits())
-        errors = decoder.predict(held.z - factor * held.residuals, held.log_odds) - cloud.values
+        expected = held.z - gain * factor * held.residuals
+        errors = decoder.predict(expected, held.log_odds) - cloud.values
 
-        calibration = calibrate(held, samples.x, fit.model, importance + 1e-300, codec, factor)
-        calibration = attrs.evolve(calibration, runs=len(np.unique(runs.runs)))
+        calibration = calibrate(held, samples.x, fit.model, importance, codec, factor)
+        calibration = attrs.evolve(calibration, runs=len(np.unique(runs.runs)), margin=0.0)
         inputs, rmse = rows.source.inputs, np.sqrt(np.average(errors**2, 0, importance))
         region = _region(runs, inputs)
         validation = Validation(rmse, 0.0, True, False, calibration, region, held.few())
@@ -172,12 +177,25 @@ def run_losses(fit: PointFit, gains: Array) -> tuple[Indices, Array, Array]:
     return numbers, np.sqrt(squares / weights), weights
 
 
-def _optimism(fit: Fit, samples: Samples) -> float:
-    """However steep the learning curve, a share of the gap to the training error remains."""
-    few = samples.head(CHUNK_ROWS)
-    misses = few.y - fit.model.predict(few.x), fit.residuals[: len(few)]
-    training, held_out = (np.median(np.linalg.norm(each, axis=1)) + 1e-14 for each in misses)
-    return max(optimism(fit, samples), LEAST_GAP + (1 - LEAST_GAP) * min(training / held_out, 1))
+def _expected_spread(
+    model: Model, runs: Rows, shares: Array, pairs: Rows, own: Indices, importance: Array
+) -> float | None:
+    """On new inputs, each at a point of the nearest run, since the shape may change with them."""
+    region = Region.fit(runs.source.inputs, runs.table, len(np.unique(runs.runs)))
+    if (table := new_inputs(runs.table, shares, region, PROBES)) is None:
+        return None
+    present, counts = np.unique(own, return_counts=True)
+    near = nearest(runs.x[present], runs.source.inputs.encode(table))
+    offsets = (np.cumsum(counts) - counts)[near] + np.random.default_rng(0).integers(counts[near])
+    rows = np.argsort(own, kind="stable")[offsets]
+    x = pairs.source.inputs.encode(np.hstack([table, pairs.table[rows, table.shape[1] :]]))
+    weights = (importance[rows] + 1e-300) * counts[near] / shares[own[rows]]
+    return _typical(model.spread(x), weights)
+
+
+def _typical(spreads: Array, weights: Array) -> float:
+    """The geometric mean, which the few probes that fall into a shape's holes hardly move."""
+    return float(np.exp(np.average(np.log(spreads + 1e-60), weights=weights)))
 
 
 def _places(numbers: Indices, wanted: Indices) -> Indices:

@@ -171,6 +171,18 @@ def test_auto_follows_a_front_point_by_point(on_front):
     assert np.mean((low <= true) & (true <= high)) > 0.8
 
 
+def test_intervals_allow_for_noise_that_a_whole_run_shares():
+    rng = np.random.default_rng(3)
+    runs = rng.random((140, 2))
+    Y = front(runs, LINE[::3]) * rng.normal(1, 0.03, (140, 1))
+    grids = [LINE[::3, None] * [1, 1 + 1e-9 * run] for run in range(40)]
+    model = Surrogate(create("network", effort=0.7), n_jobs=1).fit(
+        runs[:40], list(Y[:40]), points=grids
+    )
+    low, high = model.predict_interval(runs[40:], points=grids[0])
+    assert np.mean((low <= Y[40:]) & (Y[40:] <= high)) > 0.8
+
+
 def test_a_pointwise_field_serves_like_any_other(on_front, tmp_path):
     model, runs, Y = on_front
     outputs = {"mass": runs.sum(axis=1), "T": Y}

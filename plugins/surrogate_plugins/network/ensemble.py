@@ -1,5 +1,6 @@
 """The fitted model: the mean of a few perceptrons."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import final
@@ -11,6 +12,7 @@ from surrogate import Array, Description, Model
 from surrogate_plugins.network.perceptron import Perceptron, Tape
 
 TAPE_COLUMNS = 128  # so few that BLAS starts no threads
+NUDGE, REACH = 1e-4, 0.03  # in widths of the box
 
 
 def standardized(x: Array, centre: Array, scale: Array) -> Array:
@@ -28,7 +30,8 @@ class Ensemble(Model):
     scale: Array  # (d,)
     share: float
     trend: Array  # (d + 1, m), on the standardised inputs
-    error: float  # the held-out mean squared norm
+    error: float  # the squared norm that remains where the members agree
+    nudge: Array | None = None  # (d,): a small step of x
 
     def predict(self, x: Array) -> Array:
         inputs = standardized(x, self.centre, self.scale)
@@ -36,9 +39,14 @@ class Ensemble(Model):
         return y
 
     def spread(self, x: Array) -> Array:
-        """√(held-out mean squared error + the variance between the members)."""
-        predictions = self._predictions(standardized(x, self.centre, self.scale))
-        spread: Array = np.sqrt(self.error + predictions.var(axis=0).sum(axis=1) + 1e-30)
+        """√error + ‖δ‖ + REACH ‖∂δ‖, with δ the members' deviations from their mean.
+
+        The slope along the `nudge` tells where the members only happen to cross.
+        """
+        deviations = self._deviations(x)
+        spread: Array = math.sqrt(self.error + 1e-30) + _size(deviations)
+        if self.nudge is not None:
+            spread += REACH / NUDGE * _size(self._deviations(x + self.nudge) - deviations)
         return spread
 
     def gradient(self, x: Array) -> Array:
@@ -59,9 +67,20 @@ class Ensemble(Model):
         line = f"Neural network: {shape}, averaged over {len(self.members)} trainings"
         return {"kind": "network", "lines": [line], "parts": []}
 
+    def _deviations(self, x: Array) -> Array:
+        predictions = self._predictions(standardized(x, self.centre, self.scale))
+        deviations: Array = predictions - predictions.mean(axis=0)
+        return deviations
+
     def _predictions(self, inputs: Array) -> Array:
         return np.stack([net(inputs) for net in self._doubles])
 
     @cached_property
     def _doubles(self) -> list[Perceptron]:
         return [member.astype(float) for member in self.members]
+
+
+def _size(deviations: Array) -> Array:
+    """(members, n, m) -> (n,)."""
+    size: Array = np.sqrt(np.einsum("knm,knm->n", deviations, deviations) / len(deviations))
+    return size

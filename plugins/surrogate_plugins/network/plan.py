@@ -1,16 +1,16 @@
 """How large the networks are and how long they train, from the number of rows."""
 
 import math
-from typing import Self, final
+from typing import Any, Self, final
 
 import attrs
 import numpy as np
 
-from surrogate import Samples
+from surrogate import FOLDS, Samples
 
 RATE, FASTEST_RATE, WARM_UP = 0.012, 0.08, 0.02
 LEAST_TRAVEL = 8.0  # the peak rate times the steps: a short schedule needs a higher rate
-STAGES, HELD_OUT_STAGES = 8, 5
+STAGES = 8
 LEAST_STEPS, MOST_TABLE_STEPS, MOST_FIELD_STEPS = 48, 4000, 6400
 FEW_ROWS = 200
 PROCESS_STEPS = 100  # in a stage: fewer are not worth sending to another process
@@ -21,7 +21,8 @@ PROCESS_STEPS = 100  # in a stage: fewer are not worth sending to another proces
 class Plan:
     """The shape of an ensemble, and its schedule."""
 
-    folds: tuple[int, ...]  # the one that each member holds out
+    held: tuple[tuple[int, ...], ...]  # the folds that each member holds out
+    held_stages: int  # for how long
     width: int
     depth: int
     batch: int
@@ -29,16 +30,23 @@ class Plan:
 
     @classmethod
     def of(cls, samples: Samples, effort: float) -> Self:
-        """One step for each row, within limits. A field's work goes to two deep members."""
+        """One step for each row, within limits.
+
+        A field's work goes to two deep members. They hold out the same runs, which so test their
+        disagreement as a measure of error.
+        """
         rows, folds = len(samples), tuple(np.unique(samples.folds).tolist())
         if samples.layout.positions:
-            folds, width, depth, batch, most = folds[:2], 31, 5, 512, MOST_FIELD_STEPS
+            held: Any = (folds[: 2 if len(folds) == FOLDS else 1],) * 2
+            stages = 4
+            width, depth, batch, most = 31, 5, 512, MOST_FIELD_STEPS
         else:
+            held, stages = tuple((fold,) for fold in folds), 5
             width, depth, batch, most = 31, 3, 256, MOST_TABLE_STEPS
         if rows < FEW_ROWS:
             width, depth = 11, 2
         steps = effort * min(max(rows, LEAST_STEPS), most)
-        return cls(folds, width, depth, min(batch, 2 * rows), math.ceil(steps / STAGES))
+        return cls(held, stages, width, depth, min(batch, 2 * rows), math.ceil(steps / STAGES))
 
     @property
     def is_long(self) -> bool:

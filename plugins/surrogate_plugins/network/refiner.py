@@ -5,11 +5,11 @@ from typing import final
 import attrs
 import numpy as np
 
-from surrogate import FOLDS, Array, Context, Fit, Refiner, Samples, at_least
+from surrogate import FOLDS, Array, Context, Fit, Mask, Refiner, Samples, at_least
 from surrogate_plugins.network.drawing import redrawn
-from surrogate_plugins.network.ensemble import Ensemble, standardized
+from surrogate_plugins.network.ensemble import NUDGE, Ensemble, standardized
 from surrogate_plugins.network.perceptron import Perceptron
-from surrogate_plugins.network.plan import HELD_OUT_STAGES, STAGES, Plan
+from surrogate_plugins.network.plan import STAGES, Plan
 from surrogate_plugins.network.shrinkage import shrink
 from surrogate_plugins.network.soap import Moments
 from surrogate_plugins.network.training import Member, Stage
@@ -17,6 +17,7 @@ from surrogate_plugins.network.training import Member, Stage
 INPUT_SCALE, POSITION_SCALE = 0.4, 2.0  # standard deviations: fields vary faster in space
 LEAST_DEVIATION = 0.05
 DECAY, MOST_DECAY = 1500.0, 0.5
+SHARED_ERROR, ERROR_ROWS = 0.7, 4096  # of the median error on that many training rows
 
 
 @final
@@ -26,7 +27,8 @@ class Progress:
 
     stage: int
     members: tuple[Member, ...]
-    residuals: Array  # (n, m), from the last stage that held the rows out
+    tested: tuple[Perceptron, ...]  # the members after the last stage that held rows out
+    residuals: Array  # (n, m), of those
 
 
 @final
@@ -34,7 +36,7 @@ class Progress:
 class Network(Refiner[Progress]):
     """The mean of a few small neural networks: for moving features, and for large tables.
 
-    A table gets one network for each fold. Rows with positions get two, so only two of their
+    A table gets one network for each fold. Rows with positions get two, and only two of their
     folds are `Fit.validated`.
 
     Attributes:
@@ -48,48 +50,47 @@ class Network(Refiner[Progress]):
         if plan.is_long:
             context.warm_up(Stage)
         sizes = samples.x.shape[1], samples.y.shape[1], plan.width, plan.depth
-        for fold in plan.folds:
-            net = Perceptron.random(*sizes, context.child(fold).rng())
+        for number in range(len(plan.held)):
+            net = Perceptron.random(*sizes, context.child(number).rng())
             moments = tuple(map(Moments.of, net.matrices))
             members.append(Member(net, moments, net.astype(np.float32)))
-        return Progress(0, tuple(members), samples.y)
+        return Progress(0, tuple(members), (), samples.y)
 
     def step(self, state: Progress, samples: Samples, context: Context) -> Progress | None:
         if state.stage == STAGES:
             return None
         plan, scaling = Plan.of(samples, self.effort), _scaling(samples)
-        rows, holds_out = redrawn(samples, context), state.stage < HELD_OUT_STAGES
+        rows, holds_out = redrawn(samples, context), state.stage < plan.held_stages
         x, y = standardized(rows.x, *scaling).astype(np.float32), rows.y.astype(np.float32)
         # Few or noisy rows need a strong prior, and many exact ones next to none.
         decay = min(DECAY * _error(state, samples, plan) ** 0.5 / len(samples), MOST_DECAY)
 
-        def stage(fold: int, member: Member) -> Stage:
-            seen = (rows.folds != fold) | (not holds_out)
-            data = x[seen], y[seen], rows.weights[seen]
-            return Stage(member, *data, plan, state.stage, decay, context.child(fold))
+        def stage(number: int) -> Stage:
+            seen = ~np.isin(rows.folds, plan.held[number]) | (not holds_out)
+            data = state.members[number], x[seen], y[seen], rows.weights[seen]
+            return Stage(*data, plan, state.stage, decay, context.child(number))
 
-        stages = list(map(stage, plan.folds, state.members))
+        stages = list(map(stage, range(len(plan.held))))
         members = tuple((context.distribute if plan.is_long else map)(Stage.run, stages))
         if not holds_out:
-            return Progress(state.stage + 1, members, state.residuals)
-        residuals = samples.y.copy()
-        for fold, member in zip(plan.folds, members, strict=True):
-            held = samples.folds == fold
-            inputs = standardized(samples.x[held], *scaling)
-            residuals[held] -= member.averaged(inputs.astype(np.float32))
-        return Progress(state.stage + 1, members, residuals)
+            return attrs.evolve(state, stage=state.stage + 1, members=members)
+        tested, residuals = tuple(member.averaged for member in members), samples.y.copy()
+        for folds, net in zip(plan.held, tested, strict=True):
+            held = np.isin(samples.folds, folds)
+            inputs = standardized(samples.x[held], *scaling).astype(np.float32)
+            residuals[held] -= net(inputs) / plan.held.count(folds)
+        return Progress(state.stage + 1, members, tested, residuals)
 
     def finish(self, state: Progress, samples: Samples, context: Context) -> Fit:
         plan, nets = Plan.of(samples, self.effort), tuple(each.net for each in state.members)
-        scaling, error = _scaling(samples), _error(state, samples, plan)
         if samples.layout.positions:
-            flat = np.zeros((samples.x.shape[1] + 1, samples.y.shape[1]))
-            return Fit(
-                Ensemble(nets, *scaling, 1.0, flat, error),
-                state.residuals,
-                training_share=(1 - 1 / FOLDS) * HELD_OUT_STAGES / STAGES,  # of rows, and of steps
-                validated=np.isin(samples.folds, plan.folds),
-            )
+            held, spread = np.isin(samples.folds, plan.held), np.ones(len(samples))
+            tested = _of_field(state.tested, samples, ~held | held.all(), context)
+            parts = np.array_split(samples.x[held], held.sum() // ERROR_ROWS + 1)
+            spread[held] = np.concatenate(context.map(tested.spread, parts))
+            model = _of_field(nets, samples, np.ones_like(held), context)
+            return Fit(model, state.residuals, spread, validated=held)
+        scaling, error = _scaling(samples), _error(state, samples, plan)
         inputs = standardized(samples.x, *scaling)
         share, trend, residuals = shrink(samples, inputs, state.residuals)
         model = Ensemble(nets, *scaling, share, trend, error)
@@ -97,9 +98,21 @@ class Network(Refiner[Progress]):
         return Fit(model, residuals, training_share=1 - 1 / FOLDS, effective_parameters=3)
 
 
+def _of_field(
+    nets: tuple[Perceptron, ...], samples: Samples, seen: Mask, context: Context
+) -> Ensemble:
+    """Its spread falls as training goes on, so held-out rows of an earlier stage can scale it."""
+    d, rows = samples.x.shape[1], np.flatnonzero(seen)[:ERROR_ROWS]
+    is_input = np.arange(d) < d - samples.layout.positions
+    nudge = NUDGE * context.rng().choice([-1.0, 1.0], d) * np.linspace(0.7, 1.3, d) * is_input
+    model = Ensemble(nets, *_scaling(samples), 1.0, np.zeros((d + 1, samples.y.shape[1])), 0, nudge)
+    misses = np.linalg.norm(samples.y[rows] - model.predict(samples.x[rows]), axis=1)
+    return attrs.evolve(model, error=float(SHARED_ERROR * np.median(misses)) ** 2)
+
+
 def _error(state: Progress, samples: Samples, plan: Plan) -> float:
     """The mean squared norm of the residuals, in the folds that are held out."""
-    held = np.isin(samples.folds, plan.folds)
+    held = np.isin(samples.folds, plan.held)
     squares = np.sum(state.residuals[held] ** 2, axis=1)
     return float(np.average(squares, weights=samples.weights[held]))
 

@@ -12,7 +12,7 @@ from surrogate_plugins.network.plan import Plan
 from surrogate_plugins.network.soap import Moments
 
 EVEN_SHARE = 0.2  # of a batch is drawn without regard to the errors
-STEPS_PER_DRAW = 500
+STEPS_PER_DRAW = 1000
 AVERAGED_SHARE = 0.25  # of a stage's steps
 
 
