@@ -8,6 +8,7 @@ import math
 from functools import partial
 from itertools import pairwise
 
+import attrs
 import numpy as np
 
 from surrogate.core.arrays import Array
@@ -16,13 +17,14 @@ from surrogate.export.graph import Function
 from surrogate.export.interpreter import evaluate, operations
 from surrogate.export.program import Motion, Program, guarded, outside, traced
 from surrogate.export.variables import Variable, input_variables, stated_error
+from surrogate.reduction.dynamics.equations import roll_out
 from surrogate.reduction.dynamics.fitted import FittedDynamics
 
 COMPARED_STEPS, COMPARED_RUNS = 20, 8
 
 
 def of_dynamics(model: FittedDynamics) -> Program:
-    d, p, m = len(model.inputs.names), len(model.signal_mean), len(model.mean)
+    d, p, m = len(model.inputs.names), len(model.signal_mean), len(model.centre)
     size = model.equations.order * model.equations.rank + 1
     start = guarded(traced(partial(_start, model), d, p, m, m, 2), model.inputs)
     step = traced(partial(_step, model), d, size, p, p, 1)
@@ -50,7 +52,8 @@ def _start(
     """`given` says whether `initial` counts, and whether `velocity` does."""
     state = model.start(model.inputs.encode(table), (u - model.signal_mean) / model.signal_scale)
     rank = model.equations.rank
-    z = np.where(given[0, 0], (initial - model.mean) / model.scale @ model.modes.T, state[:, :rank])
+    projected = (initial - model.centre) / model.scale @ model.modes.T
+    z = np.where(given[0, 0], projected, state[:, :rank])
     if model.equations.order == 1:
         return np.hstack([z, [[0]]])
     rate = velocity * model.time_unit / model.scale @ model.modes.T
@@ -65,13 +68,17 @@ def _step(
     h, state, flag = h / model.time_unit, state[:, :-1].copy(), state[:, -1:]
     if model.equations.order == 2:
         state[:, rank:] -= flag * (after - before) / h @ operators.feedthrough[0].T
-    return np.hstack([operators.step(state, before, after, h), [[0]]])
+    parts = model.equations.substeps
+    signals = [before, *(before + n / parts * (after - before) for n in range(1, parts)), after]
+    for pair in pairwise(signals):
+        state = operators.step(state, *pair, h / parts)
+    return np.hstack([state, [[0]]])
 
 
 def _deviation(model: FittedDynamics, start: Function, step: Function, decode: Function) -> float:
     """Over the first steps of a few runs in the box, with a slow sine in each signal."""
     table = agreement.probes(model.inputs, operations(step))[::2][:COMPARED_RUNS]
-    n, m, h = len(table), len(model.mean), model.step_range[1]
+    n, m, h = len(table), len(model.centre), model.step_range[1]
     wave = np.sin(np.linspace(0, math.pi / 2, COMPARED_STEPS + 1))[:, None]
     u = model.signal_mean + wave * model.signal_reach * model.signal_scale / 2
     nothing = (np.zeros((n, size)) for size in (m, m, 2))
@@ -82,6 +89,7 @@ def _deviation(model: FittedDynamics, start: Function, step: Function, decode: F
     x = model.inputs.encode(table)
     scaled = np.tile((u - model.signal_mean) / model.signal_scale, (n, 1, 1))
     steps = np.full((n, COMPARED_STEPS), h / model.time_unit)
-    z = model.equations.at(x).roll_out(model.start(x, scaled[:, 0]), scaled, steps)
+    on_chords = attrs.evolve(model.equations, smooth_signals=False)  # a step knows no later signal
+    z = np.array(roll_out(on_chords, x, model.start(x, scaled[:, 0]), list(scaled), list(steps)))
     found = evaluate(decode, np.hstack(states).reshape(n * len(u), -1))
     return agreement.deviation(found, model.decode(z).reshape(-1, m), [slice(None)])

@@ -123,7 +123,7 @@ def ours(training, test):
     model, fit = seconds(Dynamics().fit, X, Y, TIMES, signals)
     fitted, size = model.fitted_, np.linalg.norm(Y_test)
     error = np.linalg.norm(model.predict(X_test, LONGER, pulses) - Y_test) / size
-    centred = Y_test - fitted.mean
+    centred = Y_test - fitted.centre
     projection = np.linalg.norm(centred - centred @ fitted.modes.T @ fitted.modes) / size
     stated = np.sqrt(np.mean(model.rmse_**2) * Y_test.size) / size
     one = X_test[:1], [LONGER], [pulses[0][:, None]], None, None

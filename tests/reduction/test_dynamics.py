@@ -239,9 +239,9 @@ def test_a_hidden_signal_is_not_passed_off_as_learned():
 def test_wide_states_are_compressed_down_to_rounding():
     rng = np.random.default_rng(0)
     states = (rng.normal(size=(3, 20, 11)) * 10.0 ** -np.arange(11)) @ rng.normal(size=(11, 900))
-    mean, scale, modes, coordinates = decompose(list(states), rng)
+    centre, scale, modes, coordinates = decompose(list(states), rng)
     assert np.allclose(modes @ modes.T, np.eye(11))
-    assert np.allclose(mean + scale * (coordinates @ modes), states, rtol=0, atol=1e-12)
+    assert np.allclose(centre + scale * (coordinates @ modes), states, rtol=0, atol=1e-12)
 
 
 def test_divergence_is_never_silent():

@@ -9,6 +9,7 @@ import numpy as np
 
 from surrogate.core.arrays import Array
 from surrogate.reduction.dynamics.polynomials import Polynomials
+from surrogate.reduction.dynamics.signals import divide
 from surrogate.storage.flatten import stored_as
 
 
@@ -30,6 +31,8 @@ class Equations:
     correction: Array | None  # like `linear`, to which it is added h² times, for a step h
     feedthrough: Array  # (k, r, p): G
     quadratic: Array | None  # (j, r + p, r, r + p): H, for the first j ≤ k polynomials
+    substeps: int = 1  # of the scheme, in one step of a roll-out
+    smooth_signals: bool = False  # whether the substeps see curves between the samples, or chords
 
     @property
     def rank(self) -> int:
@@ -76,25 +79,28 @@ class Operators:
         return slope - direct - h / 2 * (force + _apply(jacobian, slope))
 
     def roll_out(self, state: Array, signals: Array, steps: Array) -> Array:
-        """z at all times, (n, t, r), for `signals`, (n, t, p), and `steps`, (n, t - 1).
+        """z at all times, (n, t, r), for `steps`, (n, t - 1), and `signals` at all substeps.
 
         A run that diverges may hold infinities or NaN.
         """
-        states = np.full((signals.shape[1], *state.shape), np.nan)
-        states[0] = state
-        is_even = steps.size > 0 and np.allclose(steps, steps[:, :1], rtol=1e-9, atol=0)
+        parts, is_linear = self.equations.substeps, self.equations.quadratic is None
+        states = np.full((steps.shape[1] + 1, *state.shape), np.nan)
+        states[0], h = state, steps / parts
         with np.errstate(all="ignore"):
-            if is_even and self.equations.quadratic is None:
-                self._repeat_affine_step(states, signals, steps.mean(axis=1, keepdims=True))
+            if is_linear and h.size and np.allclose(h, h[:, :1], rtol=1e-9, atol=0):
+                self._repeat_affine_step(states, signals, h.mean(axis=1, keepdims=True))
             else:
-                for k, h in enumerate(steps.T[..., None]):
-                    states[k + 1] = self.step(states[k], signals[:, k], signals[:, k + 1], h)
+                for k, length in enumerate(h.T[..., None]):
+                    for n in range(k * parts, (k + 1) * parts):
+                        state = self.step(state, signals[:, n], signals[:, n + 1], length)
+                    states[k + 1] = state
         return states[..., : self.equations.rank].swapaxes(0, 1)
 
     def amplification(self, h: float) -> float:
         """For linear equations: the greatest factor by which a step multiplies a mode of a run."""
-        matrix = self._affine_step(np.full((len(self.weights), 1), h))[0]
-        return float(np.abs(np.linalg.eigvals(matrix[:, : matrix.shape[2]])).max())
+        parts = self.equations.substeps
+        matrix = self._affine_step(np.full((len(self.weights), 1), h / parts))[0]
+        return float(np.abs(np.linalg.eigvals(matrix[:, : matrix.shape[2]])).max() ** parts)
 
     def _of(self, run: int) -> "Operators":
         one = slice(run, run + 1)
@@ -133,8 +139,12 @@ class Operators:
         """Fill in `states` by the matrix of `step`, which is the same each time."""
         size, (matrix, constant) = states.shape[2], self._affine_step(h)
         both = np.concatenate([signals[:, :-1], signals[:, 1:]], axis=2)
-        states[1:] = (constant + both @ matrix[:, size:]).swapaxes(0, 1)
-        propagator = matrix[:, :size]
+        pushes, propagator = constant + both @ matrix[:, size:], matrix[:, :size]
+        parts = self.equations.substeps
+        push = pushes[:, ::parts]
+        for n in range(1, parts):
+            push = push @ propagator + pushes[:, n::parts]
+        states[1:], propagator = push.swapaxes(0, 1), np.linalg.matrix_power(propagator, parts)
         for now, following in pairwise(states[:, :, None]):
             following += now @ propagator
 
@@ -143,10 +153,12 @@ def roll_out(
     equations: Equations, x: Array, state: Array, signals: Sequence[Array], steps: Sequence[Array]
 ) -> list[Array]:
     """z of runs of any lengths, which take their steps together."""
-    longest = max(map(len, steps))
-    times = np.arange(longest + 1)
-    padded_signals = np.array([u.take(times, axis=0, mode="clip") for u in signals])
-    padded_steps = np.array([h.take(times[:-1], mode="clip") for h in steps])
+    longest, parts, smooth = max(map(len, steps)), equations.substeps, equations.smooth_signals
+    fine = [divide(u, h, parts, smooth) for u, h in zip(signals, steps, strict=True)]
+    padded_signals = np.array(
+        [u.take(np.arange(longest * parts + 1), 0, mode="clip") for u in fine]
+    )
+    padded_steps = np.array([h.take(np.arange(longest), mode="clip") for h in steps])
     z = equations.at(x).roll_out(state, padded_signals, padded_steps)
     return [each[: len(u)] for each, u in zip(z, signals, strict=True)]
 

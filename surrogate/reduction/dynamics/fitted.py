@@ -12,6 +12,7 @@ from surrogate.core.errors import SurrogateWarning
 from surrogate.core.wording import listed
 from surrogate.encoding.inputs import InputCodec
 from surrogate.reduction.dynamics.equations import Equations, roll_out
+from surrogate.reduction.dynamics.signals import interpolate
 from surrogate.reduction.dynamics.start import Start
 from surrogate.storage.flatten import stored_as
 
@@ -26,14 +27,14 @@ FAR_OUTSIDE = 0.25  # widths of the box
 @final
 @attrs.frozen(eq=False)
 class FittedDynamics:
-    """y = mean + scale (z @ modes), where z follows the `equations`.
+    """y = centre + scale (z @ modes), where z follows the `equations`.
 
     They take the encoded inputs, (signals - signal_mean) / signal_scale, and time / time_unit.
     """
 
     inputs: InputCodec
     shape: tuple[int, ...]  # of a state, which has m values
-    mean: Array  # (m,)
+    centre: Array  # (m,)
     scale: Array  # (m,)
     modes: Array  # (r, m), orthonormal
     signal_mean: Array  # (p,)
@@ -50,7 +51,7 @@ class FittedDynamics:
     runs: int
     held_out_runs: bool  # whole ones, and not just stretches of them
     rmse: Array  # (m,)
-    spread: float  # the root mean square of y - mean
+    spread: float  # the root mean square of y less its mean
 
     @property
     def relative_error(self) -> float:
@@ -68,13 +69,13 @@ class FittedDynamics:
         x, rank = self.inputs.encode(table), self.equations.rank
         scaled = [(u - self.signal_mean) / self.signal_scale for u in signals]
         grids = [self._grid(t) for t in times]
-        sampled = [_interpolate(*each) for each in zip(grids, times, scaled, strict=True)]
+        sampled = [interpolate(*each) for each in zip(grids, times, scaled, strict=True)]
         steps = [np.diff(grid) / self.time_unit for grid in grids]
         self._check_drive(table, times, scaled, grids, sampled)
         with np.errstate(invalid="ignore", divide="ignore"):  # the logarithm of a stray input
             state = self.start(x, np.array([u[0] for u in sampled]))
             if initial is not None:
-                state[:, :rank] = self._project(initial - self.mean, "initial")
+                state[:, :rank] = self._project(initial - self.centre, "initial")
             if velocity is not None:
                 rates = np.array(
                     [(u[1] - u[0]) / h[0] for u, h in zip(sampled, steps, strict=True)]
@@ -87,7 +88,7 @@ class FittedDynamics:
 
     def decode(self, z: Array) -> Array:
         """(..., r) -> (..., *shape)."""
-        affine = np.vstack([self.modes * self.scale, self.mean])
+        affine = np.vstack([self.modes * self.scale, self.centre])
         rows = z.reshape(-1, z.shape[-1])
         y = np.hstack([rows, np.ones((len(rows), 1))]) @ affine
         return y.reshape(*z.shape[:-1], *self.shape)
@@ -146,7 +147,7 @@ class FittedDynamics:
                 "the effect of another value is unknown. Add runs in which it varies."
             )
         for t, u, grid, seen in zip(times, signals, grids, sampled, strict=True):
-            lost = np.linalg.norm(_interpolate(t, grid, seen) - u, axis=0)
+            lost = np.linalg.norm(interpolate(t, grid, seen) - u, axis=0)
             if np.any(lost > NOTABLE * np.linalg.norm(u - u.mean(axis=0), axis=0) + 1e-9):
                 _warn(
                     f"A signal changes faster than the runs' step of {self.step_range[1]:g} "
@@ -177,10 +178,6 @@ class FittedDynamics:
                 f"Run {listed(strayed)} goes far beyond the states of the fit, and may be "
                 "diverging. The stated error does not hold there. Add runs like it."
             )
-
-
-def _interpolate(new: Array, times: Array, signals: Array) -> Array:
-    return np.array([np.interp(new, times, u) for u in signals.T]).reshape(-1, len(new)).T
 
 
 def _resample(times: Array, grid: Array, z: Array) -> Array:

@@ -32,7 +32,7 @@ class Study:
 def fit_dynamics(study: Study, fixed: dict[str, Any], seed: int) -> FittedDynamics:
     """`fixed` holds those of rank, order and quadratic that are not to be chosen."""
     inputs, times = study.inputs, study.times
-    mean, scale, modes, coordinates = decompose(study.states, np.random.default_rng(seed))
+    centre, scale, modes, coordinates = decompose(study.states, np.random.default_rng(seed))
     signal_mean, signal_scale, signal_reach = _signal_scales(np.vstack(study.signals))
     gaps = np.concatenate([np.diff(t) for t in times])
     rises = np.vstack([np.diff(z, axis=0) for z in coordinates])
@@ -56,7 +56,7 @@ def fit_dynamics(study: Study, fixed: dict[str, Any], seed: int) -> FittedDynami
     return FittedDynamics(
         inputs=inputs,
         shape=study.shape,
-        mean=mean,
+        centre=centre,
         scale=scale,
         modes=modes[: form.rank].copy(),
         signal_mean=signal_mean,
@@ -72,7 +72,7 @@ def fit_dynamics(study: Study, fixed: dict[str, Any], seed: int) -> FittedDynami
         duration=float(max(t[-1] - t[0] for t in times)),
         runs=len(runs),
         held_out_runs=len(runs) >= FEWEST_RUNS,
-        rmse=_rmse(search, followed, study.states, mean, modes * scale),
+        rmse=_rmse(search, followed, study.states, centre, modes * scale),
         spread=float(np.sqrt(np.mean(scale**2 * _variances(coordinates, modes)))),
     )
 
@@ -85,7 +85,8 @@ def _signal_scales(signals: Array) -> tuple[Array, Array, Array]:
 
 
 def _variances(coordinates: list[Array], modes: Array) -> Array:
-    variances: Array = np.mean(np.vstack(coordinates) ** 2, axis=0) @ modes**2
+    z = np.vstack(coordinates)
+    variances: Array = np.mean(z**2, axis=0) @ modes**2 - (z.mean(axis=0) @ modes) ** 2
     return variances
 
 
@@ -109,15 +110,15 @@ def _held_out(search: Search, form: Form) -> tuple[tuple[str, ...], list[list[Ar
 
 
 def _rmse(
-    search: Search, followed: list[list[Array]], states: list[Array], mean: Array, modes: Array
+    search: Search, followed: list[list[Array]], states: list[Array], centre: Array, modes: Array
 ) -> Array:
     """Of each output, over all times of the held-out runs."""
-    squares, count = np.zeros(len(mean)), 0
+    squares, count = np.zeros(len(centre)), 0
     for fold, each in zip(search.folds, followed, strict=True):
         own_modes = fold.rotation.T[: each[0].shape[1]] @ modes
         for (number, first), z in zip(fold.places, each, strict=True):
             errors = z @ own_modes
-            errors += mean
+            errors += centre
             errors -= states[number][first : first + len(z)]
             squares += np.einsum("tm,tm->m", errors, errors)
             count += len(z)

@@ -16,6 +16,7 @@ Move: TypeAlias = dict[str, Callable[[Any], Any]]
 
 IMPLICITNESS = (0.5, 1.0, 0.0)
 LONGEST_MEMORY = 256
+MOST_SUBSTEPS = 9
 NO_QUADRATIC = -1, "states", 0
 
 
@@ -38,6 +39,8 @@ class Form:
     maps: tuple[str, ...]  # as in `Polynomials`
     order: int = 1
     implicitness: float = 0.5
+    substeps: int = 1  # steps of the equations from one saved state to the next
+    smooth_signals: bool = False  # whether the solver saw curves between the signals' samples
     linear_degree: int = 1
     forcing_degree: int = 1
     quadratic_degree: int = -1  # -1 for no quadratic term
@@ -63,9 +66,12 @@ class Form:
     @property
     def is_meaningful(self) -> bool:
         """Is each field within its bounds, and at its default where it has no effect?"""
+        is_trapezoidal = (self.order, self.implicitness) == (1, 0.5)
         return (
             min(self.rank - 1, self.linear_degree, self.forcing_degree) >= 0
             and 1 <= self.memory <= LONGEST_MEMORY
+            and 1 <= self.substeps <= (MOST_SUBSTEPS if is_trapezoidal else 1)
+            and (self.substeps > 1 or not self.smooth_signals)
             and (self.implicitness == 0.5 if self.order == 2 else not self.own_rate)
             and (
                 self.is_quadratic
@@ -124,6 +130,10 @@ def moves(maps: list[list[str]], modes: int, has_signals: bool, is_uneven: bool)
     higher: Move = {"linear_degree": by(1), "forcing_degree": by(1)}
     yield from (WEAKER, STRONGER, _penalty("quadratic", by(1)), _penalty("quadratic", by(-1)))
     yield from (mapping(column, name) for column, names in enumerate(maps) for name in names)
+    if has_signals:
+        curves: Move = {"smooth_signals": lambda old: not old, "substeps": lambda old: max(old, 3)}
+        yield curves | {"implicitness": to(0.5)}
+    yield {"substeps": lambda old: 3 * old, "implicitness": to(0.5)}
     yield from (rank(1.3), higher)
     if is_uneven:
         yield {"corrected": lambda old: not old}
@@ -136,10 +146,4 @@ def moves(maps: list[list[str]], modes: int, has_signals: bool, is_uneven: bool)
     yield from ({"implicitness": to(value)} for value in IMPLICITNESS)
     yield _penalty("damping", lambda old: old / 4)
     yield _penalty("damping", lambda old: 3 * old)
-    yield from (
-        rank(2),
-        rank(1.5) | WEAKER,
-        rank(0.8),
-        rank(0.5),
-        higher | WEAKER,
-    )
+    yield from (rank(2), rank(1.5) | WEAKER, rank(0.8), rank(0.5), higher | WEAKER)

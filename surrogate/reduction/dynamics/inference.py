@@ -10,6 +10,7 @@ from typing import Self, final
 
 import attrs
 import numpy as np
+from scipy.interpolate import make_interp_spline
 from scipy.linalg import lapack, solve_triangular
 
 from surrogate.core.arrays import Array
@@ -17,6 +18,7 @@ from surrogate.core.numerics import cholesky
 from surrogate.reduction.dynamics.equations import Equations
 from surrogate.reduction.dynamics.form import Form
 from surrogate.reduction.dynamics.polynomials import Polynomials
+from surrogate.reduction.dynamics.signals import divide
 
 MOST_ROWS = 8000
 LEAST_PENALTY = 1e-13
@@ -35,11 +37,24 @@ class Run:
     z: Array  # (t, r)
     signals: Array  # (t, p)
     steps: Array  # (t - 1,)
+    _divided: dict[object, "Run"] = attrs.field(factory=dict, init=False)
 
     def during(self, start: int, stop: int) -> "Run":
         """From one time to another, both included."""
         times = slice(start, stop + 1)
         return Run(self.x, self.z[times], self.signals[times], self.steps[start:stop])
+
+    def divided(self, form: Form) -> "Run":
+        """At the substeps of `form`, with z from a cubic spline."""
+        if (parts := form.substeps) == 1:
+            return self
+        if (key := (parts, form.smooth_signals)) not in self._divided:
+            steps = np.repeat(self.steps / parts, parts)
+            times, fine = (np.append(0, np.cumsum(each)) for each in (self.steps, steps))
+            z = make_interp_spline(times, self.z, min(3, len(self.steps)))(fine)
+            signals = divide(self.signals, self.steps, parts, form.smooth_signals)
+            self._divided[key] = Run(self.x, z, signals, steps)
+        return self._divided[key]
 
 
 @final
@@ -122,7 +137,9 @@ def _terms(form: Form, run: Run) -> list[Array]:
 
 def _equations(form: Form, blocks: list[tuple[int, int]], run: Run, weights: Array) -> Array:
     """[D Y] of one run, transposed."""
-    terms = _terms(form, run)
+    terms, parts = _terms(form, run.divided(form)), form.substeps
+    if parts > 1:  # summed from one saved state to the next, the spline is only a quadrature
+        terms = [np.sum([term[:, n::parts] for n in range(parts)], axis=0) for term in terms]
     if form.order == 2:  # the difference of two steps has no velocity in it
         slopes = {n: np.diff(terms[n] / run.steps) for n in (FEEDTHROUGH, len(terms) - 1)}
         terms = [slopes.get(n, (term[:, 1:] + term[:, :-1]) / 2) for n, term in enumerate(terms)]
@@ -155,4 +172,6 @@ def _assemble(form: Form, polynomials: Polynomials, parts: list[Array]) -> Equat
         correction if form.corrected else None,
         feedthrough,
         quadratic,
+        form.substeps,
+        form.smooth_signals,
     )

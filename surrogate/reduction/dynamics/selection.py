@@ -15,15 +15,16 @@ from surrogate.reduction.dynamics.equations import Equations
 from surrogate.reduction.dynamics.form import IMPLICITNESS, STRONGER, Form, Penalty, moves
 from surrogate.reduction.dynamics.inference import MOST_ROWS, Regression, Run
 from surrogate.reduction.dynamics.polynomials import PLAIN, Polynomials, possible_maps
+from surrogate.reduction.dynamics.stability import is_stable
 from surrogate.reduction.dynamics.trials import Fold, follow
 
 GAIN = 0.96  # a change must cut the cost to this share
 LENIENCE = 0.3  # by how much a form may trail on the first folds, and still be tried on the rest
 EXACT = 1e-9  # of the spread: no smaller error is sought
-DIVERGED = 3.0  # times the farthest that any run gets from the mean
+DIVERGED = 3.0  # times the farthest that any run gets from the centre
 MOST_UNKNOWNS = 1500  # in the equation of one coordinate
 NEAR = 4.0  # a form within this factor of another's cost is still a rival
-GROWTH = 1.5  # of a mode over a whole run, in equations that count as stable
+SLIGHT = 1e-3  # of the spread: an error that is always worth paying for stability
 BUDGET = 3e11  # of one descent, in floating-point operations, with Python's own time counted in
 FEWEST_TRIALS = 30  # in one descent, whatever they cost
 CHANCES = 3
@@ -52,22 +53,25 @@ class Search:
     def best(self) -> tuple[Form, Equations]:
         """The best form whose equations, fitted to all runs, also follow all without diverging.
 
-        A mode that grows too slowly to spoil the runs would spoil a longer one. So a stable form
+        Equations that follow the runs may still blow up later, or at other inputs. So a stable form
         goes first, if it is nearly as good.
         """
         self._explore()
         tested = [form for form, errors in self.errors.items() if len(errors) == len(self.folds)]
         unstable: list[tuple[Form, Equations]] = []
-        for form in sorted(tested, key=self._cost):
+        while tested:
+            tested.remove(form := min(tested, key=self._cost))
             is_behind = unstable and not self._is_near(form, unstable[0][0])
-            if is_behind or self.error(form) == math.inf:
+            if (is_behind and self.error(form) > SLIGHT) or self.error(form) == math.inf:
                 break
             equations = Regression.of(form, self.polynomials(form), self.runs).solve(form)
             followed = follow(equations, self.runs, self.runs, 1 + form.own_rate)
             if misfit(followed, self.runs, self.limit) < math.inf:
-                if form.is_quadratic or self._is_stable(equations):
+                if is_stable(equations, self.runs, self.limit):
                     return form, equations
                 unstable.append((form, equations))
+                if len(unstable) <= CHANCES and form.moved(STRONGER) not in tested:
+                    tested.append(form.moved(STRONGER))
         if unstable:
             return unstable[0]
         raise ValueError(
@@ -102,7 +106,11 @@ class Search:
             if self.error(form) > EXACT and form.order == 1 and not form.is_quadratic:
                 # The solver's own scheme may show its worth only once the rest suits it.
                 other = attrs.evolve(form, implicitness=0.5 if form.implicitness == 1 else 1.0)
-                form = self._descend(other) if self._is_near(other, form) else form
+                form = (
+                    self._descend(other)
+                    if other.is_meaningful and self._is_near(other, form)
+                    else form
+                )
             if self.error(form) <= EXACT:
                 return
 
@@ -166,17 +174,14 @@ class Search:
     def _is_near(self, form: Form, leader: Form) -> bool:
         return self._cost(form) <= NEAR * self._cost(leader)
 
-    def _is_stable(self, equations: Equations) -> bool:
-        steps = max((run.steps for run in self.runs), key=len)
-        return equations.at(self.x).amplification(steps.mean()) < GROWTH ** (1 / len(steps))
-
     def _cost(self, form: Form) -> float:
         return self._handicap(form) * self.error(form)
 
     def _handicap(self, form: Form) -> float:
-        """A richer model must be a little better, and one that needs velocities far better."""
-        extras = form.order - 1 + form.is_quadratic + sum(name != PLAIN for name in form.maps)
-        return float(self._unknowns(form) ** 0.1 * 1.3**extras * (1 + 2 * form.own_rate))
+        """A richer model must be a little better, and one that has velocities far better."""
+        extras = form.is_quadratic + sum(name != PLAIN for name in form.maps)
+        size = self._unknowns(form) * form.substeps
+        return float(size**0.1 * 1.3**extras * 3 ** (form.order - 1 + form.own_rate))
 
     def _unknowns(self, form: Form) -> int:
         return sum(map(math.prod, form.blocks(self.polynomials(form), self.signals)))
@@ -184,7 +189,7 @@ class Search:
     def _operations(self, form: Form) -> float:
         """Roughly, of one regression and roll-out. A clock would make fits differ between runs."""
         unknowns, lengths = self._unknowns(form), [len(run.steps) for run in self.runs]
-        step = 3e6 if form.is_quadratic or self._is_uneven else 1e5
+        step = 3e6 * form.substeps if form.is_quadratic or self._is_uneven else 1e5
         regression = min(sum(lengths), MOST_ROWS) * unknowns**2 + 2 * unknowns**3
         return regression + 1e7 * len(lengths) + max(lengths) * step
 

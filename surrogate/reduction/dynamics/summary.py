@@ -24,7 +24,10 @@ def model_lines(fitted: FittedDynamics) -> Iterator[str]:
         names = listed(pattern.format(name) for name, pattern in each)
         yield f"  Their operators are polynomials of degree {degree} in {names}"
     length = f"{longest:.4g}" if shortest else f"up to {longest:.4g}"
-    yield f"  They take {SCHEMES[equations.implicitness]} steps of {length}"
+    parts = f", each in {equations.substeps} parts" * (equations.substeps > 1)
+    yield f"  They take {SCHEMES[equations.implicitness]} steps of {length}{parts}"
+    if equations.smooth_signals:
+        yield "  They take the signals to be smooth between their samples"
     if fitted.needs:
         yield f"The runs start in unlike ways, so predict needs {' and '.join(fitted.needs)}."
     if not fitted.held_out_runs:
