@@ -14,7 +14,7 @@ from surrogate import serial_product
 
 Matrix: TypeAlias = NDArray[np.floating[Any]]
 
-CACHED_COLUMNS = 384
+CACHED_COLUMNS = 768  # with fewer, threads wait for the interpreter
 INITIAL_GAIN, INITIAL_OUTPUT_GAIN = 0.6, 0.06
 
 
