@@ -20,6 +20,7 @@ from surrogate.encoding.modes import WIDE
 from surrogate.storage.flatten import stored_as
 
 SPARE_VALUES = 1 << 22  # in the modes that are kept only to draw the examples' true outputs
+FOR_SOLVES, UNPREDICTED = 40, 1e-8  # so many with that share of the variance may take 8 times more
 ROUNDING = 1e-11
 
 
@@ -86,7 +87,10 @@ def narrow(submodel: Submodel) -> Submodel:
 
     remainder = examples.z @ unused
     energies, directions = eigenpairs(remainder.T @ remainder / len(remainder))
-    spare = unused @ directions[:, : SPARE_VALUES // len(codec.mean)]
+    needed = min(
+        int(np.sum(energies > UNPREDICTED)), FOR_SOLVES, 8 * SPARE_VALUES // codec.mean.size
+    )
+    spare = unused @ directions[:, : max(SPARE_VALUES // codec.mean.size, needed)]
     kept = np.hstack([used, spare])
     affine = np.empty((1 + kept.shape[1], len(codec.mean)))
     affine[0] = codec.mean

@@ -10,8 +10,7 @@ from pathlib import Path
 import joblib
 import numpy as np
 import reduction_pymor
-from reduction_problems import EVERY, PROBLEMS
-from scipy.stats import qmc
+from reduction_problems import EVERY, PROBLEMS, full_runs
 
 from surrogate import Galerkin, Surrogate
 
@@ -29,20 +28,8 @@ def solve_time(function, rows):
     return np.median(np.min([[seconds(function, x)[1] for x in rows] for _ in range(REPEATS)], 0))
 
 
-def full_runs(name, unknowns):
-    problem = PROBLEMS[name](unknowns)
-    design = qmc.LatinHypercube(len(problem.low), optimization="random-cd", rng=0)
-    X = qmc.scale(design.random(problem.runs), problem.low, problem.high)
-    X_test = np.random.default_rng(1).uniform(
-        problem.low, problem.high, (problem.tests, X.shape[1])
-    )
-    Y_test, times = zip(*(seconds(problem.solve, x, True) for x in X_test), strict=True)
-    Y = np.array([problem.solve(x, False) for x in X])
-    return X, Y, X_test, np.array(Y_test), np.median(times)
-
-
 def compare(name, unknowns, runs):
-    problem, (X, Y, X_test, Y_test, full_time) = PROBLEMS[name](unknowns), runs
+    problem, (X, Y, X_test, Y_test) = PROBLEMS[name](unknowns), runs
     true = Y_test.reshape(-1, problem.size)
 
     def norm(fields):
@@ -72,6 +59,7 @@ def compare(name, unknowns, runs):
             break
     theirs, _, peer = min(found)
     times = [solve_time(each, X_test) for each in (solve, peer, lambda x: solve(x).field)]
+    full_time = seconds(problem.solve, X_test[0], True)[1]
     direct = f"{error(model.predict(X_test)):.1e}" if problem.times is None else ""
     cells = [name, f"{problem.size:,}", basis.shape[1], direct]
     cells += [f"{each:.1e}" for each in (best, ours, theirs)]

@@ -4,6 +4,7 @@ import numpy as np
 import skfem
 from scipy import sparse
 from scipy.sparse.linalg import splu
+from scipy.stats import qmc
 from skfem.helpers import dot, grad
 from skfem.models import laplace, mass, unit_load
 from skfem.models.elasticity import lame_parameters, linear_elasticity
@@ -185,3 +186,15 @@ class Conduction(Problem):
 
 
 PROBLEMS = {"heat": Heat, "inclusion": Inclusion, "conduction": Conduction, "beam": Beam}
+
+
+def full_runs(name, unknowns):
+    problem = PROBLEMS[name](unknowns)
+    design = qmc.LatinHypercube(len(problem.low), optimization="random-cd", rng=0)
+    X = qmc.scale(design.random(problem.runs), problem.low, problem.high)
+    X_test = np.random.default_rng(1).uniform(
+        problem.low, problem.high, (problem.tests, X.shape[1])
+    )
+    Y_test = np.array([problem.solve(x, True) for x in X_test])
+    Y = np.array([problem.solve(x, False) for x in X])
+    return X, Y, X_test, Y_test
