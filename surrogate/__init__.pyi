@@ -69,6 +69,7 @@ from .recipes import create as create
 from .recipes import one_of as one_of
 from .reduction.dynamics.estimator import Dynamics as Dynamics
 from .reduction.galerkin import Galerkin as Galerkin
+from .reduction.greedy import Greedy as Greedy
 from .registry import register as register
 from .registry import unregister as unregister
 from .validation.comparison import beats as beats

@@ -19,7 +19,7 @@ SECTIONS = {
     "Models": "Surrogate SurrogateClassifier load create Export learn suggest Galerkin Dynamics",
     "Decisions": "Minimize Maximize decisions.optimum.Optimum Match decisions.posterior.Posterior "
     "decisions.posterior.Mode",
-    "Goals": "Exceedance Goal Evidence",
+    "Goals": "Exceedance Greedy Goal Evidence",
     "Results": "uncertainty.Sobol uncertainty.Propagation galerkin.Solution emulator.Emulator",
     "Errors": "FileFormatError PluginError NotExportable SurrogateWarning",
 }

@@ -40,7 +40,9 @@ class Form:
     theta_is_timed: bool = False
 
     @classmethod
-    def of(cls, given: Any, what: str, check: Check) -> Self:
+    def of(cls, given: Any, what: str, check: Check, ndim: int = 1) -> Self:
+        """Each term has `ndim` axes."""
+
         def term(each: Any, name: str) -> Any:
             if callable(each) and not hasattr(each, "shape"):
                 return Assembler(each, name, check, takes_time(each))
@@ -49,7 +51,7 @@ class Form:
         if not (isinstance(given, tuple | list) and len(given) == 2 and callable(given[1])):
             return cls(what, [term(given, what)], None)
         terms, theta = given
-        if sparse.issparse(terms) or callable(terms) or getattr(terms, "ndim", None) == 1:
+        if sparse.issparse(terms) or callable(terms) or getattr(terms, "ndim", None) == ndim:
             return cls(what, [term(terms, what)], theta, takes_time(theta))
         if np.isscalar(terms) or not len(terms):
             raise ValueError(f"Give {what} as (terms, theta), with a list of at least one term.")

@@ -18,7 +18,7 @@ from surrogate.core.errors import SurrogateWarning
 from surrogate.reduction.elements import Quadrature
 from surrogate.reduction.equations import Equations
 from surrogate.reduction.forms import Numbers
-from surrogate.reduction.newton import DivergenceError
+from surrogate.reduction.newton import NoSolutionError
 from surrogate.reduction.norms import ResidualNorm
 from surrogate.reduction.problem import Problem, check_count, checked_axis, is_automatic
 from surrogate.reduction.projection import Projection
@@ -87,7 +87,9 @@ class Galerkin:
         matrices = {"operator": operator, "damping": damping, "mass": mass}
         self._problem = problem = Problem.of(model, matrices, load, nonlinear, dirichlet)
         runs, unknowns = problem.runs, problem.unknowns
-        self._spaces = Spaces(runs, unknowns, values, rank, is_automatic(model), mass is not None)
+        self._spaces = Spaces(
+            runs, unknowns, problem.stiffness, values, rank, is_automatic(model), mass is not None
+        )
         self._values = self._spaces.values
         norm = ResidualNorm.of(unknowns, norm)
         self._projection = Projection(problem.forms, self._spaces, norm, not problem.is_affine)
@@ -105,11 +107,8 @@ class Galerkin:
             if self._problem.elements is None:
                 weights = equations.steady()
             else:
-                quadrature, inputs = (
-                    self._quadrature(query.space),
-                    self._problem.runs.emulator.inputs,
-                )
-                start = quadrature.nearest_run(inputs.encode(query.row[None]))
+                place = self._problem.runs.emulator.inputs.encode(query.row[None])
+                start = self._quadrature(query.space).nearest_run(place)
                 weights = equations.steady(start[query.space.known :], self._problem.runs.scale)
 
         def measure() -> tuple[float, float]:
@@ -246,8 +245,8 @@ def _named_failures(x: Any) -> Iterator[None]:
             f"The reduced operator is singular at {x}. Check its coefficients there, and "
             "that `dirichlet` lists the fixed unknowns."
         ) from error
-    except DivergenceError:
-        raise DivergenceError(
+    except NoSolutionError:
+        raise NoSolutionError(
             f"Newton's method did not converge at {x}. Check the tangents, add runs near these "
             "inputs, or take more `substeps`. Paths with a snap-through are not supported."
         ) from None

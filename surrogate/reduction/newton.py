@@ -11,8 +11,8 @@ ROUNDING = 1e-6  # a step this short may fail because the equations are ill-cond
 MOST_CALLS = 80
 
 
-class DivergenceError(ValueError):
-    """Newton's method found no solution."""
+class NoSolutionError(ValueError):
+    """The reduced equations have no solution at these inputs, or none that could be found."""
 
 
 def newton(function: Callable[[Array], tuple[Array, Array]], start: Array, scale: float) -> Array:
@@ -30,11 +30,12 @@ def newton(function: Callable[[Array], tuple[Array, Array]], start: Array, scale
             return np.asarray(point + step)
         with np.errstate(all="ignore"):
             value, tangent = function(point + share * step)
-        if np.isfinite(value).all() and np.linalg.norm(np.linalg.solve(jacobian, value)) < size:
+            is_better = np.linalg.norm(np.linalg.solve(jacobian, value)) < size  # False for NaN
+        if is_better:
             point, jacobian, previous = point + share * step, tangent, size * (share == 1)
             step, share = np.linalg.solve(jacobian, -value), 1.0
         elif size <= ROUNDING * reach:
             return point
         else:
             share /= 2
-    raise DivergenceError
+    raise NoSolutionError

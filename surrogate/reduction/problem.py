@@ -12,6 +12,7 @@ from scipy import sparse
 
 from surrogate.core.arrays import Array
 from surrogate.core.errors import SurrogateWarning
+from surrogate.core.wording import listed
 from surrogate.emulator import Emulator
 from surrogate.recipes import as_local_model
 from surrogate.reduction.elements import Elements
@@ -26,6 +27,7 @@ class Problem:
     unknowns: Unknowns
     forms: Mapping[str, Form]  # the operator, any damping and mass, and the load
     elements: Elements | None
+    stiffness: Any  # the sum of the operator's terms, with assemblers at the inputs of one run
 
     @classmethod
     def of(
@@ -37,8 +39,9 @@ class Problem:
             raise ValueError("Give an operator, or the forces of elements as `nonlinear`.")
         if "damping" in given and "mass" not in given:
             raise ValueError("damping needs a mass. For C u' + A u = f, give C as the mass.")
-        sample = _sample(emulator, given)
-        unknowns = Unknowns.of(_state_shape(emulator, _size(sample, nonlinear)), dirichlet)
+        samples = {name: _samples(emulator, each, name) for name, each in given.items()}
+        first = next((term for terms in samples.values() for term in terms), None)
+        unknowns = Unknowns.of(_state_shape(emulator, _size(first, nonlinear)), dirichlet)
         runs = KeptRuns(emulator, unknowns.size)
         if len(masked := unknowns.free[np.isnan(runs.mean[unknowns.free])]):
             raise ValueError(
@@ -47,16 +50,19 @@ class Problem:
             )
         zero = sparse.csr_array((unknowns.size, unknowns.size))
         forms = {
-            name: Form.of(zero if _is_zero(each) else each, name, unknowns.matrix)
+            name: Form.of(zero if _is_zero(each) else each, name, unknowns.matrix, 2)
             for name, each in ({"operator": 0} | given).items()
         }
         forms["load"] = Form.of(load, "load", unknowns.vector)
         elements = None if nonlinear is None else Elements.of(nonlinear, unknowns.size)
         if elements is not None and emulator.outputs.is_complex:
             raise ValueError("Nonlinear problems that are complex are not supported.")
-        problem = cls(runs, unknowns, forms, elements)
-        problem._note_saddle_point(sample)
-        return problem
+        matrices = {
+            name: [unknowns.matrix(term, name) for term in terms] for name, terms in samples.items()
+        }
+        if elements is None:
+            _note_saddle_point([term for terms in matrices.values() for term in terms], unknowns)
+        return cls(runs, unknowns, forms, elements, sum(matrices.get("operator", []), zero))
 
     @cached_property
     def matrices(self) -> list[str]:
@@ -80,26 +86,6 @@ class Problem:
             if self.forms[name].is_timed:
                 raise ValueError(f"A {name} that changes in time is not supported.")
         return self.matrices
-
-    def _note_saddle_point(self, sample: Any) -> None:
-        if self.elements is not None or sample is None:
-            return
-        terms = [term for name in self.matrices for term in self.forms[name].terms]
-        constants = [term for term in terms if not isinstance(term, Assembler)]
-        if len(constants) < len(terms):
-            if len(terms) > 1:
-                return
-            constants = [self.unknowns.matrix(sample, "operator")]
-        diagonal = np.sum([abs(term.diagonal()) for term in constants], axis=0)[self.unknowns.free]
-        if diagonal.any() and not diagonal.all():
-            unknown = self.unknowns.free[diagonal.argmin()]
-            warnings.warn(
-                f"The operator's diagonal is zero at unknown {unknown}, as in a saddle-point "
-                "problem. Those are not supported: the projection is not stabilised, so check "
-                "each solution's indicator.",
-                SurrogateWarning,
-                stacklevel=4,
-            )
 
 
 def is_automatic(model: Any) -> bool:
@@ -142,15 +128,30 @@ def _is_zero(given: Any) -> bool:
     return isinstance(given, int | float | np.number) and given == 0
 
 
-def _sample(emulator: Emulator, matrices: Mapping[str, Any]) -> Any:
-    """One of the matrices, to see its size. An assembler is called only if there is no other."""
-    forms = (Form.of(each, name, lambda term, _: term) for name, each in matrices.items())
-    terms = [term for form in forms for term in form.terms if not _is_zero(term)]
-    term = min(terms, key=lambda term: isinstance(term, Assembler), default=None)
-    if not isinstance(term, Assembler):
-        return term
-    x = as_given(emulator.inputs, emulator.submodels[0].validation.examples.table[0])
-    return term(x, 0.0) if term.is_timed else term(x)
+def _samples(emulator: Emulator, given: Any, name: str) -> list[Any]:
+    """The terms of a matrix, unchecked. Assemblers are called at the inputs of the first run."""
+
+    def sample(term: Any) -> Any:
+        if not isinstance(term, Assembler):
+            return term
+        x = as_given(emulator.inputs, emulator.submodels[0].validation.examples.table[0])
+        return term(x, 0.0) if term.is_timed else term(x)
+
+    terms = Form.of(given, name, lambda term, _: term, 2).terms
+    return [sample(term) for term in terms if not _is_zero(term)]
+
+
+def _note_saddle_point(matrices: list[Any], unknowns: Unknowns) -> None:
+    diagonals = (abs(matrix.diagonal()) for matrix in matrices)
+    diagonal = sum(diagonals, np.zeros(unknowns.size))[unknowns.free]
+    if diagonal.any() and not diagonal.all():
+        warnings.warn(
+            f"The operator's diagonal is zero at unknown {unknowns.free[diagonal.argmin()]}, as in "
+            "a saddle-point problem. Those are not supported: the projection is not stabilised, "
+            "so check each solution's indicator.",
+            SurrogateWarning,
+            stacklevel=4,
+        )
 
 
 def _size(matrix: Any, nonlinear: Any) -> int | None:
@@ -163,6 +164,8 @@ def _size(matrix: Any, nonlinear: Any) -> int | None:
 def _state_shape(emulator: Emulator, size: int | None) -> tuple[int, ...]:
     """The last axes of a row of outputs that hold so many. Any before them count the states."""
     shape = emulator.outputs.shape
+    if len(quantities := emulator.outputs.quantities) == 1 == len(shape):  # the one entry of a dict
+        shape = quantities[0].shape or shape
     for first in range(len(shape)):
         if math.prod(shape[first:]) == size:
             return shape[first:]
@@ -171,5 +174,17 @@ def _state_shape(emulator: Emulator, size: int | None) -> tuple[int, ...]:
             f"The matrices have {size} rows, but the model's rows have the shape {shape}. Fit it "
             f"on trajectories with the times first, {(shape[-1], *shape[:-1])}."
         )
+    if size and len(shape) == 1 and size < shape[0]:
+        if emulator.outputs.from_dict and len(quantities) > 1:
+            raise ValueError(
+                f"The matrices have {size} rows, but the model holds "
+                f"{listed([each.name for each in quantities])}, {shape[0]} values in all. Outputs "
+                "beside the unknowns are not supported: fit the states alone, as one array."
+            )
+        if shape[0] % size == 0:
+            raise ValueError(
+                f"The matrices have {size} rows, but the model's rows have {shape[0]} values. If "
+                f"those are trajectories, reshape Y to (runs, {shape[0] // size}, {size})."
+            )
     is_trajectory = len(shape) > 1 and size is not None and size <= math.prod(shape[1:])
     return shape[1:] if is_trajectory else shape

@@ -115,7 +115,7 @@ class KeptRuns:
                     flat[row, evaluation.submodel.place] = values
             yield self.unflatten(np.nan_to_num(flat, copy=False))
 
-    def pod(self, runs: Indices | None = None, rank: int | None = None) -> Pod:
+    def pod(self, stiffness: Any, runs: Indices | None = None, rank: int | None = None) -> Pod:
         """Of these runs, or of all. Blocks are merged in turn (Himpe, Leibner and Rave, 2018)."""
         mean, scale, most = np.nan_to_num(self.mean), self._weights, rank or MOST_MODES
         groups = [np.flatnonzero(self._labels == label) for label in np.unique(self._labels)]
@@ -132,10 +132,11 @@ class KeptRuns:
         means, modes, ranks, spreads = [], [], [], []
         for rows, group in zip(merged, groups, strict=True):
             sizes = np.linalg.norm(rows, axis=1)
-            kept = rows[sizes > NEGLIGIBLE * np.linalg.norm(sizes)][:most]
-            modes.append(np.zeros((len(kept), self.size)))
-            modes[-1][:, group] = kept / (scale[group] * math.sqrt(count))
-            ranks.append(np.arange(len(kept)))
+            kept = min(int(np.sum(sizes > NEGLIGIBLE * np.linalg.norm(sizes))), most)
+            fields = np.zeros((len(rows), self.size))
+            fields[:, group] = rows / (scale[group] * math.sqrt(count))
+            modes.append(_by_energy(fields, sizes, stiffness)[:kept] @ fields)
+            ranks.append(np.arange(kept))
             for each in _parts(mean[None]) if np.iscomplexobj(mean) else mean[None]:
                 means.append(each * (self._labels == self._labels[group[0]]))
                 spreads.append(np.linalg.norm(modes[-1]))
@@ -191,6 +192,20 @@ def _coordinates(kept: Evaluated) -> Array:
 
 def _parts(rows: Numbers) -> Array:
     return np.vstack([rows.real, rows.imag])
+
+
+def _by_energy(fields: Array, sizes: Array, stiffness: Any) -> Array:
+    """Combinations of POD modes, in order of their share of the energy plus that of the variance.
+
+    A Galerkin solution is best in energy, so a stiff mode that hardly shows can matter much, as
+    in a slender beam. The variance keeps what has no energy, such as a rigid motion.
+    """
+    if not len(fields):
+        return np.zeros((0, 0))
+    products = (fields @ (stiffness @ fields.T)).real
+    energies, axes = np.linalg.eigh(products + products.T)
+    shares = abs(energies) / (abs(energies).sum() + 1e-300)
+    return eigenpairs(axes * shares @ axes.T + np.diag(sizes**2 / np.sum(sizes**2)))[1].T
 
 
 def _compress(rows: Array, most: int) -> Array:

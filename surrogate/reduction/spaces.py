@@ -11,6 +11,7 @@ from scipy import linalg
 from surrogate.core.arrays import Array, Indices
 from surrogate.emulator import bases
 from surrogate.reduction.forms import Assembler, Form, Numbers, Unknowns
+from surrogate.reduction.newton import NoSolutionError
 from surrogate.reduction.runs import NEGLIGIBLE, KeptRuns, Pod
 
 BOUNDARY_WEIGHT = 1e-4  # in a fit: the fixed unknowns only settle what the free ones leave open
@@ -85,12 +86,14 @@ class Spaces:
     """A `Space` for each leaf of a model, made when it is first asked for.
 
     Args:
+        stiffness: A matrix like the operator, whose energy says which modes of a POD to keep.
         is_global: One POD of all runs, in place of the bases that the model predicts with.
         frees_mean: The mean joins the modes, as it must where states start far from it.
     """
 
     runs: KeptRuns
     unknowns: Unknowns
+    stiffness: Any
     given_values: Any
     rank: int | None
     is_global: bool
@@ -150,7 +153,9 @@ class Spaces:
         return Space(leaf, np.ascontiguousarray(basis), orthonormal.shape[1], holds_mean, fixed)
 
     def _from_runs(self, leaf: int) -> Sequence[Numbers]:
-        pod = self._pod if len(self) == 1 else self.runs.pod(self.runs_of(leaf), self.rank)
+        pod = self._pod
+        if len(self) > 1:
+            pod = self.runs.pod(self.stiffness, self.runs_of(leaf), self.rank)
         return pod.means, pod.modes[: self.rank], pod.spreads
 
     def _from_model(self, leaf: int) -> Sequence[Numbers]:
@@ -161,7 +166,7 @@ class Spaces:
 
     @cached_property
     def _pod(self) -> Pod:
-        return self.runs.pod(rank=self.rank)
+        return self.runs.pod(self.stiffness, rank=self.rank)
 
     def _extend(self, boundary: Numbers) -> Numbers:
         """(k, fixed) -> (k, m): the least combination of snapshots with these boundary values.
@@ -193,7 +198,7 @@ class Spaces:
             wanted = values(x, *time)
             found: Numbers = directions @ wanted
             if np.linalg.norm(found @ directions - wanted) > STRAY_VALUES * np.linalg.norm(wanted):
-                raise ValueError(
+                raise NoSolutionError(
                     f"The Dirichlet values at {x} are no combination of those of the runs, which "
                     "is not supported. Add runs like this one, or give values=(terms, theta)."
                 )

@@ -1,9 +1,8 @@
 """pyMOR's reduced models of the same problems, on its own POD of the same runs.
 
-Each function yields ever larger models, as functions from x to the reduced coordinates.
+Each function yields ever larger models, from a `rank` on, as functions from x to the
+reduced coordinates.
 """
-
-from functools import lru_cache
 
 import numpy as np
 from pymor.algorithms.ei import deim, ei_greedy
@@ -54,38 +53,47 @@ def stepped(problem, mass, constant, terms, force):
     return lambda x: model.solve({"x": x}).to_numpy().T[::EVERY]
 
 
-def heat(problem, modes, X, Y):
-    mass, *terms = (reduced(each, modes) for each in (problem.mass, *problem.terms))
-    yield stepped(problem, mass, 0 * mass, terms, problem.force @ modes.to_numpy())
+def heat(problem, modes, rank, X, Y):
+    for some in (modes[:count] for count in range(rank, len(modes) + 1)):
+        mass, *terms = (reduced(each, some) for each in (problem.mass, *problem.terms))
+        yield stepped(problem, mass, 0 * mass, terms, problem.force @ some.to_numpy())
 
 
-def beam(problem, modes, X, Y):
+def beam(problem, modes, rank, X, Y):
     """In displacements and velocities, since pyMOR steps only equations of first order."""
-    mass, *terms = (reduced(each, modes) for each in (problem.mass, *problem.terms))
-    one, zero, force = np.eye(len(mass)), 0 * mass, problem.force @ modes.to_numpy()
-    constant = np.block([[zero, -one], [zero, problem.damping * mass]])
-    terms = [np.block([[zero, zero], [term, zero]]) for term in terms]
-    solve = stepped(problem, block_diag(one, mass), constant, terms, np.append(0 * force, force))
-    yield lambda x: solve(x)[:, : len(mass)]
+    for some in (modes[:count] for count in range(rank, len(modes) + 1)):
+        mass, *terms = (reduced(each, some) for each in (problem.mass, *problem.terms))
+        one, zero, force = np.eye(len(mass)), 0 * mass, problem.force @ some.to_numpy()
+        constant = np.block([[zero, -one], [zero, problem.damping * mass]])
+        terms = [np.block([[zero, zero], [term, zero]]) for term in terms]
+        load = np.append(0 * force, force)
+        solve = stepped(problem, block_diag(one, mass), constant, terms, load)
+        yield lambda x, solve=solve: np.hsplit(solve(x), 2)[0]
 
 
-def inclusion(problem, modes, X, Y):
+def coefficients(problem, triangle, points):
+    """pyMOR asks for one at a time, so those of the latest x are kept."""
+    places, latest = problem.centres[:, points], {}
+
+    def theta(*x):
+        if x not in latest:
+            latest.clear()
+            latest[x] = solve_triangular(triangle, problem.conductivity(x, places), lower=True)
+        return latest[x]
+
+    return theta
+
+
+def inclusion(problem, modes, rank, X, Y):
     """With empirical interpolation of the conductivity, which it evaluates at single points."""
-    rows = qmc.scale(qmc.Halton(3, rng=2).random(400), problem.low, problem.high)
+    modes = modes[:rank]
+    rows = qmc.scale(qmc.Halton(3, rng=2).random(300), problem.low, problem.high)
     fields = vectors([problem.conductivity(x, problem.centres) for x in rows])
     points, collateral, _ = ei_greedy(fields, max_interpolation_dofs=160, copy=False)
     terms = [reduced(problem.weighted(each), modes) for each in collateral.to_numpy().T]
     load = VectorOperator(vectors([problem.force @ modes.to_numpy()]))
     for count in (20, 30, 45, 70, 100, 160):
-        triangle, places = (
-            collateral[:count].dofs(points[:count]),
-            problem.centres[:, points[:count]],
-        )
-
-        @lru_cache(1)
-        def theta(*x, triangle=triangle, places=places):
-            return solve_triangular(triangle, problem.conductivity(x, places), lower=True)
-
+        theta = coefficients(problem, collateral[:count].dofs(points[:count]), points[:count])
         factors = [
             GenericParameterFunctional(lambda mu, k=k, f=theta: f(*mu["x"])[k], {"x": 3})
             for k in range(count)
@@ -126,8 +134,9 @@ class Forces(Operator):
         return part, part.columns
 
 
-def conduction(problem, modes, X, Y):
+def conduction(problem, modes, rank, X, Y):
     """With DEIM on the runs and on blends of them, and Newton's method from the nearest run."""
+    modes = modes[:rank]
     whole, rng = Forces(problem, np.arange(problem.size)), np.random.default_rng(0)
     pairs = rng.integers(len(X), size=(2 * len(X), 2))
     samples = [*zip(X, Y, strict=True), *((X[i], 0.75 * Y[i] + 0.25 * Y[j]) for i, j in pairs)]
