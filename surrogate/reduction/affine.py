@@ -112,8 +112,8 @@ class _Flattened:
     def effect(self, truths: Numbers, misses: Numbers) -> float:
         """|Ã⁻¹ (A − Ã) w| over the spread of the runs' w; for a load, its own relative error."""
         if self._inner[0][0].shape[1] == 1:
-            sizes = (np.linalg.norm(each[:, : self.judged]) for each in (misses, truths))
-            return float(next(sizes) / (next(sizes) + 1e-300))
+            miss, size = (np.linalg.norm(each[:, : self.judged]) for each in (misses, truths))
+            return float(miss / (size + 1e-300))
         changes, spreads = [], []
         for leaf, parts in enumerate(zip(self._split(truths), self._split(misses), strict=True)):
             (true, missed), unscale = (part[0] for part in parts), self._unscalings[leaf]

@@ -1,7 +1,7 @@
 """Collocation methods for z' = J z + b(t) + n(t, z) (Hairer and Wanner, 1996, IV.5)."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from typing import Self, final
 
@@ -73,21 +73,19 @@ class Collocation:
     ) -> Numbers:
         """The same, with Newton's method for the stages' slopes times the step."""
         count, states = len(self.nodes), [start]
-        increments = np.zeros(count * len(start), np.result_type(matrix, loads, start))
+        guess = np.zeros(count * len(start), np.result_type(matrix, loads, start))
 
-        def equations(flat: Numbers) -> tuple[Numbers, Numbers]:
+        def equations(first: int, step: float, flat: Numbers) -> tuple[Numbers, Numbers]:
             points = states[-1] + self.stages @ flat.reshape(count, -1)
             found = [rest(first + stage, point) for stage, point in enumerate(points)]
             rates, jacobians = (np.array(each) for each in zip(*found, strict=True))
             rates = rates + points @ matrix.T + loads[first : first + count]
             blocks = self.stages[:, None, :, None] * (jacobians + matrix)[:, :, None]
-            return flat - step * rates.ravel(), np.eye(len(flat)) - step * blocks.reshape(
-                len(flat), -1
-            )
+            jacobian = np.eye(len(flat)) - step * blocks.reshape(len(flat), -1)
+            return flat - step * rates.ravel(), jacobian
 
-        for number, step in enumerate(np.diff(grid)):  # noqa: B007 (read by `equations`)
-            first = number * count
+        for number, step in enumerate(np.diff(grid)):
             reach = max(scale, float(np.linalg.norm(states[-1])))
-            increments = newton(equations, 0 * increments, reach)
+            increments = newton(partial(equations, number * count, step), guess, reach)
             states.append(states[-1] + self.weights @ increments.reshape(count, -1))
         return np.array(states)

@@ -109,7 +109,7 @@ def test_a_stiff_mode_that_hardly_shows_is_kept_before_a_soft_one():
     weights -= weights.mean(axis=(0, 1))
     basis = reduce(fit(weights @ [SHAPE, soft, stiff] + SHAPE**9), rank=2).simulate(NEW, TIMES).basis
     missed = [error(basis @ np.linalg.lstsq(basis, each)[0], each) for each in (stiff, soft)]
-    assert missed[0] < 0.5 < missed[1]
+    assert missed[0] < 0.1 and missed[1] > 0.3
 
 
 def test_energy_is_conserved_without_damping_over_long_steps():
