@@ -21,10 +21,6 @@ OVERHANG = 0.2  # of a range: candidates beyond its ends move onto them, where e
 UNSOLVED = 1e200  # stands for an infinite indicator, so that such inputs can still be ranked
 
 
-def _of_steady_solve(reduced: Any, x: Any) -> Any:
-    return reduced.solve(x).indicator
-
-
 @final
 @attrs.frozen
 class Greedy(Goal):
@@ -38,12 +34,12 @@ class Greedy(Goal):
     """
 
     reduce: Callable[[Any], Any] = attrs.field(repr=False)
-    indicator: Callable[[Any, Any], Any] = attrs.field(default=_of_steady_solve, repr=False)
+    indicator: Callable[[Any, Any], Any] | None = attrs.field(default=None, repr=False)
     candidates: int = 256
 
     def __attrs_post_init__(self) -> None:
         check_count("candidates", self.candidates, 1)
-        if not (callable(self.reduce) and callable(self.indicator)):
+        if not (callable(self.reduce) and (self.indicator is None or callable(self.indicator))):
             raise ValueError(
                 "Greedy takes functions, since each run changes the basis: "
                 "Greedy(lambda model: Galerkin(model, ...), lambda reduced, x: ...)."
@@ -81,6 +77,7 @@ class Greedy(Goal):
 
     def _size(self, reduced: Any, x: Any) -> float:
         try:
-            return float(np.linalg.norm(self.indicator(reduced, x)))
+            size = self.indicator(reduced, x) if self.indicator else reduced.solve(x).indicator
         except NoSolutionError:
             return np.inf
+        return float(np.linalg.norm(size))
