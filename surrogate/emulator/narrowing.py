@@ -20,7 +20,9 @@ from surrogate.encoding.modes import WIDE
 from surrogate.storage.flatten import stored_as
 
 SPARE_VALUES = 1 << 22  # in the modes that are kept only to draw the examples' true outputs
-FOR_SOLVES, UNPREDICTED = 40, 1e-8  # so many with that share of the variance may take 8 times more
+# A reduced solve needs them too. Up to so many modes, each of at least that share of the variance,
+# may take eight times those values.
+FOR_SOLVES, UNPREDICTED = 40, 1e-8
 ROUNDING = 1e-11
 
 

@@ -107,7 +107,8 @@ def test_a_stiff_mode_that_hardly_shows_is_kept_before_a_soft_one():
     soft, stiff = np.sin(1.5 * np.pi * NODES), np.sin(15.5 * np.pi * NODES)
     weights = np.random.default_rng(0).standard_normal((len(X), 20, 3)) * [1, 0.02, 0.01]
     weights -= weights.mean(axis=(0, 1))
-    basis = reduce(fit(weights @ [SHAPE, soft, stiff] + SHAPE**9), rank=2).simulate(NEW, TIMES).basis
+    model = fit(weights @ [SHAPE, soft, stiff] + SHAPE**9)
+    basis = reduce(model, rank=2).simulate(NEW, TIMES).basis
     missed = [error(basis @ np.linalg.lstsq(basis, each)[0], each) for each in (stiff, soft)]
     assert missed[0] < 0.1 and missed[1] > 0.3
 
@@ -235,6 +236,15 @@ def test_trajectories_in_another_layout_are_named(message):
 def test_trajectories_may_be_the_one_entry_of_a_dict():
     model = fit({"T": [exact(x, None, 5.0, TIMES[::8]) for x in X]})
     assert error(reduce(model).simulate(NEW, TIMES).field, exact(NEW, None, 3.0)) < 1e-3
+
+
+def test_a_wide_model_keeps_the_shapes_that_it_cannot_predict(monkeypatch):
+    Y = np.array([exact(x, None, 5.0, TIMES[::8]) for x in X])
+    Y[3] += 0.1 * Y.std() * (ripple := np.sin(40 * NODES))
+    monkeypatch.setattr("surrogate.emulator.narrowing.WIDE", 0)
+    monkeypatch.setattr("surrogate.emulator.narrowing.SPARE_VALUES", Y[0].size - 1)
+    basis = reduce(fit(Y)).simulate(NEW, TIMES).basis
+    assert error(basis @ np.linalg.lstsq(basis, ripple)[0], ripple) < 1e-3
 
 
 def test_a_steady_solve_refuses_a_load_history(complete):
