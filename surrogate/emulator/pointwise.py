@@ -10,6 +10,7 @@ import numpy as np
 from surrogate.core.arrays import Array, Indices, Mask
 from surrogate.core.fitted import Description
 from surrogate.core.tracing import Symbolic
+from surrogate.emulator import power_law  # noqa: F401 (stored names)
 from surrogate.emulator.part import Evaluated, Part
 from surrogate.emulator.submodel import Evaluation, Submodel
 from surrogate.encoding.interpolation import nearest

@@ -23,6 +23,7 @@ from surrogate.encoding.selection import Source
 from surrogate.encoding.snapshots import SnapshotMatrix
 from surrogate.encoding.value_maps import Logarithm, log_magnitude
 from surrogate.fitting.expected_error import PROBES, new_inputs
+from surrogate.fitting.power_laws import with_power_law
 from surrogate.fitting.submodels import SubmodelFitter
 from surrogate.fitting.targets import Target
 from surrogate.validation.calibrating import calibrate
@@ -73,6 +74,9 @@ class PointwiseFitter:
         layout = attrs.evolve(samples.layout, positions=positions.shape[1])
         samples = attrs.evolve(samples, layout=layout)
         fit = self.fitter.fit_component(samples, rows)
+        if not (self.placement.is_common or on_logarithms):
+            zero, refit = codec.encode(np.zeros(learned.shape[1])), self.fitter.fit_component
+            fit = with_power_law(fit, samples, rows.source.inputs, zero, lambda s: refit(s, rows))
 
         shares = runs.weights * self.fitter.importance[places]
         cloud = attrs.evolve(cloud, importance=cloud.importance * shares[own])

@@ -96,6 +96,14 @@ def test_derived_outputs_of_complex_ones(assert_exports):
     assert_exports(model.derive(gain="magnitude(H)", top="peak(H)", low="min(H)"), NEW)
 
 
+def test_a_power_law(assert_exports):
+    points, runs = [np.eye(2) + 0.1 * run for run in range(20)], X[:20] + 3
+    fields = [(a + p[:, 0]) / b for (a, b), p in zip(runs, points, strict=True)]
+    model = Surrogate(QUICK).fit(runs, fields, points=points)
+    assert "x2^-1" in model.summary()
+    assert_exports(model, NEW + 3, points=points[3])
+
+
 def test_a_field_whose_runs_have_their_own_points(assert_exports, tmp_path):
     points = [np.linspace(0, 1, 8 + run % 3) for run in range(20)]
     curves = [np.c_[a * t, b + t] for (a, b), t in zip(X, points, strict=False)]
