@@ -132,13 +132,13 @@ def test_commands_run(page, users_files, example_plugin, tmp_path, monkeypatch):
 
 @pytest.mark.skipif(not shutil.which("ccx"), reason="needs CalculiX")
 def test_a_small_shape_study_runs(tmp_path, monkeypatch):
-    """The page's commands with a coarse mesh, 12 runs and 2 test runs."""
+    """The page's commands with a coarse mesh, a short training, 12 runs and 2 test runs."""
     shutil.copytree(DOCS / "examples" / "plate", tmp_path, dirs_exist_ok=True)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     study, test, *uses = (
         [word.replace("{r}", "{r} 3") for word in words] for words in commands(STUDY)
     )
-    run([*study, "--budget", "12"])
+    run([*study, "--budget", "12", "--refiner", "network(effort=0.1)"])
     run([*test, "--budget", "2", "--refiner", "combination"])
     subprocess.run([sys.executable, "mesh.py", "8.5", "3"], check=True)
     said = [run([word.replace("0.9", "0.8") for word in words]) for words in uses]

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     metavar="FILE",
     help="The mesh of the new shape. For one for each row, a quoted pattern or a column of names.",
 )
+@shared.axis_option
 @shared.jobs_option
 @shared.table_options
 def predict(
@@ -42,6 +43,7 @@ def predict(
     output: Path | None,
     coverage: float | None,
     mesh: str | None,
+    axis: str | None,
     jobs: int,
     sheet: str | None,
     decimal: str | None,
@@ -55,6 +57,7 @@ def predict(
     from surrogate.files.formats import read_table
     from surrogate.files.meshes import MESH_SUFFIXES
     from surrogate.files.output import ARRAY_WRITERS, WRITERS, write_csv, write_table
+    from surrogate.files.shapes import with_axis
     from surrogate.files.table import warn
 
     suffix = output.suffix.lower() if output else ".csv"
@@ -62,6 +65,7 @@ def predict(
         choices = ", ".join([*WRITERS, *MESH_SUFFIXES])
         raise ValueError(f"Cannot write {output}. End its name in one of {choices}.")
     emulator, table = Emulator.load(model), read_table(data, sheet=sheet, decimal=decimal)
+    emulator = with_axis(emulator, axis and table.name(axis))
     meshes = _mesh_files(table, mesh) if mesh else []
     if output is None:
         if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():

@@ -83,6 +83,11 @@ snapshots_option = click.option(
     metavar="PATTERN",
     help="A mesh file for each row: a quoted pattern like 'run_*.vtu', or a column of file names.",
 )
+axis_option = click.option(
+    "--axis",
+    metavar="COLUMN",
+    help="The time or frequency of the model's curves.  [default: as in the fit]",
+)
 step_option = click.option(
     "--step",
     metavar="STEP",

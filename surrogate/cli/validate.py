@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 @shared.missing_option
 @shared.snapshots_option
 @shared.step_option
+@shared.axis_option
 @shared.jobs_option
 @shared.table_options
 def validate(
@@ -31,6 +32,7 @@ def validate(
     missing: tuple[float, ...],
     snapshots: str | None,
     step: str | None,
+    axis: str | None,
     jobs: int,
     sheet: str | None,
     decimal: str | None,
@@ -45,10 +47,12 @@ def validate(
     from surrogate.emulator import Emulator
     from surrogate.files.formats import read_table
     from surrogate.files.predictions import usual_coverage
+    from surrogate.files.shapes import with_axis
     from surrogate.files.table import warn
     from surrogate.files.trials import trials
 
     emulator, table = Emulator.load(model), read_table(data, sheet=sheet, decimal=decimal)
+    emulator = with_axis(emulator, axis and table.name(axis))
     coverage = None if emulator.is_basis_only else coverage or usual_coverage(emulator)
     scores = {each.name: Score(each, coverage) for each in emulator.outputs.quantities}
     count = repeats = strays = 0

@@ -15,6 +15,18 @@ CANDIDATES = 32  # for each point that is kept
 
 @final
 @attrs.frozen(eq=False)
+class SizedPoints:
+    """Each run's points with the sizes of their cells, as an entry in a dict of `points`.
+
+    They weigh in the fit only. The error counts every point alike, as a test on a mesh does.
+    """
+
+    points: Sequence[Any]
+    sizes: Sequence[Array]
+
+
+@final
+@attrs.frozen(eq=False)
 class Cloud:
     """Values at positions. Each run has about the same total weight."""
 
@@ -38,7 +50,8 @@ class Cloud:
         known = _candidates(values, CANDIDATES * count, rng)
         known = known[np.isfinite(values[known]).all(axis=1)]
         even = np.full(len(known), 1 / max(len(known), 1))
-        importance = even if sizes is None else sizes[known] / (sizes[known].sum() or 1)
+        own = even if sizes is None or not sizes[known].any() else sizes[known]
+        importance = own / (own.sum() or 1)
         weights = (even + importance) / 2
         if len(known) > count:
             deviations = values[known] - weights @ values[known]
@@ -56,6 +69,10 @@ class Cloud:
     def joined(cls, clouds: Iterable[Self]) -> Self:
         parts = zip(*(attrs.astuple(cloud, recurse=False) for cloud in clouds), strict=True)
         return cls(*map(np.concatenate, parts))
+
+    def counting_alike(self) -> Self:
+        """With the even half of the weights as the importance."""
+        return attrs.evolve(self, importance=2 * self.weights - self.importance)
 
     def take(self, rows: Any) -> Self:
         return type(self)(*(array[rows] for array in attrs.astuple(self, recurse=False)))

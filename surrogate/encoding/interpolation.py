@@ -69,3 +69,14 @@ def nearest(known: Array, wanted: Array) -> Any:
 
     spans = np.where(np.ptp(known, axis=0) > 0, np.ptp(known, axis=0), 1)
     return KDTree(known / spans, balanced_tree=False).query(wanted / spans)[1]
+
+
+def along_curve(t: Array, values: Array, grid: Array) -> Array:
+    """By Akima's spline, which does not ring at a kink. NaN beyond a quarter step past its ends."""
+    from scipy.interpolate import Akima1DInterpolator
+
+    if len(t) < 2:
+        return np.where(grid[:, None] == t, values[:1], np.nan)
+    spline = Akima1DInterpolator(t, values, method="makima")
+    inside = (t[0] - (t[1] - t[0]) / 4 <= grid) & (grid <= t[-1] + (t[-1] - t[-2]) / 4)
+    return np.where(inside[:, None], spline(grid, extrapolate=True), np.nan)

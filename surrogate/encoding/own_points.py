@@ -11,9 +11,9 @@ import attrs
 import numpy as np
 
 from surrogate.core.arrays import Array
-from surrogate.encoding.clouds import Cloud, points_per_run
+from surrogate.encoding.clouds import Cloud, SizedPoints, points_per_run
 from surrogate.encoding.columns import column_names
-from surrogate.encoding.interpolation import nearest
+from surrogate.encoding.interpolation import along_curve, nearest
 from surrogate.encoding.outputs import OutputLayout
 from surrogate.encoding.placement import Placement, by_name, place
 from surrogate.encoding.snapshots import blanked, flat_rows
@@ -66,6 +66,8 @@ class OwnPoints:
 
 def _are_own(values: Any, points: Any) -> bool:
     """Are there points for each run, which do not also make sense as those of all?"""
+    if isinstance(points, SizedPoints):
+        return True
     count = len(values) if _is_list(values) else getattr(values, "shape", (0,))[0]
     if isinstance(points, Mapping) or not hasattr(points, "__len__") or len(points) != count:
         return False
@@ -86,6 +88,10 @@ def _resampled(
     name: str, runs: Any, points: Any, sizes: Any, marks: list[float], seed: int
 ) -> tuple[Any, Any, Cloud | None]:
     """The stand-in, its points and the cloud. Runs that all have the same points need none."""
+    if isinstance(points, SizedPoints):  # the user's own weights prevail
+        own = points.sizes if sizes is None else sizes
+        y, at, sized = _resampled(name, runs, points.points, own, marks, seed)
+        return y, at, sized and (sized.counting_alike() if sizes is None else sized)
     runs = runs if _is_list(runs) else np.asarray(runs[:])
     if sizes is not None and not (_is_list(sizes) and len(sizes) == len(runs)):
         raise ValueError(
@@ -121,7 +127,7 @@ def _resampled(
     grid = _grid(whole.positions, len(clouds))
     table: Any = np.full((len(runs), len(grid), whole.values.shape[1]), np.nan)
     for number, curve in curves.items():
-        table[number] = _along(*curve, grid[:, 0]) if curve else _nearest(clouds[number], grid)
+        table[number] = along_curve(*curve, grid[:, 0]) if curve else _nearest(clouds[number], grid)
     table = table.reshape(len(runs), len(grid), first.grid[0], -1).swapaxes(1, 2).copy()
     table = table.view(complex) if is_complex else table
     return table.reshape(len(runs), *first.before, len(grid), *first.after), grid, whole
@@ -168,17 +174,6 @@ def _curve(t: Array, values: Array) -> tuple[Array, Array]:
     rising = known[np.unique(t[known], return_index=True)[1]]
     kept = rising[np.unique(np.linspace(0, len(rising) - 1, 4 * GRID_POINTS[1]).astype(np.intp))]
     return t[kept], values[kept]
-
-
-def _along(t: Array, values: Array, grid: Array) -> Array:
-    """By Akima's spline, which does not ring at a kink. NaN beyond a quarter step past its ends."""
-    from scipy.interpolate import Akima1DInterpolator
-
-    if len(t) < 2:
-        return np.where(grid[:, None] == t, values[:1], np.nan)
-    spline = Akima1DInterpolator(t, values, method="makima")
-    inside = (t[0] - (t[1] - t[0]) / 4 <= grid) & (grid <= t[-1] + (t[-1] - t[-2]) / 4)
-    return np.where(inside[:, None], spline(grid, extrapolate=True), np.nan)
 
 
 def _nearest(cloud: Cloud, grid: Array) -> Array:

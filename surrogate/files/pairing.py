@@ -61,13 +61,17 @@ class Pairing:
         return [path for path in self.by_row if path]
 
     def read(
-        self, fields: Sequence[str], moving: bool = False, step: int | str | None = None
+        self,
+        fields: Sequence[str],
+        moving: bool = False,
+        step: int | str | None = None,
+        times: Sequence[float] = (),
     ) -> Snapshots:
         """The fields of each row. Those of a failed run are NaN."""
         table, files = self.table, self.files
         if not files:
             raise ValueError(f"In {table.source}, '{self.column}' names no file.")
-        snapshots = read_snapshots(files, fields, moving=moving, step=step)
+        snapshots = read_snapshots(files, fields, moving=moving, step=step, times=times)
         failed = np.flatnonzero([path is None for path in self.by_row])
         if (runs := len(next(iter(snapshots.fields.values())))) + len(failed) != len(table):
             raise ValueError(
@@ -87,7 +91,8 @@ class Pairing:
     def read_on(self, mesh: Mesh, step: str | None = None) -> dict[str, Array]:
         """The fields of a model's mesh, by default at the time step that it was fitted on."""
         moving = POINTS in mesh.locations
-        found = self.read(field_requests(mesh), moving, mesh.step if step is None else step)
+        chosen = mesh.step if step is None else step
+        found = self.read(field_requests(mesh), moving, chosen, mesh.times)
         own = found.mesh
         if not moving and "cell" not in mesh.locations.values():
             own = attrs.evolve(own, cells=mesh.cells)  # the nodes' positions suffice to tell

@@ -13,6 +13,9 @@ from surrogate.encoding.placement import Placement, Points
 from surrogate.files.fields import mesh_attachment, output_fields, saved_mesh
 from surrogate.files.meshes import POINTS, Mesh
 from surrogate.files.meshes.mesh import in_space
+from surrogate.files.table import warn
+
+UNIT_RATIO = 9.0  # a mesh that many times smaller is more likely in other units
 
 
 def remeshed_fields(emulator: Emulator) -> list[str]:
@@ -27,6 +30,16 @@ def curves_of(emulator: Emulator) -> list[Placement]:
     """The outputs along the model's axis."""
     on_mesh, has_axis = _locations(emulator), "axis" in emulator.attachments
     return [each for each in emulator.placements if has_axis and each.name not in on_mesh]
+
+
+def with_axis(emulator: Emulator, axis: str | None) -> Emulator:
+    """With its curves along the column of that name, in place of the one it was fitted on."""
+    if axis is None:
+        return emulator
+    named = attrs.evolve(emulator, attachments=emulator.attachments | {"axis": axis})
+    if {each.points.dimension for each in curves_of(named)} != {1}:
+        raise ValueError("This model has no curves. Fit it with --axis, or leave that out here.")
+    return named
 
 
 def is_on_mesh(emulator: Emulator, name: str) -> bool:
@@ -56,6 +69,7 @@ def moved(
         raise ValueError("This model was not fitted on a mesh. Leave out --mesh.")
     locations = {name: where for name, where in saved.locations.items() if name != POINTS}
     mesh = attrs.evolve(mesh, locations=locations, times=saved.times)
+    _check_extent(emulator, saved, mesh)
     points |= _points_on(emulator, saved, mesh, x)
     there = relocated(emulator, points) if points else emulator
     return attrs.evolve(there, attachments=there.attachments | mesh_attachment(mesh))
@@ -64,6 +78,27 @@ def moved(
 def _locations(emulator: Emulator) -> Mapping[str, str]:
     locations: Mapping[str, str] = emulator.attachments.get("mesh", {}).get("locations", {})
     return locations
+
+
+def _check_extent(emulator: Emulator, saved: Mesh, mesh: Mesh) -> None:
+    """A pointwise model answers anywhere, and so would for a mesh in other units."""
+    remeshed = remeshed_fields(emulator)
+    if not (
+        seen := [p.points.factors[0][:, -3:] for p in emulator.placements if p.name in remeshed]
+    ):
+        return
+    known, nodes = np.vstack([in_space(saved.points), *seen]), in_space(mesh.points)
+    low, high, own = known.min(axis=0), known.max(axis=0), np.ptp(nodes, axis=0).max()
+    size = np.max(high - low)
+    if own < size / UNIT_RATIO or np.max([low - nodes, nodes - high]) > size / 2:
+        warn(
+            f"The mesh spans {_box(nodes)}, but those of the runs about {_box(known)}. Check its "
+            "units and its position: the fields are extrapolated."
+        )
+
+
+def _box(points: Array) -> str:
+    return " x ".join(f"[{axis.min():.3g}, {axis.max():.3g}]" for axis in points.T)
 
 
 def _points_on(emulator: Emulator, saved: Mesh, mesh: Mesh, x: Array | None) -> dict[str, Any]:

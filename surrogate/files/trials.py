@@ -17,7 +17,6 @@ from surrogate.files.fields import output_fields, saved_mesh
 from surrogate.files.matching import match_inputs, match_outputs
 from surrogate.files.meshes import Mesh, read_run
 from surrogate.files.meshes.choices import field_requests
-from surrogate.files.meshes.mesh import same_times
 from surrogate.files.pairing import Pairing
 from surrogate.files.shapes import curves_of, moved, remeshed_fields
 from surrogate.files.table import Column, Table, chunks, warn
@@ -157,9 +156,10 @@ def _curves(
 def _fields(emulator: Emulator, path: Any, step: str | None) -> tuple[Mesh, dict[str, Any]]:
     saved = saved_mesh(emulator)
     assert saved is not None
-    mesh, fields, _ = read_run(path, field_requests(saved), saved.step if step is None else step)
-    if not same_times(mesh.times, saved.times):
-        raise ValueError(f"{path} has other time steps than the model.")
+    chosen = saved.step if step is None else step
+    mesh, fields, _ = read_run(path, field_requests(saved), chosen, saved.times)
+    if mesh.times != saved.times:
+        raise ValueError(f"Of {path} and the model, only one is a time series. Check --step.")
     return mesh, dict(zip(saved.locations, fields.values(), strict=True))
 
 

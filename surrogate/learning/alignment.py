@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import attrs
 
-from surrogate.files.meshes.mesh import POINTS, Mesh, padded, same_times
+from surrogate.files.meshes.mesh import POINTS, Mesh, padded
+from surrogate.files.meshes.times import Times, at_times, same_times, usual_times
 from surrogate.learning.run import Run
 
 
@@ -38,16 +39,11 @@ def along_one_axis(runs: Sequence[Run]) -> list[Run]:
 
 
 def on_one_mesh(runs: Sequence[Run]) -> list[Run]:
-    """Nodes that move become an output. Fields on meshes that differ are padded with NaN."""
+    """And at common times. Nodes that move become an output; unlike meshes are padded with NaN."""
     if not (meshes := meshes_of(runs)):
         return list(runs)
-    times = Counter(mesh.times for mesh in meshes).most_common(1)[0][0]
-    runs = [
-        attrs.evolve(run, y=None, reason="its time steps differ from those of most runs")
-        if run.y is not None and run.mesh and not same_times(run.mesh.times, times)
-        else run
-        for run in runs
-    ]
+    times = usual_times(mesh.times for mesh in meshes)
+    runs = [_at_times(run, times) for run in runs]
     first = (meshes := meshes_of(runs))[0]
     if are_remeshed(meshes):
         sizes = {where: max(mesh.size(where) for mesh in meshes) for where in ("point", "cell")}
@@ -68,6 +64,16 @@ def meshes_of(runs: Iterable[Run]) -> list[Mesh]:
 
 def are_remeshed(meshes: Sequence[Mesh]) -> bool:
     return any(mesh is not meshes[0] and mesh.differs_from(meshes[0]) for mesh in meshes)
+
+
+def _at_times(run: Run, times: Times) -> Run:
+    if run.y is None or run.mesh is None or same_times(own := run.mesh.times, times):
+        return run
+    if not (own and times):
+        return attrs.evolve(run, y=None, reason="only some runs give a time series")
+    parts = run.outputs
+    parts |= {name: at_times(parts[name], own, times) for name in run.mesh.locations}
+    return run.giving(parts, mesh=attrs.evolve(run.mesh, times=times)).screened()
 
 
 def _resized(run: Run, sizes: Mapping[str, int]) -> Run:

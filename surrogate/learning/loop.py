@@ -12,7 +12,7 @@ import attrs
 from surrogate.core.errors import SurrogateWarning
 from surrogate.core.wording import listed
 from surrogate.decisions.minimize import Minimize
-from surrogate.files.meshes.snapshots import warn_of_unequal_times
+from surrogate.files.meshes.times import warn_of_unequal_times
 from surrogate.learning.bounds import Bounds, design_key
 from surrogate.learning.dispatch import Batch, Dispatcher
 from surrogate.learning.given import given_runs, matched

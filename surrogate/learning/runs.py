@@ -20,6 +20,8 @@ from surrogate.learning.alignment import (
 )
 from surrogate.learning.run import Fields, Run, places
 
+_AXIS_HINT = ". If the steps of its curves vary, name their axis (--axis) and it is kept"
+
 
 class SolverError(RuntimeError):
     """The first runs all failed, so the fault is likely the solver's and not the inputs'."""
@@ -152,7 +154,7 @@ def _conformed(run: Run, shape: tuple[int, ...], fields: Fields) -> Run:
         parts = _parts(run)
         if any(fields.get(name) != run.fields[name] for name in parts):
             reason = f"its outputs have the shapes {run.fields}, but other runs have {fields}"
-            return attrs.evolve(run, y=None, reason=reason)
+            return attrs.evolve(run, y=None, reason=reason + _AXIS_HINT)
         y = [parts.get(name, np.full(math.prod(own), np.nan)) for name, own in fields.items()]
         return attrs.evolve(run, y=np.concatenate(y).reshape(shape), fields=fields)
     if run.y.shape == shape or run.y.size == math.prod(shape) == 1:

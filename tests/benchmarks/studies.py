@@ -63,7 +63,7 @@ def main(name, folder):
         program = Program(words, tuple(bounds), Path("test").absolute(), results, (deck,))
         make_test_runs(program, bounds, tests)
     surrogate(
-        *("learn", command, "--template", deck, "--budget", budget, "-o", "model.h5"),
+        *("learn", command, "--template", deck, "--budget", budget, "--jobs", 2, "-o", "model.h5"),
         *(f"--input={each}={low}:{high}" for each, (low, high) in bounds.items()),
         *("--result", f"{name}.frd", "--result", f"{name}.dat", "--keep-runs"),
         *("--outputs", ",".join(["DISP", "STRESS", *numbers])),

@@ -40,6 +40,10 @@ def test_a_row_for_each_step():
     assert "2 runs" in heading
     assert [float(row.split()[1]) for row in (curve, number)] == pytest.approx([0.5, 0], abs=2e-3)
 
+    new.rename(columns={"t": "s"}).to_csv("test.csv", index=False)
+    curve = run("validate", "m.h5", "test.csv", "--axis", "s").splitlines()[-2]
+    assert float(curve.split()[1]) < 2e-3
+
     new[["a"]].to_csv("new.csv", index=False)
     run("predict", "m.h5", "new.csv", "-o", "out.npz")
     out = np.load("out.npz")
@@ -63,6 +67,8 @@ def test_learn_keeps_every_run():
         'for (i = 0; i <= n; i++) print i / n "," (1 + a) * (i / n) ^ 2 ",0" > "curve.csv" }\n'
     )
     words = "--input", "a=0:1", "--budget", "12", "--result", "curve.csv", "--outputs", "F"
-    assert "failed" not in run("learn", "awk -v a={a} -f {here}/solve.awk", *words, "--axis", "t")
+    command = "learn", "awk -v a={a} -f {here}/solve.awk", *words
+    assert "(--axis)" in run(*command, "--refiner", "combination")
+    assert "Fitted on 12 runs" in run(*command, "--axis", "t", "--keep-runs")
     predicted = load("model.h5").predict({"a": [0.5]}, points=[0.5, 1])
     assert predicted[0] == pytest.approx([0.375, 1.5], abs=2e-3)

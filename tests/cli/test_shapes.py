@@ -1,5 +1,6 @@
 """The commands on runs whose meshes differ, and on results in several files."""
 
+import json
 from pathlib import Path
 
 import meshio
@@ -10,9 +11,11 @@ from click.testing import CliRunner
 
 from surrogate import load
 from surrogate.cli import main
+from surrogate.encoding.own_points import OwnPoints
 from surrogate.files import read_snapshots
 from surrogate.files.fields import saved_run_meshes
-from surrogate.learning import read_runs
+from surrogate.files.meshes import read_run
+from surrogate.learning import Run, Runs, read_runs
 
 QUICK = "--refiner combination"
 # A strip of length 1 + a in n triangles, with T = a + x. It also gives a curve and a number.
@@ -87,11 +90,56 @@ def test_fit_validate_and_predict_on_meshes_of_their_own():
         assert "--mesh new.vtu" in run(f"predict model.h5 new.csv -o {target}", status=1)
     assert "overwrite" in run("predict model.h5 new.csv --mesh out_1.vtu -o out.vtu", status=1)
 
+    strip("metres.vtu", 999, 9)
+    assert "Check its units" in run("predict model.h5 new.csv --mesh metres.vtu -o far.csv")
+
     emulator = load("model.h5").emulator
     assert emulator.attachments["study"]["units"] == {"T": "K"}
     assert emulator.attachments["study"]["command"].startswith("surrogate fit runs.csv")
     for row, mesh in saved_run_meshes(emulator).items():
         assert mesh.points.max() == pytest.approx(1 + np.delete(values, 5)[row])
+
+
+def test_cells_weigh_by_their_sizes():
+    for number in range(6):
+        x = np.r_[np.linspace(0, 0.01, 20 + number), 1]
+        cells = {"line": np.arange(len(x) - 1)[:, None] + [0, 1]}
+        data = {"q": [1.0 * (x[1:] == 1) + 0.01 * number]}
+        meshio.Mesh(np.c_[x, x, x], cells, cell_data=data).write(f"run_{number}.vtu")
+    snapshots = read_snapshots("run_*.vtu")
+    cloud = OwnPoints.read(snapshots.fields, snapshots.points, None, [], 0).clouds["q"]
+    is_large = cloud.values[:, 0] > 0.5
+    assert cloud.importance[is_large] == pytest.approx(1 / np.arange(20, 26))
+    assert cloud.weights[is_large] == pytest.approx(0.52, abs=0.01)
+
+
+def series(path, a, steps, end=1):
+    """T = (1 + a) t² + x, on one triangle."""
+    points, entries = np.eye(3), []
+    for number, t in enumerate(np.linspace(0, end, steps)):
+        part = f"{Path(path).stem}-{number}.vtu"
+        data = {"T": (1 + a) * t**2 + points[0]}
+        meshio.Mesh(points, {"triangle": [[0, 1, 2]]}, data).write(Path(path).with_name(part))
+        entries.append({"name": part, "time": t})
+    Path(path).write_text(json.dumps({"file-series-version": "1.0", "files": entries}))
+
+
+def test_series_with_steps_of_their_own_are_kept():
+    values = np.linspace(0, 1, 7)
+    for number, a in enumerate(values):
+        series(f"run{number}.vtu.series", a, 5 + number % 3, end=0.5 if number == 2 else 1)
+    pd.DataFrame({"a": values}).to_csv("runs.csv", index=False)
+    said = run(f"fit runs.csv --snapshots run*.series --step all {QUICK}")
+    assert "interpolated to 7 steps up to t=1" in said and "Fitted on 7 rows" in said
+    Path("new.csv").write_text("a\n0.4\n")
+    series("new.vtu.series", 0.4, 9)
+    assert errors(run("validate model.h5 new.csv --snapshots new*.series"))["T"] < 0.01
+
+    own = [read_run(Path(f"run{number}.vtu.series"), ["T"], "all") for number in range(7)]
+    runs = [Run(1, a[None], mesh=m).giving(y) for a, (m, y, _) in zip(values, own, strict=True)]
+    expected = (1 + values[:, None]) * np.linspace(0, 1, 7) ** 2
+    expected[2, 4:] = np.nan
+    np.testing.assert_allclose(Runs.of(runs, None).Y[..., 1], expected, atol=0.01)
 
 
 def test_one_study_takes_a_field_a_curve_and_a_number():

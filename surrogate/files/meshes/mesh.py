@@ -8,7 +8,10 @@ import attrs
 import numpy as np
 
 from surrogate.core.arrays import Array, Indices
+from surrogate.encoding.clouds import SizedPoints
 from surrogate.files.meshes.cells import Cells, Faces
+from surrogate.files.meshes.sizes import cell_sizes, node_sizes
+from surrogate.files.meshes.times import same_times
 
 POINTS = "Points"  # the field that holds the coordinates of a mesh that moves
 
@@ -62,6 +65,12 @@ class Mesh:
         }
 
     @cached_property
+    def measures(self) -> dict[str, Array]:
+        """By location: the length, area or volume that each node or cell stands for."""
+        sizes = cell_sizes(self.points, self._flat)
+        return {"cell": sizes, "point": node_sizes(sizes, self._flat, len(self.points))}
+
+    @cached_property
     def _flat(self) -> Cells:
         return Cells.of(self.cells, self.faces)
 
@@ -85,14 +94,18 @@ class Snapshots:
         return own_points(self.meshes) if self.meshes else self.mesh.field_points()
 
 
-def own_points(meshes: Sequence[Mesh]) -> dict[str, list[Any]]:
+def own_points(meshes: Sequence[Mesh]) -> dict[str, SizedPoints]:
     """For each field, its points in each run, padded with NaN to the most that any has."""
-    first, places = meshes[0], {}
-    for location in set(first.locations.values()):
-        own = [in_space(mesh.places(location)) for mesh in meshes]
-        own = [padded(points, (max(map(len, own)), 3)) for points in own]
-        places[location] = [(first.times, points) for points in own] if first.times else own
-    return {name: places[location] for name, location in first.locations.items()}
+    times, places = meshes[0].times, {}
+    for location in set(meshes[0].locations.values()):
+        most = max(mesh.size(location) for mesh in meshes)
+        own = [padded(in_space(mesh.places(location)), (most, 3)) for mesh in meshes]
+        sizes = (np.nan_to_num(padded(mesh.measures[location], [most])) for mesh in meshes)
+        places[location] = SizedPoints(
+            [(times, points) for points in own] if times else own,
+            [np.tile(each, len(times) or 1) for each in sizes],
+        )
+    return {name: places[location] for name, location in meshes[0].locations.items()}
 
 
 def padded(values: Array, shape: Sequence[int]) -> Array:
@@ -135,7 +148,3 @@ def same_points(first: Array, second: Array) -> bool:
     return len(first) == len(second) and bool(
         np.abs(in_space(first) - in_space(second)).max() <= 1e-5 * np.ptp(second, axis=0).max()
     )
-
-
-def same_times(first: tuple[float, ...], second: tuple[float, ...]) -> bool:
-    return first == second or (len(first) == len(second) and np.allclose(first, second, atol=0))

@@ -11,12 +11,20 @@ import numpy as np
 
 from surrogate.core.arrays import Array
 from surrogate.core.errors import FileFormatError
+from surrogate.core.wording import counted
 from surrogate.files.meshes.cells import Cells
 from surrogate.files.meshes.choices import choose_fields, choose_steps, find_field, parse_step
 from surrogate.files.meshes.formats import opened
 from surrogate.files.meshes.frames import Label, MeshError
-from surrogate.files.meshes.mesh import POINTS, Mesh, Snapshots, padded, same_points, same_times
+from surrogate.files.meshes.mesh import POINTS, Mesh, Snapshots, padded, same_points
 from surrogate.files.meshes.search import find_snapshots
+from surrogate.files.meshes.times import (
+    Times,
+    at_times,
+    same_times,
+    usual_times,
+    warn_of_unequal_times,
+)
 from surrogate.files.meshes.xdmf import XDMF_SUFFIXES
 from surrogate.files.table import warn
 
@@ -34,6 +42,13 @@ class _Run(NamedTuple):
         step = step if step is None else str(step)
         return Mesh(self.points, self.cells.blocks(), locations, self.times, step, self.cells.faces)
 
+    def at(self, times: Times) -> "_Run":
+        """A series, interpolated to those times if there are any."""
+        if not (times and self.times):
+            return self
+        values = [at_times(each, self.times, times) for each in self.values]
+        return self._replace(values=values, times=times)
+
 
 def read_snapshots(
     paths: str | Iterable[str | Path],
@@ -41,6 +56,7 @@ def read_snapshots(
     *,
     moving: bool = False,
     step: int | str | None = None,
+    times: Sequence[float] = (),
 ) -> Snapshots:
     """Read point or cell data from one file for each run, given as a list or a pattern.
 
@@ -52,11 +68,13 @@ def read_snapshots(
             the rest in either way, that is an error unless this is set.
         step: "first", "last", a step's number from 0, a time like "t=0.5", or "all". By default
             all steps of an XDMF time series, and the last of any other file. All steps of a
-            single file count as runs.
+            single file count as runs, unless `times` is given.
+        times: At which to take whole series. By default those of most runs, or else the most
+            steps that any has. A run with other steps is interpolated, and is NaN beyond its ends.
     """
     files = find_snapshots(paths) if isinstance(paths, str) else [Path(path) for path in paths]
-    snapshots = read_runs(files, fields, moving=moving, step=step)
-    if len(files) > 1 or not (count := len(snapshots.mesh.times)):
+    snapshots = read_runs(files, fields, moving=moving, step=step, times=tuple(times))
+    if len(files) > 1 or len(times) or not (count := len(snapshots.mesh.times)):
         return snapshots
     steps = {
         name: np.repeat(values, count, axis=0) if name == POINTS and moving else values[0]
@@ -71,6 +89,7 @@ def read_runs(
     *,
     moving: bool = False,
     step: int | str | None = None,
+    times: Times = (),
 ) -> Snapshots:
     """As `read_snapshots`, but each file is one run, even if it is the only one."""
     if not files:
@@ -79,10 +98,13 @@ def read_runs(
     first = _read(files[0], fields, chosen)
     _check_cells(files[0], first)
     requests = [str(label) for label in first.labels.values()]
+    if first.times and not times:
+        times = usual_times(_times(path, requests) for path in files)
+    first = first.at(times)
     stacks = [np.empty((len(files), *values.shape)) for values in first.values]
     runs: list[_Run] = []  # those on the same nodes or cells share them
     for number, path in enumerate(files):
-        run = _read(path, requests, chosen) if number else first
+        run = _read(path, requests, chosen).at(times) if number else first
         if difference := _difference(run, first):
             raise FileFormatError(f"{path} does not match {files[0]}: {difference}.")
         if _mesh_difference(run, first):
@@ -98,6 +120,13 @@ def read_runs(
         if step is None:
             warn("Of several time steps in a file, the last is taken. Choose with --step.")
         warn_of_unequal_times(files, [r.all_times[chosen] if r.all_times else 0.0 for r in runs])
+    elif first.times and (
+        odd := [n for n, r in enumerate(runs) if not same_times(r.all_times, times)]
+    ):
+        warn(
+            f"The time steps differ in {counted(len(odd), 'file')}, such as {files[odd[0]]}. They "
+            f"are interpolated to {len(times)} steps up to t={times[-1]:g}."
+        )
 
     if any(run.cells is not first.cells for run in runs):
         if not moving:
@@ -113,10 +142,10 @@ def read_runs(
 
 
 def read_run(
-    path: Path, fields: Sequence[str], step: int | str | None = None
+    path: Path, fields: Sequence[str], step: int | str | None = None, times: Times = ()
 ) -> tuple[Mesh, dict[str, Array], float | None]:
     """One file's mesh and fields, and the time of the step if it was chosen among several."""
-    run = _read(path, fields, chosen := _chosen(path, step))
+    run = _read(path, fields, chosen := _chosen(path, step)).at(times)
     _check_cells(path, run)
     is_chosen = isinstance(chosen, int) and len(run.all_times) > 1
     values = {name: np.array(own, float) for name, own in zip(run.labels, run.values, strict=True)}
@@ -143,6 +172,11 @@ def field_labels(path: Path, step: int | str | None) -> list[Label]:
 def _chosen(path: Path, step: int | str | None) -> int | float | None:
     by_default = "all" if path.suffix.lower() in XDMF_SUFFIXES else "last"
     return parse_step(by_default if step is None else step)
+
+
+def _times(path: Path, requests: Sequence[str]) -> Times:
+    with opened(path, requests) as series:
+        return series.times
 
 
 def _read(path: Path, requests: Sequence[str], step: int | float | None) -> _Run:
@@ -173,8 +207,8 @@ def _check_cells(path: Path, run: _Run) -> None:
 
 def _difference(run: _Run, first: _Run) -> str | None:
     """One that no other mesh explains."""
-    if not same_times(run.times, first.times):
-        return "its time steps differ"
+    if bool(run.times) != bool(first.times):
+        return "only one of them is a time series"
     start = 1 + bool(run.times)
     for name, own, usual in zip(first.labels, run.values, first.values, strict=True):
         if own.shape[start:] != usual.shape[start:]:
@@ -206,16 +240,6 @@ def _padded_stack(arrays: Sequence[Array]) -> Array:
     for row, array in zip(stack, arrays, strict=True):
         row[:] = padded(array, row.shape)
     return stack
-
-
-def warn_of_unequal_times(files: Sequence[object], times: Sequence[float]) -> None:
-    """A run that broke off ends early. So does a steady one that converged, so it is no error."""
-    early, late = int(np.argmin(times)), int(np.argmax(times))
-    if not same_times((times[early],), (times[late],)):
-        warn(
-            f"The runs are taken at different times: {files[early]} at t={times[early]:g}, but "
-            f"{files[late]} at t={times[late]:g}. If they are transient, give --step t=TIME."
-        )
 
 
 def _nodes_move(files: Sequence[Path], shapes: Sequence[Array]) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surrogate.core.arrays import Array, Indices, Mask
+from surrogate.encoding.clouds import SizedPoints
 from surrogate.learning import sampling
 from surrogate.learning.bounds import Bounds
 from surrogate.learning.run import Run
@@ -115,7 +116,8 @@ class Evidence:
 
     @cached_property
     def _ragged(self) -> set[str]:
-        return {name for name, own in (self.runs.points or {}).items() if isinstance(own, list)}
+        points = self.runs.points or {}
+        return {name for name, own in points.items() if isinstance(own, list | SizedPoints)}
 
     @cached_property
     def _outputs(self) -> list[dict[str, Any]]:
