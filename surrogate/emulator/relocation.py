@@ -91,7 +91,8 @@ def _with_derived(emulator: Emulator, points: Any) -> Emulator:
 def _closest(old: Points, new: Points) -> Indices:
     """For each of the new points, an old one that is near."""
     guides = np.arange(0, len(old), len(old) // GUIDING_POINTS + 1)
-    return guides.take(nearest(old[guides], new[np.arange(len(new))]))
+    closest: Indices = guides[nearest(old[guides], new[np.arange(len(new))])]
+    return closest
 
 
 def _moves(emulator: Emulator, points: Any) -> tuple[OutputLayout, list[tuple[Any, Any]]]:

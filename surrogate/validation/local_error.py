@@ -1,8 +1,9 @@
 """The error model at some queries: their intervals, expected errors and joint draws."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, final
 
 import attrs
@@ -89,18 +90,11 @@ class LocalError:
         return self.validation.region.widening(self.table)
 
     def _run_weights(self, count: int, seed: int) -> Iterator[Array]:
-        """For each draw, (features, runs). Each run has its own stream, keyed on its number."""
+        """For each draw, (features, rows)."""
         examples = self.validation.examples
-        streams = [
-            np.random.default_rng([seed, 1 + n])
-            for n in examples.numbers[: examples.random].tolist()
-        ]
-        for part in blocks.ranges(count, DRAWS_AT_ONCE):
-            shape = len(range(count)[part]), 2 * FREQUENCIES
-            yield from (
-                np.stack([each.standard_normal(shape) for each in streams], axis=2)
-                / FREQUENCIES**0.5
-            )
+        numbers = tuple(examples.numbers[: examples.random].tolist())
+        for batch, part in enumerate(blocks.ranges(count, DRAWS_AT_ONCE)):
+            yield from _batch_of_weights(numbers, seed, batch)[: len(range(count)[part])]
 
     def _scaled(self, score: Any, ranges: float, columns: Any) -> Array:
         """score × deviation, but inside the box no more than that many `ranges` of the outputs."""
@@ -153,3 +147,17 @@ class LocalError:
         fair = slice(examples.random)
         scaled: Array = examples.residuals[fair] / examples.spread[fair, None] ** power
         return scaled / (np.abs(scaled).max() or 1)
+
+
+@lru_cache(maxsize=2)  # the intervals of a derived output ask for the same ones at each row
+def _batch_of_weights(numbers: tuple[int, ...], seed: int, batch: int) -> Array:
+    """(draws, features, rows). Each row has its own stream, keyed on the number of its run.
+
+    The points of one run must not share theirs, or their errors would add up.
+    """
+    weights, earlier = np.empty((DRAWS_AT_ONCE, 2 * FREQUENCIES, len(numbers))), Counter[int]()
+    for row, number in enumerate(numbers):
+        rng = np.random.default_rng([seed, 1 + number, earlier[number], batch])
+        weights[..., row] = rng.standard_normal(weights.shape[:2]) / FREQUENCIES**0.5
+        earlier[number] += 1
+    return weights
