@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from surrogate.core.arrays import Array
 from surrogate.core.samples import SEPARATE_OUTPUTS
 from surrogate.emulator import Emulator
+from surrogate.emulator.derived import Derived
 from surrogate.emulator.part import Evaluated, Part
 from surrogate.emulator.peaks import with_quick_peaks
 from surrogate.emulator.predictions import Predictions
@@ -18,12 +19,13 @@ from surrogate.emulator.submodel import Evaluation
 from surrogate.encoding.columns import is_frame
 from surrogate.encoding.outputs import OutputLayout
 from surrogate.uncertainty.distributions import Distributions, is_labelled, warn_if_untested
-from surrogate.uncertainty.rare_events import subset_simulation
+from surrogate.uncertainty.rare_events import CHAIN, subset_simulation
 
 LOG2_POINTS, DECODED_VALUES = 14, 1 << 31
 ENOUGH_HITS = 200  # fewer leave a probability rougher than 7%
 STATES, PILOT_STATES, DRAWN_VALUES = 1 << 16, 1 << 10, 1 << 21  # in a level of subset simulation
 REFINED_IN_FIELD = 3
+FEWEST_ROWS, DRAWN_EFFORT = 256, 16  # the latter of an interval from draws, against a value
 
 Reader = Callable[[Evaluated, Any], Array]
 """Gives values, or one bound of their intervals, in some columns."""
@@ -90,20 +92,26 @@ class Propagation:
         limits = _flat_limits(self._emulator.outputs, limit)
 
         def of(each: Evaluated) -> Array:
-            own, count = limits[each.submodel.place], len(each.table)
-            parts = each.submodel.decoder.codec.column_blocks(count)
+            part = each.submodel
+            effort = DRAWN_EFFORT if isinstance(part, Derived) and read is not _values else 1
+            work = effort * max(part.cost, 1)
+            if effort > 1 and self._distributions is not None:
+                rows = _affordable(work * len(part.columns), len(each.table))
+                each = each.take(np.arange(rows))
+            own, count = limits[part.place], len(each.table)
+            parts = part.decoder.codec.column_blocks(count)
             chances, distances = np.hstack([_tally(read(each, p) - own[p]) for p in parts])
             if (bare := _unclipped(each)) is not each:  # flat values do not show what is near
                 distances = np.hstack([_tally(read(bare, p) - own[p])[1] for p in parts])
                 distances = np.nan_to_num(distances, nan=1e300, posinf=1e300)
             found = np.array([chances, np.sqrt(chances * (1 - chances) / count)])
-            rare = np.minimum(chances, 1 - chances) * count < ENOUGH_HITS
+            rare = np.minimum(chances, 1 - chances) * count < min(ENOUGH_HITS, count / CHAIN)
             rare = np.flatnonzero(rare & (distances < np.inf) & (self._distributions is not None))
             most = REFINED_IN_FIELD if len(own) > SEPARATE_OUTPUTS else None
             for column in rare[np.argsort(distances[rare], kind="stable")][:most]:
                 sign = 1 if chances[column] < 0.5 else -1
-                margin = partial(self._margin, each.submodel, read, column, own[column], sign)
-                chance, error = self._rare(margin, states)
+                margin = partial(self._margin, part, read, column, own[column], sign)
+                chance, error = self._rare(margin, _affordable(work, states))
                 found[:, column] = chance if sign > 0 else 1 - chance, error
             return found
 
@@ -112,7 +120,7 @@ class Propagation:
     def _rare(self, margin: Callable[[Array], Array], states: int) -> tuple[float, float]:
         """A few states tell first whether the limit is within reach at all."""
         width, rng = self._points.table.shape[1], np.random.default_rng(self._seed)
-        if not subset_simulation(margin, width, PILOT_STATES, rng)[0]:
+        if states > 2 * PILOT_STATES and not subset_simulation(margin, width, PILOT_STATES, rng)[0]:
             return 0.0, 0.0
         count = max(min(states, DRAWN_VALUES // width), states // 8)
         chance, variation, failures = subset_simulation(margin, width, count, rng)
@@ -156,6 +164,11 @@ class Propagation:
 
     def _restore(self, flat: Array) -> NDArray[Any]:
         return self._emulator.outputs.restore(flat)[()]
+
+
+def _affordable(work: int, most: int) -> int:
+    """How many rows to predict, if each takes that much `work` in the unit of `Part.cost`."""
+    return min(max(DECODED_VALUES // work, FEWEST_ROWS), most)
 
 
 def _flat_limits(outputs: OutputLayout, limit: Any) -> Array:

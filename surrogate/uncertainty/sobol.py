@@ -141,7 +141,9 @@ def squared_errors(
     rmse, coverage = emulator.rmse[columns], min(emulator.highest_coverage, 0.9)
     if not coverage:
         return np.full(len(rmse), np.inf)
-    count = int(np.clip(ERROR_VALUES // len(rmse), 16, ERROR_POINTS))
+    wanted = np.arange(emulator.outputs.size)[columns]
+    work = sum(max(p.cost, 1) * np.isin(p.columns, wanted).sum() for p in emulator.submodels)
+    count = int(np.clip(ERROR_VALUES // max(work, 1), 16, ERROR_POINTS))
     low, high = emulator.at(table[:count], n_jobs).interval(coverage, columns)
     squares: Array = np.maximum(np.mean((high - low) ** 2, axis=0) / 4, rmse**2)
     return squares
