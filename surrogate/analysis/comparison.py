@@ -12,6 +12,7 @@ from surrogate.analysis.quantities import SAMPLED_COLUMNS, spread
 from surrogate.core.arrays import Array, Indices, Mask
 from surrogate.emulator import Emulator
 from surrogate.emulator.own_runs import has_own_points, held_out_runs
+from surrogate.emulator.pointwise import Pointwise
 from surrogate.emulator.predictions import Predictions
 from surrogate.encoding.hashing import hash_rows
 from surrogate.encoding.modes import ALL
@@ -179,8 +180,18 @@ class Comparison:
 
     @property
     def fair_errors(self) -> Array:
-        """The `relative_errors` of the fair sample's runs that have any outputs."""
-        errors = self.relative_errors[: self.fair]
+        """The `relative_errors` of the fair sample's runs that have any outputs.
+
+        A pointwise field is held out in only some runs, and the others would look too good.
+        """
+        errors = self.relative_errors[: self.fair].copy()
+        for each in () if self.is_test else self.emulator.submodels:
+            if isinstance(each, Pointwise):
+                numbers = self.emulator.held_out().numbers[: self.fair]
+                if np.any(
+                    is_held := np.isin(numbers, each.validation.examples.numbers) & (errors >= 0)
+                ):
+                    errors[~is_held] = np.nan
         return errors[~np.isnan(errors)]
 
     def inputs_by_contrast(self) -> Indices:
@@ -236,9 +247,8 @@ class Comparison:
         """(n,): within the training range, but unlike the runs that had the same outputs."""
         unlike = np.zeros(len(self), bool)
         for each in self.emulator.submodels:
-            is_known = ~np.isnan(self.true(each.columns[:: len(each.columns) // 64 + 1])).all(
-                axis=1
-            )
+            some = each.columns[:: len(each.columns) // 64 + 1]
+            is_known = ~np.isnan(self.true(some)).all(axis=1)
             unlike |= is_known & each.validation.untested(self.table)
         return unlike & ~self.outside
 

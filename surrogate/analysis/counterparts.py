@@ -1,11 +1,16 @@
 """Which values of a model on one run's own points stand for those of the model itself."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from surrogate.core.arrays import Indices
 from surrogate.emulator import Emulator
 from surrogate.encoding.interpolation import nearest
 from surrogate.encoding.outputs import Quantity
+from surrogate.encoding.placement import Placement
+
+SHAPES = 24  # that a point must lie in
 
 
 def nearest_columns(emulator: Emulator, there: Emulator) -> Indices:
@@ -31,3 +36,22 @@ def counterpart(emulator: Emulator, there: Emulator, quantity: Quantity) -> Quan
     new, components = there.all_placements[old.name], np.unique(old.locate(quantity.columns)[1])
     columns = np.sort(new.column(np.arange(len(new.points))[:, None], components), axis=None)
     return Quantity(quantity.name, (len(columns) // (1 + there.outputs.is_complex),), columns)
+
+
+def in_every_shape(placement: Placement, runs: Sequence[Emulator], quantity: Quantity) -> Quantity:
+    """The part of a field that lies on the meshes of all the runs, and in none of their holes.
+
+    A point is on a mesh if its nearest node is no farther than that node's own neighbours.
+    """
+    from scipy.spatial import KDTree
+
+    width = placement.points.factors[-1].shape[1]
+    positions = placement.points[placement.locate(quantity.columns)[0]][:, -width:]
+    inside = np.ones(len(positions), bool)
+    meshes = (each.all_placements[placement.name].points.factors[-1] for each in runs)
+    for nodes in [own for own in meshes if own is not placement.points.factors[-1]][:SHAPES]:
+        tree = KDTree(np.unique(nodes[:, -width:], axis=0))
+        distances, near = tree.query(positions)
+        inside &= distances <= tree.query(tree.data[near], [min(2 * width + 1, tree.n)])[0][:, 0]
+    size = int(inside.sum()) * quantity.size // len(inside)  # a complex value has two columns
+    return Quantity(quantity.name, (size,), quantity.columns[inside])

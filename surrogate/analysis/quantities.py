@@ -50,14 +50,13 @@ def column_name(emulator: Emulator, quantity: Quantity, column: int) -> str:
     return f"{('Re', 'Im')[column % 2]} {name}" if is_complex(emulator, quantity) else name
 
 
-def is_slow(emulator: Emulator) -> bool:
-    """Is a field predicted point by point, or anything derived from many values?"""
-    return any(each.cost > 1 for each in emulator.submodels)
+def is_slow(emulator: Emulator, quantity: Quantity) -> bool:
+    """Is it predicted point by point, or derived from several values?"""
+    return any(each.cost > 1 and quantity.columns[0] in each.columns for each in emulator.submodels)
 
 
 def _sample_size(emulator: Emulator, quantity: Quantity) -> int:
-    slow = (each.columns for each in emulator.submodels if each.cost > 1)
-    return SAMPLED_POINTS if any(quantity.columns[0] in each for each in slow) else SAMPLED_COLUMNS
+    return SAMPLED_POINTS if is_slow(emulator, quantity) else SAMPLED_COLUMNS
 
 
 def uniform_sample(emulator: Emulator, quantity: Quantity) -> Indices:

@@ -26,6 +26,11 @@ class Miss(NamedTuple):
     true: float
     predicted: float
     position: Array | None  # its time, if it has one, and its coordinates
+    peak: float  # the largest true size in that run
+
+    @property
+    def error(self) -> float:
+        return abs(self.predicted - self.true)
 
 
 @final
@@ -77,7 +82,8 @@ class RunField:
         if position is not None and name.endswith("]"):
             components = ", ".join(str(k) for axis, k in index.items() if axis not in axes)
             name = name.rpartition("[")[0] + f"[{components}]" * bool(components)
-        return Miss(name, float(self.true[own]), float(self.predicted[own]), position)
+        peak = float(np.nanmax(np.abs(self.true)))
+        return Miss(name, float(self.true[own]), float(self.predicted[own]), position, peak)
 
 
 def _nodes_move(mesh: Any) -> bool:
@@ -95,8 +101,7 @@ def on_kept_mesh(emulator: Emulator, row: int, mesh: Mesh, true: Mapping[str, Ar
     given = held.true()
     errors = held.predictions.values() - given
     for quantity in (each for each in base.outputs.quantities if each.name in true):
-        given[0, quantity.columns] = np.ravel(
-            true[quantity.name][tuple(map(slice, quantity.shape))]
-        )
+        unpadded = true[quantity.name][tuple(map(slice, quantity.shape))]
+        given[0, quantity.columns] = unpadded.ravel()
     pair = there.completed(given), there.completed(given + errors)
     return Comparison(there, held.numbers, 1, held.predictions, *pair, mesh=saved_mesh(there))

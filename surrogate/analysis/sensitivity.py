@@ -6,7 +6,7 @@ from typing import Self, final
 import attrs
 import numpy as np
 
-from surrogate.analysis.quantities import is_slow, variance_sample
+from surrogate.analysis.quantities import variance_sample
 from surrogate.core.arrays import Array, Indices
 from surrogate.emulator import Emulator
 from surrogate.emulator.predictions import Predictions
@@ -18,8 +18,7 @@ MOST_INPUTS = 200  # that each get Sobol indices
 SINGLED_OUT = 20  # among more than that
 LOG2_SCREENING_ROWS = 6
 VALUES = 1 << 26  # of inputs or decoded outputs, in all predictions
-LOG2_BACKGROUNDS = 8, 5  # for a quick model and for a slow one
-STEPS = 33
+LOG2_BACKGROUNDS, STEPS = (8, 5), (33, 13)  # for a quick output and for a slow one
 
 
 @final
@@ -38,10 +37,8 @@ def sensitivities(emulator: Emulator, wanted: Sequence[Quantity]) -> dict[Quanti
     """From one set of predictions. A wide field stands in as a weighted sample of its columns."""
     samples = {quantity: variance_sample(emulator, quantity) for quantity in wanted}
     columns = np.sort(np.concatenate([own for own, _ in samples.values()]))
-    distributions, every = (
-        Distributions.of(emulator.inputs, None),
-        np.arange(len(emulator.inputs.names)),
-    )
+    distributions = Distributions.of(emulator.inputs, None)
+    every = np.arange(len(emulator.inputs.names))
     inputs: Indices = every
     others = []
     if len(every) > MOST_INPUTS:
@@ -73,9 +70,8 @@ def _steepest(emulator: Emulator, table: Array, columns: Indices) -> Indices:
         if np.isin(columns, each.columns).any():
             slopes = each.squared_slopes(table)
             shares.append(slopes / (slopes.sum() or 1))
-    return np.argsort(-np.max(shares or np.zeros((1, table.shape[1])), axis=0), kind="stable")[
-        :SINGLED_OUT
-    ]
+    largest = np.max(shares or np.zeros((1, table.shape[1])), axis=0)
+    return np.argsort(-largest, kind="stable")[:SINGLED_OUT]
 
 
 @final
@@ -87,11 +83,11 @@ class Sweep:
     predictions: list[Predictions]
 
     @classmethod
-    def of(cls, emulator: Emulator, number: int) -> Self:
-        codec = emulator.inputs
+    def of(cls, emulator: Emulator, number: int, is_slow: bool) -> Self:
+        codec, steps = emulator.inputs, STEPS[is_slow]
         labels, low, high = codec.categories[number], codec.low[number], codec.high[number]
-        values = np.arange(len(labels), dtype=float) if labels else np.linspace(low, high, STEPS)
-        (table,) = Distributions.of(codec, None).draw(LOG2_BACKGROUNDS[is_slow(emulator)], seed=0)
+        values = np.arange(len(labels), dtype=float) if labels else np.linspace(low, high, steps)
+        (table,) = Distributions.of(codec, None).draw(LOG2_BACKGROUNDS[is_slow], seed=0)
         is_swept = np.arange(table.shape[1]) == number
         return cls(values, [emulator.at(np.where(is_swept, value, table)) for value in values])
 

@@ -8,18 +8,26 @@ import attrs
 import numpy as np
 
 from surrogate.analysis.comparison import Comparison
+from surrogate.analysis.counterparts import in_every_shape
 from surrogate.analysis.coverage import GroupCoverage, coverage_by_group, shares_inside
 from surrogate.analysis.fresh_runs import comparison_of
 from surrogate.analysis.principal_components import PrincipalComponents
-from surrogate.analysis.quantities import is_complex, spread, uniform_sample
+from surrogate.analysis.quantities import (
+    is_complex,
+    is_slow,
+    spread,
+    uniform_sample,
+)
 from surrogate.analysis.run_field import Miss, RunField, on_kept_mesh, placement_of
 from surrogate.analysis.sensitivity import Sensitivity, Sweep, sensitivities
 from surrogate.core.arrays import Array, Indices
+from surrogate.core.fitted import Description
 from surrogate.core.wording import listed
 from surrogate.emulator import Emulator
 from surrogate.emulator.definitions import names_in
 from surrogate.emulator.part import Part
 from surrogate.emulator.peaks import with_quick_peaks
+from surrogate.emulator.pointwise import Pointwise
 from surrogate.encoding.outputs import Quantity
 from surrogate.encoding.value_maps import Logarithm
 from surrogate.files.fields import saved_mesh, saved_run_meshes
@@ -67,7 +75,8 @@ class Study:
         # Of a model that is only a basis, no held-out projections are kept.
         self.compares_runs = test is not None or not self.emulator.is_basis_only
         self._sensitivities: dict[Quantity, Sensitivity] = {}
-        self._sweep = cache(lambda number: Sweep.of(self._sampled, number))
+        self._sweep = cache(lambda number, is_slow: Sweep.of(self._sampled, number, is_slow))
+        self._explicable = cache(self._explicable_part)
         self.telling_fields = cache(self._telling_fields)
         self.components = cache(partial(PrincipalComponents.of, self.held_out))
 
@@ -92,6 +101,19 @@ class Study:
         placement = placement_of(self.emulator, quantity)
         return bool(placement and not placement.is_common and placement.points.dimension > 1)
 
+    def is_half_trained(self, quantity: Quantity) -> bool:
+        """Are its held-out runs shown, as predicted by networks that then trained on?"""
+        parts = self.submodels(quantity) if self.tested is None else []
+        sources = (source for each in parts for source in getattr(each, "sources", [each]))
+        return any(
+            isinstance(each, Pointwise) and _has_network(each.describe()) for each in sources
+        )
+
+    @property
+    def row(self) -> str:
+        """What the numbers of the runs count: the runs of a study, or the rows of a table."""
+        return "run" if self.record.get("made_runs") and self.tested is None else "row"
+
     def is_logarithmic(self, quantity: Quantity) -> bool:
         maps = (each.decoder.value_map for each in self.submodels(quantity))
         return any(isinstance(each, Logarithm) for each in maps)
@@ -107,13 +129,14 @@ class Study:
     @cached_property
     def explained(self) -> list[Quantity]:
         """Those of the `shown` that can be predicted for any inputs, with no mesh of the shape."""
-        return [quantity for quantity in self.shown if quantity in self._meshless]
+        return [quantity for quantity in self.shown if self._explicable(quantity)]
 
     def leading_inputs(self, count: int) -> Indices:
         """Rising: those that the hardest output depends on most."""
-        if len(names := self.emulator.inputs.names) <= count or not self._meshless:
-            return np.arange(min(len(names), count))
-        return np.sort(self.sensitivity(self._meshless[0]).inputs[:count])
+        width, hardest = len(self.emulator.inputs.names), filter(self._explicable, self._ranked)
+        if width <= count or (quantity := next(hardest, None)) is None:
+            return np.arange(min(width, count))
+        return np.sort(self.sensitivity(quantity).inputs[:count])
 
     def unit(self, name: str) -> str:
         """A shipped formula keeps the unit of its source."""
@@ -133,12 +156,20 @@ class Study:
         """The quantities that are shown share one pass of predictions."""
         if quantity not in self._sensitivities:
             wanted = self.explained if quantity in self.explained else [quantity]
-            self._sensitivities |= sensitivities(self._sampled, wanted)
+            found = sensitivities(self._sampled, list(map(self._explained_part, wanted)))
+            self._sensitivities |= zip(wanted, found.values(), strict=True)
         return self._sensitivities[quantity]
 
     def effects(self, number: int, quantity: Quantity) -> tuple[Array, Array]:
-        """An input's values, (s,), and a number's parts or a field's amplitudes, (s, draws, k)."""
-        sweep = self._sweep(number)
+        """An input's values, (s,), and a number's parts or a field's amplitudes, (s, draws, k).
+
+        A field on meshes of its own has no modes, and gives its root mean square.
+        """
+        part = self._explained_part(quantity)
+        sweep = self._sweep(number, is_slow(self.emulator, quantity))
+        if self.is_remeshed(quantity):
+            squares = sweep.outputs(uniform_sample(self.emulator, part)) ** 2
+            return sweep.values, np.sqrt(squares.mean(axis=2, keepdims=True))
         if quantity.size > 1:
             amplitudes = map(self.components(quantity).amplitudes, sweep.predictions)
             return sweep.values, np.array(list(amplitudes))
@@ -176,10 +207,19 @@ class Study:
             fields[label] = RunField.of(alone, self.emulator, quantity, alone.mesh)
         return fields
 
-    @cached_property
-    def _meshless(self) -> list[Quantity]:
-        lacking = {each.name for each in self.emulator.derived if each.lacks_mesh}
-        return [quantity for quantity in self._ranked if quantity.name not in lacking]
+    def _explicable_part(self, quantity: Quantity) -> Quantity | None:
+        """What can be predicted of it for any inputs, with no mesh of the shape."""
+        if any(each.lacks_mesh and each.name == quantity.name for each in self.emulator.derived):
+            return None
+        if not (self.is_remeshed(quantity) and (placed := placement_of(self.emulator, quantity))):
+            return quantity
+        part = in_every_shape(placed, [run.emulator for run in self.held_out.singles], quantity)
+        return part if part.size else None
+
+    def _explained_part(self, quantity: Quantity) -> Quantity:
+        if (part := self._explicable(quantity)) is None:
+            raise ValueError(f"{quantity.name} needs a mesh of each shape. Choose another output.")
+        return part
 
     @cached_property
     def _sampled(self) -> Emulator:
@@ -196,3 +236,7 @@ class Study:
     @cached_property
     def _samples(self) -> dict[str, Indices]:
         return {quantity.name: uniform_sample(self.emulator, quantity) for quantity in self.shown}
+
+
+def _has_network(description: Description) -> bool:
+    return description["kind"] == "network" or any(map(_has_network, description["parts"]))

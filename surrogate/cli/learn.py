@@ -11,7 +11,7 @@ from surrogate.cli.goals import goal_options
 from surrogate.cli.inputs import condition_option, input_option, read_bounds, runs_of
 from surrogate.cli.overwriting import check_model_target, check_target
 from surrogate.cli.recipes import read_refiner
-from surrogate.cli.record import keep_runs_to_draw, record, units_option
+from surrogate.cli.record import keep_runs_to_draw, number_runs, record, units_option
 
 if TYPE_CHECKING:
     from surrogate.learning.gathering import Results
@@ -182,6 +182,7 @@ def learn(
         warn("No run's mesh file is left, so the model is saved without its mesh.")
     record(model.emulator, units, [*derived])
     finished = model.runs_.succeeded
+    number_runs(model.emulator, [run.number for run in finished])
     keep_runs_to_draw(model.emulator, model.runs_.meshes, lambda row: finished[row].outputs)
     check_model_target(target)  # again, since a file may have appeared during the study
     save_derived(model, derived, target)

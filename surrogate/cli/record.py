@@ -33,26 +33,40 @@ units_option = click.option(
 )
 
 
-def record(emulator: "Emulator", units: Mapping[str, str], derived: Sequence[str]) -> None:
-    """The command, the date and the units."""
+def spelled_units(
+    emulator: "Emulator", units: Mapping[str, str], derived: Sequence[str] = ()
+) -> dict[str, str]:
+    """By the model's own names, in whichever case they were typed."""
     from surrogate.core.wording import listed
-    from surrogate.files.cells import key
+    from surrogate.files.cells import spelled
     from surrogate.files.fields import output_fields
     from surrogate.files.table import warn
 
     fields = (field.name for field in output_fields(emulator))
     names = [*emulator.inputs.names, *fields, *derived, emulator.attachments.get("axis", "")]
-    spellings = {key(name): name for name in names}
-    units = {n if n in names else spellings.get(key(n), n): unit for n, unit in units.items()}
+    units = {spelled(name, names) or name: unit for name, unit in units.items()}
     if unknown := [name for name in units if name not in names]:
-        warn(
-            f"--units names {listed(unknown)}, but the model has {listed(filter(None, names), 24)}."
-        )
+        known = listed(filter(None, names), 24)
+        warn(f"--units names {listed(unknown)}, but the model has {known}.")
+    return units
+
+
+def record(emulator: "Emulator", units: Mapping[str, str], derived: Sequence[str]) -> None:
+    """The command, the date and the units."""
     emulator.attachments["study"] = {
         "command": shlex.join(["surrogate", *click.get_current_context().meta[ARGUMENTS]]),
         "date": datetime.date.today().isoformat(),
-        "units": units,
+        "units": spelled_units(emulator, units, derived),
     }
+
+
+def number_runs(emulator: "Emulator", numbers: Sequence[int | None]) -> None:
+    """Have the report name each row of the fit as the log does. A given run has no number."""
+    import numpy as np
+
+    rows = np.array([number or 0 for number in numbers])
+    emulator.attachments["example_rows"] = rows[emulator.held_out().numbers]
+    emulator.attachments["study"]["made_runs"] = True
 
 
 def keep_runs_to_draw(

@@ -8,7 +8,7 @@ import click
 
 from surrogate.cli import shared
 from surrogate.cli.overwriting import publishing
-from surrogate.cli.record import units_option
+from surrogate.cli.record import spelled_units, units_option
 
 if TYPE_CHECKING:
     from surrogate.analysis.comparison import Comparison
@@ -52,7 +52,9 @@ def report(
         emulator = Emulator.load(model)
         table = None if test is None else read_table(test, sheet=sheet, decimal=decimal)
         runs = None if table is None else _test_runs(emulator, table, snapshots, step)
-        write(Study(emulator, runs, units=units), draft, title or model.name)
+        write(
+            Study(emulator, runs, units=spelled_units(emulator, units)), draft, title or model.name
+        )
     shared.say(f"Wrote {output}")
 
 

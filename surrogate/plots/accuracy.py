@@ -82,7 +82,8 @@ def predicted_vs_true(
         ax.set(xscale="log", yscale="log")
     less = " − mean" * is_centred
     what = "projected" if study.tested and study.emulator.is_basis_only else "predicted"
-    ax.set(xlabel=f"true{less}", ylabel=f"{what}{' − true' if error else less} ({runs.kind})")
+    kind = "half trained" if study.is_half_trained(quantity) else runs.kind
+    ax.set(xlabel=f"true{less}", ylabel=f"{what}{' − true' if error else less} ({kind})")
     return ax
 
 
@@ -118,7 +119,8 @@ def calibration(model: Any, *, ax: Axes | None = None) -> Axes:
     if not study.coverages:
         return say(ax, TOO_FEW)
     asked = np.array([0.1, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
-    asked = asked[[2, 5, 6]] if is_slow(study.emulator) else asked
+    if any(is_slow(study.emulator, quantity) for quantity in study.shown):
+        asked = asked[[2, 5, 6]]
     asked = asked[asked <= study.emulator.highest_coverage]
     ax.plot((0, 100), (0, 100), color=GREY, linewidth=0.8)
     ax.plot(
@@ -160,7 +162,7 @@ def worst_runs(model: Any, *, ax: Axes | None = None) -> Axes:
     ax.scatter(across[worst], up[worst], 20 + 70 * relative[worst] / (relative.max() or 1), ORANGE)
     ax.scatter(across[worst[0]], up[worst[0]], 90, facecolor="none", edgecolor=INK)
     ax.set_title(
-        f"the {len(worst)} worst runs; ringed: row {runs.numbers[worst[0]]}", size="medium"
+        f"the {len(worst)} worst runs; ringed: {study.row} {runs.numbers[worst[0]]}", size="medium"
     )
     ax.set_ylabel("error, % of the spread")
     for axis, number in zip((ax.xaxis, ax.yaxis), chosen, strict=False):

@@ -69,14 +69,15 @@ def contours(
             canvas.ring(ax, int(np.nanargmax(np.abs(sizes))))
         return ax
     both = np.array([canvas.reduce(each)[0] for each in (field.true, field.predicted)])
-    flat, title = field.predicted, "prediction"
+    predicted = "half-trained " * study.is_half_trained(quantity) + "prediction"
+    flat, title = field.predicted, predicted
     if show == "solver":
-        flat, title = field.true, f"{run} run (row {field.number}): solver"
+        flat, title = field.true, f"{run} ({study.row} {field.number}): solver"
     in_decades = _in_decades(study, quantity, both)
     canvas.draw(ax, flat, title, unit=unit, in_decades=in_decades, span=both)
     if ax.lines and show == "solver":
         ax.lines[-1].set_label("solver")
-        canvas.curve(ax, both[1], linestyle="--", color=ORANGE, label="prediction")
+        canvas.curve(ax, both[1], linestyle="--", color=ORANGE, label=predicted)
         ax.legend(frameon=False, fontsize="small")
     return ax
 

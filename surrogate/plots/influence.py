@@ -49,6 +49,7 @@ def sobol(model: Any, output: str | int = 0, *, ax: Axes | None = None) -> Axes:
     if untested_warning(study.emulator):
         label += "\n(partly from untested inputs)"
     ax.set(title=plain(quantity.name), xlabel=label, xlim=(0, 1.2 * high.max() or 1))
+    ax.set_xticks([tick for tick in ax.get_xticks() if tick <= min(100, ax.get_xlim()[1])])
     return ax
 
 
@@ -58,7 +59,7 @@ def main_effect(
     """The mean prediction along one input, with all the others uniform over the training range.
 
     A scalar gets a band that holds 80% of the predictions. A field is shown by the amplitudes
-    of its leading modes, and a complex number by its two parts.
+    of its leading modes, or by its RMS if its mesh varies. A complex number has two parts.
     """
     study, ax = Study.of(model), axes(ax)
     quantity, codec = study.quantity(output), study.emulator.inputs
@@ -87,6 +88,7 @@ def main_effect(
         ticks = [plain(label, 12) for label in labels[::step]]
         ax.set_xticks(values[::step], ticks, rotation=40 * (sum(map(len, ticks)) > 12))
         ax.set_xlim(-0.5, len(labels) - 0.5)
-    name = plain(study.labelled(quantity.name), 20) + ": amplitude" * (quantity.size > 1)
+    measure = ": RMS" if study.is_remeshed(quantity) else ": amplitude" * (quantity.size > 1)
+    name = plain(study.labelled(quantity.name), 20) + measure
     ax.set(xlabel=plain(study.labelled(codec.names[number])), ylabel=name)
     return ax

@@ -89,16 +89,15 @@ class Canvas:
         if cmap == SIGNED:
             high = max(high, -low)
             cmap, low = ("Reds", 0) if "magnitude" in notes else (cmap, -high)
-        colours = _colours(cmap, low, high, in_decades)
-        image: Any
+        scale = _scale(cmap, low, high, in_decades)
         if self.surface:
-            image = self._paint(ax, values, colours)
+            self._paint(ax, values, scale)
         else:
-            image = ax.imshow(values, aspect="auto", origin="lower", **colours)
+            ax.imshow(values, scale.cmap, scale.norm, aspect="auto", origin="lower")
             ax.set(xlabel="last axis", ylabel="axis before it")
         ticks = None if in_decades else require("matplotlib.ticker", "plots").MaxNLocator(5)
         bar = ax.figure.colorbar(
-            image, ax=ax, shrink=0.9, aspect=12, ticks=ticks, label=plain(unit)
+            scale, ax=ax, shrink=0.9, aspect=12, ticks=ticks, label=plain(unit)
         )
         bar.ax.set_frame_on(False)
         bar.ax.minorticks_off()
@@ -126,31 +125,35 @@ class Canvas:
     def _raster(self) -> tuple[Raster, Array]:
         assert self.surface is not None
         raster = Raster.of(self.surface)
-        return raster, raster.shading()
+        return raster, raster.light()
 
-    def _paint(self, ax: Axes, values: Array, colours: dict[str, Any]) -> Any:
+    def _paint(self, ax: Axes, values: Array, scale: Any) -> None:
         surface = self.surface
         assert surface is not None
         ax.set_axis_off()
         if len(surface.triangles):
-            raster, shading = self._raster
+            raster, light = self._raster
             if not np.isnan(pixels := raster.image(values, self.in_cells)).all():
-                place: dict[str, Any] = {"extent": raster.extent, "origin": "lower"}
-                image = ax.imshow(pixels, interpolation_stage="rgba", **place, **colours)
-                ax.imshow(shading, **place)
-                return image
+                rgba = scale.to_rgba(pixels, bytes=True)
+                rgba[..., :3] = rgba[..., :3] * light[..., None]
+                ax.imshow(rgba, interpolation="none", extent=raster.extent, origin="lower")
+                return
         step = -(-len(values) // MOST_DOTS)  # beams, or a cloud of points
         places = (surface.centres if self.in_cells else surface.points)[::step]
         order = np.argsort(places[:, 2], kind="stable")
         ax.set_aspect("equal", "datalim")
         across, up = places[order, :2].T
-        return ax.scatter(across, up, 12, values[::step][order], rasterized=True, lw=0, **colours)
+        colours = {"cmap": scale.cmap, "norm": scale.norm}
+        ax.scatter(across, up, 12, values[::step][order], rasterized=True, lw=0, **colours)
 
 
-def _colours(name: str, low: float, high: float, in_decades: bool) -> dict[str, Any]:
+def _scale(name: str, low: float, high: float, in_decades: bool) -> Any:
     """An odd number of bands gives a difference of about 0 a white one."""
+    cm, colors = require("matplotlib.cm", "plots"), require("matplotlib.colors", "plots")
     cmap = require("matplotlib", "plots").colormaps[name].resampled(BANDS + (name == SIGNED))
-    return {"cmap": cmap, "norm": "log" if in_decades else "linear", "vmin": low, "vmax": high}
+    if low == high:  # as the colour bar would, after the image was coloured
+        low, high = low - (abs(low) / 10 or 1), high + (abs(high) / 10 or 1)
+    return cm.ScalarMappable((colors.LogNorm if in_decades else colors.Normalize)(low, high), cmap)
 
 
 def _reduce(values: NDArray[Any], most_axes: int) -> tuple[NDArray[Any], list[str]]:

@@ -9,7 +9,7 @@ import numpy as np
 from surrogate.core.arrays import Array, Indices
 from surrogate.plots.surface import Surface
 
-PIXELS = 720  # along the longer side
+PIXELS = 760, 420  # the most across and up
 CANDIDATES = 1 << 19  # pairs of a triangle and a pixel, at once
 SHARP = np.cos(np.radians(40))
 SHADOW, OUTLINE = 0.3, 0.55
@@ -27,7 +27,7 @@ class Raster:
 
     @classmethod
     def of(cls, surface: Surface) -> Self:
-        size = float(np.ptp(surface.points[:, :2], axis=0).max()) / PIXELS or 1.0
+        size = float(np.max(np.ptp(surface.points[:, :2], axis=0) / PIXELS)) or 1.0
         low = surface.points[:, :2].min(axis=0) - size
         width, height = np.ceil((surface.points[:, :2].max(axis=0) - low) / size + 1).astype(int)
         corners = surface.points[surface.triangles]
@@ -46,21 +46,22 @@ class Raster:
         if in_cells:
             pixels = values[self.surface.owners[self.shown]]
         else:
-            pixels = np.vecdot(self.weights, values[self.surface.triangles[self.shown]])
+            pixels = np.einsum(
+                "hwc,hwc->hw", self.weights, values[self.surface.triangles][self.shown]
+            )
         return np.where(self.shown < 0, np.nan, pixels)
 
-    def shading(self) -> Array:
-        """(height, width, 4): black, to lay over an image, on outlines and on turned faces."""
+    def light(self) -> Array:
+        """(height, width): a factor for the colours, which darkens outlines and turned faces."""
         first, second, third = self.surface.points[self.surface.triangles].swapaxes(0, 1)
         normals = np.cross(second - first, third - first)
         normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-300
-        is_shown, normals = self.shown >= 0, normals[self.shown]
-        normals[~is_shown] = 0
-        alpha = SHADOW * (1 - np.abs(normals[..., 2])) * is_shown
-        for axis in (0, 1):
-            turns = np.abs(np.vecdot(normals, np.roll(normals, 1, axis))) < SHARP
-            alpha[turns & (is_shown | np.roll(is_shown, 1, axis))] = OUTLINE
-        return np.dstack([np.zeros_like(normals), alpha])
+        normals = np.vstack([normals, np.zeros(3)]).T[:, self.shown]
+        light: Array = 1 - SHADOW * (1 - np.abs(normals[2]))
+        for axis, shift in (1, 1), (1, -1), (2, 1), (2, -1):
+            cosines = np.einsum("chw,chw->hw", normals, np.roll(normals, shift, axis))
+            light[np.abs(cosines) < SHARP] = 1 - OUTLINE
+        return light
 
 
 def _covered(corners: Array, width: int) -> Iterator[tuple[Indices, Indices, Array]]:

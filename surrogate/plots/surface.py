@@ -104,21 +104,17 @@ def _through_edge_nodes(polygons: list[_Polygons], cells: Cells, count: int) -> 
     edges = [np.full((2, 1), -1)]
     for kind, _, places in cells.by_type():
         nodes = cells.nodes[places].T if kind in EDGES else places
-        for middle, (a, b) in enumerate(
-            EDGES.get(kind, "").split(), CORNERS.get(linear_type(kind), 0)
-        ):
-            edges.append(np.array([key(nodes[int(a)], nodes[int(b)]), nodes[middle]]))
+        first_middle = CORNERS.get(linear_type(kind), 0)
+        for middle, ends in enumerate(EDGES.get(kind, "").split(), first_middle):
+            edges.append(np.array([key(*nodes[[int(end) for end in ends]]), nodes[middle]]))
     keys, first = np.unique((table := np.hstack(edges))[0], return_index=True)
     for corners, owners in polygons:
         sides = key(corners, np.roll(corners, -1, axis=1))
         found = np.searchsorted(keys, sides).clip(max=len(keys) - 1)
         has_all = (keys[found] == sides).all(axis=1)
         yield _Polygons(corners[~has_all], owners[~has_all])
-        middles, corners, owners = (
-            table[1, first[found[has_all]]],
-            corners[has_all],
-            owners[has_all],
-        )
+        middles = table[1, first[found[has_all]]]
+        corners, owners = corners[has_all], owners[has_all]
         yield _Polygons(middles, owners)
         tips = np.stack([corners, middles, np.roll(middles, 1, axis=1)], axis=2)
         yield _Polygons(tips.reshape(-1, 3), np.repeat(owners, corners.shape[1]))

@@ -27,9 +27,8 @@ def drawn_fields(study: Study) -> list[Quantity]:
     derived = [each for each in fields if each.name in emulator.definitions]
     left_out = {POINTS, *emulator.definitions, *(emulator.field_of(each.name) for each in derived)}
     others = [each for each in fields if each.name not in left_out]
-    return [*derived, *sorted(others, key=lambda each: -study.runs.relative_rmse(each))][
-        :MOST_FIELDS
-    ]
+    others.sort(key=study.runs.relative_rmse, reverse=True)
+    return [*derived, *others][:MOST_FIELDS]
 
 
 def contours(study: Study) -> list[Passage]:
@@ -37,13 +36,14 @@ def contours(study: Study) -> list[Passage]:
         return []
     text = (
         f"Two {study.runs.kind} runs, which the model had not seen: a typical one, with the median "
-        "error, and the worst. The difference has a much finer scale than the fields."
+        "error, and the worst. The difference has a scale of its own."
     )
-    passages = [Passage(text=text)]
+    passages = [Passage(text=text, notes=wording.half_trained(study, quantities))]
     for quantity in quantities:
         fields = study.telling_fields(quantity)
         pictures = [_picture(study, quantity, run, field) for run, field in fields.items()]
-        passages.append(Passage(heading=study.labelled(quantity.name), pictures=pictures))
+        heading = study.labelled(quantity.name) + wording.star(study, quantity)
+        passages.append(Passage(heading=heading, pictures=pictures))
     return passages
 
 
@@ -65,9 +65,8 @@ def _caption(study: Study, quantity: Quantity, field: RunField) -> str:
         f"{name} = {labels[int(x)] if labels else wording.figure(x, 4)} {study.unit(name)}".strip()
         for name, labels, x in zip(codec.names, codec.categories, field.inputs, strict=True)
     )
-    error = abs(miss.predicted - miss.true)
-    return (
-        f"Row {field.number}: {listed(inputs, NAMED_INPUTS)}. Largest error: "
-        f"{wording.amount(study, quantity, error)} in {wording.place(miss)}, which is "
-        f"{wording.share(error, abs(miss.true))} of the value there."
-    )
+    given = listed(map(wording.unbroken, inputs), NAMED_INPUTS)
+    run = f"{study.row.title()} {field.number}: {given}"
+    error = wording.unbroken(wording.amount(study, quantity, miss.error))
+    share = wording.share(miss.error, miss.peak)
+    return f"{run}. The largest error, in {wording.place(miss)}, is {error}: {share} of the peak."

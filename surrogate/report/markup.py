@@ -13,6 +13,7 @@ from surrogate.plots.style import BLUE, INK, ORANGE
 
 Draw: TypeAlias = Callable[..., object]  # takes `ax`
 
+PIXELATED = b"image-rendering:crisp-edges;image-rendering:pixelated"
 PLOT_STYLE = {
     "svg.fonttype": "none",  # the browser sets the text, and has letters that matplotlib lacks
     "svg.hashsalt": "surrogate",
@@ -43,6 +44,7 @@ class Passage:
     titles: Sequence[str] = ()  # of a table
     rows: Sequence[Sequence[str]] = ()
     pictures: Sequence[Picture] = ()
+    notes: Sequence[str] = ()
     command: str = ""
     account: Sequence[str] = ()  # lines of a model's description
 
@@ -67,7 +69,8 @@ def picture(
             ax.set_ylabel("")
             ax.legend_ = None
         figure.savefig(image, format="svg", dpi=160, metadata={"Date": None})
-    return Picture(about, base64.b64encode(image.getvalue()).decode(), width)
+    svg = image.getvalue().replace(PIXELATED, b"")  # a browser would shrink a mesh's image jaggedly
+    return Picture(about, base64.b64encode(svg).decode(), width)
 
 
 def page(**content: object) -> str:

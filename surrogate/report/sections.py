@@ -12,7 +12,18 @@ from surrogate.plots.style import percent
 from surrogate.report import background
 from surrogate.report.contours import contours
 from surrogate.report.markup import Draw, Passage, Picture, picture
-from surrogate.report.wording import POD_MODES, figure, place, share, tabulated, title
+from surrogate.report.wording import (
+    OF_THE_PEAK,
+    POD_MODES,
+    figure,
+    half_trained,
+    place,
+    share,
+    star,
+    tabulated,
+    title,
+    unbroken,
+)
 
 WORST_RUNS = 8
 INPUTS_OF_A_RUN = 4
@@ -20,12 +31,11 @@ MAIN_EFFECTS = 4
 
 
 def purpose(study: Study) -> str:
-    outputs = listed((study.labelled(each.name) for each in study.quantities), 8)
-    inputs = listed(map(study.labelled, study.emulator.inputs.names), 10)
+    outputs = listed((unbroken(study.labelled(each.name)) for each in study.quantities), 8)
+    inputs = listed((unbroken(study.labelled(name)) for name in study.emulator.inputs.names), 10)
     date = f" on {study.record['date']}" if "date" in study.record else ""
-    return (
-        f"Predicts {outputs} from {inputs}. Fitted on {counted(study.emulator.rows, 'row')}{date}."
-    )
+    rows = counted(study.emulator.rows, "run" if study.record.get("made_runs") else "row")
+    return f"Predicts {outputs} from {inputs}. Fitted on {rows}{date}."
 
 
 def body(study: Study) -> dict[str, list[Passage]]:
@@ -88,8 +98,10 @@ def _errors(study: Study) -> list[Passage]:
         has_map = study.shown[0].size > 1 and not study.is_remeshed(study.shown[0])
         pictures += _each(study, plots.error_map if has_map else residuals, "Errors")
     if len(chosen) > SHOWN:
-        pictures.append(picture("Errors", partial(plots.errors, study), width=1, height=4.0))
-    return [Passage(text=text, titles=titles, rows=rows, pictures=pictures)]
+        height = min(0.6 + 0.18 * len(chosen), 4)
+        pictures.append(picture("Errors", partial(plots.errors, study), width=1, height=height))
+    notes = half_trained(study, study.shown)
+    return [Passage(text=text, titles=titles, rows=rows, pictures=pictures, notes=notes)]
 
 
 def _intervals(study: Study) -> list[Passage]:
@@ -124,13 +136,15 @@ def _worst_runs(study: Study) -> list[Passage]:
             for y in (miss.true, miss.predicted)
         )
         given = (_value(runs.table[run, i], codec.categories[i]) for i in inputs)
-        error = share(abs(miss.predicted - miss.true), abs(miss.true))
+        error = share(miss.error, miss.peak) + star(study, quantity)
         rows.append([str(runs.numbers[run]), *given, place(miss), *values, error])
-    titles = ["Row", *(study.labelled(codec.names[i]) for i in inputs)]
+    titles = [study.row.title(), *(study.labelled(codec.names[i]) for i in inputs)]
     titles += ["Largest miss", "Solver", "Predicted", "Error, of value"]
     in_file = "example_rows" in study.emulator.attachments and not study.tested
     text = f"The {runs.kind} runs of largest RMS error in any output, as a share of its spread."
-    if not study.tested:
+    if study.row == "run":
+        text += " Runs are numbered as in the study's log; any that it was given are 0."
+    elif not study.tested:
         text += " Rows are those of the data file." if in_file else " Rows count from 0."
     text += " If they gather in one place, more runs there will help most."
     drawings: dict[str, Draw] = {
@@ -138,7 +152,9 @@ def _worst_runs(study: Study) -> list[Passage]:
         "Where the worst runs lie": partial(plots.worst_runs, study),
     }
     pictures = [picture(about, draw, width=0.5) for about, draw in drawings.items()]
-    return [Passage(text=text, titles=titles, rows=rows, pictures=pictures)]
+    notes = [OF_THE_PEAK] * any(each.size > 1 for each in study.quantities)
+    notes += half_trained(study, study.quantities)
+    return [Passage(text=text, titles=titles, rows=rows, notes=notes), Passage(pictures=pictures)]
 
 
 def _influence(study: Study) -> list[Passage]:
@@ -150,9 +166,12 @@ def _influence(study: Study) -> list[Passage]:
         "mean effect of the leading inputs. All inputs are "
         "taken as independent, and uniform over the training range."
     )
-    if any(quantity.size == 1 for quantity in study.explained):
+    remeshed = list(filter(study.is_remeshed, study.explained))
+    if remeshed or any(each.size == 1 for each in study.explained):
         text += " A band holds 80% of the predictions as the other inputs vary."
-    if any(quantity.size > 1 for quantity in study.shown):
+    if remeshed:
+        text += " A field whose mesh varies is taken at the places that all shapes share."
+    if any(each.size > 1 and each not in remeshed for each in study.explained):
         text += f" A field is shown by the amplitudes of its leading POD modes. {POD_MODES}"
     if others := [each.name for each in study.shown if each not in study.explained]:
         text += f" Left out, since it would take a mesh of each shape: {listed(others)}."

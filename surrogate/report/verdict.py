@@ -11,7 +11,15 @@ from surrogate.core.wording import counted, listed
 from surrogate.emulator.summary import caveats
 from surrogate.plots.style import percent
 from surrogate.report.markup import Passage
-from surrogate.report.wording import amount, place, share, tabulated
+from surrogate.report.wording import (
+    OF_THE_PEAK,
+    amount,
+    half_trained,
+    place,
+    share,
+    star,
+    tabulated,
+)
 
 ROUGH = 0.2  # of the spread
 FEW_RUNS = 30
@@ -32,7 +40,7 @@ def headline(study: Study) -> tuple[str, str] | None:
     basis = (
         f"Measured on {counted(len(runs), 'test run')}, apart from those of the fit."
         if study.tested
-        else "Estimated by predicting each run without its own result. No test runs were given."
+        else "Estimated from runs held out in the fit, with no test runs."
     )
     if rough := [each for each in varying if runs.relative_rmse(each) > ROUGH]:
         worst = max(rough, key=runs.relative_rmse)
@@ -57,7 +65,7 @@ def overview(study: Study) -> Passage:
     if headline(study) is None:
         return Passage()
     titles, rows = ["Output", "Typical value", "Typical error", "Of value"], []
-    titles += ["Largest error", "Of value there", "Where"] * study.compares_runs
+    titles += ["Largest error", "Of value", "Where"] * study.compares_runs
     for quantity in tabulated(study):
         size, rmse = magnitude(study.emulator, quantity), study.runs.rmse(quantity)
         row = [
@@ -67,11 +75,14 @@ def overview(study: Study) -> Passage:
         ]
         if study.compares_runs and (errors := study.runs.errors[quantity]).largest.any():
             miss = study.miss(run := int(errors.largest.argmax()), quantity)
-            error, where = abs(miss.predicted - miss.true), f"row {study.runs.numbers[run]}"
+            where = f"{study.row} {study.runs.numbers[run]}"
             where += f", {place(miss).removeprefix(f'{quantity.name} ')}" * (quantity.size > 1)
-            row += [amount(study, quantity, error), share(error, abs(miss.true)), where]
+            sizes = amount(study, quantity, miss.error), share(miss.error, miss.peak)
+            row += [*(size + star(study, quantity) for size in sizes), where]
         rows.append(row + [""] * (len(titles) - len(row)))
-    return Passage(titles=titles, rows=rows)
+    has_peaks = study.compares_runs and any(each.size > 1 for each in tabulated(study))
+    notes = [OF_THE_PEAK] * has_peaks + half_trained(study, tabulated(study))
+    return Passage(titles=titles, rows=rows, notes=notes)
 
 
 def cautions(study: Study) -> Iterator[str]:

@@ -1,10 +1,13 @@
 """Outputs, amounts and places, as the report writes them."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from surrogate.analysis.quantities import is_complex
 from surrogate.analysis.run_field import Miss
 from surrogate.analysis.study import Study
+from surrogate.core.wording import listed
 from surrogate.encoding.outputs import Quantity
 from surrogate.plots.style import percent
 
@@ -13,6 +16,27 @@ POD_MODES = (
     "POD modes are the main patterns by which a field differs from run to run: its principal "
     "components. They are not vibration modes, and have no frequencies."
 )
+OF_THE_PEAK = "The largest error in a field or a curve is set against its peak in that run."
+
+
+def half_trained(study: Study, quantities: Iterable[Quantity]) -> list[str]:
+    """The note for those of them, if any, whose held-out runs do not show the final model."""
+    names = [each.name for each in quantities if study.is_half_trained(each)]
+    note = (
+        f"* The runs shown for {listed(names)} were predicted when the neural networks were half "
+        "trained, since after that they learn from every run. The final model is usually several "
+        "times closer, and the typical error allows for that. Test runs would show the final model."
+    )
+    return [note] * bool(names)
+
+
+def star(study: Study, quantity: Quantity) -> str:
+    return "*" * study.is_half_trained(quantity)
+
+
+def unbroken(text: str) -> str:
+    """For a name with its value or its unit."""
+    return text.replace(" ", "\N{NO-BREAK SPACE}")
 
 
 def tabulated(study: Study) -> list[Quantity]:

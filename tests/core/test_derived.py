@@ -1,11 +1,14 @@
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from scipy import stats
 
 import surrogate
 from surrogate import Surrogate, SurrogateWarning
+from surrogate.cli import main
 from surrogate.emulator.definitions import derive_run
 
 NODES = np.linspace(0, 1, 25)
@@ -136,6 +139,47 @@ def test_a_peak_on_own_points_needs_them():
     low, high = model.predict_interval(NEW[:2], points=grids[0], output="size")
     assert low.shape == (2, 30) and (low < high).all()
     assert 0 < model.rmse_[-1] < 0.5
+
+
+def test_draws_on_own_points_are_as_wide_as_the_intervals():
+    grids = [np.random.default_rng(n).random((30 + n, 2)) for n in range(24)]
+    offsets = np.random.default_rng(0).normal(size=24)  # all points of a run err together
+    fields = [9 + p[:, 0] + e for e, p in zip(offsets, grids, strict=True)]
+    model = Surrogate(ROUGH).fit(X[:24], {"T": fields}, points=grids).derive(same="magnitude(T)")
+    own, drawn = (
+        np.ptp(model.predict_interval(NEW[:9], 0.8, points=grids[0], output=name), axis=0).mean()
+        for name in ("T", "same")
+    )
+    assert drawn == pytest.approx(own, rel=0.15)
+
+
+def test_the_peak_of_a_wide_field_is_drawn_where_it_lies():
+    nodes = np.linspace(0, 1, 400)
+    model = (
+        Surrogate(ROUGH)
+        .fit(X, {"S": stress(X, nodes)})
+        .derive(peak="peak(von_mises(S))", plain=lambda S: plane_von_mises(S).max())
+    )
+    quick, plain = (model.predict_interval(NEW[:3], output=name) for name in ("peak", "plain"))
+    assert np.allclose(quick, plain, rtol=1e-4)
+    peaks = model.predict(new := np.random.default_rng(1).random((4000, 2)), output="peak")
+    spread = model.propagate([stats.uniform()] * new.shape[1], output="peak")
+    assert spread.exceedance(np.quantile(peaks, 0.95)) == pytest.approx(0.05, abs=0.01)
+
+
+def test_the_commands_derive_and_a_mistake_does_not_lose_the_fit(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.savez("runs.npz", X=X, S=stress(X))
+
+    def run(line):
+        return CliRunner().invoke(main, line.split(), catch_exceptions=False)
+
+    fit = "fit runs.npz --outputs S --refiner combination --derive"
+    assert "not understood" in run(f"{fit} a=open(S)").output and not Path("model.h5").exists()
+    assert "add them with surrogate derive" in run(f"{fit} mises=von_mises(s)").output
+    assert "RMSE of top" in run("derive model.h5 mises=von_mises(S) top=max(mises)").output
+    predicted = surrogate.load("model.h5").predict(NEW, output="top")
+    assert np.allclose(predicted, plane_von_mises(stress(NEW)).max(axis=1), rtol=0.02)
 
 
 def test_the_magnitude_of_a_complex_response():

@@ -6,11 +6,13 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from surrogate import Surrogate, SurrogateWarning, create, plots
 from surrogate.analysis import sensitivity
 from surrogate.plots import Study
+from surrogate.plots.painting import BANDS
 from surrogate.plots.raster import Raster
 from surrogate.plots.surface import Surface
 
@@ -152,11 +154,17 @@ def test_each_submodel_has_its_own_index_set():
 
 
 def pixels(ax):
-    """The values in the image of a mesh, and the coordinates of each."""
-    image = ax.images[0]
-    values, (left, right, bottom, top) = image.get_array().filled(np.nan), image.get_extent()
-    up, across = ((np.arange(count) + 0.5) / count for count in values.shape)
-    return values, *np.meshgrid(left + (right - left) * across, bottom + (top - bottom) * up)
+    """The colours in the image of a mesh, and the coordinates of each."""
+    (image,) = ax.images
+    rgba, (left, right, bottom, top) = np.asarray(image.get_array()), image.get_extent()
+    up, across = ((np.arange(count) + 0.5) / count for count in rgba.shape[:2])
+    return rgba, *np.meshgrid(left + (right - left) * across, bottom + (top - bottom) * up)
+
+
+def colour(ax, values):
+    """As the colour bar has it."""
+    low, high = ax.figure.axes[-1].get_ylim()
+    return colormaps["viridis"].resampled(BANDS)((values - low) / (high - low), bytes=True)
 
 
 def strip(*cells, count=40):
@@ -170,9 +178,9 @@ TRIANGLES = "triangle", np.c_[0:38, 1:39, 2:40]
 def test_contours_interpolate_the_nodes_and_leave_a_hole_around_a_masked_one():
     X, mesh = rng().uniform(1, 2, (30, 1)), strip(TRIANGLES)
     model = fit(X, X * np.where(np.arange(40) == 9, np.nan, mesh.points @ [1, 2]), "ppca")
-    values, x, y = pixels(drawn(plots.mode, Study(model, mesh=mesh), 0))
-    is_drawn = ~np.isnan(values)
-    np.testing.assert_allclose(values[is_drawn], X.mean() * (x + 2 * y)[is_drawn], rtol=1e-6)
+    rgba, x, y = pixels(ax := drawn(plots.mode, Study(model, mesh=mesh), 0))
+    is_drawn, expected = rgba[..., 3] > 0, colour(ax, X.mean() * (x + 2 * y))
+    assert (rgba == expected).all(axis=2)[is_drawn].mean() > 0.97  # the outline is darker
     area = is_drawn.sum() * (x[0, 1] - x[0, 0]) ** 2
     assert area == pytest.approx(35 * 9, rel=0.01) and not is_drawn[np.abs(x - 9) < 0.9].any()
 
@@ -190,8 +198,9 @@ def test_a_solid_is_seen_from_outside_and_from_the_side_that_is_asked_for():
 
 def test_cells_get_one_colour_each_and_beams_get_dots(field):
     mixed = strip(("quad", np.c_[0:20, 1:21, 3:23, 2:22]), ("line", np.c_[0:20, 1:21]), count=23)
-    values, *_ = pixels(drawn(plots.mode, Study(field, mesh=mixed), 0))
-    assert set(values[~np.isnan(values)]) == set(field.emulator.mean[:20])
+    rgba, x, y = pixels(ax := drawn(plots.mode, Study(field, mesh=mixed), 0))
+    ends = rgba[np.abs(y[:, 0] - 4.5).argmin(), np.abs(x[0] - [[0.7], [20.7]]).argmin(axis=1)]
+    assert (ends == colour(ax, field.emulator.mean[[0, 19]])).all()
     beams = Study(field, mesh=strip(("line", np.c_[0:39, 1:40])))
     (dots,) = drawn(plots.mode, beams, 0).collections
     assert set(dots.get_array()) == set(field.emulator.mean)
