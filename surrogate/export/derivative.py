@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from surrogate.export.graph import Function, Node, constant
+from surrogate.export.graph import Function, Node, constant, product
 from surrogate.export.tape import Tape
 from surrogate.export.traced import Traced
 
@@ -15,7 +15,7 @@ RULES: dict[str, tuple[Callable[..., Any], ...]] = {
     "subtract": (lambda t, y, a, b: t, lambda t, y, a, b: -t),
     "multiply": (lambda t, y, a, b: t * b, lambda t, y, a, b: a * t),
     "divide": (lambda t, y, a, b: t / b, lambda t, y, a, b: -t * y / b),
-    "product": (lambda t, y, a, b: t @ b, lambda t, y, a, b: a @ t),
+    "product": (lambda t, y, a, b: _product(t, b), lambda t, y, a, b: _product(a, t)),
     "power": (
         lambda t, y, a, b: np.where((t == 0) | (b == 0), 0, t * b * a ** (b - 1)),
         lambda t, y, a, b: np.where(y == 0, 0, t * y * np.log(a)),
@@ -52,6 +52,11 @@ def directional(function: Function, fixed: int = 0) -> Function:
     output = tangents.get(function.output, np.zeros(function.output.shape))
     any_traced = next(iter(tangents.values()))
     return Function((*function.inputs, *directions.values()), any_traced.node_of(output))
+
+
+def _product(a: Traced, b: Traced) -> Any:
+    """With all its terms, unlike `@`, so that it shares its constants with the prediction."""
+    return Traced.of(a.tape, product(a.node_of(a), b.node_of(b)))
 
 
 def _still(tape: Tape, node: Node) -> Any:

@@ -7,7 +7,7 @@ from typing import final
 import numpy as np
 
 from surrogate.core.arrays import Indices
-from surrogate.export.c.schedule import Condition, Schedule
+from surrogate.export.c.schedule import SUMS, Condition, Schedule
 from surrogate.export.c.tables import COUNTERS, Tables
 from surrogate.export.graph import Function, Node
 
@@ -48,9 +48,9 @@ def block(head: str, lines: Iterable[str]) -> list[str]:
     return [f"{head} {{".lstrip(), *(f"    {line}" for line in lines), "}"]
 
 
-def loops(shape: Sequence[int], lines: list[str], first: int = 0) -> list[str]:
-    """Around `lines`, for the axes from the `first` on. Those of length 1 need none."""
-    for counter, count in reversed(list(zip(COUNTERS[first:], shape, strict=False))):
+def loops(shape: Sequence[int], lines: list[str]) -> list[str]:
+    """Around `lines`. An axis of length 1 needs none."""
+    for counter, count in reversed(list(zip(COUNTERS, shape, strict=False))):
         if count > 1:
             lines = block(f"for (int {counter} = 0; {counter} < {count}; ++{counter})", lines)
     return lines
@@ -95,20 +95,37 @@ class _Body:
         return loops(part.shape, [f"{self._slot(whole, start + own)} = {self._read(part, own)};"])
 
     def _product(self, node: Node) -> list[str]:
-        """The innermost loop runs along a row of the result, so that it can be vectorised."""
-        (left, right), (batch, rows, columns) = node.operands, node.shape
-        a = self._read(left, left.positions()[..., None])
-        b = self._read(right, right.positions()[:, None])
-        total, terms = self._slot(node, node.positions()[:, :, None]), left.shape[2:]
-        if columns == 1:
-            lines = ["double sum = 0;", *loops(terms, [f"sum += {a} * {b};"], 2), f"{total} = sum;"]
+        columns = np.arange(node.shape[2])
+        whole, rest = np.split(columns, [len(columns) // SUMS * SUMS])
+        groups = (each for each in (whole.reshape(-1, SUMS), rest[None]) if each.size)
+        return [line for group in groups for line in self._sums(node, group)]
+
+    def _sums(self, node: Node, columns: Indices) -> list[str]:
+        """Loops over the batch, the rows, the groups of `columns` (groups, sums), and the terms.
+
+        A group's sums are independent and stay in registers, so -O2 is enough to overlap them.
+        """
+        (left, right), tables = node.operands, self.unit.tables
+        places = right.positions()[:, None, :, columns].transpose(4, 0, 1, 3, 2)
+        if right.is_constant:
+            weights = [tables.lookup(right.data, each) for each in places]
+            is_used = (right.data.take(places) != 0).any(axis=0)  # triangular ones end early
+            count = tables.element((is_used * np.arange(1, len(right.data[0]) + 1)).max(axis=-1))
         else:
-            add = [
-                f"const double factor = {a};",
-                *loops([columns], [f"{total} += factor * {b};"], 3),
-            ]
-            lines = loops([columns], [f"{total} = 0;"], 3) + loops(terms, add, 2)
-        return loops([batch, rows], lines) if batch * rows > 1 else block("", lines)
+            weights, count = [self._read(right, each) for each in places], str(right.shape[1])
+        sums = [f"sum{number}" for number in range(len(weights))]
+        slots = (self._slot(node, node.positions()[..., each]) for each in columns.T)
+        terms = [
+            f"const double factor = {self._read(left, left.positions()[:, :, None])};",
+            *(f"{own} += factor * {weight};" for own, weight in zip(sums, weights, strict=True)),
+        ]
+        lines = [
+            f"double {' = 0, '.join(sums)} = 0;",
+            *block(f"for (int l = 0; l < {count}; ++l)", terms),
+            *(f"{slot} = {own};" for slot, own in zip(slots, sums, strict=True)),
+        ]
+        shape = (*node.shape[:2], len(columns))
+        return loops(shape, lines) if max(shape) > 1 else block("", lines)
 
     def _each(self, node: Node) -> list[str]:
         points, *others = node.operands

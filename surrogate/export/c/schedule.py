@@ -1,5 +1,6 @@
 """Which nodes a C function stores, where, and under which conditions it computes them."""
 
+import math
 from collections import defaultdict
 from typing import NamedTuple, Self, final
 
@@ -8,6 +9,7 @@ import attrs
 from surrogate.export.graph import ELEMENTWISE, Function, Node
 
 DEEPEST_EXPRESSION = 16
+SUMS = 8  # columns of a product that are summed at a time
 
 
 class Condition(NamedTuple):
@@ -75,7 +77,8 @@ def _stored(function: Function, tested: set[Node]) -> dict[Node, None]:
             forced.update(node.operands)
         for place, operand in enumerate(node.operands):
             if node.operation == "product":
-                reads[_base(operand)].append(operand.size * (node.shape[1] if place else 1))
+                passes = node.shape[1] if place else math.ceil(node.shape[2] / SUMS)
+                reads[_base(operand)].append(operand.size * passes)
             elif node.operation != "take" or node is function.output:
                 is_broadcast = node.operation in (*ELEMENTWISE, "take")
                 reads[_base(operand)].append(node.size if is_broadcast else operand.size)

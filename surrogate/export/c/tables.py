@@ -14,6 +14,8 @@ COUNTERS = [*"ijkl", *(f"i{number}" for number in range(4, 64))]  # one for each
 
 def literal(value: float) -> str:
     """C99 lets a compiler round a decimal fraction either way, so fractions are hexadecimal."""
+    if isinstance(value, int):
+        return str(value)
     if not math.isfinite(value):
         return {math.inf: "HUGE_VAL", -math.inf: "-HUGE_VAL"}.get(value, "(double)NAN")
     return repr(value) if value.is_integer() and abs(value) < 1e15 else value.hex()
@@ -36,10 +38,15 @@ class Tables:
 
     def element(self, values: NDArray[Any]) -> str:
         """An expression that runs through the values, which have an axis for each loop."""
-        values = _without_repeats(values)
-        if values.size == 1:
-            return literal(values.item())
-        return f"{self.name(values)}[{self.index(np.arange(values.size).reshape(values.shape))}]"
+        return self.lookup(values, np.arange(values.size).reshape(values.shape))
+
+    def lookup(self, values: NDArray[Any], positions: Indices) -> str:
+        """One that runs through the values at these flat positions, in a table of them all."""
+        kept = _without_repeats(values)
+        if kept.size == 1:
+            return literal(kept.item())
+        places = np.broadcast_to(np.arange(kept.size).reshape(kept.shape), values.shape)
+        return f"{self.name(kept)}[{self.index(places.take(positions))}]"
 
     def index(self, positions: Indices) -> str:
         """The same for positions: by arithmetic on the counters, as far as that goes."""
@@ -60,10 +67,10 @@ class Tables:
     def lines(self) -> Iterator[str]:
         for (kind, data), name in self._names.items():
             values = np.frombuffer(data, kind).tolist()
-            texts, width = (list(map(literal, values)), 4) if kind == "d" else (values, 16)
+            texts, width = list(map(literal, values)), 4 if kind == "d" else 16
             yield f"static const {'double' if kind == 'd' else 'int'} {name}[{len(values)}] = {{"
             for start in range(0, len(texts), width):
-                yield f"    {', '.join(map(str, texts[start : start + width]))},"
+                yield f"    {', '.join(texts[start : start + width])},"
             yield "};"
 
 
@@ -71,6 +78,7 @@ def _without_repeats(values: NDArray[Any]) -> NDArray[Any]:
     """With length 1 on the axes along which nothing changes."""
     values = np.asarray(values)
     for axis in range(values.ndim):
-        if (values == (first := values.take([0], axis))).all():
+        first = values.take([0], axis)
+        if np.array_equal(values, np.broadcast_to(first, values.shape), equal_nan=True):
             values = first
     return values
