@@ -6,15 +6,18 @@ import numpy as np
 
 from surrogate.core.arrays import Array, Indices
 from surrogate.encoding.inputs import InputCodec
+from surrogate.export.graph import Function
+from surrogate.export.interpreter import operations
 
 ROWS = 8, 512  # the fewest and the most
-OPERATIONS = 2e8  # for all of them together
+OPERATIONS, VALUES = 2e8, 2e6  # for all of them together
 BEYOND = 0.5  # widths of the box
 
 
-def probes(inputs: InputCodec, operations: int) -> Array:
+def probes(inputs: InputCodec, function: Function) -> Array:
     """A table with its even rows in the box of the fit, and its odd rows in a wider one."""
-    count = int(np.clip(OPERATIONS / (operations + 1), *ROWS))
+    affordable = min(OPERATIONS / (operations(function) + 1), VALUES / function.output.size)
+    count = int(np.clip(affordable, *ROWS))
     shares = np.random.default_rng(0).random((count, len(inputs.names)))
     wider = shares + BEYOND * (2 * shares - 1) * (np.arange(count) % 2)[:, None]
     table: Array = inputs.low + wider * (inputs.high - inputs.low)

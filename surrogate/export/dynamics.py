@@ -14,7 +14,7 @@ import numpy as np
 from surrogate.core.arrays import Array
 from surrogate.export import agreement
 from surrogate.export.graph import Function
-from surrogate.export.interpreter import evaluate, operations
+from surrogate.export.interpreter import evaluate
 from surrogate.export.program import Motion, Program, guarded, outside, traced
 from surrogate.export.variables import Variable, input_variables, stated_error
 from surrogate.reduction.dynamics.equations import roll_out
@@ -41,7 +41,7 @@ def of_dynamics(model: FittedDynamics) -> Program:
         input_variables(model.inputs),
         (Variable("y", model.shape, error=stated_error(model.rmse[:, None])),),
         functions,
-        _deviation(model, start, step, decode),
+        partial(_deviation, model, start, step, decode),
         Motion(signals, model.needs, (shortest, longest), model.start_time or 0.0, model.duration),
     )
 
@@ -77,7 +77,7 @@ def _step(
 
 def _deviation(model: FittedDynamics, start: Function, step: Function, decode: Function) -> float:
     """Over the first steps of a few runs in the box, with a slow sine in each signal."""
-    table = agreement.probes(model.inputs, operations(step))[::2][:COMPARED_RUNS]
+    table = agreement.probes(model.inputs, step)[::2][:COMPARED_RUNS]
     n, m, h = len(table), len(model.centre), model.step_range[1]
     wave = np.sin(np.linspace(0, math.pi / 2, COMPARED_STEPS + 1))[:, None]
     u = model.signal_mean + wave * model.signal_reach * model.signal_scale / 2

@@ -9,7 +9,7 @@ from surrogate.core.arrays import Array, Indices
 from surrogate.emulator import Emulator
 from surrogate.encoding.inputs import InputCodec
 from surrogate.export import agreement
-from surrogate.export.interpreter import evaluate, operations
+from surrogate.export.interpreter import evaluate
 from surrogate.export.program import Program, guarded, outside, traced
 from surrogate.export.variables import Variable, input_variables, output_variables
 
@@ -40,8 +40,11 @@ def _program(
 ) -> Program:
     predict(inputs.low[None])  # what Python refuses is refused in the same words
     function = traced(predict, len(inputs.names))
-    table = agreement.probes(inputs, operations(function))
-    with np.errstate(all="ignore"):
-        deviation = agreement.deviation(evaluate(function, table), predict(table), quantities)
+
+    def compare() -> float:
+        table = agreement.probes(inputs, function)
+        with np.errstate(all="ignore"):
+            return agreement.deviation(evaluate(function, table), predict(table), quantities)
+
     functions = {"predict": guarded(function, inputs), "outside": outside(inputs)}
-    return Program(summary, input_variables(inputs), outputs, functions, deviation)
+    return Program(summary, input_variables(inputs), outputs, functions, compare)

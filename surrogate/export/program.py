@@ -2,7 +2,7 @@
 
 import traceback
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, final
 
 import attrs
@@ -43,8 +43,13 @@ class Program:
     inputs: tuple[Variable, ...]
     outputs: tuple[Variable, ...]
     functions: dict[str, Function]
-    deviation: float  # from Python's results, over their range
+    compare: Callable[[], float]
     motion: Motion | None = None
+
+    @cached_property
+    def deviation(self) -> float:
+        """From Python's results, over their range. It waits, so that a refusal comes quickly."""
+        return self.compare()
 
 
 def traced(function: Callable[..., Any], *sizes: int) -> Function:

@@ -53,7 +53,6 @@ def export(
     if suffix == ".c":
         _check_header(header := target.with_suffix(".h"))
     program = _with_units(program_of(fitted), units or {})
-    _check_deviation(program.deviation)
     if suffix == ".c":
         texts = source_and_header(program, name, header.name)
         contents = {target: texts[0].encode(), header: texts[1].encode()}
@@ -61,6 +60,7 @@ def export(
         contents = {target: onnx_model(program, name)}
     else:
         contents = {target: fmu(program, name, int(fmi))}
+    _check_deviation(program.deviation)
     with ExitStack() as stack:
         for file, content in contents.items():
             stack.enter_context(replacing(file)).write_bytes(content)

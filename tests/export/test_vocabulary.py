@@ -67,7 +67,7 @@ def check_back_ends(function, folder, compiled, run_onnx):
     predict, y = traced(function, 4), plain(X)
     functions = {"predict": predict, "outside": traced(lambda x: x[0, 0], 4)}
     variables = (Variable("x"),) * 4, (Variable("y", y.shape[1:]),)
-    program = Program("", *variables, functions, 0.0)
+    program = Program("", *variables, functions, lambda: 0.0)
     for name, text in zip(("f.c", "f.h"), source_and_header(program, "f", "f.h"), strict=True):
         (folder / name).write_text(text)
     (folder / "f.onnx").write_bytes(onnx_model(program, "f"))

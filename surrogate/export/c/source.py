@@ -41,7 +41,7 @@ def source_and_header(program: Program, name: str, header_file: str) -> tuple[st
         functions["derivative"] = without_duplicates(directional(functions["predict"]))
     for key, function in functions.items():
         is_public = key in ("predict", "derivative")
-        head = f"void {name}_{key}" if is_public else f"static void compute_{key}"
+        head = f"void {name}_{key}" if is_public else f"static void {key}_formula"
         stack = max(stack, unit.define(head, function, PARAMETERS[key]))
     sizes = {"INPUTS": len(program.inputs), "OUTPUTS": sum(v.size for v in program.outputs)}
     values: dict[str, object] = {"name": name, "NAME": name.upper()}

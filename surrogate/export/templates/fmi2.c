@@ -63,13 +63,13 @@ EXPORT const char *fmi2GetTypesPlatform(void) { return "default"; }
 EXPORT const char *fmi2GetVersion(void) { return "2.0"; }
 EXPORT void fmi2FreeInstance(void *c) { free(c); }
 API fmi2SetDebugLogging(void *c, int on, size_t n, const char *const categories[]) { return fmi2OK; }
-API fmi2SetTime(void *c, double time) { return status(c, do_step(c, time, 0)); }
+API fmi2SetTime(void *c, double time) { return status(c, advance(c, time, 0)); }
 API fmi2SetupExperiment(void *c, int has_tolerance, double tolerance, double start, int has_stop, double stop) { return fmi2SetTime(c, start); }
 API fmi2EnterInitializationMode(void *c) { return fmi2OK; }
 API fmi2ExitInitializationMode(void *c) { return fmi2OK; }
 API fmi2Terminate(void *c) { return fmi2OK; }
 API fmi2Reset(void *c) { reset(c); return fmi2OK; }
-API fmi2DoStep(void *c, double time, double h, int is_final) { return status(c, do_step(c, time, h)); }
+API fmi2DoStep(void *c, double time, double h, int is_final) { return status(c, advance(c, time, h)); }
 
 API fmi2GetReal(void *c, REFERENCES, double values[]) { return status(c, get(c, vr, n, values, n)); }
 API fmi2SetReal(void *c, REFERENCES, const double values[]) { return status(c, set(c, vr, n, values, n)); }

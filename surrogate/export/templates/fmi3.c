@@ -66,7 +66,7 @@ EXPORT void *fmi3InstantiateScheduledExecution(IDENTITY, void *environment, Logg
 EXPORT const char *fmi3GetVersion(void) { return "3.0"; }
 EXPORT void fmi3FreeInstance(void *c) { free(c); }
 API fmi3SetDebugLogging(void *c, bool on, size_t n, const char *const categories[]) { return fmi3OK; }
-API fmi3SetTime(void *c, double time) { return status(c, do_step(c, time, 0)); }
+API fmi3SetTime(void *c, double time) { return status(c, advance(c, time, 0)); }
 API fmi3EnterInitializationMode(void *c, bool has_tolerance, double tolerance, double start, bool has_stop, double stop) { return fmi3SetTime(c, start); }
 API fmi3ExitInitializationMode(void *c) { return fmi3OK; }
 API fmi3EnterStepMode(void *c) { return fmi3OK; }
@@ -77,7 +77,7 @@ API fmi3DoStep(void *c, double time, double h, bool is_final, bool *has_event, b
 {
     *has_event = *ends = *is_early = false;
     *reached = time + h;
-    return status(c, do_step(c, time, h));
+    return status(c, advance(c, time, h));
 }
 
 API fmi3GetFloat64(void *c, REFERENCES, double values[], size_t total) { return status(c, get(c, vr, n, values, total)); }

@@ -83,7 +83,7 @@ static const char *update(State *s)
     return 0;
 }
 
-static const char *do_step(State *s, double time, double h)
+static const char *advance(State *s, double time, double h)
 {
     if (!(h >= 0 && h < HUGE_VAL)) {
         return "The step size is negative or not finite.";

@@ -1,4 +1,4 @@
-static const double shortest_step = $shortest, longest_step = $longest;
+static const double shortest = $shortest, longest = $longest;
 static const double step_tolerance = 1e-3;
 
 static void copy(int count, const double *from, double *to)
@@ -16,7 +16,7 @@ void ${name}_start(${name}_run *run, const double *x, const double *u, const dou
     copy(${NAME}_INPUTS, x, run->x);
     copy(${NAME}_SIGNALS, u, run->u);
     copy(${NAME}_SIGNALS, u, run->u_then);
-    compute_start(x, u, initial ? initial : unused, velocity ? velocity : unused, given, run->state);
+    start_formula(x, u, initial ? initial : unused, velocity ? velocity : unused, given, run->state);
 }
 
 void ${name}_step(${name}_run *run, double h, const double *u)
@@ -26,9 +26,9 @@ void ${name}_step(${name}_run *run, double h, const double *u)
         return;
     }
     /* Equal steps up to the new time if the equations hold for them; else their longest. */
-    double step = h / ceil(h / longest_step * (1 - step_tolerance));
-    if (run->elapsed > 0 || step < shortest_step * (1 - step_tolerance)) {
-        step = longest_step;
+    double step = h / ceil(h / longest * (1 - step_tolerance));
+    if (run->elapsed > 0 || step < shortest * (1 - step_tolerance)) {
+        step = longest;
     }
     const double span = run->elapsed + h, steps = floor(span / step + 1e-6);
     for (double k = 1; k <= steps; ++k) {
@@ -36,7 +36,7 @@ void ${name}_step(${name}_run *run, double h, const double *u)
         for (int i = 0; i < ${NAME}_SIGNALS; ++i) {
             after[i] = run->u[i] + share * (u[i] - run->u[i]);
         }
-        compute_step(run->x, run->state, run->u_then, after, &step, next);
+        step_formula(run->x, run->state, run->u_then, after, &step, next);
         copy(${NAME}_STATES, next, run->state);
         copy(${NAME}_SIGNALS, after, run->u_then);
     }
@@ -49,14 +49,14 @@ void ${name}_outputs(const ${name}_run *run, double *y)
     double state[${NAME}_STATES];
     copy(${NAME}_STATES, run->state, state);
     if (run->elapsed > 0) { /* a short step that is not kept, so that its error does not add up */
-        compute_step(run->x, run->state, run->u_then, run->u, &run->elapsed, state);
+        step_formula(run->x, run->state, run->u_then, run->u, &run->elapsed, state);
     }
-    compute_decode(state, y);
+    decode_formula(state, y);
 }
 
 int ${name}_outside(const double *x)
 {
     double is_outside;
-    compute_outside(x, &is_outside);
+    outside_formula(x, &is_outside);
     return is_outside != 0;
 }

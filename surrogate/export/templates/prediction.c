@@ -21,6 +21,6 @@ void ${name}_gradient(const double *x, double *g)
 int ${name}_outside(const double *x)
 {
     double is_outside;
-    compute_outside(x, &is_outside);
+    outside_formula(x, &is_outside);
     return is_outside != 0;
 }
