@@ -147,7 +147,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "prod": functools.partial(reduce, np.multiply),
     "max": functools.partial(reduce, np.maximum),
     "min": functools.partial(reduce, np.minimum),
-    "any": lambda a, *axis, **options: np.sum(a != 0, *axis, **options) > 0,
+    "any": lambda a, *axis, **options: np.sum(abs(a), *axis, **options) != 0,
     "all": lambda a, *axis, **options: np.sum(a == 0, *axis, **options) == 0,
     "mean": _mean,
     "norm": _norm,

@@ -20,7 +20,7 @@ import onnxruntime
 from features import duration, seconds, simulate
 from speed import friedman, lightgbm
 
-from surrogate import Surrogate, SurrogateWarning
+from surrogate import Dynamics, Surrogate, SurrogateWarning
 
 FLAGS = ["-O2", "-shared", "-fPIC"]
 ROWS = 1000
@@ -34,6 +34,25 @@ void trees(long n, const double *x, double *y)
         y[i] = 0;
         predict(row, 0, y + i);
     }
+}
+"""
+MOTION_LOOP = """
+#include "m.h"
+void whole_run(const double *x, const double *u, double h, double *y)
+{
+    m_run run;
+    m_start(&run, x, u, 0, 0);
+    for (int i = 0; i <= 200; ++i) {
+        m_step(&run, i ? h : 0, u + i);
+        m_outputs(&run, y + i * M_OUTPUTS);
+    }
+}
+"""
+GRADIENT_LOOP = """
+#include "m.h"
+void gradients(long n, const double *x, double *g)
+{
+    for (long i = 0; i < n; ++i) m_gradient(x + i * M_INPUTS, g + i * M_INPUTS);
 }
 """
 
@@ -109,11 +128,12 @@ def compiled_trees(booster, folder):
 
 def one_row(folder):
     x, y = friedman(2000)
-    arm, new = np.random.default_rng(0).random((2, 2000, 8))
+    arm = np.random.default_rng(0).random((2000, 8))
     peer = lightgbm().fit(x, y)
     print(f"\nLightGBM on Friedman 1, in Python: {duration(seconds(peer.predict, x[7:8]))}")
     print(f"The same, compiled: {1e6 * compiled_trees(peer.booster_, folder / 'trees'):.2f} µs")
-    head("Model", "Python", "C", "C, gradient", "ONNX", "ONNX, in 1,000", "Exporting")
+    (folder / "loop.c").write_text(GRADIENT_LOOP)
+    head("Model", "Python", "C", "C, gradient", "ONNX", "ONNX, in a batch", "Exporting")
     for name, model in {
         "Friedman 1": fitted("auto", x, y),
         "Friedman 1, no noise": fitted("auto", x, large.friedman1(x)),
@@ -122,7 +142,7 @@ def one_row(folder):
     }.items():
         new = np.random.default_rng(1).random((ROWS, model.n_features_in_))
         written, exporting = timed(model.export, folder / "m.c")
-        code, onnx = library(written.files[0], gradients(folder)), session(model, folder)
+        code, onnx = library(written.files[0], folder / "loop.c"), session(model, folder)
         in_c = seconds(on_rows, code.m_predict_batch, new, 1) / ROWS
         slopes = seconds(on_rows, code.gradients, new, new.shape[1]) / ROWS
         times = seconds(model.predict, new[:1]), in_c, slopes, seconds(onnx, new[:1])
@@ -130,16 +150,8 @@ def one_row(folder):
         row(name, *cells, duration(exporting))
 
 
-def gradients(folder):
-    (source := folder / "gradients.c").write_text(
-        '#include "m.h"\nvoid gradients(long n, const double *x, double *g)\n'
-        "{ for (long i = 0; i < n; ++i) m_gradient(x + i * M_INPUTS, g + i * M_INPUTS); }\n"
-    )
-    return source
-
-
 def fields(folder):
-    head("Field", "Source", "Exporting", "Compiling", "FMU", "Python", "C")
+    head("Field", "Source", "Exporting", "Compiling", "Python", "C")
     x = np.random.default_rng(0).random((100, 3))
     s = np.linspace(0, 1, 10_000)
     front = np.tanh((s - 0.3 - 0.4 * x[:, :1]) / (0.02 + 0.05 * x[:, 1:2])) * (1 + x[:, 2:])
@@ -152,13 +164,33 @@ def fields(folder):
         model = fitted("auto", x, y)
         written, exporting = timed(model.export, folder / "m.c")
         code, compiling = timed(library, written.files[0])
-        fmu = timed(model.export, folder / "m.fmu")[1]
         in_c = seconds(on_rows, code.m_predict_batch, x[:10], y.shape[1]) / 10
-        times = exporting, compiling, fmu, seconds(model.predict, x[:1]), in_c
+        times = exporting, compiling, seconds(model.predict, x[:1]), in_c
         row(name, f"{written.files[0].stat().st_size / 1e6:.1f} MB", *map(duration, times))
 
 
-SECTIONS = {section.__name__: section for section in (agreement, one_row, fields)}
+def motion(folder):
+    """A rod of 200 nodes, heated at one end, whose conductivity is an input."""
+    rng, times = np.random.default_rng(0), np.linspace(0, 1, 201)
+    x, orders = 1 + rng.random((12, 1)), np.arange(1, 11)
+    u = np.sin(rng.uniform(2, 30, (12, 1)) * times)
+    decay, z = np.exp(-x * orders**2 * times[1]), np.zeros((12, len(times), len(orders)))
+    for step in range(1, len(times)):
+        z[:, step] = decay * z[:, step - 1] + (1 - decay) * u[:, step, None] / (x * orders**2)
+    model = Dynamics().fit(x, z @ np.cos(np.outer(orders, np.linspace(0, 3, 200))), times, u)
+    (folder / "loop.c").write_text(MOTION_LOOP)
+    run = library(model.export(folder / "m.c").files[0], folder / "loop.c").whole_run
+    found, expected = np.empty((len(times), 200)), model.predict(x[:1], times, u[:1])[0]
+    in_c = seconds(run, x.ctypes, u.ctypes, ctypes.c_double(times[1]), found.ctypes)
+    head("Modes", "Difference", "Python, a step", "C, a step")
+    row(
+        str(len(model.fitted_.modes)),
+        f"{np.abs(found - expected).max() / np.ptp(expected):.0e}",
+        *(duration(each / 200) for each in (seconds(model.predict, x[:1], times, u[:1]), in_c)),
+    )
+
+
+SECTIONS = {section.__name__: section for section in (agreement, one_row, fields, motion)}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", SurrogateWarning)

@@ -1,5 +1,6 @@
 """Graphs as C functions: a nest of loops for each stored node."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import final
@@ -11,6 +12,7 @@ from surrogate.export.c.schedule import SUMS, Condition, Schedule
 from surrogate.export.c.tables import COUNTERS, Tables
 from surrogate.export.graph import Function, Node
 
+STATEMENTS = 128  # in a function: a compiler takes more than twice as long for twice as many
 INFIX = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
 COMPARISONS = {"less": "<", "less_equal": "<=", "equal": "=="}
 CALLS = {"power": "pow", "absolute": "fabs", "negative": "-"}  # the others keep their names
@@ -28,10 +30,21 @@ class Unit:
     def define(self, head: str, function: Function, names: Sequence[str]) -> int:
         """Add `head(inputs..., output)`, and return the doubles that it needs on the stack."""
         body = _Body(self, function, names)
-        lines = list(body.lines())
         parameters = [*(f"const double *{name}" for name in names[:-1]), f"double *{names[-1]}"]
-        self.add(f"{head}({', '.join(parameters)})", lines)
+        nodes, size = list(body.schedule.offsets), max(body.schedule.workspace, 1)
+        parts = [nodes[start : start + STATEMENTS] for start in range(0, len(nodes), STATEMENTS)]
+        if len(parts) == 1:
+            lines = body.lines(nodes)
+        else:
+            lines = [self._part(body.lines(part), parameters, names) for part in parts]
+        self.add(f"{head}({', '.join(parameters)})", [f"double w[{size}] = {{0}};", *lines])
         return body.schedule.workspace + body.deepest_call
+
+    def _part(self, lines: list[str], parameters: list[str], names: Sequence[str]) -> str:
+        """Add a function for some of the statements of another, and return its call."""
+        name = f"part{len(self.functions) + 1}"
+        self.add(f"static void {name}({', '.join(parameters)}, double *restrict w)", lines)
+        return f"{name}({', '.join(names)}, w);"
 
     def add(self, signature: str, lines: Iterable[str]) -> None:
         self.functions.append([signature, *block("", lines)])
@@ -63,15 +76,16 @@ class _Body:
         self.parameters = dict(zip(function.inputs, names, strict=False))
         self.result, self.deepest_call = names[-1], 0
 
-    def lines(self) -> Iterator[str]:
-        if self.schedule.workspace:
-            yield f"double w[{self.schedule.workspace}] = {{0}};"
-        used = set(self.function.nodes)
-        yield from (f"(void){name};" for node, name in self.parameters.items() if node not in used)
-        for conditions, nodes in groupby(self.schedule.offsets, self.schedule.conditions.get):
-            lines = [line for node in nodes for line in self._statement(node)]
+    def lines(self, nodes: list[Node]) -> list[str]:
+        """The statements for some of the stored nodes."""
+        lines = []
+        for conditions, group in groupby(nodes, self.schedule.conditions.get):
+            own = [line for node in group for line in self._statement(node)]
             test = " && ".join(map(self._holds, conditions or ()))
-            yield from block(f"if ({test})", lines) if test else lines
+            lines += block(f"if ({test})", own) if test else own
+        used = set(re.findall(r"(\w+)\[", "".join(lines)))
+        names = (*self.parameters.values(), self.result, "w")
+        return [*(f"(void){name};" for name in names if name not in used), *lines]
 
     def _holds(self, condition: Condition) -> str:
         value = self._read(condition.node, np.array(condition.position))
