@@ -1,6 +1,7 @@
 """python mesh.py RADIUS [SIZE] writes mesh.inp: a 120 x 30 mm plate with a hole, in S6 shells.
 
 SIZE is the length in mm of the elements at the hole. They grow away from it.
+loads.inp gets the forces on the free end.
 """
 
 import sys
@@ -62,16 +63,18 @@ halfway[on_rim] = CENTRE + radius * outward / np.linalg.norm(outward, axis=1, ke
 nodes = np.vstack([corners, halfway])
 elements = np.hstack([triangles, len(corners) + middles.reshape(-1, 3)]) + 1
 
-# The node TIP moves as the mean of the free end, so a force on it is spread evenly over that.
-free, tip = np.flatnonzero((corners[edges, 0] == LENGTH).all(axis=1)), len(nodes) + 1
+lines = ["*NODE", *(f"{n},{x:.8f},{y:.8f},0" for n, (x, y) in enumerate(nodes, 1))]
+lines += ["*ELEMENT,TYPE=S6,ELSET=PLATE"]
+lines += [",".join(map(str, [n, *own])) for n, own in enumerate(elements, 1)]
+lines += ["*NSET,NSET=ROOT", *map(str, np.flatnonzero(nodes[:, 0] == 0) + 1)]
+Path("mesh.inp").write_text("\n".join(lines) + "\n")
+
+# Unit forces, spread evenly over the free end by Simpson's rule. The deck's amplitudes scale them.
+free = np.flatnonzero((corners[edges, 0] == LENGTH).all(axis=1))
 lengths, shares = np.ptp(corners[edges[free], 1], axis=1), np.zeros(len(nodes))
 np.add.at(shares, np.c_[edges[free], len(corners) + free], np.outer(lengths, [1, 1, 4]))
-terms = [(n + 1, shares[n] / shares.sum()) for n in np.flatnonzero(shares)[::-1]] + [(tip, -1)]
-
-lines = ["*NODE", *(f"{n},{x:.8f},{y:.8f},0" for n, (x, y) in enumerate(nodes, 1))]
-lines += ["*NODE,NSET=TIP", f"{tip},{LENGTH},0,0", "*ELEMENT,TYPE=S6,ELSET=PLATE"]
-lines += [",".join(map(str, [n, *own])) for n, own in enumerate(elements, 1)]
-lines += ["*NSET,NSET=ROOT", *map(str, np.flatnonzero(nodes[:, 0] == 0) + 1), "*EQUATION"]
-for axis in 1, 2:
-    lines += [str(len(terms)), *(f"{node},{axis},{share:.10f}" for node, share in terms)]
-Path("mesh.inp").write_text("\n".join(lines) + "\n")
+lines = []
+for axis, amplitude in enumerate(["FX", "FY"], 1):
+    lines += [f"*CLOAD,AMPLITUDE={amplitude}"]
+    lines += [f"{n + 1},{axis},{shares[n] / shares.sum():.10f}" for n in np.flatnonzero(shares)]
+Path("loads.inp").write_text("\n".join(lines) + "\n")
