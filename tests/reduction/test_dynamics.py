@@ -10,8 +10,11 @@ import surrogate
 from surrogate import Dynamics, FileFormatError, SurrogateWarning
 from surrogate.cli import main
 from surrogate.reduction.dynamics.basis import decompose
-from surrogate.reduction.dynamics.equations import Equations
+from surrogate.reduction.dynamics.equations import Equations, Operators
+from surrogate.reduction.dynamics.inference import Run
 from surrogate.reduction.dynamics.polynomials import Polynomials
+from surrogate.reduction.dynamics.signals import divide
+from surrogate.reduction.dynamics.stability import is_stable
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -155,7 +158,44 @@ def test_the_step_is_of_second_order(order):
     assert np.log2(miss(20) / miss(40)) == pytest.approx(2, abs=0.1)
 
 
-def test_the_error_falls_with_the_rank_and_stays_near_that_of_the_basis():
+def test_an_exact_solver_with_smooth_signals_is_followed_in_substeps():
+    def exact(kappa, signal):
+        def slope(t, y):
+            return kappa * LAPLACE @ y + SPOT * signal(t)
+
+        return solve_ivp(slope, (0, 1), 0 * SPOT, t_eval=TIMES, rtol=1e-7, atol=1e-9).y.T
+
+    signals = [lambda t, rate=rate: np.cos(rate * t + rate) for rate in (9, 3, 12, 5, 14, 7)]
+    Y = list(map(exact, X[:, 0], signals))
+    model = Dynamics(order=1, quadratic=False).fit(X, Y, TIMES, [u(TIMES) for u in signals])
+    assert "parts" in model.summary() and "smooth" in model.summary()
+    predicted = model.predict([[0.13]], [TIMES, LONGER], [pulse(TIMES), pulse(LONGER)])[0]
+    true, trapezoidal = exact(0.13, pulse), rod(0.13, TIMES, pulse(TIMES), theta=0.5)
+    assert error(predicted, true) < error(trapezoidal, true) / 5
+    assert np.allclose(model.predict([[0.13]], TIMES, pulse(TIMES))[0], predicted, 0, 1e-12)
+
+
+def test_smooth_signals_follow_a_parabola_but_do_not_ring_at_jumps_or_kinks():
+    times = np.cumsum(np.random.default_rng(0).uniform(0.5, 1.5, 12))
+    fine = np.interp(np.arange(34) / 3, np.arange(12), times)
+    signals = np.column_stack([times**2, times > 6, np.maximum(times - times[5], 0)])
+    curves = divide(signals, np.diff(times), 3, smooth=True)
+    assert np.allclose(curves[:, 0], fine**2)
+    assert np.allclose(curves[:, 1:], divide(signals, np.diff(times), 3, smooth=False)[:, 1:])
+
+
+@pytest.mark.parametrize("quadratic", [None, np.zeros((1, 1, 1, 1))])
+def test_equations_that_blow_up_only_at_a_corner_count_as_unstable(quadratic):
+    plane = Polynomials(("{}", "{}"), np.array([[1.0, 2], [1, 2]]), np.eye(3, 2, -1, int))
+    z, steps = np.ones((21, 1)), np.full(20, 0.5)
+    runs = [Run(np.full(2, x), z, z[:, :0], steps) for x in (0.0, 1.0)]  # on the diagonal
+    for slope, expected in (0.3, True), (0.8, False):
+        linear = np.array([[[-1, 0]], [[slope, 0]], [[-slope, 0]]])
+        equations = Equations(plane, 1, 0.5, linear, None, np.zeros((3, 1, 0)), quadratic)
+        assert is_stable(equations, runs, limit=3) == expected
+
+
+def test_the_error_falls_with_the_rank():
     true, errors = rod(0.13, TIMES, pulse(TIMES)), []
     for rank in 3, 6, 9:
         model = Dynamics(rank=rank, quadratic=False, order=1).fit(X, rods(), TIMES, waves(TIMES))
@@ -185,7 +225,7 @@ def test_a_quadratic_term_is_found_in_outputs_of_unlike_units():
     ("name", "given"), [("1/x1", np.reciprocal), ("10^x1", np.log10), ("exp(x1)", np.log)]
 )
 def test_an_input_may_enter_through_a_map(name, given):
-    model = Dynamics().fit(given(X), rods(), TIMES, waves(TIMES))
+    model = Dynamics(order=1, quadratic=False).fit(given(X), rods(), TIMES, waves(TIMES))
     predicted = model.predict(given([[0.13]]), TIMES, pulse(TIMES))[0]
     assert name in model.summary() and error(predicted, rod(0.13, TIMES, pulse(TIMES))) < 1e-6
 
@@ -253,6 +293,12 @@ def test_divergence_is_never_silent():
     for start in np.linspace(0.4, 0.41, 7):  # wherever the steps fall about the pole
         with pytest.raises(ValueError, match=r"diverged at time 2\.[345]"):
             model.predict(None, 4 * TIMES, initial=start)
+
+
+def test_a_fit_fails_if_every_model_diverges(monkeypatch):
+    monkeypatch.setattr(Operators, "_repeat_affine_step", lambda _, z, *rest: z.fill(np.inf))
+    with pytest.raises(ValueError, match="Every model that was tried diverged"):
+        Dynamics(order=1, quadratic=False).fit(X, rods(), TIMES, waves(TIMES))
 
 
 def test_a_model_that_diverges_on_held_out_runs_is_not_returned():

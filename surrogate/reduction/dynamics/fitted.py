@@ -90,7 +90,7 @@ class FittedDynamics:
         """(..., r) -> (..., *shape)."""
         affine = np.vstack([self.modes * self.scale, self.centre])
         rows = z.reshape(-1, z.shape[-1])
-        y = np.hstack([rows, np.ones((len(rows), 1))]) @ affine
+        y: Array = np.hstack([rows, np.ones((len(rows), 1))]) @ affine
         return y.reshape(*z.shape[:-1], *self.shape)
 
     def check(self) -> None:

@@ -11,8 +11,8 @@ from surrogate.reduction.dynamics.basis import decompose
 from surrogate.reduction.dynamics.fitted import NOTABLE, FittedDynamics
 from surrogate.reduction.dynamics.form import Form
 from surrogate.reduction.dynamics.inference import Run
-from surrogate.reduction.dynamics.selection import Search, misfit
-from surrogate.reduction.dynamics.trials import FEWEST_RUNS, fit_start, make_folds
+from surrogate.reduction.dynamics.selection import Search
+from surrogate.reduction.dynamics.trials import FEWEST_RUNS, fit_start, make_folds, misfit
 
 UNEVEN = 1.5  # steps that differ by this factor show how the equations depend on the step
 
@@ -96,7 +96,7 @@ def _held_out(search: Search, form: Form) -> tuple[tuple[str, ...], list[list[Ar
     polynomials, folds = search.polynomials(form), search.folds
     equations = [fold.infer(form, polynomials) for fold in folds]
     held_out = [run for fold in folds for run in fold.held_out]
-    tolerable = max(2 * search.error(form), NOTABLE / 2) * len(held_out)
+    tolerable = max(2 * np.mean([search.fold_error(form, f) for f in folds]), NOTABLE / 2)
     is_in_time = len(search.runs) < FEWEST_RUNS
     for told in range(form.order * is_in_time, form.order + 1):
         followed = [f.follow(e, form, told) for f, e in zip(folds, equations, strict=True)]

@@ -6,11 +6,12 @@ the steps may have any lengths.
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Self, final
 
 import attrs
 import numpy as np
-from scipy.interpolate import make_interp_spline
+from scipy.interpolate import BSpline, make_interp_spline
 from scipy.linalg import lapack, solve_triangular
 
 from surrogate.core.arrays import Array
@@ -37,7 +38,6 @@ class Run:
     z: Array  # (t, r)
     signals: Array  # (t, p)
     steps: Array  # (t - 1,)
-    _divided: dict[object, "Run"] = attrs.field(factory=dict, init=False)
 
     def during(self, start: int, stop: int) -> "Run":
         """From one time to another, both included."""
@@ -45,16 +45,18 @@ class Run:
         return Run(self.x, self.z[times], self.signals[times], self.steps[start:stop])
 
     def divided(self, form: Form) -> "Run":
-        """At the substeps of `form`, with z from a cubic spline."""
+        """The modes of `form` at its substeps, from a cubic spline."""
         if (parts := form.substeps) == 1:
             return self
-        if (key := (parts, form.smooth_signals)) not in self._divided:
-            steps = np.repeat(self.steps / parts, parts)
-            times, fine = (np.append(0, np.cumsum(each)) for each in (self.steps, steps))
-            z = make_interp_spline(times, self.z, min(3, len(self.steps)))(fine)
-            signals = divide(self.signals, self.steps, parts, form.smooth_signals)
-            self._divided[key] = Run(self.x, z, signals, steps)
-        return self._divided[key]
+        knots, coefficients, degree = self._spline.tck
+        steps = np.repeat(self.steps / parts, parts)
+        z = BSpline(knots, coefficients[:, : form.rank], degree)(np.append(0, np.cumsum(steps)))
+        return Run(self.x, z, divide(self.signals, self.steps, parts, form.smooth_signals), steps)
+
+    @cached_property
+    def _spline(self) -> BSpline:
+        times = np.append(0, np.cumsum(self.steps))
+        return make_interp_spline(times, self.z, min(3, len(self.steps)))
 
 
 @final

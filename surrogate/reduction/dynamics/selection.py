@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import reduce
 from itertools import product
 from typing import Any, final
@@ -16,13 +16,14 @@ from surrogate.reduction.dynamics.form import IMPLICITNESS, STRONGER, Form, Pena
 from surrogate.reduction.dynamics.inference import MOST_ROWS, Regression, Run
 from surrogate.reduction.dynamics.polynomials import PLAIN, Polynomials, possible_maps
 from surrogate.reduction.dynamics.stability import is_stable
-from surrogate.reduction.dynamics.trials import Fold, follow
+from surrogate.reduction.dynamics.trials import Fold, follow, misfit
 
 GAIN = 0.96  # a change must cut the cost to this share
-LENIENCE = 0.3  # by how much a form may trail on the first folds, and still be tried on the rest
+LENIENCE = 1.12  # a form that trails is tried on, if this gain in each fold to come would suffice
 EXACT = 1e-9  # of the spread: no smaller error is sought
 DIVERGED = 3.0  # times the farthest that any run gets from the centre
 MOST_UNKNOWNS = 1500  # in the equation of one coordinate
+MOST_SUBSTEPS_IN_A_RUN = 3000  # where they are taken one by one
 NEAR = 4.0  # a form within this factor of another's cost is still a rival
 SLIGHT = 1e-3  # of the spread: an error that is always worth paying for stability
 BUDGET = 3e11  # of one descent, in floating-point operations, with Python's own time counted in
@@ -86,12 +87,19 @@ class Search:
         return self._polynomials[key]
 
     def error(self, form: Form) -> float:
-        """The mean over the held-out runs of their RMSE."""
-        total = 0.0
+        """The geometric mean over the folds, so that one which extrapolates does not decide all."""
+        total = 1.0
         for fold in self.folds:
-            if (total := total + self._fold_error(form, fold)) == math.inf:
+            if (total := total * self.fold_error(form, fold)) == math.inf:
                 break
-        return total / sum(len(fold.held_out) for fold in self.folds)
+        return float(total ** (1 / len(self.folds)))
+
+    def fold_error(self, form: Form, fold: Fold) -> float:
+        if fold not in self.errors[form]:
+            followed = fold.follow(fold.infer(form, self.polynomials(form)), form)
+            self.errors[form][fold] = misfit(followed, fold.held_out, self.limit)
+            self._work += self._operations(form)
+        return self.errors[form][fold]
 
     def _explore(self) -> None:
         """A richer kind of equation gets a descent of its own if it starts ahead of the plainer."""
@@ -115,7 +123,7 @@ class Search:
                 return
 
     def _first_forms(self, order: int, quadratic: bool) -> Iterable[Form]:
-        rank = self.fixed.get("rank", min(FIRST_RANK, self.modes))
+        rank: int = self.fixed.get("rank", min(FIRST_RANK, self.modes))
         plain = Form(rank, (PLAIN,) * len(self.ends), order, quadratic_degree=quadratic - 1)
         for (ridge, memory), theta, own in product(FIRST_PENALTIES, IMPLICITNESS, (False, True)):
             form = attrs.evolve(
@@ -150,6 +158,8 @@ class Search:
     def _is_allowed(self, new: Form, old: Form) -> bool:
         if not (new.is_meaningful and self._obeys(new)):
             return False
+        if new.substeps > 1 and self._single_steps(new) > MOST_SUBSTEPS_IN_A_RUN:
+            return False
         polynomials = self.polynomials(new)
         is_determined = new.degree <= 1 or len(polynomials.exponents) <= self._fewest_inputs
         is_idle = new.degree != old.degree and self._unknowns(new) == self._unknowns(old)
@@ -160,14 +170,13 @@ class Search:
         return all(has[name] == value for name, value in self.fixed.items())
 
     def _beats(self, form: Form, leader: Form) -> bool:
-        """Race the two, from the leader's worst fold on, and stop once `form` is well behind."""
+        """Race the two, fold by fold, and stop once `form` is well behind."""
         if self.error(leader) == math.inf:
             return self.error(form) < math.inf
-        ratio, own, other = GAIN * self._handicap(leader) / self._handicap(form), 0.0, 0.0
-        goal = ratio * sum(self.errors[leader].values())
-        for fold, error in sorted(self.errors[leader].items(), key=lambda item: -item[1]):
-            own, other = own + self._fold_error(form, fold), other + ratio * error
-            if not own < other + LENIENCE * (goal - other):
+        needed, lag = GAIN * self._handicap(leader) / self._handicap(form), 1.0
+        for done, fold in enumerate(self.folds, 1):
+            lag *= self.fold_error(form, fold) / (needed * self.fold_error(leader, fold))
+            if not lag < LENIENCE ** (len(self.folds) - done):
                 return False
         return True
 
@@ -189,24 +198,10 @@ class Search:
     def _operations(self, form: Form) -> float:
         """Roughly, of one regression and roll-out. A clock would make fits differ between runs."""
         unknowns, lengths = self._unknowns(form), [len(run.steps) for run in self.runs]
-        step = 3e6 * form.substeps if form.is_quadratic or self._is_uneven else 1e5
         regression = min(sum(lengths), MOST_ROWS) * unknowns**2 + 2 * unknowns**3
-        return regression + 1e7 * len(lengths) + max(lengths) * step
+        return regression + 1e7 * len(lengths) + 1e5 * max(lengths) + 3e6 * self._single_steps(form)
 
-    def _fold_error(self, form: Form, fold: Fold) -> float:
-        if fold not in self.errors[form]:
-            followed = fold.follow(fold.infer(form, self.polynomials(form)), form)
-            self.errors[form][fold] = misfit(followed, fold.held_out, self.limit)
-            self._work += self._operations(form)
-        return self.errors[form][fold]
-
-
-def misfit(followed: Sequence[Array], runs: Sequence[Run], limit: float) -> float:
-    """The sum of the runs' RMSE; infinite if a coordinate passes the `limit`."""
-    total = 0.0
-    for z, run in zip(followed, runs, strict=True):
-        if not np.abs(z).max() < limit:
-            return math.inf
-        squares = np.sum((z - run.z[:, : z.shape[1]]) ** 2) + np.sum(run.z[:, z.shape[1] :] ** 2)
-        total += math.sqrt(squares / len(z))
-    return total
+    def _single_steps(self, form: Form) -> int:
+        """Those of a roll-out that each take a solve. Even, linear ones share a matrix."""
+        longest = max(len(run.steps) for run in self.runs)
+        return longest * form.substeps * (form.is_quadratic or self._is_uneven)

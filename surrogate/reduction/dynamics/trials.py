@@ -1,5 +1,6 @@
 """Holding runs out, and rolling them out with equations that were fitted to the others."""
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Self, final
@@ -18,6 +19,8 @@ from surrogate.reduction.dynamics.start import Start
 
 FEWEST_RUNS = 3  # to hold whole ones out
 MOST_HELD_OUT = 8  # runs in a fold
+SQUARES = 0.05  # their weight in an error
+ROUNDING = 1e-16
 
 
 @final
@@ -112,3 +115,20 @@ def follow(
         signals = np.array([run.signals[0] for run in runs])
         state[:, guessed] = fit_start(equations, others)(x, signals)[:, guessed]
     return roll_out(equations, x, state, [run.signals for run in runs], [run.steps for run in runs])
+
+
+def misfit(followed: Sequence[Array], runs: Sequence[Run], limit: float) -> float:
+    """The mean of the runs' errors; infinite if a coordinate passes the `limit`.
+
+    An error is an RMSE in which most squares are products of successive residuals. Noise in the
+    runs drops out of those, and so does not hide the difference between two models.
+    """
+    total = ROUNDING
+    for z, run in zip(followed, runs, strict=True):
+        if not np.abs(z).max() < limit:
+            return math.inf
+        residuals = run.z.copy()
+        residuals[:, : z.shape[1]] -= z
+        lasting, whole = np.vdot(residuals[1:], residuals[:-1]), np.vdot(residuals, residuals)
+        total += math.sqrt(((1 - SQUARES) * abs(lasting) + SQUARES * whole) / len(z))
+    return total / len(runs)
