@@ -14,7 +14,7 @@ from surrogate.reduction.dynamics.equations import Equations, Operators
 from surrogate.reduction.dynamics.inference import Run
 from surrogate.reduction.dynamics.polynomials import Polynomials
 from surrogate.reduction.dynamics.signals import divide
-from surrogate.reduction.dynamics.stability import is_stable
+from surrogate.reduction.dynamics.stability import growth
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -192,7 +192,7 @@ def test_equations_that_blow_up_only_at_a_corner_count_as_unstable(quadratic):
     for slope, expected in (0.3, True), (0.8, False):
         linear = np.array([[[-1, 0]], [[slope, 0]], [[-slope, 0]]])
         equations = Equations(plane, 1, 0.5, linear, None, np.zeros((3, 1, 0)), quadratic)
-        assert is_stable(equations, runs, limit=3) == expected
+        assert (growth(equations, runs, limit=3) == 1) == expected
 
 
 def test_the_error_falls_with_the_rank():
@@ -259,7 +259,7 @@ def test_a_start_from_the_steady_state_follows_the_signal():
     steady = np.linalg.solve(-0.1 * LAPLACE, SPOT)
     Y = [rod(0.1, TIMES, u, start=u[0] * steady) for u in waves(TIMES)]
     model = Dynamics().fit(None, Y, TIMES, waves(TIMES))
-    assert np.allclose(model.predict(None, TIMES, np.full(41, 1.2)), 1.2 * steady, atol=1e-7)
+    assert np.allclose(model.predict(None, TIMES, 1.2), 1.2 * steady, atol=1e-7)
 
 
 def test_noise_is_averaged_out_and_counted_in_the_stated_error():

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from functools import cached_property
 from typing import final
 
 import attrs
@@ -88,10 +89,9 @@ class FittedDynamics:
 
     def decode(self, z: Array) -> Array:
         """(..., r) -> (..., *shape)."""
-        affine = np.vstack([self.modes * self.scale, self.centre])
         rows = z.reshape(-1, z.shape[-1])
-        y: Array = np.hstack([rows, np.ones((len(rows), 1))]) @ affine
-        return y.reshape(*z.shape[:-1], *self.shape)
+        y: Array = np.hstack([rows, np.ones((len(rows), 1))]) @ self._affine
+        return y.reshape((*z.shape[:-1], *self.shape))
 
     def check(self) -> None:
         """Raise if the parts do not fit together."""
@@ -101,6 +101,10 @@ class FittedDynamics:
             self.start(x, u), u, u / self.signal_scale, np.ones((1, 1))
         )
         self.decode(state[:, : self.equations.rank] * self.reach) + self.rmse.reshape(self.shape)
+
+    @cached_property
+    def _affine(self) -> Array:
+        return np.vstack([self.modes * self.scale, self.centre])
 
     def _grid(self, times: Array) -> Array:
         """The times to step through: these, with long steps divided, or else even ones."""

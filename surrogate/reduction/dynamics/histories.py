@@ -52,6 +52,8 @@ def read_signals(signals: Any, times: list[Array], wanted: int | None = None) ->
             f"signals is a {type(signals).__name__}. Give their values at the times, in an array "
             "of shape (runs, times) or (runs, times, signals)."
         )
+    if not _depth(signals):
+        signals = [np.full(len(t), signals) for t in times]
     axes = _shared_axes(signals, len(times[0]))
     if axes == 2 and wanted is None and np.shape(signals)[1] == len(times) > 1:
         axes = 1  # more likely a column for each run, than so many signals that all runs share

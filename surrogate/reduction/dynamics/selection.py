@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import reduce
 from itertools import product
+from operator import itemgetter
 from typing import Any, final
 
 import attrs
@@ -15,7 +16,7 @@ from surrogate.reduction.dynamics.equations import Equations
 from surrogate.reduction.dynamics.form import IMPLICITNESS, STRONGER, Form, Penalty, moves
 from surrogate.reduction.dynamics.inference import MOST_ROWS, Regression, Run
 from surrogate.reduction.dynamics.polynomials import PLAIN, Polynomials, possible_maps
-from surrogate.reduction.dynamics.stability import is_stable
+from surrogate.reduction.dynamics.stability import growth
 from surrogate.reduction.dynamics.trials import Fold, follow, misfit
 
 GAIN = 0.96  # a change must cut the cost to this share
@@ -54,32 +55,30 @@ class Search:
     def best(self) -> tuple[Form, Equations]:
         """The best form whose equations, fitted to all runs, also follow all without diverging.
 
-        Equations that follow the runs may still blow up later, or at other inputs. So a stable form
-        goes first, if it is nearly as good.
+        Equations that follow the runs may still blow up later, or at other inputs. So among those
+        that are nearly as good as the first, a cost counts as it would grow in two more runs' time.
         """
         self._explore()
         tested = [form for form, errors in self.errors.items() if len(errors) == len(self.folds)]
-        unstable: list[tuple[Form, Equations]] = []
+        finalists: list[tuple[float, Form, Equations]] = []
         while tested:
             tested.remove(form := min(tested, key=self._cost))
-            is_behind = unstable and not self._is_near(form, unstable[0][0])
-            if (is_behind and self.error(form) > SLIGHT) or self.error(form) == math.inf:
+            if any(self._cost(form) >= GAIN * risk for risk, _, _ in finalists):
                 break
-            equations = Regression.of(form, self.polynomials(form), self.runs).solve(form)
-            followed = follow(equations, self.runs, self.runs, 1 + form.own_rate)
-            if misfit(followed, self.runs, self.limit) < math.inf:
-                if is_stable(equations, self.runs, self.limit):
-                    return form, equations
-                unstable.append((form, equations))
-                if len(unstable) <= CHANCES and form.moved(STRONGER) not in tested:
-                    tested.append(form.moved(STRONGER))
-        if unstable:
-            return unstable[0]
-        raise ValueError(
-            "Every model that was tried diverged on held-out runs. Add runs, save their states "
-            "more often, and give all that drives them as signals. Leave rank, order and "
-            "quadratic unset, so that they can be chosen."
-        )
+            if finalists and self.error(form) > SLIGHT and not self._is_near(form, finalists[0][1]):
+                break
+            if equations := self._refitted(form):
+                factor = growth(equations, self.runs, self.limit)
+                finalists.append((self._cost(form) * factor**2, form, equations))
+                if factor > NEAR and len(finalists) <= CHANCES:
+                    tested += {form.moved(STRONGER)}.difference(tested)
+        if not finalists:
+            raise ValueError(
+                "Every model that was tried diverged on held-out runs. Add runs, save their states "
+                "more often, and give all that drives them as signals. Leave rank, order and "
+                "quadratic unset, so that they can be chosen."
+            )
+        return min(finalists, key=itemgetter(0))[1:]
 
     def polynomials(self, form: Form) -> Polynomials:
         if (key := (form.maps, form.degree)) not in self._polynomials:
@@ -100,6 +99,14 @@ class Search:
             self.errors[form][fold] = misfit(followed, fold.held_out, self.limit)
             self._work += self._operations(form)
         return self.errors[form][fold]
+
+    def _refitted(self, form: Form) -> Equations | None:
+        """On all runs. None if they diverge on those, or did on held-out ones."""
+        if self.error(form) == math.inf:
+            return None
+        equations = Regression.of(form, self.polynomials(form), self.runs).solve(form)
+        followed = follow(equations, self.runs, self.runs, 1 + form.own_rate)
+        return equations if misfit(followed, self.runs, self.limit) < math.inf else None
 
     def _explore(self) -> None:
         """A richer kind of equation gets a descent of its own if it starts ahead of the plainer."""
@@ -123,7 +130,7 @@ class Search:
                 return
 
     def _first_forms(self, order: int, quadratic: bool) -> Iterable[Form]:
-        rank: int = self.fixed.get("rank", min(FIRST_RANK, self.modes))
+        rank = self.fixed["rank"] if "rank" in self.fixed else min(FIRST_RANK, self.modes)
         plain = Form(rank, (PLAIN,) * len(self.ends), order, quadratic_degree=quadratic - 1)
         for (ridge, memory), theta, own in product(FIRST_PENALTIES, IMPLICITNESS, (False, True)):
             form = attrs.evolve(

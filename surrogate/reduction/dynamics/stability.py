@@ -11,20 +11,24 @@ from surrogate.reduction.dynamics.equations import Equations
 from surrogate.reduction.dynamics.inference import Run
 from surrogate.reduction.dynamics.trials import follow
 
-GROWTH = 1.5  # of a mode over a whole run, in equations that count as stable
+EXPLOSIVE = 1e12
 CORNERS = 24
 MARGIN = 0.1  # of an input's range: random runs seldom reach the ends of the user's
 
 
-def is_stable(equations: Equations, runs: Sequence[Run], limit: float) -> bool:
-    """Linear equations are judged by their eigenvalues, and others by runs moved to the corners."""
+def growth(equations: Equations, runs: Sequence[Run], limit: float) -> float:
+    """The factor, at least 1, by which an error may grow during a run, even at the inputs' corners.
+
+    Linear equations tell it by their eigenvalues. Of others, we see only whether they blow up.
+    """
     moved = _at_corners(runs, equations.polynomials.ends)
     if equations.quadratic is not None:
         followed = follow(equations, moved, runs, equations.order)
-        return all(np.abs(z).max() < limit for z in followed)
+        return 1.0 if all(np.abs(z).max() < limit for z in followed) else EXPLOSIVE
     steps = max((run.steps for run in runs), key=len)
     operators = equations.at(np.array([run.x for run in (*runs, *moved)]))
-    return bool(operators.amplification(steps.mean()) < GROWTH ** (1 / len(steps)))
+    factor = np.clip(operators.amplification(steps.mean()), 1, EXPLOSIVE ** (1 / len(steps)))
+    return float(factor ** len(steps))
 
 
 def _at_corners(runs: Sequence[Run], ends: Array) -> list[Run]:
