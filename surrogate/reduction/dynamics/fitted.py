@@ -1,5 +1,6 @@
 """What `Dynamics.fit` produces: the equations, and the way from the user's units and back."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from functools import cached_property
@@ -118,7 +119,7 @@ class FittedDynamics:
         if len(gaps) and np.all(gaps / parts >= shortest * (1 - STEP_TOLERANCE)):
             ends = np.append(0, np.cumsum(parts))
             return np.interp(np.arange(ends[-1] + 1), ends, times)
-        return times[0] + longest * np.arange(max(np.ceil(count - STEP_TOLERANCE), 1) + 1)
+        return float(times[0]) + longest * np.arange(max(math.ceil(count - STEP_TOLERANCE), 1) + 1)
 
     def _project(self, fields: Array, what: str) -> Array:
         scaled = fields / self.scale
