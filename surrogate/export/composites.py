@@ -71,6 +71,16 @@ def _argmax(a: Any, axis: int) -> Any:
     return np.where(is_greatest, np.arange(a.shape[-1]), a.shape[-1]).min(axis=-1)
 
 
+def _diff(a: Any, *, axis: int = -1) -> Any:
+    return a.take(range(1, a.shape[axis]), axis) - a.take(range(a.shape[axis] - 1), axis)
+
+
+def _pad(a: Any, widths: Any, mode: Any = "constant") -> Any:
+    if mode not in ("edge", "reflect", "symmetric", "wrap"):
+        raise TypeError("np.pad is in the vocabulary for the modes that repeat elements")
+    return a.take(np.pad(np.arange(a.size).reshape(a.shape), widths, mode))
+
+
 def _dot(a: Any, b: Any) -> Any:
     if np.ndim(b) > 2:
         raise TypeError("np.dot of stacked matrices is not in the vocabulary")
@@ -154,6 +164,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "clip": _clip,
     "argmax": _argmax,
     "argmin": lambda a, axis: _argmax(-a, axis),
+    "diff": _diff,
+    "pad": _pad,
     "dot": _dot,
     "outer": lambda a, b: np.ravel(a)[:, None] * np.ravel(b),
     "einsum": _einsum,

@@ -25,6 +25,8 @@ def description(program: Program) -> list[str]:
             "",
             "The equations hold for steps from {!r} to {!r}.".format(*program.motion.step_range),
         ]
+        if needs := " and ".join(program.motion.needs):
+            lines.append(f"The fitted runs started in unlike ways, so a run needs {needs}.")
     agreement = f"It differed from Python by at most {program.deviation:.1e} of an output's range."
     return [*lines, "", agreement]
 

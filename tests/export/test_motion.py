@@ -2,6 +2,7 @@
 
 import ctypes
 
+import attrs
 import fmpy
 import numpy as np
 import pytest
@@ -60,6 +61,25 @@ def test_c_takes_steps_of_any_length(case, tmp_path, compiled):
     assert run(TIMES).max() < 1e-10 and run(TIMES[::3]).max() < 1e-10
     errors = run(np.linspace(0, 3, 121))  # exact at the equations' own steps, and close between
     assert errors[::4].max() < 1e-10 and errors.max() < 0.02
+
+
+def test_smooth_signals(tmp_path, compiled, run_onnx):
+    Y = solve(lambda y, k, u: [u - k * y[0], y[0] - y[1]])
+    u, times = np.stack([U, U**2], axis=2), TIMES[:8]
+    model = Dynamics(rank=2, order=1, quadratic=False).fit(X, Y, TIMES, u)
+    equations = attrs.evolve(model.fitted_.equations, substeps=3, smooth_signals=True)
+    model.fitted_ = attrs.evolve(model.fitted_, equations=equations)
+    path = tmp_path / "motion.onnx"
+    assert model.export(path).deviation < 1e-11
+    code, memory, y = compiled(model.export(tmp_path / "m.c").files[0]), np.zeros(100), np.zeros(2)
+    code.call("start", memory, X[0], u[0, 0], STARTS[0], None)
+    for count in range(2, len(times) + 1):
+        given = {"times": times[:count], "signals": u[:2, :count], "initial": STARTS[:2]}
+        expected = model.predict(X[:2], **given)
+        np.testing.assert_allclose(run_onnx(path, x=X[:2], **given), expected, atol=1e-10)
+        code.call("step", memory, ctypes.c_double(0.1), u[0, count - 1])
+        code.call("outputs", memory, y)
+        np.testing.assert_allclose(y, expected[0, -1], atol=1e-10)
 
 
 def test_onnx_rolls_out_whole_runs(case, tmp_path, run_onnx):

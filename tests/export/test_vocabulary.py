@@ -45,6 +45,7 @@ CASES = [
     lambda x: np.where(x[0, 1] > 0, np.sqrt(x[:, 1]), x.clip(-1, 0.5).dot(MATRIX)),
     lambda x: STACK @ x.reshape(2, 2) + STACK @ x.reshape(2, 2, 1),
     lambda x: np.einsum("ni,ji,nj->nj", x, MATRIX, x) + np.linalg.norm(x, axis=1),
+    lambda x: np.diff(np.pad(x, [(0, 0), (1, 2)], "reflect")),
     lambda x: np.tensordot(x[:, :2], STACK, 1),
     lambda x: np.linalg.solve(MATRIX + np.outer(x, x) + 6 * np.eye(4)[::-1], x[0]),
     lambda x: np.column_stack([np.ones(len(x)), x[:, [3, 0]], np.zeros_like(x)]) @ np.arange(7.0),

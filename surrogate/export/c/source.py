@@ -18,7 +18,8 @@ PARAMETERS = {
     "derivative": ("x", "dx", "dy"),
     "outside": ("x", "is_outside"),
     "start": ("x", "u", "initial", "velocity", "given", "state"),
-    "step": ("x", "state", "before", "after", "h", "next"),
+    "step": ("x", "state", "before", "after", "curvature", "h", "next"),
+    "curvature": ("u", "h", "curvature"),
     "decode": ("state", "y"),
 }
 
@@ -48,6 +49,7 @@ def source_and_header(program: Program, name: str, header_file: str) -> tuple[st
     if motion := program.motion:
         sizes |= {"SIGNALS": len(motion.signals), "STATES": program.functions["step"].output.size}
         values |= dict(zip(("shortest", "longest"), map(literal, motion.step_range), strict=True))
+        values["is_smooth"] = int("curvature" in functions)
     stack = 8 * (stack + sizes["OUTPUTS"] + 4 * sizes.get("STATES", 0))
     _check_size(unit, stack)
     kind = "motion" if motion else "prediction"

@@ -8,6 +8,7 @@ import numpy as np
 
 from surrogate.core.errors import require
 from surrogate.export.documentation import description
+from surrogate.export.graph import Function
 from surrogate.export.onnx.builder import Builder, Shapes
 from surrogate.export.program import Motion, Program, only_where
 from surrogate.reduction.dynamics.fitted import STEP_TOLERANCE
@@ -73,6 +74,8 @@ def _roll_out(builder: Builder, program: Program, motion: Motion) -> Signature:
     if motion.signals:
         series["before"] = add("Transpose", "signals", perm=[1, 0, 2])
         series["after"] = one_later(series["before"])
+    if "curvature" in program.functions:
+        series["curvature"] = _curvatures(builder, program.functions["curvature"], series)
     at_first = add("Gather", "signals", 0, axis=1) if motion.signals else ""
     first = builder.call(start, ["x", at_first, *known, given], given)
     body = _step(builder.inner(), program, motion, rows, list(series))
@@ -86,6 +89,23 @@ def _roll_out(builder: Builder, program: Program, motion: Motion) -> Signature:
     return inputs | {"times": ["t"]}, {"y": ["n", "t", m]}
 
 
+def _curvatures(builder: Builder, curvature: Function, series: dict[str, str]) -> str:
+    """(t, n, p): for each step, from the four samples that are nearest to it."""
+    add, shape = builder.add, builder.add("Shape", series["before"])
+    count = add("Gather", shape, 0)
+    last = add("Sub", count, 1)
+    first = add("Max", add("Min", add("Range", -1, last, 1), add("Sub", count, 4)), 0)
+    places = add("Min", add("Add", add("Unsqueeze", first, [1]), np.arange(4)), last)
+    samples = add("Transpose", add("Gather", series["before"], places), perm=[0, 2, 1, 3])
+    steps = add("Unsqueeze", add("Gather", series["h"], add("Slice", places, [0], [3], [1])), [1])
+    steps = add("Expand", steps, add("Concat", add("Shape", samples, end=2), [3], axis=0))
+    rows = [
+        add("Reshape", name, [-1, each.size])
+        for name, each in zip((samples, steps), curvature.inputs, strict=True)
+    ]
+    return add("Reshape", builder.call(curvature, rows, rows[0]), shape)
+
+
 def _step(
     builder: Builder, program: Program, motion: Motion, rows: str, series: list[str]
 ) -> object:
@@ -94,7 +114,9 @@ def _step(
     step = only_where(program.functions["step"], lambda h: (shortest <= h) & (h <= longest), -1)
     h = builder.add("Expand", "h", builder.add("Concat", rows, [1], axis=0))
     builder.add(
-        "Identity", builder.call(step, ["x", "state", "before", "after", h], h), output="next"
+        "Identity",
+        builder.call(step, ["x", "state", "before", "after", "curvature", h], h),
+        output="next",
     )
     builder.add("Identity", "state", output="kept")
     state, signals = ["n", step.output.size], ["n", len(motion.signals)]

@@ -1,3 +1,6 @@
+#define SMOOTH_SIGNALS $is_smooth
+#define SAMPLE(run, number) ((run)->samples + (number) * ${NAME}_SIGNALS)
+
 static const double shortest = $shortest, longest = $longest;
 static const double step_tolerance = 1e-3;
 
@@ -8,6 +11,35 @@ static void copy(int count, const double *from, double *to)
     }
 }
 
+/* Take all but so many of the pending steps. */
+static void settle(${name}_run *run, int left)
+{
+    for (double next[${NAME}_STATES]; run->pending > left; --run->pending) {
+        const int k = 3 - run->pending;
+        step_formula(run->x, run->state, SAMPLE(run, k), SAMPLE(run, k + 1), run->curvature,
+            run->steps + k, next);
+        copy(${NAME}_STATES, next, run->state);
+    }
+}
+
+/* One more step of the equations, which ends with the signals u. */
+static void append(${name}_run *run, double step, const double *u)
+{
+    copy(3 * ${NAME}_SIGNALS, SAMPLE(run, 1), SAMPLE(run, 0));
+    copy(${NAME}_SIGNALS, u, SAMPLE(run, 3));
+    copy(2, run->steps + 1, run->steps);
+    run->steps[2] = step;
+    ++run->pending;
+#if SMOOTH_SIGNALS /* the curve in a step depends on the next sample, so the step waits for that */
+    if (run->steps[0] > 0) {
+        curvature_formula(run->samples, run->steps, run->curvature);
+        settle(run, 1);
+    }
+#else
+    settle(run, 0);
+#endif
+}
+
 void ${name}_start(${name}_run *run, const double *x, const double *u, const double *initial,
     const double *velocity)
 {
@@ -15,13 +47,13 @@ void ${name}_start(${name}_run *run, const double *x, const double *u, const dou
     *run = (${name}_run){.elapsed = 0};
     copy(${NAME}_INPUTS, x, run->x);
     copy(${NAME}_SIGNALS, u, run->u);
-    copy(${NAME}_SIGNALS, u, run->u_then);
+    copy(${NAME}_SIGNALS, u, SAMPLE(run, 3));
     start_formula(x, u, initial ? initial : unused, velocity ? velocity : unused, given, run->state);
 }
 
 void ${name}_step(${name}_run *run, double h, const double *u)
 {
-    double after[${NAME}_SIGNALS + 1] = {0}, next[${NAME}_STATES];
+    double after[${NAME}_SIGNALS + 1] = {0};
     if (!(h > 0 && h < HUGE_VAL)) {
         return;
     }
@@ -36,9 +68,7 @@ void ${name}_step(${name}_run *run, double h, const double *u)
         for (int i = 0; i < ${NAME}_SIGNALS; ++i) {
             after[i] = run->u[i] + share * (u[i] - run->u[i]);
         }
-        step_formula(run->x, run->state, run->u_then, after, &step, next);
-        copy(${NAME}_STATES, next, run->state);
-        copy(${NAME}_SIGNALS, after, run->u_then);
+        append(run, step, after);
     }
     run->elapsed = span - steps * step > 1e-6 * fmin(step, h) ? span - steps * step : 0;
     copy(${NAME}_SIGNALS, u, run->u);
@@ -46,12 +76,13 @@ void ${name}_step(${name}_run *run, double h, const double *u)
 
 void ${name}_outputs(const ${name}_run *run, double *y)
 {
-    double state[${NAME}_STATES];
-    copy(${NAME}_STATES, run->state, state);
-    if (run->elapsed > 0) { /* a short step that is not kept, so that its error does not add up */
-        step_formula(run->x, run->state, run->u_then, run->u, &run->elapsed, state);
+    ${name}_run now = *run; /* what this copy does is not kept, so its error does not add up */
+    double next[${NAME}_STATES];
+    settle(&now, 0);
+    if (now.elapsed > 0) {
+        step_formula(now.x, now.state, SAMPLE(run, 3), now.u, now.curvature, &now.elapsed, next);
     }
-    decode_formula(state, y);
+    decode_formula(now.elapsed > 0 ? next : now.state, y);
 }
 
 int ${name}_outside(const double *x)

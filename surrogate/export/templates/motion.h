@@ -1,10 +1,13 @@
 /* A run in progress. It may be copied. (C has no empty arrays, hence each + 1.) */
 typedef struct {
     double x[${NAME}_INPUTS + 1];
-    double state[${NAME}_STATES];        /* at the end of the last step of the equations */
-    double u_then[${NAME}_SIGNALS + 1];  /* the signals at that time */
-    double elapsed;                      /* since that time */
-    double u[${NAME}_SIGNALS + 1];       /* the signals now */
+    double state[${NAME}_STATES];
+    double samples[4 * ${NAME}_SIGNALS + 1]; /* the signals at the last four of the equations' times */
+    double steps[3]; /* between those times */
+    double curvature[${NAME}_SIGNALS + 1]; /* of the samples, if the model takes them to be smooth */
+    int pending; /* how many of those steps the state has yet to take */
+    double elapsed; /* since the last of those times */
+    double u[${NAME}_SIGNALS + 1]; /* the signals now */
 } ${name}_run;
 
 /* Begin a run with the inputs x[INPUTS] and the signals u[SIGNALS]. initial[OUTPUTS] are the first
@@ -13,7 +16,7 @@ typedef struct {
 void ${name}_start(${name}_run *run, const double *x, const double *u, const double *initial,
     const double *velocity);
 
-/* Go on for a time h > 0, in which the signals change linearly to u[SIGNALS]. Any h will do: the
+/* Go on for a time h > 0, in which the signals change to u[SIGNALS]. Any h will do: the
  * equations take steps for which they hold. */
 void ${name}_step(${name}_run *run, double h, const double *u);
 

@@ -17,11 +17,11 @@ def divide(signals: Array, steps: Array, parts: int, smooth: bool) -> Array:
     shares, change = np.arange(parts)[:, None] / parts, np.diff(signals, axis=0)
     fine = signals[:-1, None] + shares * change[:, None]
     if smooth and len(steps) > 2:
-        fine += shares * (shares - 1) * _bends(change, steps[:, None])[:, None]
+        fine += shares * (shares - 1) * bends(change, steps[:, None])[:, None]
     return np.vstack([fine.reshape(len(steps) * parts, signals.shape[1]), signals[-1]])
 
 
-def _bends(change: Array, h: Array) -> Array:
+def bends(change: Array, h: Array) -> Array:
     """h² u'' / 2 in each step: the harmonic mean of that at its ends, or 0 if their signs differ.
 
     This is van Leer's limiter. It keeps jumps and ramps straight, where a spline would ring.
@@ -29,5 +29,5 @@ def _bends(change: Array, h: Array) -> Array:
     inner = np.diff(change / h, axis=0) / (h[1:] + h[:-1])
     ends = np.pad(inner, [(1, 1), (0, 0)], mode="reflect")
     product, total = np.maximum(ends[:-1] * ends[1:], 0), ends[:-1] + ends[1:]
-    bends: Array = 2 * h**2 * product / np.where(product > 0, total, 1)
-    return bends
+    limited: Array = 2 * h**2 * product / np.where(product > 0, total, 1)
+    return limited
