@@ -97,17 +97,18 @@ def _solve(a: Any, b: Any) -> Any:
     """By Householder's reflections, which need no pivots (Golub and Van Loan, section 5.2)."""
     if a.ndim != 2 or b.ndim > 2:
         raise TypeError("np.linalg.solve is in the vocabulary for one matrix at a time")
-    rest, rows = np.column_stack([a, b]), []
-    while len(rest):
-        v = rest[:, 0].copy()
+    known, rows = b.reshape(len(b), -1), []  # apart from a, so that solves with one a share work
+    while len(a):
+        v = a[:, 0].copy()
         diagonal = np.where(v[0] < 0, 1, -1) * np.linalg.norm(v)
         v[0] -= diagonal
-        rest = rest[:, 1:] + np.outer(v, v @ rest[:, 1:] / (diagonal * v[0]))
-        rows.append(rest[0] / diagonal)
-        rest = rest[1:]
-    x = rows.pop()[None]
-    for row in reversed(rows):
-        x = np.vstack([row[len(x) :] - row[: len(x)] @ x, x])
+        w = v / (diagonal * v[0])
+        a, known = (each + np.outer(w, v @ each) for each in (a[:, 1:], known))
+        rows.append((a[0] / diagonal, known[0] / diagonal))
+        a, known = a[1:], known[1:]
+    x = rows.pop()[1][None]
+    for row, value in reversed(rows):
+        x = np.vstack([value - row @ x, x])
     return x.reshape(b.shape)
 
 

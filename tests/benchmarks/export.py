@@ -21,6 +21,8 @@ from features import duration, seconds, simulate
 from speed import friedman, lightgbm
 
 from surrogate import Dynamics, Surrogate, SurrogateWarning
+from surrogate.export.interpreter import evaluate
+from surrogate.export.writing import program_of
 
 FLAGS = ["-O2", "-shared", "-fPIC"]
 ROWS = 1000
@@ -133,7 +135,7 @@ def one_row(folder):
     print(f"\nLightGBM on Friedman 1, in Python: {duration(seconds(peer.predict, x[7:8]))}")
     print(f"The same, compiled: {1e6 * compiled_trees(peer.booster_, folder / 'trees'):.2f} µs")
     (folder / "loop.c").write_text(GRADIENT_LOOP)
-    head("Model", "Python", "C", "C, gradient", "ONNX", "ONNX, in a batch", "Exporting")
+    head("Model", "Python", "C", "C, gradient", "ONNX", "ONNX, in a batch", "Interpreted")
     for name, model in {
         "Friedman 1": fitted("auto", x, y),
         "Friedman 1, no noise": fitted("auto", x, large.friedman1(x)),
@@ -141,13 +143,16 @@ def one_row(folder):
         "Robot arm, network": fitted("network", arm, generated.robot_arm(arm)),
     }.items():
         new = np.random.default_rng(1).random((ROWS, model.n_features_in_))
-        written, exporting = timed(model.export, folder / "m.c")
+        written, graph = (
+            model.export(folder / "m.c"),
+            program_of(model.fitted_).functions["predict"],
+        )
         code, onnx = library(written.files[0], folder / "loop.c"), session(model, folder)
         in_c = seconds(on_rows, code.m_predict_batch, new, 1) / ROWS
         slopes = seconds(on_rows, code.gradients, new, new.shape[1]) / ROWS
         times = seconds(model.predict, new[:1]), in_c, slopes, seconds(onnx, new[:1])
         cells = (f"{1e6 * each:.3g} µs" for each in (*times, seconds(onnx, new) / ROWS))
-        row(name, *cells, duration(exporting))
+        row(name, *cells, duration(seconds(evaluate, graph, new[:1])))
 
 
 def fields(folder):
