@@ -136,11 +136,11 @@ def test_a_small_shape_study_runs(tmp_path, monkeypatch):
     shutil.copytree(DOCS / "examples" / "plate", tmp_path, dirs_exist_ok=True)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     study, test, *uses = (
-        [word.replace("{r}", "{r} 3") for word in words] for words in commands(STUDY)
+        [word.replace("{r}", "{r} 5") for word in words] for words in commands(STUDY)
     )
     run([*study, "--budget", "12", "--refiner", "network(effort=0.1)"])
     run([*test, "--budget", "2", "--refiner", "combination"])
-    subprocess.run([sys.executable, "mesh.py", "8.5", "3"], check=True)
+    subprocess.run([sys.executable, "mesh.py", "8.5", "5"], check=True)
     said = [run([word.replace("0.9", "0.8") for word in words]) for words in uses]
 
     log = pd.read_csv("plate-runs/log.csv")
