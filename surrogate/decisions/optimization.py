@@ -47,7 +47,7 @@ def optimize(
         raise ValueError(f"Got {goal!r}. Give a problem, such as Minimize('mass', subject_to=...).")
     if not isinstance(count, Integral) or count < 2:
         raise ValueError(f"Got count={count!r}. Give the most designs on a front, at least 2.")
-    space = Space.of(emulator, inputs, condition)
+    space = Space.of(emulator, inputs, condition, counts=True)
     named = tuple(each for each in goal.outputs if not _is_input(emulator, each))
     if not named:
         raise ValueError(f"{goal} names only inputs. Name an output as its objective or a limit.")

@@ -1,16 +1,18 @@
 """The result of an optimisation."""
 
+from itertools import compress
 from typing import Any, Self, final
 
 import attrs
 import numpy as np
 
 from surrogate.core.arrays import Array
-from surrogate.core.wording import aligned
+from surrogate.core.wording import aligned, listed
 from surrogate.decisions.minimize import Minimize, Output
 from surrogate.decisions.problem import Problem
 
 USUAL_COVERAGE = 0.9
+NOTEWORTHY = 1.1  # of a caution
 
 
 @final
@@ -29,6 +31,8 @@ class Optimum:
     outputs: dict[Output, Any]  # the predictions of those that the problem names
     goal: Minimize  # the problem
     coverage: float  # of the intervals
+    caution: Any  # the largest factor by which a margin exceeds that of the interval
+    whole: tuple[str, ...]  # the inputs that were searched among whole numbers only
     _ends: dict[Output, Array]  # (2, ...): the intervals of the `outputs`
 
     @classmethod
@@ -55,6 +59,8 @@ class Optimum:
             {output: values[0, which] for output, values in named.items()},
             goal,
             coverage,
+            problem.caution(u).max(axis=1)[which],
+            tuple(compress(own.space.codec.names, (a.is_whole for a in own.space.bounds.axes))),
             {output: values[1:, which] for output, values in named.items()},
         )
 
@@ -69,10 +75,25 @@ class Optimum:
 
     def summary(self) -> str:
         """The design and its outputs as a table; of a field, the values nearest to its limits."""
-        if self.is_front:
-            numbers = {name: y for name, y in self.outputs.items() if y.ndim == 1}
-            columns = [[str(name), *map(_text, y)] for name, y in (self.inputs | numbers).items()]
-            return "\n".join(aligned(list(zip(*columns, strict=True))))
+        lines = self._front_lines() if self.is_front else self._design_lines()
+        if self.whole:
+            lines.append(f"Kept whole: {listed(self.whole)}. A range that ends in 'real' is not.")
+        if (caution := np.max(self.caution)) > NOTEWORTHY:
+            lines.append(
+                f"At the edge of the runs, the limits are kept by up to {caution:.2g} times the "
+                "interval's margin."
+            )
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def _front_lines(self) -> list[str]:
+        numbers = [(name, y) for name, y in self.outputs.items() if y.ndim == 1]
+        named = [("Design", np.arange(len(self.x)) + 1), *(self.inputs | dict(numbers)).items()]
+        return aligned(list(zip(*([str(name), *map(_text, y)] for name, y in named), strict=True)))
+
+    def _design_lines(self) -> list[str]:
         design = [("Input", "Value"), *((name, _text(x)) for name, x in self.inputs.items())]
         grid = [("Output", "Goal", "Predicted", f"{100 * self.coverage:g}% interval")]
         grid += [self._line(output, "least") for output in self.goal.objective]
@@ -85,10 +106,7 @@ class Optimum:
                     limits = np.resize(pair[side], len(ends))
                     worst = int(np.nanargmax((2 * side - 1) * (ends - limits)))
                     grid.append(self._line(output, f"{words} {limits[worst]:g}", worst))
-        return "\n".join([*aligned(design), "", *aligned(grid)])
-
-    def __repr__(self) -> str:
-        return self.summary()
+        return [*aligned(design), "", *aligned(grid)]
 
     def _line(self, output: Output, goal: str, place: int = 0) -> tuple[str, str, str, str]:
         y, low, high = (np.ravel(v)[place] for v in (self.outputs[output], *self._ends[output]))

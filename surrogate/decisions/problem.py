@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 
 from surrogate.core.arrays import Array, Indices, Mask
+from surrogate.decisions.caution import Caution
 from surrogate.decisions.minimize import Criteria
 from surrogate.decisions.responses import Responses
 from surrogate.runtime import blocks
@@ -45,7 +46,7 @@ class Trials:
 @final
 @attrs.define(eq=False)
 class Problem:
-    """Constraints hold at the unfavourable end of the interval, a *margin* from the prediction.
+    """Constraints hold a *margin* from the prediction: the interval's, times a `Caution`.
 
     An interval may take hundreds of draws of a field. So margins are measured at a few points,
     among them every result, and any other point borrows those of the nearest.
@@ -107,10 +108,18 @@ class Problem:
         if self.coverage is None or not len(u):
             return
         limited, sides, y = self.criteria.limited, self.criteria.sides, self.responses.values(u)
-        ends = np.abs(self.responses.interval(u, self.coverage) - y)
+        ends = np.abs(self.responses.interval(u, self.coverage) - y) * self.caution(u)
         ends = np.pad(ends, [(0, 0), (0, 0), (0, len(self.scales) - y.shape[1])])
         self._measured += list(u)
         self._margins += list(np.where(sides > 0, ends[1][:, limited], ends[0][:, limited]))
+
+    def caution(self, u: Array) -> Array:
+        """(n, k): for each limited output, the largest factor of the submodels behind it."""
+        table = self.responses.space.table(u)
+        factors = np.ones((len(u), len(self.responses.columns)))
+        for places, caution in self._cautions:
+            factors[:, places] = np.maximum(factors[:, places], caution(table)[:, None])
+        return factors
 
     def open(self, u: Array) -> Mask:
         """(n, walls)."""
@@ -132,6 +141,16 @@ class Problem:
         if self.open(u[None]).all():
             self.measure(u[None])
         return self.trials(u[None])
+
+    @cached_property
+    def _cautions(self) -> list[tuple[Indices, Caution]]:
+        own = self.responses
+        limited = (own.places(o) for o in own.outputs or () if o in self.criteria.owners)
+        return [
+            (places, Caution.of(part))
+            for places in (limited if self.coverage else ())
+            for part in attrs.evolve(own, kept=places).fitted_parts
+        ]
 
     @cached_property
     def _is_unmodelled(self) -> Mask:

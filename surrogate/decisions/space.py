@@ -29,9 +29,12 @@ class Space:
     varies: Mask  # (d,)
 
     @classmethod
-    def of(cls, emulator: Emulator, given: Any, condition: Any = None) -> Self:
-        codec = emulator.inputs
-        bounds = Bounds.of(entries_of(emulator, given), _conditions(emulator, condition))
+    def of(
+        cls, emulator: Emulator, given: Any, condition: Any = None, counts: bool = False
+    ) -> Self:
+        """With `counts`, an input whose runs look like counts stays whole."""
+        codec, entries = emulator.inputs, entries_of(emulator, given, counts)
+        bounds = Bounds.of(entries, _conditions(emulator, condition))
         for name, labels, axis in zip(codec.names, codec.categories, bounds.axes, strict=True):
             if axis.labels and not labels:
                 raise ValueError(f"Got {listed(axis.labels)} for {name}. Give numbers.")
@@ -88,9 +91,9 @@ class Space:
         return self.bounds.from_unit(full)
 
 
-def entries_of(emulator: Emulator, given: Any) -> dict[str, Any]:
+def entries_of(emulator: Emulator, given: Any, counts: bool = False) -> dict[str, Any]:
     """For each input, as `learn` takes its bounds: what was `given`, and otherwise the usual."""
-    codec, entries = emulator.inputs, _usual_entries(emulator)
+    codec, entries = emulator.inputs, _usual_entries(emulator, counts)
     for name, entry in _by_name(given, codec.names).items():
         if entry is not None:
             entries[name] = _stated(codec, name, entry, entries[name])
@@ -125,7 +128,7 @@ def _conditions(emulator: Emulator, given: Any) -> list[Any]:
     return [*filter(None, kept), *own]
 
 
-def _usual_entries(emulator: Emulator) -> dict[str, Any]:
+def _usual_entries(emulator: Emulator, counts: bool) -> dict[str, Any]:
     """The bounds of the study, or the range of the runs."""
     codec, study = emulator.inputs, emulator.attachments.get("bounds", {}).get("inputs", {})
     part = max(emulator.underived.submodels, key=lambda each: each.validation.calibration.runs)
@@ -139,13 +142,13 @@ def _usual_entries(emulator: Emulator) -> dict[str, Any]:
             kind, *values = study[name]
             entries[name] = set(values) if kind == "listed" else (*values, *kind.split())
         else:
-            is_whole = _counts(np.append(table[:, k], [low, high]))
+            is_whole = counts and _are_counts(np.append(table[:, k], [low, high]))
             scales = ["log"] * bool(is_log[k] and low > 0) + ["int"] * is_whole
             entries[name] = low, high, *scales
     return entries
 
 
-def _counts(values: Array) -> bool:
+def _are_counts(values: Array) -> bool:
     """Are they plainly counts? Levels such as 10, 20, 30 or −1, 0, 1 are those of a design."""
     if not np.all((values % 1 == 0) & (values >= 0) & (values < 2**53)):
         return False

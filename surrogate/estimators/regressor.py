@@ -248,8 +248,9 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
             inputs: Ranges, sets of values or labels, and fixed values, as the `bounds` of `learn`.
                 An input that is left out, or None, is as in the study or among the runs.
             condition: What a design must meet, as for `learn`.
-            coverage: Limits hold at the ends of the intervals of this coverage. With None they
-                hold for the bare prediction, which the solver then passes half of the time.
+            coverage: Limits hold at the ends of the intervals of this coverage, and by up to three
+                times that margin at the edge of the runs. With None they hold for the bare
+                prediction, and the solver then often breaks them.
             extrapolate: Also search where the runs have not tested the model, or have failed.
             count: The most designs on a front.
             points: As for `predict`, or a function from a design's inputs, (d,), to its points.

@@ -5,6 +5,8 @@ import time
 import warnings
 
 import numpy as np
+from scipy.optimize import differential_evolution
+from scipy.special import exp1
 from scipy.stats import qmc
 
 from surrogate import Minimize, Surrogate, SurrogateWarning
@@ -36,26 +38,62 @@ def ringing(u):
     return level * (1 - np.exp(-decay * T) * np.cos(frequency * T + phase)) + drift * T**2
 
 
+def drawdown(u):
+    """The head in a pumped well, by its transmissivity, storage, leakage and a wall's distance."""
+    flow, storage, leak, wall = np.exp(np.log([1, 0.02, 0.01, 2]) + u * np.log([4, 8, 20, 3])).T
+    t = np.geomspace(0.02, 20, 50)[:, None]
+    wells = exp1(storage / (4 * flow * t)) + exp1(storage * wall**2 / (flow * t))
+    return (wells / flow / (1 + leak * np.sqrt(t))).T
+
+
 def tube(u):
-    """The mass, stress and deflection of a cantilever, by its radius, wall, taper and ribs."""
+    """A tapered cantilever, by its radius, wall, taper and ribs. Its stress has a kink."""
     radius, wall, taper, rib = (np.array([20, 1, 0.5, 0]) + u * [20, 3, 0.5, 10]).T
     inertia = np.pi * radius**3 * wall + wall * rib * (2 * radius + rib) ** 2 / 2
     local = 1 + 0.02 * radius / wall / (1 + 0.3 * rib)
-    return {
-        "mass": 7.85e-3 * wall * (np.pi * radius * (1 + taper) + 2 * rib),
-        "stress": 8e5 * (radius + rib) / inertia * local / (1 - np.maximum(0.7 - taper, 0)),
-        "deflection": 1.3e6 / inertia / taper**0.8,
-    }
+    stress = 8e5 * (radius + rib) / inertia * local / (1 - np.maximum(0.7 - taper, 0))
+    mass = 7.85e-3 * wall * (np.pi * radius * (1 + taper) + 2 * rib)
+    return mass, stress / 250, 1.3e6 / inertia / taper**0.8 / 12
+
+
+def girder(u):
+    """A welded I-beam, by its depth, width, web and flange: its stress and lateral buckling."""
+    h, b, web, flange = (np.array([200, 80, 4, 6]) + u * [400, 170, 8, 19]).T
+    inertia = web * h**3 / 12 + b * flange * (h + flange) ** 2 / 2
+    stress = np.hypot(1.5e8 * (h / 2 + flange) / inertia, 2.6e5 / (h * web))
+    weak, torsion = flange * b**3 / 6, (2 * b * flange**3 + h * web**3) / 3
+    critical = 137 * np.sqrt(weak * (torsion + 2.8e-6 * weak * h**2 / 4))
+    return h * web + 2 * b * flange, stress / 200, 2.2e8 / critical
+
+
+def heat_sink(u):
+    """By its fins' height, thickness and pitch, its base and the air's speed: its temperature."""
+    height, fin, pitch, base, air = (np.array([10, 0.5, 3, 1, 1]) + u * [40, 1.5, 7, 7, 4]).T
+    film = 12 * air**0.6 * np.tanh((pitch - fin) / 3)
+    slender = height * np.sqrt(film / (1e5 * fin))
+    area = 1e-2 * (1 + 2 * height / pitch * np.tanh(slender) / slender)
+    return base + height * fin / pitch + 0.4 * air**2, (1 / (film * area) + 0.5 / base) / 0.7
+
+
+def bracket(u):
+    """By its thickness, width and fillet: a peak stress with 1% of noise, as from remeshing."""
+    t, width, fillet = (np.array([3, 20, 1]) + u * [7, 40, 9]).T
+    noise = 0.014 * np.sin(u @ [12345.6, 23456.7, 34567.8])
+    stress = 6e4 / (width * t**2) * (1 + 0.6 * (t / fillet) ** 0.6) * (1 + noise)
+    return width * (20 * t + fillet**2) * (1 + width / 60), stress / 120
 
 
 def fitted(solver, width, runs, seed):
     X = qmc.LatinHypercube(width, rng=seed).random(runs)
-    return Surrogate(n_jobs=1).fit(X, solver(X))
+    Y = solver(X)
+    return Surrogate(n_jobs=1).fit(
+        X, dict(zip("abc", Y, strict=False)) if isinstance(Y, tuple) else Y
+    )
 
 
 def coverage():
     """100 experiments on each problem: 20 for each of five models of 25 runs."""
-    for solver, width, noise in (resonance, 3, 0.005), (spill, 4, 0.01):
+    for solver, width, noise in (resonance, 3, 0.005), (spill, 4, 0.01), (drawdown, 4, 0.005):
         hits, errors, alarms, converged = [], [], 0, 0
         for seed in range(5):
             model, rng = fitted(solver, width, 25, seed), np.random.default_rng([1, seed])
@@ -85,23 +123,32 @@ def calibration_time():
         print(f"{runs} runs, noise {noise}: {np.round(seconds, 2)} s for {sizes}", flush=True)
 
 
+def least_cost(solver, width):
+    def penalised(u):
+        cost, *terms = solver(u.T)
+        return cost * (1 + 100 * (np.max(terms, axis=0) - 1).clip(0))
+
+    options = {"vectorized": True, "updating": "deferred", "polish": False, "tol": 1e-5, "rng": 0}
+    return differential_evolution(penalised, [(0, 1)] * width, **options).fun
+
+
 def limits():
-    """How often the solver confirms the limits, over 20 models of 30 runs."""
-    goal = Minimize("mass", {"stress": (None, 250), "deflection": (None, 12)})
-    found = {0.9: [], None: []}
-    for seed in range(20):
-        model = fitted(tube, 4, 30, seed)
-        for share, rows in found.items():
+    """How often the solver confirms the limits: each term after the cost must be at most 1."""
+    for solver, width, runs in (tube, 4, 30), (girder, 4, 30), (heat_sink, 5, 40), (bracket, 3, 30):
+        least, count = least_cost(solver, width), len(solver(np.zeros((1, width))))
+        goal = Minimize(0, dict.fromkeys(range(1, count), (None, 1)))
+        models = [fitted(solver, width, runs, seed) for seed in range(100, 115)]
+        for share in 0.9, None:
             start = time.process_time()
-            true = tube(model.optimize(goal, coverage=share).x[None])
-            rows.append([*np.ravel(list(true.values())), time.process_time() - start])
-    for share, rows in found.items():
-        mass, stress, deflection, seconds = np.transpose(rows)
-        print(
-            f"coverage {share}: kept {np.sum((stress <= 250) & (deflection <= 12))} of 20; worst "
-            f"stress {stress.max():.1f}, deflection {deflection.max():.2f}; median mass "
-            f"{np.median(mass):.3f}, CPU time {np.median(seconds):.2f} s"
-        )
+            X = [model.optimize(goal, [(0, 1)] * width, coverage=share).x for model in models]
+            seconds, (cost, *terms) = time.process_time() - start, solver(np.array(X))
+            worst = np.max(terms, axis=0)
+            print(
+                f"{solver.__name__}, coverage {share}: kept {np.sum(worst <= 1)} of {len(X)}; worst "
+                f"{worst.max() - 1:+.1%}; median cost {np.median(cost) / least - 1:+.1%}; "
+                f"{seconds / len(X):.2f} s each",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":
