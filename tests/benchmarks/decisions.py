@@ -92,12 +92,12 @@ def fitted(solver, width, runs, seed):
 
 
 def coverage():
-    """100 experiments on each problem: 20 for each of five models of 25 runs."""
-    for solver, width, noise in (resonance, 3, 0.005), (spill, 4, 0.01), (drawdown, 4, 0.005):
+    """100 experiments on each problem: 10 for each of ten models of 25 runs."""
+    for solver, width, noise in (drawdown, 4, 0.005), (resonance, 3, 0.005), (spill, 4, 0.01):
         hits, errors, alarms, converged = [], [], 0, 0
-        for seed in range(5):
+        for seed in range(100, 110):
             model, rng = fitted(solver, width, 25, seed), np.random.default_rng([1, seed])
-            for truth in rng.random((20, width)):
+            for truth in rng.random((10, width)):
                 observed = rng.normal(solver(truth[None])[0], noise)
                 posterior = model.calibrate(observed, noise, [(0, 1)] * width)
                 low, high = posterior.interval(0.9)
