@@ -25,7 +25,7 @@ from surrogate.cli import main
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
-STUDY = DOCS / "shape-study.md"
+STUDY, DECISIONS = DOCS / "shape-study.md", DOCS / "decisions.md"
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 SMALLER = {"demo": ["--runs", "60"], "learn": ["--budget", "6"]}  # the last value counts
 
@@ -117,7 +117,7 @@ def test_python_blocks_run(page, monkeypatch):
         exec(compile(block, page, "exec"), vars(module))
 
 
-@each("page", [page for page in PAGES if commands(page) and page != STUDY])
+@each("page", [page for page in PAGES if commands(page) and page not in (STUDY, DECISIONS)])
 def test_commands_run(page, users_files, example_plugin, tmp_path, monkeypatch):
     shutil.copytree(users_files, tmp_path, dirs_exist_ok=True)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
@@ -152,6 +152,24 @@ def test_a_small_shape_study_runs(tmp_path, monkeypatch):
     new = meshio.read("new.vtu")
     at_peak = new.points[new.point_data["mises"].argmax()]
     assert np.linalg.norm(at_peak - [40, -8.5, 0]) < 3  # the rim's side that bending stretches
+
+
+@pytest.mark.skipif(not shutil.which("ccx"), reason="needs CalculiX")
+def test_the_lightest_plate_keeps_its_limit_in_the_solver(tmp_path, monkeypatch, capsys):
+    """The study is cut short, and the other commands take the log of the whole one."""
+    shutil.copytree(DOCS / "examples" / "plate", tmp_path, dirs_exist_ok=True)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    study, *uses = commands(DECISIONS)
+    study = [word.replace("{r}", "{r} 3") for word in study]
+    run([*study, "--budget", "2", "--refiner", "combination(level=1)"])
+    log = pd.read_csv(ROOT / "tests" / "fixtures" / "calculix" / "plate_log.csv")
+    assert set(log) <= set(pd.read_csv("plate-runs/log.csv"))
+    log.to_csv("plate-runs/log.csv", index=False)
+    for words in uses:
+        run([word.replace("12", "3") for word in words])
+    monkeypatch.setattr(sys, "argv", ["check.py", "best.csv"])
+    runpy.run_path("check.py")
+    assert 245 < float(capsys.readouterr().out) <= 250
 
 
 def serve(arguments):

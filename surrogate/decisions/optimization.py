@@ -23,7 +23,8 @@ from surrogate.decisions.trust import Trust
 from surrogate.emulator import Emulator
 from surrogate.emulator.derived import Derived
 
-SCATTERED, FEWEST_SCATTERED, MEASURED, FEWEST_MEASURED = 2048, 64, 128, 4
+SCATTERED, MEASURED, FEWEST_MEASURED = 2048, 128, 4
+FEWEST_SCATTERED = 8  # for each input
 MARGIN_WORK = 1 << 28  # for the first margins, in the unit of `Part.cost`
 DRAWN_WORK = 1 << 13  # of one value's interval from draws
 GENERATIONS, FRONT_GENERATIONS = 50, 6
@@ -98,7 +99,7 @@ def _start(problem: Problem, runs: Array, rng: np.random.Generator) -> Search:
     """Scattered points and the runs, with the margins measured at some that seem feasible."""
     responses = problem.responses
     effort = problem.effort
-    count = max(int(effort * SCATTERED), FEWEST_SCATTERED)
+    count = max(int(effort * SCATTERED), FEWEST_SCATTERED * responses.space.width)
     u = np.vstack([runs, responses.space.scattered(SCATTERED, rng)])
     if not (opened := problem.open(u))[:, 0].any():
         raise ValueError(f"None of {len(u):,} designs meets the conditions. Check them.")

@@ -154,7 +154,8 @@ class Responses:
             raise ValueError(
                 "That takes a field for which each run had points of its own, so say where to "
                 "predict it. Give points=, as nodes or a function of the design; on the command "
-                "line, --mesh, with --mesher if the shape varies."
+                "line, --mesh, with --mesher if the shape varies. For one number, such as a peak, "
+                "it is quicker to fit its value in each run, which a study's log.csv has."
             )
         return _View.of(self.typical, self.columns)
 

@@ -144,8 +144,8 @@ def limits():
             seconds, (cost, *terms) = time.process_time() - start, solver(np.array(X))
             worst = np.max(terms, axis=0)
             print(
-                f"{solver.__name__}, coverage {share}: kept {np.sum(worst <= 1)} of {len(X)}; worst "
-                f"{worst.max() - 1:+.1%}; median cost {np.median(cost) / least - 1:+.1%}; "
+                f"{solver.__name__}, coverage {share}: kept {np.sum(worst <= 1)} of {len(X)}; "
+                f"worst {worst.max() - 1:+.1%}; median cost {np.median(cost) / least - 1:+.1%}; "
                 f"{seconds / len(X):.2f} s each",
                 flush=True,
             )

@@ -204,3 +204,18 @@ def test_a_name_in_two_files_needs_its_file():
 def test_a_command_that_fails_stops_those_after_it():
     said = run("learn --input a=0:1 --budget 1", "false {a} && touch reached", status=1)
     assert "false exited" in said and not Path("model-runs/run_0001/reached").exists()
+
+
+def test_decisions_take_each_design_s_own_mesh():
+    """The peak of T is 1 + 2 a, at the far end."""
+    learn("--result - --outputs T,mass --derive top=max(T)")
+    Path("mesh.awk").write_text(SOLVER.replace("../calls", "calls"))
+    search = "optimize model.h5 --maximize mass --subject-to top<=2 -o best.csv"
+    assert "with --mesher if the shape varies" in run(search, status=1)
+    run(f"{search} --mesh out.vtk --mesher", "awk -v a={a} -f ./mesh.awk")
+    assert pd.read_csv("best.csv").a[0] == pytest.approx(0.5, abs=0.02)
+    assert "did not write out.vtk" in run(f"{search} --mesh out.vtk --mesher", "true {a}", status=1)
+
+    Path("sensors.csv").write_text("x;y;T\n0,4;0,5;0,7\n0,9;0,5;1,2\n")
+    run("calibrate model.h5 sensors.csv --noise 0.02 --count 100 -o posterior.csv")
+    assert pd.read_csv("posterior.csv").a.mean() == pytest.approx(0.3, abs=0.01)

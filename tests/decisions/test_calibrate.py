@@ -67,6 +67,13 @@ def test_labels_that_explain_the_data_alike_are_modes():
     assert model.predict(posterior.samples).mean() == pytest.approx(0.6, abs=0.005)
 
 
+def test_both_roots_are_found_between_whole_levels():
+    x = np.arange(21.0)[:, None]
+    posterior = fitted(x, (x - 10) ** 2, create("combination", level=3)).calibrate(30.25, 0.5)
+    assert sorted(mode.x[0] for mode in posterior.modes) == pytest.approx([4.5, 15.5], abs=0.05)
+    assert [mode.weight for mode in posterior.modes] == pytest.approx([0.5, 0.5], abs=0.07)
+
+
 def test_the_sampler_weighs_narrow_and_wide_modes_rightly():
     modes = [(0.6, 0.2, 0.01), (0.3, 0.8, 0.05), (0.1, 0.5, 0.004)]
 

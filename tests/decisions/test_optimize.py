@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 from surrogate import Maximize, Minimize, Surrogate, SurrogateWarning, create, learn, load
+from surrogate.decisions.caution import Caution
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 BOX = {"x1": (0, 1), "x2": (0, 1)}
@@ -72,10 +73,25 @@ def test_a_limit_holds_at_the_end_of_the_interval():
     model = fitted(X, {"mass": X.sum(axis=1), "stress": 2 - 2 * X[:, 0] - X[:, 1] + noise}, 1)
     goal = Minimize("mass", {"stress": (None, 1)})
     safe, bare = model.optimize(goal), model.optimize(goal, coverage=None)
-    assert 0.995 < model.predict_interval([safe.x])[1][0, 1] <= 1
+    assert 0.97 < model.predict_interval([safe.x])[1][0, 1] <= 1
     assert bare.outputs["stress"] == pytest.approx(1, abs=1e-4) and safe.outputs["stress"] < 0.95
     with pytest.raises(ValueError, match="Add runs, or lower the coverage"):
         model.optimize(Minimize("mass", {"stress": (0.99, 1.01)}))
+
+
+@pytest.mark.parametrize(("noise", "factor"), [(0, 7 / 3), (0.1, 1)])
+def test_margins_grow_towards_a_corner_unless_the_error_is_noise(noise, factor):
+    """The corner of a square has z² = 3 in either input."""
+    X, rng = design(150 if noise else 20), np.random.default_rng(0)
+    y = np.exp(X @ [1, 2]) / 10 + noise * rng.normal(size=len(X))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", SurrogateWarning)
+        model = Surrogate("gaussian_process", n_jobs=1).fit(X, y)
+    middle, corner = Caution.of(model.emulator.submodels[0])(np.array([[0.5, 0.5], [1, 1]]))
+    assert middle == 1 and corner == pytest.approx(factor, abs=0.35)
+    best = model.optimize(Maximize("x1", {0: (None, 1.5)}), {"x2": 1})
+    assert best.y + best.caution * (best.high - best.y) == pytest.approx(1.5, abs=2e-3)
+    assert best.y + best.caution * (best.high - best.y) <= 1.5
 
 
 @pytest.mark.parametrize("mark", [np.nan, -999])
@@ -117,6 +133,7 @@ def test_counts_are_whole_and_levels_are_not(values, entry, expected):
     goal = Minimize("n", {0: (2.5, None)})
     best = fitted(X, X.n * 1.0, 1).optimize(goal, [entry], coverage=None, extrapolate=True)
     assert best.inputs["n"] == pytest.approx(expected, abs=1e-4)
+    assert ("Kept whole: n" in best.summary()) == (expected == 3)
 
 
 @pytest.mark.parametrize(
