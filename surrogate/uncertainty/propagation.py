@@ -43,6 +43,7 @@ class Propagation:
     _points: Predictions = attrs.field(repr=False)
     _distributions: Distributions | None = attrs.field(repr=False)  # None for given samples
     _seed: int = attrs.field(repr=False)
+    _known: dict[bytes, Array] = attrs.field(factory=dict, init=False, repr=False)
 
     @property
     def mean(self) -> NDArray[Any]:
@@ -65,7 +66,7 @@ class Propagation:
         Chances near 0 or 1 are found by subset simulation, down to 10⁻¹⁰: for each number, and
         for the three values of a field that come nearest. That needs distributions, not samples.
         """
-        return self._restore(self._chances(limit, _values, STATES)[0])
+        return self._restore(self._exceedance(limit).copy())
 
     def exceedance_interval(
         self, limit: Any, coverage: float = 0.9
@@ -83,9 +84,16 @@ class Propagation:
             bounds: Array = chance * np.exp((2 if side else -2) * error / (chance + 1e-300))
             return bounds
 
-        middle = vouching._chances(limit, _values, STATES)[0]
+        middle = self._exceedance(limit)
         low, high = np.minimum(bound(0), middle), np.maximum(bound(1), middle).clip(max=1)
         return self._restore(low), self._restore(high)
+
+    def _exceedance(self, limit: Any) -> Array:
+        """(m,). The last is remembered, since its bounds need it too."""
+        if (key := _flat_limits(self._emulator.outputs, limit).tobytes()) not in self._known:
+            self._known.clear()
+            self._known[key] = self._chances(limit, _values, STATES)[0]
+        return self._known[key]
 
     def _chances(self, limit: Any, read: Reader, states: int) -> Array:
         """(2, m): the probabilities, and their standard errors."""
