@@ -123,9 +123,9 @@ class Derivation(Evaluated):
     is_held_out: bool
 
     def values(self, columns: Any = ALL) -> Array:
-        """A number is remembered, since it may take a whole field to find."""
+        """A number is always remembered, since it may take a whole field to find."""
         if self.submodel.formula.shape:
-            return self._values(columns)
+            return self.remembered(self._values, columns)
         return self._number[:, columns].copy()
 
     def true(self, columns: Any = ALL) -> Array:

@@ -162,3 +162,18 @@ class Evaluated(ABC):
         ranges = blocks.ranges(len(own), blocks.BLOCK_VALUES // max(len(self.table), 1))
         parts = [as_range(own[each]) for each in ranges]
         return np.concatenate([statistic(self.unwrapped(part), part) for part in parts], axis=-1)
+
+    def remembered(self, values: Callable[[Any], Array], columns: Any) -> Array:
+        """Costly `values(columns)`. Statistics ask for the same blocks again, so some are kept."""
+        if columns is ALL:
+            return values(columns)
+        key = self.submodel.columns[columns].tobytes()
+        if (y := self._known.get(key)) is None:
+            y = values(columns)
+            if sum(each.size for each in self._known.values()) < blocks.READ_VALUES:
+                self._known[key] = y
+        return y.copy()
+
+    @cached_property
+    def _known(self) -> dict[bytes, Array]:
+        return {}

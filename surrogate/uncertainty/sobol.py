@@ -129,9 +129,11 @@ def _mixtures(
         pairs = zip(moved.evaluations, at_a.evaluations, strict=True)
         return any(u.differs_from(v) for u, v in pairs)
 
+    is_varied = (at_a.table != b).any(axis=0)
     for group in blocks.ranges(len(sets), SCREENED_TOGETHER):
         if len(sets) <= SCREENED_TOGETHER or matters(group):
-            yield from ((number, mixed(sets[number])) for number in range(len(sets))[group])
+            varied = (n for n in range(len(sets))[group] if is_varied[sets[n]].any())
+            yield from ((number, mixed(sets[number])) for number in varied)
 
 
 def squared_errors(
