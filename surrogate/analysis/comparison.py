@@ -207,14 +207,18 @@ class Comparison:
         order = np.argsort(-self.relative_errors, kind="stable")[:count]
         return order[~np.isnan(self.relative_errors[order])]
 
-    def telling(self, quantity: Quantity) -> dict[str, int]:
-        """The "typical" run, which has the median error in a quantity, and the "worst"."""
+    def telling(self, quantity: Quantity, among: Mask | bool = True) -> dict[str, int]:
+        """The "typical" run, whose RMS error is nearest the median, and the "worst", which has
+        the largest error in any value of a quantity.
+        """
         errors = self.errors[quantity]
-        order = np.argsort(ratio(errors.squares, errors.counts), kind="stable")
-        if not len(order := order[errors.counts[order] > 0]):
+        if not len(runs := np.flatnonzero(among & (errors.counts > 0))):
             return {}
-        fair = order[order < self.fair] if order.min() < self.fair else order
-        return {"typical": int(fair[(len(fair) - 1) // 2]), "worst": int(order[-1])}
+        squares = ratio(errors.squares, errors.counts)
+        fair = squares[: self.fair] if errors.counts[: self.fair].any() else squares
+        gaps = np.abs(squares[runs] - np.nanquantile(fair, 0.5, method="lower"))
+        typical, worst = runs[[gaps.argmin(), errors.largest[runs].argmax()]].tolist()
+        return {"typical": typical, "worst": worst}
 
     def alone(self, run: int) -> "Comparison":
         """One run, with the model on its points."""

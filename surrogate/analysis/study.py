@@ -194,11 +194,11 @@ class Study:
         return coverage_by_group(self.runs, self._samples, self.level)
 
     def _telling_fields(self, quantity: Quantity) -> dict[str, RunField]:
-        """In the "typical" and the "worst" run. Of held-out meshes, a model keeps only its own."""
+        """In the "typical" and the "worst" run. Of held-out meshes, a model keeps only a few."""
         kept = {} if self.tested else saved_run_meshes(self.emulator)
         rows, fields = self.emulator.held_out().numbers.tolist(), {}
-        source = self.quantity(self.emulator.field_of(quantity.name)) if kept else quantity
-        for label, run in self.runs.telling(source).items():
+        among = np.isin(rows, list(kept)) if kept and self.is_remeshed(quantity) else True
+        for label, run in self.runs.telling(quantity, among).items():
             alone = self.runs.alone(run)
             if kept and (mesh := kept.get(rows[run])):
                 true = self.emulator.attachments.get("run_fields", {}).get(str(rows[run]), {})

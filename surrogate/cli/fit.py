@@ -139,7 +139,7 @@ def fit(
     model.emulator.attachments.update(training.attachments(model.emulator))
     note_failures(model.emulator, training.failed_inputs())
     record(model.emulator, units, [*derived])
-    keep_runs_to_draw(model.emulator, training.meshes, training.outputs_of)
+    keep_runs_to_draw(model.emulator, training.meshes, training.outputs_of, derived)
     check_model_target(output)  # again, since a file may have appeared during the fit
     save_derived(model, derived, output)
     shared.say(f"Fitted on {training.X.shape[0]:,} rows, and saved as {output}")

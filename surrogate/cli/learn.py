@@ -183,7 +183,7 @@ def learn(
     record(model.emulator, units, [*derived])
     finished = model.runs_.succeeded
     number_runs(model.emulator, [run.number for run in finished])
-    keep_runs_to_draw(model.emulator, model.runs_.meshes, lambda row: finished[row].outputs)
+    keep_runs_to_draw(model.emulator, model.runs_.meshes, lambda n: finished[n].outputs, derived)
     check_model_target(target)  # again, since a file may have appeared during the study
     save_derived(model, derived, target)
     write_log(program, model, sources)

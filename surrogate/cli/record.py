@@ -3,6 +3,7 @@
 import datetime
 import shlex
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -70,19 +71,29 @@ def number_runs(emulator: "Emulator", numbers: Sequence[int | None]) -> None:
 
 
 def keep_runs_to_draw(
-    emulator: "Emulator", meshes: Sequence["Mesh"], outputs: Callable[[int], Mapping[str, Any]]
+    emulator: "Emulator",
+    meshes: Sequence["Mesh"],
+    outputs: Callable[[int], Mapping[str, Any]],
+    derived: Mapping[str, str],
 ) -> None:
-    """If each row of the fit had its own mesh: that and the fields of a typical and the worst."""
+    """If each row of the fit had its own mesh: that and the fields of a typical and the worst.
+
+    A derived field is drawn in place of its source, and so chooses the runs.
+    """
     from surrogate.analysis.comparison import Comparison
     from surrogate.files.fields import run_meshes_attachment
     from surrogate.files.shapes import remeshed_fields
 
     if not meshes:
         return
-    runs, names = Comparison.held_out(emulator), remeshed_fields(emulator)
-    fields = (each for each in emulator.outputs.quantities if each.name in names)
+    whole, names = emulator, remeshed_fields(emulator)
+    with suppress(ValueError):  # which is reported when the model is saved
+        whole = emulator.derive(derived)
+    runs, sources = Comparison.held_out(whole), set(map(whole.field_of, whole.definitions))
+    drawn = {name for name in whole.all_placements if whole.field_of(name) in names} - sources
+    fields = (each for each in whole.outputs.quantities if each.name in drawn)
     telling = [run for each in fields for run in runs.telling(each).values()]
-    rows = sorted(set(emulator.held_out().numbers[telling].tolist()))
+    rows = sorted(set(whole.held_out().numbers[telling].tolist()))
     emulator.attachments.update(run_meshes_attachment({row: meshes[row] for row in rows}))
     emulator.attachments["run_fields"] = {
         str(row): {name: values for name, values in outputs(row).items() if name in names}

@@ -21,6 +21,7 @@ from surrogate.plots.surface import Surface
 COMPONENTS = (2, 3, 4, 6, 9)  # a last axis of this length holds a vector or a tensor
 MOST_DOTS = 20_000
 BANDS = 12
+LONGEST_TITLE = 28  # that leaves room for a note on its line
 SIGNED = "RdBu_r"
 
 
@@ -77,7 +78,8 @@ class Canvas:
     ) -> Axes:
         """The colours cover the values, or those of the `span`."""
         values, notes = self.reduce(flat)
-        ax.set_title(title + (f" ({', '.join(notes)})" if notes else ""), fontsize="medium")
+        gap = "\n" if len(title) > LONGEST_TITLE else " "
+        ax.set_title(title + f"{gap}({', '.join(notes)})" * bool(notes), fontsize="medium")
         if np.isnan(values).all():
             return say(ax, "No values")
         if values.ndim == 1 and not self.surface:
@@ -119,7 +121,8 @@ class Canvas:
         """Around a node or a cell."""
         assert self.surface is not None
         across, up = (self.surface.centres if self.in_cells else self.surface.points)[number, :2]
-        ax.scatter(across, up, 110, facecolor="none", edgecolor=INK, linewidth=1.1, clip_on=False)
+        for colour, width in ("white", 2.6), (INK, 1.1):  # to be seen on any colour
+            ax.scatter(across, up, 110, facecolor="none", edgecolor=colour, lw=width, clip_on=False)
 
     @cached_property
     def _raster(self) -> tuple[Raster, Array]:

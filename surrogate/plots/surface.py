@@ -29,6 +29,7 @@ EDGES = {
     "hexahedron20": "01 12 23 30 45 56 67 74 04 15 26 37",
     "hexahedron27": "01 12 23 30 45 56 67 74 04 15 26 37",
 }
+NEAR_CELLS = 32
 EYE = np.array([0.520, -0.742, 0.423])  # looks down on the mesh from the front right
 
 
@@ -57,7 +58,8 @@ class Surface:
         for _, numbers, places in cells.by_type():
             centres[numbers] = points[cells.nodes[places]].sum(axis=1) / max(places.shape[1], 1)
         targets = centres if is_cell else points
-        view = _view(points, targets[facing] if facing in range(len(targets)) else None)
+        is_faced = facing in range(len(targets)) and len(centres) > 0
+        view = _view(points, _outward(targets[facing], centres) if is_faced else np.zeros(3))
         return cls(points @ view, triangles[:, :3], triangles[:, 3], centres @ view)
 
 
@@ -82,13 +84,19 @@ def _cells_of(mesh: Any) -> Cells:
     return Cells.of(blocks, Faces(np.array(owners), sizes, np.concatenate(corners)))
 
 
-def _view(points: Array, target: Array | None) -> Array:
+def _outward(target: Array, centres: Array) -> Array:
+    """Away from the cells around it."""
+    offsets = target - centres
+    direction: Array = offsets[np.argsort(np.vecdot(offsets, offsets))[:NEAR_CELLS]].mean(axis=0)
+    return direction
+
+
+def _view(points: Array, outward: Array) -> Array:
     """(3, 3): columns across, up and toward the eye. A flat mesh is seen head on."""
     extent = np.ptp(points, axis=0)
     if extent.min() <= 0.02 * np.median(extent):  # or one layer of cells, as in OpenFOAM's 2-D
         return np.eye(3)[:, np.argsort(extent <= extent.min(), kind="stable")]
-    offsets = np.zeros(3) if target is None else target - points.min(axis=0) - extent / 2
-    eye = np.where(offsets * np.sign(EYE) < -0.1 * extent, -EYE, EYE)
+    eye = np.where(outward * np.sign(EYE) < -0.3 * np.linalg.norm(outward), -EYE, EYE)
     across = np.cross([0, 0, 1], eye) / np.hypot(*eye[:2])
     return np.column_stack([across, np.cross(eye, across), eye])
 

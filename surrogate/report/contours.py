@@ -36,7 +36,7 @@ def contours(study: Study) -> list[Passage]:
         return []
     text = (
         f"Two {study.runs.kind} runs, which the model had not seen: a typical one, with the median "
-        "error, and the worst. The difference has a scale of its own."
+        "error, and the one with the largest error anywhere. The difference has a scale of its own."
     )
     passages = [Passage(text=text, notes=wording.half_trained(study, quantities))]
     for quantity in quantities:

@@ -24,8 +24,8 @@ def half_trained(study: Study, quantities: Iterable[Quantity]) -> list[str]:
     names = [each.name for each in quantities if study.is_half_trained(each)]
     note = (
         f"* The runs shown for {listed(names)} were predicted when the neural networks were half "
-        "trained, since after that they learn from every run. The final model is usually several "
-        "times closer, and the typical error allows for that. Test runs would show the final model."
+        "trained, since after that they learn from every run. The final model is closer, often "
+        "by several times, and the typical error allows for that. Test runs would show it."
     )
     return [note] * bool(names)
 

@@ -81,7 +81,8 @@ def test_held_out_runs_carry_their_own_true_values(model):
     assert np.nanmax(predicted[:, 0]) == 1
     fields = study.telling_fields(study.quantity("spectrum"))
     order = np.nansum((true - predicted)[:, 1:] ** 2, axis=1).argsort()
-    for field, run in ((fields["typical"], order[24]), (fields["worst"], order[-1])):
+    worst = np.nanmax(np.abs(true - predicted)[:, 1:], axis=1).argmax()
+    for field, run in ((fields["typical"], order[24]), (fields["worst"], worst)):
         assert field.number == runs.numbers[run]
         expected = true[run, 1:], predicted[run, 1:]
         np.testing.assert_allclose([field.true, field.predicted], expected, rtol=1e-9)
