@@ -31,6 +31,7 @@ class Layout:
     outputs: int  # how many real outputs the user has, before compression
     left_out: float = 0.0  # the mean squared norm that compression took from a row of y
     positions: int = 0  # how many of the last columns of x say where in its run a row sits
+    zero: float | None = None  # the y of a single output of 0, where there are levels of fidelity
 
     @property
     def is_field(self) -> bool:
@@ -60,6 +61,7 @@ class Samples:
     runs: Indices  # (n,): rows of equal label are held out together; they share a fold
     layout: Layout
     overflow: Overflow | None = None
+    coarser: "Samples | None" = None  # the next lower fidelity; `take` and `replace` drop it
 
     @classmethod
     def of(cls, x: Array, y: Array, weights: Array | None = None) -> Self:
@@ -110,7 +112,7 @@ class Samples:
     def replace(self, **arrays: Any) -> Self:
         """The same rows with another `x`, `y` or `weights`. Warns if that drops an overflow."""
         self._warn_of_overflow("replace")
-        return attrs.evolve(self, overflow=None, **arrays)
+        return attrs.evolve(self, overflow=None, coarser=None, **arrays)
 
     def _warn_of_overflow(self, method: str) -> None:
         if self.overflow is not None:

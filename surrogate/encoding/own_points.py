@@ -37,14 +37,14 @@ class OwnPoints:
         if points is None or not isinstance(y, Mapping):
             is_named = isinstance(points, Mapping) and len(points) == 1  # by its label in `groups`
             name, own = next(iter(points.items())) if is_named else ("y", points)
-            if not _are_own(y, own):
+            if not are_own(y, own):
                 return cls(y, points, {})
             values, grid, cloud = _resampled(name, y, own, sizes, marks, seed)
             grid = {name: grid} if is_named else grid
             return cls(values, grid, {} if cloud is None else {None: cloud})
         y, grids, clouds = dict(y), {}, dict[str | None, Cloud]()
         for name, own in by_name(points, list(y)).items():
-            if _are_own(y[name], own):
+            if are_own(y[name], own):
                 y[name], grids[name], cloud = _resampled(name, y[name], own, sizes, marks, seed)
                 clouds |= {} if cloud is None else {str(name): cloud}
         common = dict(points) if isinstance(points, Mapping) else {}
@@ -64,7 +64,7 @@ class OwnPoints:
         return tuple(attrs.evolve(p, is_common=p.name not in clouds) for p in placements), clouds
 
 
-def _are_own(values: Any, points: Any) -> bool:
+def are_own(values: Any, points: Any) -> bool:
     """Are there points for each run, which do not also make sense as those of all?"""
     if isinstance(points, SizedPoints):
         return True
@@ -105,7 +105,7 @@ def _resampled(
         if not np.isfinite(values := blanked(values, marks)).any():
             are_alike = False
             continue
-        placed = _placed(f"Run {number} of {name}", values, own, first)
+        placed = run_placement(f"Run {number} of {name}", values, own, first)
         first = first or placed
         are_alike = are_alike and placed.points.equals(first.points)
         positions = placed.points[np.arange(len(placed.points))]
@@ -133,7 +133,7 @@ def _resampled(
     return table.reshape(len(runs), *first.before, len(grid), *first.after), grid, whole
 
 
-def _placed(name: str, values: Array, points: Any, first: Placement | None) -> Placement:
+def run_placement(name: str, values: Array, points: Any, first: Placement | None) -> Placement:
     columns = np.arange(values.size * (1 + np.iscomplexobj(values)))
     placed = Placement.fitting(name, columns, values.shape, points)
     if placed is None:

@@ -105,6 +105,11 @@ class Rows:
         arrays = self.numbers[places], table, self.weights[places]
         return self._arrange(source, order, *arrays, self.last_key, self.digest), places[order]
 
+    def boxed(self, inputs: InputCodec) -> Self:
+        """The same rows, with x on another box."""
+        source = attrs.evolve(self.source, inputs=inputs)
+        return attrs.evolve(self, source=source, x=inputs.encode(self.table))
+
     def winsorized(self) -> Self:
         """With no weight far above most others: copies of a run do not average out its noise."""
         ceiling = HEAVIEST * np.quantile(self.weights, 0.9, method="lower")

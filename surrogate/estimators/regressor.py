@@ -22,6 +22,7 @@ from surrogate.emulator.summary import summarize
 from surrogate.encoding.columns import column_names
 from surrogate.encoding.division import divide
 from surrogate.encoding.inner_product import as_matrix
+from surrogate.encoding.levels import on_finest_points, read_levels
 from surrogate.encoding.outputs import read_outputs
 from surrogate.encoding.own_points import OwnPoints
 from surrogate.encoding.rows import Rows
@@ -78,6 +79,7 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
         importance: Any = None,
         *,
         points: Any = None,
+        fidelity: Any = None,
     ) -> Self:
         """Learn from runs of the simulation.
 
@@ -95,18 +97,26 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
             points: Where the values of a curve or a field sit: (m,) times or frequencies,
                 (m, 2 or 3) coordinates, or `(times, nodes)` for both. A list holds the points of
                 each run, and `y` may then be a list too. A dict holds those of each quantity.
+            fidelity: (n,): a number for each run's level, such as 0 on a coarse mesh and 1 on a
+                fine one. The highest level is predicted and validated, and the others help.
         """
         component, seed = as_local_model(self.refiner), self._seed()
         if y is None:
             raise ValueError("Surrogate requires y to be passed, but the target y is None.")
         marks, product = declared_marks(self.missing), self.inner_product
+        weights = [sample_weight] if fidelity is None else read_levels(fidelity, sample_weight)
+        if len(weights) > 1 and not isinstance(product, list):
+            y, points = on_finest_points(y, points, weights[0] != 0, marks)
         own = OwnPoints.read(y, points, product, marks, seed)
         Y, shapes = read_outputs(own.y)
+        if fidelity is not None and len(weights[0]) != Y.shape[0]:
+            raise ValueError(f"fidelity has {len(weights[0])} rows, but y has {Y.shape[0]}.")
         with serial_blas():
-            rows = self._select_rows(X, Y, sample_weight, runs)
-            snapshots = SnapshotMatrix.of(Y, Executor(count_jobs(self.n_jobs))).take(rows.numbers)
-            if marks:
-                snapshots = without_marks(snapshots, marks)
+            whole = SnapshotMatrix.of(Y, Executor(count_jobs(self.n_jobs)))
+            levels = [self._select_rows(X, Y, each, runs) for each in weights]
+            (rows, snapshots), *coarser = (
+                (each, without_marks(whole.take(each.numbers), marks)) for each in levels
+            )
             labels = own.labels(Y, shapes) if self.groups is None else self.groups
             layout = divide(snapshots, column_names(own.y), shapes, labels)
             placements, clouds = own.placed(layout)
@@ -120,6 +130,7 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
                 rows,
                 snapshots,
                 layout,
+                coarser=coarser,
                 placements=placements,
                 clouds=clouds,
                 groups=groups,

@@ -41,7 +41,9 @@ def _interval(pair: Any) -> Array:
 
 def without_marks(snapshots: SnapshotMatrix, marks: Any) -> SnapshotMatrix:
     """With NaN in place of a value or of several."""
-    if snapshots.outputs.dtype.kind == "c" and declared_marks(marks):
+    if not declared_marks(marks):
+        return snapshots
+    if snapshots.outputs.dtype.kind == "c":
         raise ValueError(f"Got missing={marks!r}, but y is complex. Put NaN in those places.")
     return snapshots.mapped(partial(blanked, marks=declared_marks(marks)))
 

@@ -100,12 +100,18 @@ class EncodingChooser:
         values, sizes = np.full((len(placement.points), len(fitter.components)), np.nan), None
         if (weights := self._sizes(snapshots.columns)) is not None:
             sizes = np.bincount(points, weights, len(values)).astype(float)
-        count, seed, clouds = points_per_run(runs), self.fitter.context.seed, []
-        for part in blocks.ranges(len(runs), blocks.READ_VALUES // snapshots.width):
-            for run, row in zip(runs[part], snapshots.take(rows=runs[part]).read(), strict=True):
+        seed, clouds = self.fitter.context.seed, []
+
+        def add(numbers: Indices, rows: Array, count: int) -> None:
+            for run, row in zip(numbers.tolist(), rows, strict=True):
                 values.ravel()[places] = row
-                cloud = Cloud.of_run(int(run), placement.points, values, sizes, count, seed)
-                clouds.append(cloud)
+                clouds.append(Cloud.of_run(run, placement.points, values, sizes, count, seed))
+
+        for part in blocks.ranges(len(runs), blocks.READ_VALUES // snapshots.width):
+            add(runs[part], snapshots.take(rows=runs[part]).read(), points_per_run(runs))
+        for level in self.fitter.levels:
+            numbers = level.rows.numbers[: MOST_ROWS // FEWEST_POINTS]
+            add(numbers, level.values[: len(numbers), snapshots.columns], points_per_run(numbers))
         return Cloud.joined(clouds)
 
     def _sizes(self, columns: Indices) -> Array | None:
@@ -146,12 +152,12 @@ def _fit(fitter: PointwiseFitter, cloud: Cloud, keeps_sign: bool) -> PointFit:
     Its error is about the same share of the spread with or without logarithms, so on those of many
     decades it would miss the peaks.
     """
-    cloud = cloud.take(np.isin(cloud.runs, fitter.target.regular_snapshots().rows))
     if cloud.values.shape[1] > len(fitter.components):
         cloud = attrs.evolve(cloud, values=cloud.values[:, fitter.components])
-    if not (keeps_sign and np.all(cloud.values * cloud.values[0] > 0)):
+    values = cloud.values[np.isin(cloud.runs, fitter.target.regular_snapshots().rows)]
+    if not (keeps_sign and np.all(values * values[0] > 0)):
         return fitter.fit(cloud, on_logarithms=False)
-    return fitter.fit(cloud, log_magnitude(cloud.values).std(axis=0).max() < LOG_SPREAD)
+    return fitter.fit(cloud, log_magnitude(values).std(axis=0).max() < LOG_SPREAD)
 
 
 def _united(targets: Sequence[Target]) -> Target:

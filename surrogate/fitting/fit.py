@@ -1,7 +1,7 @@
 """A whole fit, from checked rows to an `Emulator`."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any, final
 
@@ -26,9 +26,11 @@ from surrogate.encoding.snapshots import SnapshotMatrix
 from surrogate.fitting.bundling import bundle
 from surrogate.fitting.declarations import declared_limits
 from surrogate.fitting.encoding_choice import EncodingChooser
+from surrogate.fitting.levels import Level, widest_box
 from surrogate.fitting.submodels import SubmodelFitter
 from surrogate.fitting.survey import Survey
 from surrogate.fitting.targets import Target
+from surrogate.recipes import as_local_model, create
 from surrogate.storage.checkpoint import Section
 
 
@@ -43,14 +45,23 @@ class _ComponentFits:
     root: Context | None = None
 
     def __call__(self, samples: Samples, rows: Rows) -> Fit:
-        data = samples.x, samples.y, samples.weights, samples.runs, samples.layout.span, rows.digest
+        component, data = self.component, (*_identity(samples), rows.digest)
+        if samples.coarser is not None:
+            component = as_local_model(create("multifidelity", local_model=component))
         if self.root is None:  # the checkpoint is known by the data of the first
             opened = self.open_context((self.component, data))
             context = self.root = self.stack.enter_context(opened)
         else:
             memory = self.root.checkpoint
             context = attrs.evolve(self.root, checkpoint=memory and Section.of(memory, data))
-        return self.component.fit(samples, context)
+        return component.fit(samples, context)
+
+
+def _identity(samples: Samples | None) -> tuple[Any, ...]:
+    if samples is None:
+        return ()
+    own = samples.x, samples.y, samples.weights, samples.runs, samples.layout.span
+    return *own, *_identity(samples.coarser)
 
 
 def fit_emulator(
@@ -59,6 +70,7 @@ def fit_emulator(
     snapshots: SnapshotMatrix,
     layout: OutputLayout,
     *,
+    coarser: Sequence[tuple[Rows, SnapshotMatrix]],
     placements: tuple[Placement, ...],
     clouds: Mapping[str, Cloud],
     groups: Indices,
@@ -72,7 +84,8 @@ def fit_emulator(
     separately = component.separates_quantities and matrix is None
     maps_values, declared = separately and not layout.is_complex, declared_limits(limits, layout)
     separately = separately or bool(clouds)
-    context = Context(seed, snapshots.executor)
+    context, coarse_notices = Context(seed, snapshots.executor), list[Warning]()
+    levels = [Level.surveyed(*each, layout, coarse_notices) for each in coarser]
 
     def attempt(thorough: bool) -> tuple[list[Target], list[Part], list[Warning]]:
         survey = Survey(
@@ -86,7 +99,7 @@ def fit_emulator(
         )
         targets, notices = bundle(survey.targets(), rows, jointly=not separately), survey.notices
         fitter = SubmodelFitter(
-            rows, importance, groups, matrix, maps_values, fits, context, notices
+            rows, importance, groups, matrix, maps_values, fits, context, notices, levels
         )
         chooser = EncodingChooser(fitter, placements, clouds, component.separates_quantities)
         return targets, sorted(chooser.fit(targets), key=lambda each: each.columns[0]), notices
@@ -98,11 +111,12 @@ def fit_emulator(
         except GapError:  # in a column of a wide field that the survey had passed over
             targets, submodels, notices = attempt(thorough=True)
     count = rows.source.table.shape[0]
-    emulator = Emulator(rows.source.inputs, layout, tuple(submodels), count, placements=placements)
+    inputs = widest_box([each.source.inputs for each in (rows, *(level.rows for level in levels))])
+    emulator = Emulator(inputs, layout, tuple(submodels), count, placements=placements)
     for target in targets:
         note_failures(emulator, rows.table[target.failed], target.name)
     if text := untested_warning(emulator):
         notices.append(UntestedWarning(text))
-    for notice in notices:
+    for notice in notices + coarse_notices:
         warnings.warn(notice, stacklevel=3)
     return emulator

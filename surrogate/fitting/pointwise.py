@@ -1,6 +1,6 @@
 """Fitting a field point by point, with whole runs held out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, final
 
 import attrs
@@ -23,6 +23,7 @@ from surrogate.encoding.selection import Source
 from surrogate.encoding.snapshots import SnapshotMatrix
 from surrogate.encoding.value_maps import Logarithm, log_magnitude
 from surrogate.fitting.expected_error import PROBES, new_inputs
+from surrogate.fitting.levels import Level, spanning, with_coarser
 from surrogate.fitting.power_laws import with_power_law
 from surrogate.fitting.submodels import SubmodelFitter
 from surrogate.fitting.targets import Target
@@ -57,14 +58,17 @@ class PointwiseFitter:
     placement: Placement
     components: Indices
 
-    def fit(self, cloud: Cloud, on_logarithms: bool) -> PointFit:
+    def fit(self, whole: Cloud, on_logarithms: bool) -> PointFit:
+        """`whole` has the runs of every level."""
         runs, places = self.fitter.rows.subset(self.target.regular)
-        cloud = cloud.take(self.fitter.context.rng().permutation(len(cloud.runs)))
+        cloud = self._shuffled(whole, runs)
         own = _places(runs.numbers, cloud.runs)
         logarithmic = _spans_decades(self.placement)
         positions = coordinates(cloud.positions, logarithmic)
         rows = _pairs(runs.winsorized(), own, positions, cloud.weights)
 
+        if levels := list(self._levels(whole, logarithmic, on_logarithms)):
+            rows = spanning(rows, levels)
         value_map, learned = None, cloud.values
         if on_logarithms:
             signs, learned = np.sign(learned.sum(axis=0)), log_magnitude(learned)
@@ -73,10 +77,11 @@ class PointwiseFitter:
         samples = rows.samples(z, np.asarray, learned.shape[1], codec.left_out)
         layout = attrs.evolve(samples.layout, positions=positions.shape[1])
         samples = attrs.evolve(samples, layout=layout)
-        fit = self.fitter.fit_component(samples, rows)
+        inputs, refit = rows.source.inputs, self.fitter.fit_component
+        fit = refit(with_coarser(samples, levels, inputs, codec), rows)
         if not (self.placement.is_common or on_logarithms):
-            zero, refit = codec.encode(np.zeros(learned.shape[1])), self.fitter.fit_component
-            fit = with_power_law(fit, samples, rows.source.inputs, zero, lambda s: refit(s, rows))
+            zero = codec.encode(np.zeros(learned.shape[1]))
+            fit = with_power_law(fit, samples, inputs, zero, lambda s: refit(s, rows))
 
         shares = runs.weights * self.fitter.importance[places]
         cloud = attrs.evolve(cloud, importance=cloud.importance * shares[own])
@@ -95,7 +100,7 @@ class PointwiseFitter:
 
         calibration = calibrate(held, samples.x, fit.model, importance, codec, factor)
         calibration = attrs.evolve(calibration, runs=len(np.unique(runs.runs)), margin=0.0)
-        inputs, rmse = rows.source.inputs, np.sqrt(np.average(errors**2, 0, importance))
+        rmse = np.sqrt(np.average(errors**2, 0, importance))
         region = _region(runs, inputs)
         validation = Validation(rmse, 0.0, True, False, calibration, region, held.few())
         mean, std = cloud.values.mean(axis=0), cloud.values.std(axis=0)
@@ -135,6 +140,20 @@ class PointwiseFitter:
         validation = Validation(rmse, relative, learned, False, calibration, region, examples)
         fields = inputs, Decoder(codec, limits=limits), mean, std, validation
         return Pointwise(target.name, snapshots.columns, *fields, fit.model, self.placement)
+
+    def _shuffled(self, whole: Cloud, runs: Rows) -> Cloud:
+        own = np.flatnonzero(np.isin(whole.runs, runs.numbers))
+        return whole.take(own[self.fitter.context.rng().permutation(len(own))])
+
+    def _levels(self, whole: Cloud, logarithmic: Mask, on_logarithms: bool) -> Iterator[Level]:
+        """Those of lower fidelity, with a row for each run and position."""
+        for level in self.fitter.levels:
+            if (present := level.learned(self.target.snapshots.columns, None)) is not None:
+                cloud = self._shuffled(whole, present.rows)
+                own = _places(present.rows.numbers, cloud.runs)
+                positions = coordinates(cloud.positions, logarithmic)
+                values = log_magnitude(cloud.values) if on_logarithms else cloud.values
+                yield Level(_pairs(present.rows, own, positions, cloud.weights), values)
 
     @property
     def _groups(self) -> Indices:

@@ -1,6 +1,6 @@
 """Fitting the component to a target's regular rows, under a value map."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self, final
 
 import attrs
@@ -16,6 +16,7 @@ from surrogate.encoding.modes import ModalCodec
 from surrogate.encoding.rows import Rows
 from surrogate.encoding.snapshots import SnapshotMatrix, as_range
 from surrogate.encoding.value_maps import Angle, Logarithm, ValueMap, log_magnitude
+from surrogate.fitting.levels import Level, shared_codec, spanning, with_coarser
 from surrogate.fitting.targets import Target
 from surrogate.validation.comparison import optimism
 
@@ -48,6 +49,7 @@ class Regressor:
     groups: Indices  # (m,): columns of equal label share a scale
     matrix: Any  # the inner product
     fit_component: Callable[[Samples, Rows], Fit]
+    levels: Sequence[Level]
 
     def regress(self, value_map: ValueMap | None = None, most: int | None = None) -> Regression:
         """On the regular rows, or on the first `most` of them."""
@@ -59,10 +61,13 @@ class Regressor:
         rows, places = whole.subset(kept)
         rows = rows.winsorized()
         snapshots = self._learned_values(value_map, rows, places)
-        codec, z = ModalCodec.fit(snapshots, rows.weights, self.groups, self.matrix)
+        learned = (level.learned(self.target.snapshots.columns, value_map) for level in self.levels)
+        if levels := [level for level in learned if level is not None]:
+            rows = spanning(rows, levels)
+        codec, z = shared_codec(snapshots, rows.weights, levels, self.groups, self.matrix)
         encode = _Encoder.of(self.target, value_map, codec, z) if rows.last_key else np.asarray
         samples = rows.samples(z, encode, snapshots.width, codec.left_out)
-        fit = self.fit_component(samples, rows)
+        fit = self.fit_component(with_coarser(samples, levels, rows.source.inputs, codec), rows)
         if isinstance(value_map, Logarithm):
             reach = exponential_reach(np.sqrt(fit.error(samples)))
             variances, ceiling = (

@@ -1,6 +1,6 @@
 """From a target to its submodel: the regression, the atoms' gates, and their validation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, final
 
 import attrs
@@ -15,6 +15,7 @@ from surrogate.emulator.submodel import Submodel
 from surrogate.encoding.decoder import NO_ATOM
 from surrogate.encoding.rows import Rows
 from surrogate.fitting.atoms import Decoded, with_atoms
+from surrogate.fitting.levels import Level
 from surrogate.fitting.map_choice import best_regression
 from surrogate.fitting.regression import Regression, Regressor
 from surrogate.fitting.set_aside import set_aside
@@ -36,6 +37,7 @@ class SubmodelFitter:
     fit_component: Callable[[Samples, Rows], Fit]
     context: Context
     notices: list[Warning]
+    levels: Sequence[Level]  # of lower fidelity than the rows, from the finest down
 
     def fit(self, target: Target) -> Submodel:
         regression = self._regress(target)
@@ -59,7 +61,8 @@ class SubmodelFitter:
 
     def _regress(self, target: Target) -> Regression:
         columns, matrix = target.snapshots.columns, self.matrix_on(target.snapshots.columns)
-        regressor = Regressor(target, self.rows, self.groups[columns], matrix, self.fit_component)
+        groups = self.groups[columns]
+        regressor = Regressor(target, self.rows, groups, matrix, self.fit_component, self.levels)
         return best_regression(regressor) if self.maps_values else regressor.regress()
 
     def _held_out(self, regression: Regression) -> Examples:

@@ -1,0 +1,126 @@
+"""The ways in which fine runs may stand on the prediction c of a coarser level."""
+
+from collections.abc import Callable
+from typing import final
+
+import attrs
+import numpy as np
+
+from surrogate import Array, Context, Fit, Indices, LocalModel, Samples
+from surrogate_plugins.multifidelity.models import Link, Rescaled
+
+COARSE_INPUTS = 3  # the leading coordinates of a coarse field that a function of it reads
+JOINT_ROWS = 1000  # of the coarser level, in a model of both
+LEAST_SIZE = 0.02  # of the greatest, that c must keep from zero to be divided by
+
+
+@final
+@attrs.frozen(eq=False)
+class Linker:
+    """Fits links to the `fine` rows. Their models read u = [x, c]."""
+
+    method: LocalModel
+    fine: Samples
+    coarser: Samples
+    coarse: Array  # (n, m): c at the fine rows
+    twins: Indices  # (n,): the row of `coarser` that has the same inputs, or -1
+
+    def candidates(self) -> dict[str, Callable[[Context], Fit]]:
+        """By name. Rows with positions are costly to fit, and get the main ones."""
+        links: dict[str, Callable[[Context], Fit]] = {
+            "offset": lambda _: self.constant(fits_slope=False),
+            "scale and offset": lambda _: self.constant(fits_slope=True),
+            "scaled difference": lambda context: self.difference(context, fits_slope=True),
+        }
+        if not self.fine.layout.positions:
+            links["difference"] = lambda context: self.difference(context, fits_slope=False)
+            links["function of the coarse outputs"] = self.function
+            links["level as an input"] = self.joint
+            if self._keeps_from_zero():
+                links["ratio"] = self.ratio
+        return links
+
+    def constant(self, fits_slope: bool) -> Fit:
+        """y = ρ c + b, by least squares, with each run held out in turn."""
+        y, runs = self.fine.y, self.fine.runs
+        residuals = y.copy()
+        for held in self._held_out_groups(runs):
+            link = self._regression(self.fine.weights * ~held, fits_slope)
+            residuals[held] -= link.predict(self.coarse[held])
+        return Fit(self._regression(self.fine.weights, fits_slope), residuals, np.ones(len(y)))
+
+    def difference(self, context: Context, fits_slope: bool) -> Fit:
+        """y = ρ c + δ(x), after Kennedy and O'Hagan (2000)."""
+        link = self._regression(self.fine.weights, fits_slope)
+        rest = self.fine.replace(y=self.fine.y - link.predict(self.coarse))
+        fit = Rescaled.fit(self.method, rest, context)
+        tuned = fit.effective_parameters + fits_slope
+        model = attrs.evolve(link, correction=fit.model)
+        return attrs.evolve(fit, model=model, effective_parameters=tuned)
+
+    def ratio(self, context: Context) -> Fit:
+        """y = ρ(x) c, with both measured from the user's zero."""
+        own, other = self.fine.layout.zero, self.coarser.layout.zero
+        assert own is not None and other is not None
+        sizes = self.coarse - other
+        fit = Rescaled.fit(self.method, self.fine.replace(y=(self.fine.y - own) / sizes), context)
+        model = Link(np.array([own]), 0.0, fit.model, base=-other, growth=1.0)
+        return attrs.evolve(fit, model=model, residuals=fit.residuals * sizes)
+
+    def function(self, context: Context) -> Fit:
+        """y = ρ c + g(x, c), after Perdikaris et al. (2017)."""
+        link, read = self._regression(self.fine.weights, True), self.coarse[:, :COARSE_INPUTS]
+        rest = self.fine.replace(y=self.fine.y - link.predict(self.coarse))
+        fit = Rescaled.fit(self.method, _with_inputs(rest, read), context)
+        model = attrs.evolve(link, correction=fit.model)
+        return attrs.evolve(fit, model=model, effective_parameters=fit.effective_parameters + 1)
+
+    def joint(self, context: Context) -> Fit:
+        """One model of both levels, with an indicator of the fine one. Twins are held out together."""
+        fine, count = self.fine, len(self.fine)
+        kept = np.union1d(np.arange(len(self.coarser))[:JOINT_ROWS], self.twins[self.twins >= 0])
+        other, has_twin = self.coarser.take(kept), self.twins >= 0
+        folds, runs = other.folds.copy(), other.runs + fine.runs.max() + 1
+        twins = np.searchsorted(kept, self.twins[has_twin])
+        folds[twins], runs[twins] = fine.folds[has_twin], fine.runs[has_twin]
+        arrays = (fine.x, other.x), (fine.y, other.y), (fine.weights, other.weights)
+        x, y, weights, folds, runs = map(
+            np.concatenate, (*arrays, (fine.folds, folds), (fine.runs, runs))
+        )
+        runs = np.unique(runs, return_inverse=True)[1]
+        both = Samples(x, y, weights, folds, runs, fine.layout)
+        order = context.rng().permutation(len(both))
+        both = _with_inputs(both, 1.0 * (np.arange(len(both)) < count)[:, None]).take(order)
+        fit = Rescaled.fit(self.method, both, context)
+        assert isinstance(model := fit.model, Rescaled)
+        at_fine = attrs.evolve(
+            model, gain=np.append(model.gain[:-1], 0), shift=np.append(model.shift[:-1], 1)
+        )
+        own = np.argsort(order)[:count]
+        spread, tuned = fit.held_out_spread(both)[own], fit.effective_parameters * count / len(both)
+        return Fit(at_fine, fit.residuals[own], spread, effective_parameters=tuned)
+
+    def _regression(self, weights: Array, fits_slope: bool) -> Link:
+        weights = weights + 1e-300
+        y, coarse = (np.average(each, 0, weights) for each in (self.fine.y, self.coarse))
+        rises = self.coarse - coarse
+        product, square = (weights @ np.vecdot(rises, each) for each in (self.fine.y - y, rises))
+        slope = float(product / square) if fits_slope and square > 1e-24 * weights.sum() else 1.0
+        return Link(y - slope * coarse, slope)
+
+    def _held_out_groups(self, runs: Indices) -> list[Array]:
+        labels = runs if len(np.unique(runs)) <= 50 else self.fine.folds
+        return [labels == each for each in np.unique(labels)]
+
+    def _keeps_from_zero(self) -> bool:
+        if (zero := self.coarser.layout.zero) is None:
+            return False
+        sizes = np.vstack([self.coarser.y, self.coarse]) - zero
+        return bool((sizes * np.sign(sizes[0])).min() > LEAST_SIZE * np.abs(sizes).max())
+
+
+def _with_inputs(samples: Samples, columns: Array) -> Samples:
+    layout, count = samples.layout, columns.shape[1]
+    origin = np.append(layout.origin, layout.origin.max() + 1 + np.arange(count))
+    layout = attrs.evolve(layout, origin=origin, span=np.append(layout.span, np.ones(count)))
+    return samples.replace(x=np.hstack([samples.x, columns]), layout=layout)

@@ -1,0 +1,91 @@
+"""Reading `fidelity`: which runs are of which level, and coarse meshes as the finest one."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from surrogate.core.arrays import Array, Mask
+from surrogate.encoding.interpolation import OffPointsError, stencils
+from surrogate.encoding.own_points import are_own, run_placement
+from surrogate.encoding.placement import Placement, by_name
+from surrogate.encoding.snapshots import blanked
+
+MOST_LEVELS = 10
+
+
+def read_levels(fidelity: Any, weights: Any) -> list[Array]:
+    """The rows' weights in each level, from the finest down. Others' rows have a weight of 0."""
+    try:
+        levels = np.asarray(fidelity, dtype=float)
+    except (TypeError, ValueError):
+        levels = np.array(np.nan)
+    if levels.ndim != 1 or not np.isfinite(levels).all():
+        raise ValueError(
+            "fidelity must hold a number for each run, such as 0 for coarse and 1 for fine. "
+            "The highest is what the model predicts."
+        )
+    weights = np.ones(len(levels)) if weights is None else np.asarray(weights, dtype=float)
+    if weights.shape != levels.shape:
+        raise ValueError(f"fidelity has {len(levels)} rows, but sample_weight has {weights.size}.")
+    distinct = np.unique(levels[weights != 0])[::-1]
+    if len(distinct) > MOST_LEVELS:
+        raise ValueError(
+            f"fidelity has {len(distinct)} distinct values, and the limit is {MOST_LEVELS} levels. "
+            "Group them, or give it as an ordinary input."
+        )
+    return [weights * (levels == level) for level in distinct] or [weights]
+
+
+def on_finest_points(y: Any, points: Any, finest: Mask, marks: list[float]) -> tuple[Any, Any]:
+    """`y` and `points`, with coarser runs interpolated wherever the finest share their points."""
+    if points is None:
+        return y, points
+    if not isinstance(y, Mapping):
+        if not (isinstance(points, Mapping) and len(points) == 1):
+            return _shared("y", y, points, finest, marks)
+        ((name, own),) = points.items()
+        y, own = _shared(name, y, own, finest, marks)
+        return y, {name: own}
+    y, changed = dict(y), {}
+    for name, own in by_name(points, list(y)).items():
+        if are_own(y[name], own):
+            y[name], changed[name] = _shared(name, y[name], own, finest, marks)
+    return y, (dict(points) if isinstance(points, Mapping) else {}) | changed or points
+
+
+def _shared(name: str, runs: Any, points: Any, finest: Mask, marks: list[float]) -> tuple[Any, Any]:
+    if not are_own(runs, points) or len(runs) != len(finest):
+        return runs, points
+    values = [blanked(np.ma.filled(np.ma.asarray(run) * 1.0, np.nan), marks) for run in runs]
+    placed: dict[int, Placement] = {}
+    for number in np.argsort(~finest, kind="stable").tolist():
+        if np.isfinite(values[number]).any():
+            first = next(iter(placed.values()), None)
+            label = f"Run {number} of {name}"
+            placed[number] = run_placement(label, values[number], points[number], first)
+    fine = [number for number in placed if finest[number]]
+    if not fine or not all(placed[n].points.equals(placed[fine[0]].points) for n in fine):
+        return runs, points
+    wanted = placed[fine[0]]
+    table = np.full((len(runs), *wanted.shape), np.nan, np.result_type(*values))
+    last: tuple[Placement, Any] | None = None
+    for number, own in placed.items():
+        if last is None or not own.points.equals(last[0].points):
+            last = own, _stencils(own, wanted)
+        if last[1] is not None:
+            sources, shares = last[1]
+            grid = values[number].reshape(own.grid[0], len(own.points), -1)
+            table[number] = np.einsum("bkva,kv->bka", grid[:, sources], shares).reshape(wanted.shape)
+    return table, points[fine[0]]
+
+
+def _stencils(own: Placement, wanted: Placement) -> Any:
+    """None for a run that does not reach all the points, which then counts as failed."""
+    numbers = np.arange(len(wanted.points))
+    if own.points.equals(wanted.points):
+        return numbers[:, None], np.ones((len(numbers), 1))
+    try:
+        return stencils(own, wanted.points[numbers])
+    except OffPointsError:
+        return None
