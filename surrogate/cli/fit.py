@@ -28,6 +28,7 @@ def _columns(name: str, text: str) -> Callable[[shared.Command], shared.Command]
 @_columns("--categorical", "Inputs whose numbers are only labels.")
 @click.option("--weights", metavar="COLUMN", help="How much each row counts.")
 @click.option("--runs", metavar="COLUMN", help="Rows that share its value are held out together.")
+@click.option("--fidelity", metavar="COLUMN", help="Each run's level. The highest is predicted.")
 @click.option(
     "--axis", metavar="COLUMN", help="The time or frequency along which outputs are curves."
 )
@@ -135,7 +136,8 @@ def fit(
         random_state=seed,
     )
     with shared.cluster(scheduler), shared.naming_rows(table.source, training.lines):
-        model.fit(training.X, Y, training.weights, training.runs, points=training.points or None)
+        points, levels = training.points or None, training.fidelity and training.fidelity[1]
+        model.fit(training.X, Y, training.weights, training.runs, points=points, fidelity=levels)
     model.emulator.attachments.update(training.attachments(model.emulator))
     note_failures(model.emulator, training.failed_inputs())
     record(model.emulator, units, [*derived])

@@ -14,6 +14,7 @@ from surrogate.validation.validation import Validation
 
 MOST_LISTED = 30  # quantities, each with an error of its own
 MUCH_OF_THE_BOX = 1 / 3
+ROUGH_RUNS = 20
 
 
 def summarize(emulator: Emulator) -> str:
@@ -73,6 +74,14 @@ def caveats(emulator: Emulator) -> Iterator[str]:
     if failed and emulator.highest_coverage:
         of = f" of {listed(failed)}" if len(failed) < len(emulator.submodels) else ""
         yield f"The model learned nothing{of}: it does no better than the mean of the outputs."
+    calibrations = (each.validation.calibration for each in emulator.submodels)
+    if (runs := min((c.runs for c in calibrations if c.has_tail), default=ROUGH_RUNS)) < ROUGH_RUNS:
+        from scipy.special import chdtri
+
+        yield (
+            f"The validated error rests on {runs} runs of the finest level, so the true one may be "
+            f"{math.sqrt((runs - 1) / chdtri(runs - 1, 0.95)):.1f} times as large."
+        )
     if validation := _least_tested(emulator):
         yield (
             f"The validated error holds only near the runs, which leave "

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from surrogate.core.arrays import Array, Mask
+from surrogate.encoding.clouds import SizedPoints
 from surrogate.encoding.interpolation import OffPointsError, stencils
 from surrogate.encoding.own_points import are_own, run_placement
 from surrogate.encoding.placement import Placement, by_name
@@ -55,7 +56,7 @@ def on_finest_points(y: Any, points: Any, finest: Mask, marks: list[float]) -> t
 
 
 def _shared(name: str, runs: Any, points: Any, finest: Mask, marks: list[float]) -> tuple[Any, Any]:
-    if not are_own(runs, points) or len(runs) != len(finest):
+    if isinstance(points, SizedPoints) or not are_own(runs, points) or len(runs) != len(finest):
         return runs, points
     values = [blanked(np.ma.filled(np.ma.asarray(run) * 1.0, np.nan), marks) for run in runs]
     placed: dict[int, Placement] = {}
@@ -65,7 +66,12 @@ def _shared(name: str, runs: Any, points: Any, finest: Mask, marks: list[float])
             label = f"Run {number} of {name}"
             placed[number] = run_placement(label, values[number], points[number], first)
     fine = [number for number in placed if finest[number]]
-    if not fine or not all(placed[n].points.equals(placed[fine[0]].points) for n in fine):
+    is_padded = any(np.isnan(f).any() for each in placed.values() for f in each.points.factors)
+    if (
+        is_padded
+        or not fine
+        or not all(placed[n].points.equals(placed[fine[0]].points) for n in fine)
+    ):
         return runs, points
     wanted = placed[fine[0]]
     table = np.full((len(runs), *wanted.shape), np.nan, np.result_type(*values))
@@ -76,7 +82,9 @@ def _shared(name: str, runs: Any, points: Any, finest: Mask, marks: list[float])
         if last[1] is not None:
             sources, shares = last[1]
             grid = values[number].reshape(own.grid[0], len(own.points), -1)
-            table[number] = np.einsum("bkva,kv->bka", grid[:, sources], shares).reshape(wanted.shape)
+            table[number] = np.einsum("bkva,kv->bka", grid[:, sources], shares).reshape(
+                wanted.shape
+            )
     return table, points[fine[0]]
 
 

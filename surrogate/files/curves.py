@@ -43,6 +43,7 @@ def along_axis(training: Training, axis: str) -> Training:
         outputs=outputs,
         weights=training.weights and attrs.evolve(training.weights, without=others),
         runs=None if training.runs is None else training.runs[steps[:, 0]],
+        fidelity=training.fidelity and (training.fidelity[0], training.fidelity[1][steps[:, 0]]),
         axis=axis,
         points=dict.fromkeys(curves, padded_steps(positions, steps)),
     )
@@ -53,6 +54,8 @@ def _steps(training: Training, positions: NDArray[Any], axis: str) -> Indices:
     keys = np.asarray(training.X[:], dtype=float)
     if training.runs is not None:
         keys = np.column_stack([keys, np.unique(training.runs.astype(str), return_inverse=True)[1]])
+    if training.fidelity:
+        keys = np.column_stack([keys, training.fidelity[1]])
     if 2 * len(steps := steps_by_run(keys)) > len(positions):
         raise ValueError(
             f"Few rows have the same inputs, so they make no curves along '{axis}'. If a column "

@@ -14,6 +14,7 @@ from surrogate.encoding.inner_product import as_matrix
 from surrogate.files import roles
 from surrogate.files.cells import key
 from surrogate.files.fields import declaration, mesh_attachment
+from surrogate.files.levels import on_finest_mesh, read_fidelity
 from surrogate.files.meshes import Mesh, Snapshots
 from surrogate.files.table import Column, Table, chunks, is_text, warn, width
 from surrogate.files.values import (
@@ -39,6 +40,7 @@ class Choice:
     categorical: Sequence[str] = ()
     weights: str | None = None
     runs: str | None = None
+    fidelity: str | None = None
     missing: Sequence[float] = ()  # marks of failure among the outputs
 
 
@@ -59,12 +61,14 @@ class Training:
     points: dict[str, Any] = attrs.Factory(dict)  # of the outputs that are curves or on the mesh
     failed: Indices = attrs.Factory(lambda: np.empty(0, np.intp))  # rows of the table
     meshes: tuple[Mesh, ...] = ()  # of each run, if they have their own
+    fidelity: tuple[str, Array] | None = None  # its column, and each run's level
 
     @classmethod
     def of(cls, table: Table, choice: Choice, snapshots: Snapshots | None = None) -> Self:
         inputs, named = table.select(choice.inputs), table.select(choice.outputs)
-        weights, runs = (name and table.name(name) for name in (choice.weights, choice.runs))
-        taken = {*table.select(choice.ignore), *filter(None, (weights, runs))}
+        special = choice.weights, choice.runs, choice.fidelity
+        weights, runs, level = (name and table.name(name) for name in special)
+        taken = {*table.select(choice.ignore), *filter(None, (weights, runs, level))}
         if not named and not snapshots:
             named = roles.default_outputs(table, {*taken, *inputs}, bool(inputs))
         if both := [name for name in inputs if name in named]:
@@ -82,6 +86,11 @@ class Training:
             inputs += [name for name in declared if unused.pop(name, None)]
         if not runs:
             roles.warn_of_repeats(table, [name for name in unused if name not in inputs])
+        fidelity = (level, read_fidelity(table, level, failed)) if level else None
+        if snapshots and fidelity:
+            finest = np.insert(fidelity[1], failed - np.arange(len(failed)), -np.inf)
+            snapshots = on_finest_mesh(snapshots, finest == finest.max())
+            outputs |= snapshots.fields
         if snapshots and snapshots.meshes:
             kept = np.delete(np.arange(len(table)), failed)
             snapshots = attrs.evolve(snapshots, meshes=tuple(snapshots.meshes[k] for k in kept))
@@ -97,6 +106,7 @@ class Training:
             failed=failed,
             points=snapshots.points if snapshots else {},
             meshes=snapshots.meshes if snapshots else (),
+            fidelity=fidelity,
         )
 
     def declared_outputs(self) -> tuple[Any, str | None]:
@@ -145,6 +155,8 @@ class Training:
         name = {"array": next(iter(self.outputs))} if self._is_bare else {}
         data = {"constants": self.constants, "example_rows": lines}
         data |= {"axis": self.axis} if self.axis else {}
+        if self.fidelity:
+            data["fidelity"] = self.fidelity[0], float(self.fidelity[1].max())
         return data | name | mesh_attachment(self.mesh)
 
     @property

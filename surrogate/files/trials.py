@@ -14,6 +14,7 @@ from surrogate.emulator import Emulator
 from surrogate.encoding.interpolation import REACH
 from surrogate.files.curves import padded_steps, steps_by_run
 from surrogate.files.fields import output_fields, saved_mesh
+from surrogate.files.levels import refuse_coarse_runs
 from surrogate.files.matching import match_inputs, match_outputs
 from surrogate.files.meshes import Mesh, read_run
 from surrogate.files.meshes.choices import field_requests
@@ -43,6 +44,7 @@ def trials(
     missing: Sequence[float] = (),
 ) -> Iterator[Trial]:
     """All runs that have outputs, a few at a time. The options are those of `fit`."""
+    refuse_coarse_runs(emulator, table)
     axis = (name := emulator.attachments.get("axis")) and table.find(name)
     if axis and not table.columns[axis].shape[1:]:
         table = _row_for_each_run(table, emulator, axis)

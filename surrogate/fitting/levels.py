@@ -8,6 +8,8 @@ import numpy as np
 
 from surrogate.core.arrays import Array, Indices
 from surrogate.core.samples import Samples
+from surrogate.emulator.part import Part
+from surrogate.emulator.pointwise import Pointwise
 from surrogate.encoding.completion import complete
 from surrogate.encoding.inputs import InputCodec
 from surrogate.encoding.modes import ModalCodec
@@ -100,6 +102,18 @@ def with_coarser(
     if samples.layout.zero is None:
         samples = _with_zero(samples, codec.mean, codec)
     return attrs.evolve(samples, coarser=coarser)
+
+
+def with_tail(part: Part) -> Part:
+    """Fine runs are few by design, so they must give the usual intervals all the same."""
+    if part.validation.calibration.runs < FEWEST_RUNS:
+        return part
+    calibration = attrs.evolve(part.validation.calibration, has_tail=True)
+    part = attrs.evolve(part, validation=attrs.evolve(part.validation, calibration=calibration))
+    if isinstance(part, Pointwise):
+        inner: Any = with_tail(part.model.submodel)
+        return attrs.evolve(part, model=attrs.evolve(part.model, submodel=inner))
+    return part
 
 
 def _with_zero(samples: Samples, mean: Array, codec: ModalCodec) -> Samples:

@@ -14,6 +14,7 @@ from surrogate.validation.validation import SetAside
 SUSPECTS = 10
 GROSS = 5.0  # half-widths of the interval that the other runs suggest
 MATERIAL = 0.1  # of the outputs' standard deviation
+FEWEST_RUNS = 9  # that vouch for the 90% intervals, by which a miss is judged
 
 
 def set_aside(
@@ -41,7 +42,7 @@ def _missed(submodel: Submodel, held: Examples) -> Indices:
     """The rows that the final model misses grossly, though it was fitted on them."""
     validation = submodel.validation
     suspects = np.argsort(-np.vecdot(held.residuals, held.residuals))[:SUSPECTS]
-    if validation.projects or validation.calibration.highest_coverage < 0.9:
+    if validation.projects or validation.calibration.runs < FEWEST_RUNS:
         return suspects[:0]
     few = held.take(suspects)
     misses = np.linalg.norm(few.z - submodel.at(few.table, 1).z, axis=1)

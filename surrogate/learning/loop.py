@@ -16,6 +16,7 @@ from surrogate.files.meshes.times import warn_of_unequal_times
 from surrogate.learning.bounds import Bounds, design_key
 from surrogate.learning.dispatch import Batch, Dispatcher
 from surrogate.learning.given import given_runs, matched
+from surrogate.learning.levels import LevelledStudy, read_costs
 from surrogate.learning.origin import changes, origin_of, reconcile
 from surrogate.learning.program import Program
 from surrogate.learning.progress import Watch, reporting
@@ -33,9 +34,9 @@ TRIAL_RUNS = 8  # if a call's first runs all fail, it stops
 
 
 def learn(
-    solver: Function | Solver,
+    solver: Function | Solver | list[tuple[Function | Solver, float]],
     bounds: Any,
-    budget: int,
+    budget: float,
     checkpoint: str | os.PathLike[str] | None = None,
     *,
     goal: Any = None,
@@ -57,7 +58,8 @@ def learn(
     Args:
         solver: Takes one run's inputs, (d,), in the order of `bounds`, with labels for
             categories. Returns a number, an array of any shape, or a dict of those. What
-            is NaN, masked or left out is missing.
+            is NaN, masked or left out is missing. A list like `[(coarse, 1), (fine, 20)]` holds a
+            solver for each fidelity, with the cost of a run; `budget` is then a cost too.
         bounds: For each input `(low, high)`, `(low, high, "log")`, `(low, high, "int")`, a
             `scipy.stats` distribution, a set of values or labels, or a fixed value: as a list,
             an array (d, 2), or a dict or Series by name.
@@ -96,9 +98,33 @@ def learn(
     from surrogate.learning.goals.choice import as_goal
     from surrogate.learning.planner import Planner
 
-    _check_limits(budget, tolerance, timeout)
     if axis is not None and points is not None:
         raise ValueError("Got both axis and points. Give the one or the other.")
+    if isinstance(solver, list | tuple):
+        if goal is not None or tolerance is not None:
+            raise ValueError(
+                "Several solvers take no goal or tolerance. Optimise the model instead."
+            )
+        costs, space, solvers = read_costs(solver, budget), Bounds.of(bounds, condition), solver
+        planner = Planner.of(space, Rounding.of(space, {}), surrogate, random_state)
+        shared: dict[str, Any] = {
+            "condition": condition, "keep_runs": keep_runs, "axis": axis, "points": points,
+            "timeout": timeout, "n_jobs": n_jobs, "surrogate": surrogate,
+            "random_state": planner.seed, "callback": callback,
+        }  # fmt: skip
+
+        def learn_level(level: int, count: int, file: os.PathLike[str]) -> "Surrogate":
+            given = runs if level == len(costs) - 1 else None
+            return learn(solvers[level][0], bounds, count, file, runs=given, **shared)
+
+        planner = attrs.evolve(planner, axis=axis, points=points)
+        model = LevelledStudy(learn_level, costs, planner).pursue(budget, checkpoint)
+        for each in model.levels_:
+            _warn_of_failures(each)
+        model.best_ = None
+        return model.derive(**derive) if derive else model
+    _check_limits(budget, tolerance, timeout)
+    budget = int(budget)
     if goal is not None and tolerance is not None:
         raise ValueError("Got both a goal and a tolerance. A goal spends the whole budget.")
     space = Bounds.of(bounds, condition)
@@ -136,6 +162,7 @@ def learn(
     if isinstance(goal, Minimize) and model.best_ is None:
         message = "No run keeps all the limits, so best_ is None. Raise the budget, or relax them."
         warnings.warn(message, SurrogateWarning, stacklevel=2)
+    _warn_of_failures(model.runs_)
     _warn_of_shortfalls(model, None if met else tolerance)
     return model
 
@@ -283,14 +310,17 @@ def _check_limits(budget: Any, tolerance: Any, timeout: Any) -> None:
             raise ValueError(f"Got {name}={value!r}. Give a positive number, or None.")
 
 
-def _warn_of_shortfalls(model: "Surrogate", missed: float | None) -> None:
-    runs: Runs = model.runs_
+def _warn_of_failures(runs: Runs) -> None:
     if failed := [run for run in runs.failed if run.number is not None]:
         message = (
             f"{len(failed)} of {len(runs)} runs failed, and the model knows nothing of where they "
             f"did. The first was run {failed[0].number}: {failed[0].reason}"
         )
         warnings.warn(message, SurrogateWarning, stacklevel=3)
+
+
+def _warn_of_shortfalls(model: "Surrogate", missed: float | None) -> None:
+    runs: Runs = model.runs_
     if timed := [run for run in runs.succeeded if run.time is not None]:
         warn_of_unequal_times([f"run {run.number}" for run in timed], [r.time or 0 for r in timed])
     if missed is not None:

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self, final
 
 import attrs
@@ -153,7 +153,7 @@ class Planner:
             return False
         return bool(np.all(outcomes.mean_squares(errors, shares[kept:]) <= allowed))
 
-    def fit(self, runs: Runs) -> tuple[Surrogate, list[Warning]]:
+    def fit(self, runs: Runs, **weighing: Any) -> tuple[Surrogate, list[Warning]]:
         """The model, and the warnings to give if it is the last."""
         X, (Y, groups) = self.bounds.columns(runs.X), declared(runs, self.template.groups)
         model: Surrogate = clone(self.template).set_params(groups=groups)
@@ -162,13 +162,26 @@ class Planner:
             own = sum(run.number is not None for run in runs)
             if own >= min(len(runs), self.start_size):  # the design is ours
                 warnings.simplefilter("ignore", UntestedWarning)
-            model.fit(X, Y, importance=self._shares(runs), points=runs.points or self.points)
+            weighing = weighing or {"importance": self._shares(runs)}
+            model.fit(X, Y, points=runs.points or self.points, **weighing)
         if self.axis:
             model.emulator.attachments["axis"] = self.axis
         remember_study(model.emulator, self.bounds, [run.x for run in runs.failed])
         model.emulator.attachments.update(mesh_attachment(runs.mesh))
         model.runs_ = runs
         return model, [_naming_runs(each.message, runs) for each in caught]
+
+    def fit_levels(self, levels: Sequence[Runs]) -> tuple[Surrogate, list[Warning]]:
+        """From the runs of each fidelity, the coarsest first. `runs_` are those of the finest."""
+        finest_first = [each.succeeded for each in levels[::-1]]
+        runs = Runs.of([run for each in finest_first for run in each], levels[-1].input_names)
+        if runs.failed:
+            raise ValueError(f"The solvers' outputs differ in form: {runs.failed[0].reason}.")
+        fidelity = np.repeat(np.arange(len(levels))[::-1], list(map(len, finest_first)))
+        importance = np.concatenate([self._shares(each) for each in levels[::-1]])
+        model, notices = self.fit(runs, fidelity=fidelity, importance=importance)
+        model.runs_, model.levels_ = levels[-1], tuple(levels)
+        return model, notices
 
     def _shares(self, runs: Runs) -> Array:
         """For each run that succeeded, its share of the inputs for which the solver does."""

@@ -13,7 +13,7 @@ from surrogate.storage.flatten import stored_as
 from surrogate.validation.neighbours import Neighbours
 
 MEAN_OVER_RMS = math.sqrt(2 / math.pi)  # of a Gaussian's size
-TAIL = 0.9
+TAIL, HIGHEST_BY_TAIL = 0.9, 0.95
 
 
 @stored_as(
@@ -38,11 +38,14 @@ class Calibration:
     margin: float  # standard errors of the coverage, by which the quantile's level is raised
     rms_score: float  # the RMS error over the deviation
     growth: float  # of an interval, where the prediction leaves the range of the runs' outputs
+    has_tail: bool = False  # go on by Student's t, where too few runs vouch for a coverage?
 
     @property
     def highest_coverage(self) -> float:
         """The most that this many runs can vouch for."""
-        return self.runs / (self.runs + 1) if self.runs > 1 else 0.0
+        if self.runs < 2:
+            return 0.0
+        return max(self.runs / (self.runs + 1), HIGHEST_BY_TAIL * self.has_tail)
 
     def check_coverage(self, coverage: float) -> None:
         if not 0 < coverage < 1:
@@ -63,7 +66,15 @@ class Calibration:
         level = self._level(coverage)
         if for_draws and (start := self._level(TAIL)) < 1:
             level = np.minimum(level, start + (1 - start) * (coverage - TAIL).clip(0) / (1 - TAIL))
-        return np.interp(level, np.linspace(0, 1, len(self.quantiles)), self.quantiles)
+        score = np.interp(level, np.linspace(0, 1, len(self.quantiles)), self.quantiles)
+        return score * self._beyond_the_runs(coverage) if self.has_tail else score
+
+    def _beyond_the_runs(self, coverage: Any) -> Any:
+        from scipy.special import stdtrit
+
+        most = self.runs / (self.runs + 1)
+        asked = np.clip(coverage, most, self.highest_coverage)
+        return stdtrit(self.runs - 1, 0.5 + asked / 2) / stdtrit(self.runs - 1, 0.5 + most / 2)
 
     def _level(self, coverage: Any) -> Any:
         spare = self.margin * np.sqrt(coverage * (1 - coverage) / self.runs)

@@ -219,3 +219,24 @@ def test_decisions_take_each_design_s_own_mesh():
     Path("sensors.csv").write_text("x;y;T\n0,4;0,5;0,7\n0,9;0,5;1,2\n")
     run("calibrate model.h5 sensors.csv --noise 0.02 --count 100 -o posterior.csv")
     assert pd.read_csv("posterior.csv").a.mean() == pytest.approx(0.3, abs=0.01)
+
+
+def test_coarse_meshes_help_a_few_runs_on_a_fine_one():
+    def write(name, a, count, bias):
+        x = np.linspace(0, 1, count)
+        cells = [("line", np.arange(count - 1)[:, None] + [0, 1])]
+        data = {"T": bias * (a**2 * x + np.sin(5 * a))}
+        meshio.write_points_cells(name, np.c_[x, 0 * x, 0 * x], cells, data)
+
+    a, level = np.r_[np.linspace(0, 1, 15), 0.1, 0.5, 0.8], np.repeat([1, 2], [15, 3])
+    for n in range(18):
+        write(f"run{n:02}.vtu", a[n], 9 * level[n], 0.5 * level[n])
+    pd.DataFrame({"a": a, "level": level}).to_csv("runs.csv", index=False)
+    said = run(f"fit runs.csv --snapshots run*.vtu --fidelity LEVEL {QUICK}")
+    assert "Inputs: a\n" in said
+    assert "rests on 3 runs of the finest level" in said
+    expected = 0.3**2 * np.linspace(0, 1, 18) + np.sin(1.5)
+    np.testing.assert_allclose(load("model.h5").predict([[0.3]])[0], expected, atol=0.02)
+    assert "15 rows with 'level' under 2" in run(
+        "validate model.h5 runs.csv --snapshots run*.vtu", status=1
+    )

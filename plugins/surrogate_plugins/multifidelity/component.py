@@ -1,6 +1,6 @@
 """The component: it fits each level on the one below, and held-out fine runs weigh the links."""
 
-from typing import final
+from typing import Self, final
 
 import attrs
 import numpy as np
@@ -11,17 +11,20 @@ from surrogate import (
     Fit,
     Indices,
     LocalModel,
+    Mask,
+    Model,
     ModelAverage,
     Samples,
     as_local_model,
     create,
     optimism,
 )
-from surrogate_plugins.multifidelity.links import Linker
+from surrogate_plugins.multifidelity.links import CONSTANT, Linker
 from surrogate_plugins.multifidelity.models import Linked, Rescaled
-from surrogate_plugins.multifidelity.weighing import weigh
+from surrogate_plugins.multifidelity.weighing import credible, weigh
 
-ALONE = "the fine runs alone"
+PROBES = 200  # coarse runs, at which the links are compared with each other
+CHOICE = 1.0  # effective parameters, for having weighed the links on the rows that validate them
 
 
 @final
@@ -41,65 +44,92 @@ class Multifidelity(LocalModel):
             return alone
         fine, coarser = samples.in_memory().replace(), samples.coarser
         context = context.child("coarser")
-        lower = Rescaled.fit(self, coarser, context.child("level"))
-        twins = _twins(fine.x, coarser.x)
-        fitted, unseen = lower.model.predict(fine.x), lower.model.predict(fine.x)
-        coarse_spread = lower.model.spread(fine.x)
-        if lower.validated is None:  # a new input has no coarse run of its own
-            nested = twins >= 0
-            unseen[nested] = (coarser.y - lower.residuals)[twins[nested]]
-            coarse_spread[nested] = lower.held_out_spread(coarser)[twins[nested]]
-        u, u_unseen = np.hstack([fine.x, fitted]), np.hstack([fine.x, unseen])
-
-        links = Linker(self.local_model, fine, coarser, fitted, twins).candidates()
+        below = _Below.of(Rescaled.fit(self, coarser, context.child("level")), coarser, fine.x)
+        links = Linker(self.local_model, fine, coarser, below.fitted, below.twins).candidates()
         found = context.map(lambda name: links[name](context.child(name)), links)
         plain = attrs.evolve(alone, model=Rescaled.plain(alone.model, fine.x.shape[1]))
-        fits, held = {ALONE: plain} | dict(zip(links, found, strict=True)), alone.validated
-        rows = attrs.evolve(fine, x=u, coarser=None)
-        factors = np.array([optimism(*fit.on_validated_rows(rows)) for fit in fits.values()])
-        own = np.array([fit.residuals for fit in fits.values()])
-        carried = np.array([f.model.predict(u) - f.model.predict(u_unseen) for f in fits.values()])
-        held = np.ones(len(fine), bool) if held is None else held
-        expected = (factors[:, None, None] * own + carried)[:, held]
-        weights = weigh(expected, fine.weights[held], fine.runs[held])
-        if DEBUG:
-            print({n[:9]: (round(float(np.sqrt(np.mean(e**2))), 4), round(float(w), 2)) for n, e, w in zip(fits, expected, weights)})
-            DEBUG.append((lower.model, fits, expected, fine))
+        fits = {"the fine runs alone": plain} | dict(zip(links, found, strict=True))
+
+        held = np.ones(len(fine), bool) if alone.validated is None else alone.validated
+        rivals = _Rivals(fits, fine.replace(x=np.hstack([fine.x, below.fitted])), below, held)
+        weights = rivals.weights(coarser.head(PROBES).x)
         if weights[0] == 1:
             return alone
+        return attrs.evolve(rivals.mixed(weights), validated=alone.validated)
 
-        used = np.flatnonzero(weights)
-        kept = [list(fits.values())[number] for number in used]
-        spreads = np.array([fit.held_out_spread(rows) for fit in kept])
-        scales = weights[used] * [_per_spread(*each, held) for each in zip(own[used], spreads, strict=True)]
-        mixed, passed_on = np.tensordot(weights, own, 1), np.tensordot(weights, carried, 1)
-        shares = (f"{weights[number]:.0%} {list(fits)[number]}" for number in used)
+
+@final
+@attrs.frozen(eq=False)
+class _Below:
+    """The model of the coarser level, at the fine rows."""
+
+    model: Model
+    twins: Indices  # (n,): the coarser row that has the same inputs, or -1
+    fitted: Array  # (n, m)
+    unseen: Array  # (n, m): without the twin, since a new input has none
+    spread: Array  # (n,), likewise
+
+    @classmethod
+    def of(cls, fit: Fit, coarser: Samples, x: Array) -> Self:
+        from scipy.spatial import KDTree
+
+        distances, rows = KDTree(coarser.x).query(x, distance_upper_bound=1e-9)
+        twins, fitted = np.where(np.isfinite(distances), rows, -1), fit.model.predict(x)
+        unseen, spread = fitted.copy(), fit.model.spread(x).copy()
+        nested = (twins >= 0) & (True if fit.validated is None else fit.validated[twins])
+        unseen[nested] = (coarser.y - fit.residuals)[twins[nested]]
+        spread[nested] = fit.held_out_spread(coarser)[twins[nested]]
+        return cls(fit.model, twins, fitted, unseen, spread)
+
+
+@final
+@attrs.frozen(eq=False)
+class _Rivals:
+    """Fits to the same `rows`, whose x holds the coarse prediction too."""
+
+    fits: dict[str, Fit]
+    rows: Samples
+    below: _Below
+    held: Mask
+
+    def weights(self, probes: Array) -> Array:
+        fits, probes = self.fits.values(), np.hstack([probes, self.below.model.predict(probes)])
+        factors = (optimism(*fit.on_validated_rows(self.rows)) for fit in fits)
+        errors = [k * f.residuals + self._carried(f) for k, f in zip(factors, fits, strict=True)]
+        predictions = np.array([fit.model.predict(probes) for fit in fits])
+        simple = [list(self.fits).index(name) for name in CONSTANT]
+        expected = credible(np.array(errors)[:, self.held], predictions, simple)
+        return weigh(expected, self.rows.weights[self.held], self.rows.runs[self.held])
+
+    def mixed(self, weights: Array) -> Fit:
+        names = [name for name, weight in zip(self.fits, weights, strict=True) if weight]
+        fits, weights = [self.fits[name] for name in names], weights[weights > 0]
+        spreads = np.array([fit.held_out_spread(self.rows) for fit in fits])
+        pairs = zip(fits, spreads, strict=True)
+        scales = weights * [self._per_spread(fit.residuals, spread) for fit, spread in pairs]
+        own = np.tensordot(weights, [fit.residuals for fit in fits], 1)
+        carried = np.tensordot(weights, list(map(self._carried, fits)), 1)
+
+        shares = (f"{weight:.0%} {name}" for name, weight in zip(names, weights, strict=True))
         heading = f"Linked to a coarser level: {'; '.join(shares)}"
-        members = tuple(fit.model for fit in kept)
-        average = ModelAverage(members, weights[used, None], scales, "links", heading, len(used))
-        model = Linked(lower.model, average, _per_spread(passed_on, coarse_spread, held))
-        tuned, seen = weights[used] @ [(f.effective_parameters, f.training_share) for f in kept]
+        members = tuple(fit.model for fit in fits)
+        links = ModelAverage(members, weights[:, None], scales, "links", heading, len(fits))
+        model = Linked(self.below.model, links, self._per_spread(carried, self.below.spread))
+        tuned, seen = weights @ [(f.effective_parameters, f.training_share) for f in fits]
         return Fit(
             model,
-            mixed + passed_on,
-            scales @ spreads + model.carried * coarse_spread,
+            own + carried,
+            scales @ spreads + model.carried * self.below.spread,
             effective_parameters=tuned + CHOICE,
             training_share=min(seen, 1),
-            validated=alone.validated,
         )
 
+    def _carried(self, fit: Fit) -> Array:
+        """What the error of the coarse model adds to the residuals of a link."""
+        unseen = self.rows.x.copy()
+        unseen[:, -self.below.unseen.shape[1] :] = self.below.unseen
+        return fit.model.predict(self.rows.x) - fit.model.predict(unseen)
 
-CHOICE = 1.0  # parameters, for having weighed the links on the same rows
-DEBUG = []
-
-
-def _twins(x: Array, others: Array) -> Indices:
-    """For each row of x, the equal one among the `others`, or -1."""
-    from scipy.spatial import KDTree
-
-    distances, rows = KDTree(others).query(x, distance_upper_bound=1e-9)
-    return np.where(np.isfinite(distances), rows, -1)
-
-
-def _per_spread(residuals: Array, spread: Array, held: Array) -> float:
-    return float(np.mean(np.linalg.norm(residuals[held], axis=1) / (spread[held] + 1e-150))) + 1e-150
+    def _per_spread(self, residuals: Array, spread: Array) -> float:
+        sizes = np.linalg.norm(residuals, axis=1) / (spread + 1e-150)
+        return float(sizes[self.held].mean()) + 1e-150

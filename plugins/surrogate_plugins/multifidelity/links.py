@@ -6,11 +6,13 @@ from typing import final
 import attrs
 import numpy as np
 
-from surrogate import Array, Context, Fit, Indices, LocalModel, Samples
+from surrogate import Array, Context, Fit, Indices, LocalModel, Mask, Samples
 from surrogate_plugins.multifidelity.models import Link, Rescaled
 
+CONSTANT = "offset", "scale and offset"
 COARSE_INPUTS = 3  # the leading coordinates of a coarse field that a function of it reads
 JOINT_ROWS = 1000  # of the coarser level, in a model of both
+FEW_RUNS = 50  # which are held out singly, and not by folds
 LEAST_SIZE = 0.02  # of the greatest, that c must keep from zero to be divided by
 
 
@@ -76,7 +78,7 @@ class Linker:
         return attrs.evolve(fit, model=model, effective_parameters=fit.effective_parameters + 1)
 
     def joint(self, context: Context) -> Fit:
-        """One model of both levels, with an indicator of the fine one. Twins are held out together."""
+        """One model of both levels, with an indicator of the fine. Twins share their fold."""
         fine, count = self.fine, len(self.fine)
         kept = np.union1d(np.arange(len(self.coarser))[:JOINT_ROWS], self.twins[self.twins >= 0])
         other, has_twin = self.coarser.take(kept), self.twins >= 0
@@ -92,7 +94,8 @@ class Linker:
         order = context.rng().permutation(len(both))
         both = _with_inputs(both, 1.0 * (np.arange(len(both)) < count)[:, None]).take(order)
         fit = Rescaled.fit(self.method, both, context)
-        assert isinstance(model := fit.model, Rescaled)
+        model = fit.model
+        assert isinstance(model, Rescaled)
         at_fine = attrs.evolve(
             model, gain=np.append(model.gain[:-1], 0), shift=np.append(model.shift[:-1], 1)
         )
@@ -108,8 +111,8 @@ class Linker:
         slope = float(product / square) if fits_slope and square > 1e-24 * weights.sum() else 1.0
         return Link(y - slope * coarse, slope)
 
-    def _held_out_groups(self, runs: Indices) -> list[Array]:
-        labels = runs if len(np.unique(runs)) <= 50 else self.fine.folds
+    def _held_out_groups(self, runs: Indices) -> list[Mask]:
+        labels = runs if len(np.unique(runs)) <= FEW_RUNS else self.fine.folds
         return [labels == each for each in np.unique(labels)]
 
     def _keeps_from_zero(self) -> bool:

@@ -35,7 +35,9 @@ class Rescaled(Model):
             zero = None if zero is None else (zero - mean[0]) / size
             layout = attrs.evolve(level.layout, span=span, zero=zero)
             rows = level.replace(x=shift + gain * level.x, y=(level.y - mean) / size, layout=layout)
-            return rows if level.coarser is None else attrs.evolve(rows, coarser=scaled(level.coarser))
+            return (
+                rows if level.coarser is None else attrs.evolve(rows, coarser=scaled(level.coarser))
+            )
 
         fit = method.fit(scaled(samples), context)
         model = cls(fit.model, np.arange(len(gain)), gain, shift, mean, size)
@@ -123,7 +125,11 @@ class Linked(Model):
     def describe(self, names: Sequence[str]) -> Description:
         count = self.coarse.predict(np.zeros((1, len(names)))).shape[1]
         links = self.links.describe([*names, *(f"coarse {n + 1}" for n in range(count))])
-        coarse = {"kind": "level", "lines": ["Coarser level"], "parts": [self.coarse.describe(names)]}
+        coarse = {
+            "kind": "level",
+            "lines": ["Coarser level"],
+            "parts": [self.coarse.describe(names)],
+        }
         return links | {"parts": [*links["parts"], coarse]}
 
     def _with_coarse(self, x: Array) -> Array:

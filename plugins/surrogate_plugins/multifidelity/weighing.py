@@ -6,16 +6,36 @@ from surrogate import Array, Indices
 
 DRAWS = 400
 LEAST_WEIGHT = 0.1
-ODDS, TEMPER, MOST_RUNS = 20.0, 1.0, 20
+DOUBT = 2.0  # the true error of a simple model may be that many times the held-out one
+ODDS = 20.0  # on the fine runs alone against each link, before any run is seen
+MOST_RUNS = 20  # that count as evidence, so that close rivals are still averaged
+
+
+def credible(errors: Array, predictions: Array, simple: list[int]) -> Array:
+    """Held-out errors, (k, n, m), raised to what the predictions at other inputs prove.
+
+    A flexible model may suit a few runs by luck, and a `simple` one hardly. By the triangle
+    inequality, a model errs at least by its distance from a simple one, less the error of that.
+    """
+    sizes = np.sqrt(np.vecdot(errors, errors).mean(axis=1)) + 1e-300
+    trusted = simple[sizes[simple].argmin()]
+    gaps = predictions - predictions[trusted]
+    least = np.sqrt(np.vecdot(gaps, gaps).mean(axis=1)) - DOUBT * sizes[trusted]
+    raised: Array = errors * np.maximum(least / sizes, 1)[:, None, None]
+    return raised
 
 
 def weigh(errors: Array, weights: Array, runs: Indices) -> Array:
-    """(k, n, m) -> (k,). The first candidate does without the coarse runs."""
+    """(k, n, m) -> (k,). The first candidate does without the coarse runs.
+
+    A weight is in proportion to (mean squared error)^(−(n − 1) / 2), the likelihood of Gaussian
+    errors of unknown size. It is averaged over a Bayesian bootstrap of the runs (Yao et al. 2018).
+    """
     runs = np.unique(runs, return_inverse=True)[1]
     losses = np.array([np.bincount(runs, weights * np.vecdot(each, each)) for each in errors])
     count = losses.shape[1]
     draws = np.random.default_rng(0).dirichlet(np.ones(count), DRAWS)
-    scores = -TEMPER * min(count - 1, MOST_RUNS) / 2 * np.log(draws @ losses.T + 1e-300)
+    scores = -min(count - 1, MOST_RUNS) / 2 * np.log(draws @ losses.T + 1e-300)
     scores[:, 0] += np.log(ODDS)
     chances = np.exp(scores - scores.max(axis=1, keepdims=True))
     shares: Array = np.mean(chances / chances.sum(axis=1, keepdims=True), axis=0)

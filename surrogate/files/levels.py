@@ -1,0 +1,48 @@
+"""A column of fidelities in a table, and the meshes of its levels."""
+
+from typing import Any
+
+import attrs
+import numpy as np
+
+from surrogate.core.arrays import Array, Indices, Mask
+from surrogate.core.wording import counted
+from surrogate.emulator import Emulator
+from surrogate.encoding.levels import on_finest_points
+from surrogate.files.meshes import Snapshots
+from surrogate.files.table import Table
+from surrogate.files.values import check_filled, numbers
+
+
+def read_fidelity(table: Table, name: str, failed: Indices) -> Array:
+    """Of the runs that finished."""
+    column = numbers(table, name, ". Number the levels, with the highest for the finest")
+    check_filled(table, {name: column}, failed)
+    return np.delete(np.asarray(column[:], dtype=float), failed, axis=0)
+
+
+def on_finest_mesh(snapshots: Snapshots, finest: Mask) -> Snapshots:
+    """If the finest runs share a mesh, with the others interpolated onto it."""
+    if not snapshots.meshes:
+        return snapshots
+    mesh, *others = (snapshots.meshes[row] for row in np.flatnonzero(finest))
+    if not all(mesh.equals(other) for other in others):
+        return attrs.evolve(snapshots, mesh=mesh)
+    runs: dict[str, Any] = {}
+    for name, location in mesh.locations.items():
+        pairs = zip(snapshots.fields[name], snapshots.meshes, strict=True)
+        runs[name] = [y.take(range(own.size(location)), int(bool(own.times))) for y, own in pairs]
+    points = {name: [own.field_points()[name] for own in snapshots.meshes] for name in runs}
+    return Snapshots(mesh, snapshots.fields | on_finest_points(runs, points, finest, [])[0])
+
+
+def refuse_coarse_runs(emulator: Emulator, table: Table) -> None:
+    """The model predicts the finest level, so no other can test it."""
+    name, finest = emulator.attachments.get("fidelity", ("", 0))
+    if name and (column := table.find(name)):
+        levels = numbers(table, column)[:]
+        if count := int(np.sum(levels < finest)):
+            raise ValueError(
+                f"{table.source} has {counted(count, 'row')} with '{column}' under {finest:g}, the "
+                "level that the model predicts. Test it on runs of that level alone."
+            )
