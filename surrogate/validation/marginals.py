@@ -29,7 +29,7 @@ class Marginals:
     def fit(cls, box: InputCodec, table: Array) -> Self:
         """An input counts as uniform, unless its values refute that and fit one of the others."""
         logarithmic, normal = np.zeros((2, len(box.names)), bool)
-        limit, left = CHANCE / np.sqrt(len(table)), box.gain > 0
+        limit, left = CHANCE / np.sqrt(len(table)), (box.gain > 0) & (np.ptp(table, axis=0) > 0)
         least = cls._of(box, table, logarithmic, normal)._distances(table) / 2
         for is_log, is_normal in ((True, False), (False, True), (True, True)):
             allowed = left & ((box.low > 0) | (not is_log))

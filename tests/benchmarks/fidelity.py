@@ -89,9 +89,7 @@ def trial(fine, coarse, inputs, few, many, seed):
 
 def main(names):
     warnings.simplefilter("ignore")
-    print(
-        "| Problem | Fine, coarse runs | Fine alone | SMT | Linked | Stated | Covered | s | SMT, s |"
-    )
+    print("| Problem | Runs | Fine alone | SMT | Linked | Stated | Covered | s | SMT, s |")
     for name, problem in PROBLEMS.items():
         if not names or name in names:
             *shares, own, theirs = np.median([trial(*problem, n) for n in range(SEEDS)], axis=0)

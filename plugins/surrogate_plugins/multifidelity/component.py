@@ -97,9 +97,9 @@ class _Rivals:
         factors = (optimism(*fit.on_validated_rows(self.rows)) for fit in fits)
         errors = [k * f.residuals + self._carried(f) for k, f in zip(factors, fits, strict=True)]
         predictions = np.array([fit.model.predict(probes) for fit in fits])
-        simple = [list(self.fits).index(name) for name in CONSTANT]
+        simple = np.flatnonzero([name in CONSTANT for name in self.fits])
         expected = credible(np.array(errors)[:, self.held], predictions, simple)
-        return weigh(expected, self.rows.weights[self.held], self.rows.runs[self.held])
+        return weigh(expected, self.rows.weights[self.held], self.rows.runs[self.held], simple)
 
     def mixed(self, weights: Array) -> Fit:
         names = [name for name, weight in zip(self.fits, weights, strict=True) if weight]

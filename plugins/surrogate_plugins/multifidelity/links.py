@@ -1,6 +1,7 @@
 """The ways in which fine runs may stand on the prediction c of a coarser level."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import final
 
 import attrs
@@ -9,11 +10,11 @@ import numpy as np
 from surrogate import Array, Context, Fit, Indices, LocalModel, Mask, Samples
 from surrogate_plugins.multifidelity.models import Link, Rescaled
 
-CONSTANT = "offset", "scale and offset"
+CONSTANT = "offset", "scale and offset", "constant ratio"
 COARSE_INPUTS = 3  # the leading coordinates of a coarse field that a function of it reads
 JOINT_ROWS = 1000  # of the coarser level, in a model of both
 FEW_RUNS = 50  # which are held out singly, and not by folds
-LEAST_SIZE = 0.02  # of the greatest, that c must keep from zero to be divided by
+LEAST_SIZE = 1e-4  # of the greatest, that c must keep from zero to be divided by
 
 
 @final
@@ -30,8 +31,8 @@ class Linker:
     def candidates(self) -> dict[str, Callable[[Context], Fit]]:
         """By name. Rows with positions are costly to fit, and get the main ones."""
         links: dict[str, Callable[[Context], Fit]] = {
-            "offset": lambda _: self.constant(fits_slope=False),
-            "scale and offset": lambda _: self.constant(fits_slope=True),
+            "offset": lambda _: self.constant(partial(self._regression, fits_slope=False)),
+            "scale and offset": lambda _: self.constant(partial(self._regression, fits_slope=True)),
             "scaled difference": lambda context: self.difference(context, fits_slope=True),
         }
         if not self.fine.layout.positions:
@@ -39,17 +40,16 @@ class Linker:
             links["function of the coarse outputs"] = self.function
             links["level as an input"] = self.joint
             if self._keeps_from_zero():
+                links["constant ratio"] = lambda _: self.constant(self._mean_ratio)
                 links["ratio"] = self.ratio
         return links
 
-    def constant(self, fits_slope: bool) -> Fit:
-        """y = ρ c + b, by least squares, with each run held out in turn."""
-        y, runs = self.fine.y, self.fine.runs
-        residuals = y.copy()
-        for held in self._held_out_groups(runs):
-            link = self._regression(self.fine.weights * ~held, fits_slope)
-            residuals[held] -= link.predict(self.coarse[held])
-        return Fit(self._regression(self.fine.weights, fits_slope), residuals, np.ones(len(y)))
+    def constant(self, link_for: Callable[[Array], Link]) -> Fit:
+        """y = ρ c + b, from the rows' weights, with each run held out in turn."""
+        weights, residuals = self.fine.weights, self.fine.y.copy()
+        for held in self._held_out_groups(self.fine.runs):
+            residuals[held] -= link_for(weights * ~held + 1e-300).predict(self.coarse[held])
+        return Fit(link_for(weights), residuals, np.ones(len(weights)))
 
     def difference(self, context: Context, fits_slope: bool) -> Fit:
         """y = ρ c + δ(x), after Kennedy and O'Hagan (2000)."""
@@ -62,8 +62,7 @@ class Linker:
 
     def ratio(self, context: Context) -> Fit:
         """y = ρ(x) c, with both measured from the user's zero."""
-        own, other = self.fine.layout.zero, self.coarser.layout.zero
-        assert own is not None and other is not None
+        own, other = self._zeros
         sizes = self.coarse - other
         fit = Rescaled.fit(self.method, self.fine.replace(y=(self.fine.y - own) / sizes), context)
         model = Link(np.array([own]), 0.0, fit.model, base=-other, growth=1.0)
@@ -104,12 +103,20 @@ class Linker:
         return Fit(at_fine, fit.residuals[own], spread, effective_parameters=tuned)
 
     def _regression(self, weights: Array, fits_slope: bool) -> Link:
-        weights = weights + 1e-300
         y, coarse = (np.average(each, 0, weights) for each in (self.fine.y, self.coarse))
         rises = self.coarse - coarse
         product, square = (weights @ np.vecdot(rises, each) for each in (self.fine.y - y, rises))
         slope = float(product / square) if fits_slope and square > 1e-24 * weights.sum() else 1.0
         return Link(y - slope * coarse, slope)
+
+    def _mean_ratio(self, weights: Array) -> Link:
+        own, other = self._zeros
+        ratio = np.average((self.fine.y - own) / (self.coarse - other), 0, weights).item()
+        return Link(np.array([own - ratio * other]), ratio)
+
+    @property
+    def _zeros(self) -> tuple[float, float]:
+        return self.fine.layout.zero or 0.0, self.coarser.layout.zero or 0.0
 
     def _held_out_groups(self, runs: Indices) -> list[Mask]:
         labels = runs if len(np.unique(runs)) <= FEW_RUNS else self.fine.folds

@@ -5,13 +5,13 @@ import numpy as np
 from surrogate import Array, Indices
 
 DRAWS = 400
-LEAST_WEIGHT = 0.1
+LEAST_WEIGHT = 0.25  # of the greatest
 DOUBT = 2.0  # the true error of a simple model may be that many times the held-out one
-ODDS = 20.0  # on the fine runs alone against each link, before any run is seen
+ODDS, SIMPLE_ODDS = 20.0, 3.0  # a priori: on the fine runs alone, and on a constant link
 MOST_RUNS = 20  # that count as evidence, so that close rivals are still averaged
 
 
-def credible(errors: Array, predictions: Array, simple: list[int]) -> Array:
+def credible(errors: Array, predictions: Array, simple: Indices) -> Array:
     """Held-out errors, (k, n, m), raised to what the predictions at other inputs prove.
 
     A flexible model may suit a few runs by luck, and a `simple` one hardly. By the triangle
@@ -25,7 +25,7 @@ def credible(errors: Array, predictions: Array, simple: list[int]) -> Array:
     return raised
 
 
-def weigh(errors: Array, weights: Array, runs: Indices) -> Array:
+def weigh(errors: Array, weights: Array, runs: Indices, simple: Indices) -> Array:
     """(k, n, m) -> (k,). The first candidate does without the coarse runs.
 
     A weight is in proportion to (mean squared error)^(−(n − 1) / 2), the likelihood of Gaussian
@@ -37,7 +37,8 @@ def weigh(errors: Array, weights: Array, runs: Indices) -> Array:
     draws = np.random.default_rng(0).dirichlet(np.ones(count), DRAWS)
     scores = -min(count - 1, MOST_RUNS) / 2 * np.log(draws @ losses.T + 1e-300)
     scores[:, 0] += np.log(ODDS)
+    scores[:, simple] += np.log(SIMPLE_ODDS)
     chances = np.exp(scores - scores.max(axis=1, keepdims=True))
     shares: Array = np.mean(chances / chances.sum(axis=1, keepdims=True), axis=0)
-    shares[shares < LEAST_WEIGHT] = 0
+    shares[shares < LEAST_WEIGHT * shares.max()] = 0
     return shares / shares.sum()
