@@ -114,6 +114,7 @@ def fit(
             raise click.UsageError(f"'{axis}' is the axis. Leave it out of --inputs and --outputs.")
         choice = attrs.evolve(choice, ignore=(*choice.ignore, axis))
     names = [name.strip() for request in fields for name in request.split(",")]
+    moving_mesh = moving_mesh or bool(choice.fidelity)  # a few fine meshes are no mistake
     training = Training.of(
         table, choice, pairing.read(names, moving_mesh, step) if pairing else None
     )

@@ -9,7 +9,7 @@ from surrogate.core.arrays import Array, Indices, Mask
 from surrogate.core.wording import counted
 from surrogate.emulator import Emulator
 from surrogate.encoding.levels import on_finest_points
-from surrogate.files.meshes import Snapshots
+from surrogate.files.meshes import POINTS, Snapshots
 from surrogate.files.table import Table
 from surrogate.files.values import check_filled, numbers
 
@@ -24,7 +24,7 @@ def read_fidelity(table: Table, name: str, failed: Indices) -> Array:
 def on_finest_mesh(snapshots: Snapshots, finest: Mask) -> Snapshots:
     """If the finest runs share a mesh, with the others interpolated onto it."""
     if not snapshots.meshes:
-        return snapshots
+        return _without_still_nodes(snapshots)
     mesh, *others = (snapshots.meshes[row] for row in np.flatnonzero(finest))
     if not all(mesh.equals(other) for other in others):
         return attrs.evolve(snapshots, mesh=mesh)
@@ -34,6 +34,14 @@ def on_finest_mesh(snapshots: Snapshots, finest: Mask) -> Snapshots:
         runs[name] = [y.take(range(own.size(location)), int(bool(own.times))) for y, own in pairs]
     points = {name: [own.field_points()[name] for own in snapshots.meshes] for name in runs}
     return Snapshots(mesh, snapshots.fields | on_finest_points(runs, points, finest, [])[0])
+
+
+def _without_still_nodes(snapshots: Snapshots) -> Snapshots:
+    mesh, fields = snapshots.mesh, dict(snapshots.fields)
+    shapes = fields.pop(POINTS, np.empty(0))
+    if not all(mesh.lies_at(nodes) for nodes in shapes if np.isfinite(nodes).all()):
+        return snapshots
+    return Snapshots(attrs.evolve(mesh, locations={n: mesh.locations[n] for n in fields}), fields)
 
 
 def refuse_coarse_runs(emulator: Emulator, table: Table) -> None:

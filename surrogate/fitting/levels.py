@@ -46,9 +46,9 @@ class Level:
     def learned(self, columns: Indices, value_map: ValueMap | None) -> Self | None:
         """The runs that have those outputs, under the map and with their gaps filled."""
         known = np.isfinite(self.values[:, columns])
-        if known.any(axis=1).sum() < FEWEST_RUNS:
+        if (present := np.any(known, axis=1)).sum() < FEWEST_RUNS:
             return None
-        rows, places = self.rows.subset(known.any(axis=1))
+        rows, places = self.rows.subset(present)
         t = np.where(known.any(axis=0), self.values[np.ix_(places, columns)], 0)
         if isinstance(value_map, Logarithm):
             t = log_magnitude(t)

@@ -84,12 +84,14 @@ class Linker:
         folds, runs = other.folds.copy(), other.runs + fine.runs.max() + 1
         twins = np.searchsorted(kept, self.twins[has_twin])
         folds[twins], runs[twins] = fine.folds[has_twin], fine.runs[has_twin]
-        arrays = (fine.x, other.x), (fine.y, other.y), (fine.weights, other.weights)
-        x, y, weights, folds, runs = map(
-            np.concatenate, (*arrays, (fine.folds, folds), (fine.runs, runs))
+        both = Samples(
+            np.vstack([fine.x, other.x]),
+            np.vstack([fine.y, other.y]),
+            np.append(fine.weights, other.weights),
+            np.append(fine.folds, folds),
+            np.unique(np.append(fine.runs, runs), return_inverse=True)[1],
+            fine.layout,
         )
-        runs = np.unique(runs, return_inverse=True)[1]
-        both = Samples(x, y, weights, folds, runs, fine.layout)
         order = context.rng().permutation(len(both))
         both = _with_inputs(both, 1.0 * (np.arange(len(both)) < count)[:, None]).take(order)
         fit = Rescaled.fit(self.method, both, context)

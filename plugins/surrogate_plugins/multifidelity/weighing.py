@@ -41,4 +41,5 @@ def weigh(errors: Array, weights: Array, runs: Indices, simple: Indices) -> Arra
     chances = np.exp(scores - scores.max(axis=1, keepdims=True))
     shares: Array = np.mean(chances / chances.sum(axis=1, keepdims=True), axis=0)
     shares[shares < LEAST_WEIGHT * shares.max()] = 0
-    return shares / shares.sum()
+    shares /= shares.sum()
+    return shares
