@@ -1,7 +1,7 @@
 """A field as a function of the inputs and the position, predicted point by point."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import partial
 from typing import Any, Self, final
 
 import attrs
@@ -112,15 +112,7 @@ class PointEvaluation(Evaluated):
     numbers: Indices | None = None  # of the rows in the user's arrays, if they are held out
 
     def values(self, columns: Any = ALL) -> Array:
-        """Statistics ask for the same values again and again, so some are remembered."""
-        if columns is ALL:
-            return self._read(Evaluation.values, columns)
-        key = self.submodel.columns[columns].tobytes()
-        if (y := self._known.get(key)) is None:
-            y = self._read(Evaluation.values, columns)
-            if sum(each.size for each in self._known.values()) < blocks.READ_VALUES:
-                self._known[key] = y
-        return y.copy()
+        return self.remembered(partial(self._read, Evaluation.values), columns)
 
     def true(self, columns: Any = ALL) -> Array:
         return self._read(Evaluation.true, columns)
@@ -161,10 +153,6 @@ class PointEvaluation(Evaluated):
         flat = result.reshape(*lead, count, len(positions) * components)
         places = points * components + outputs
         return flat if np.array_equal(places, np.arange(flat.shape[-1])) else flat[..., places]
-
-    @cached_property
-    def _known(self) -> dict[bytes, Array]:
-        return {}
 
     def _read(
         self, read: Callable[[Evaluation], Array], columns: Any, lead: tuple[int, ...] = ()
