@@ -17,6 +17,7 @@ Scalar: TypeAlias = float | str
 
 TAIL = 1e-4  # of a distribution, at either end, is never run, unless a goal lies there
 FARTHEST = 7.0  # that a goal goes into a tail, in standard normal deviates
+LEAST_RATIO = 1.5  # of a range's ends; with less, its logarithm is nearly linear
 LEVELS = np.linspace(0, 1, 9)
 FORMS = (
     "(low, high), with 'log' or 'int' after them if need be; a scipy.stats distribution; "
@@ -34,6 +35,7 @@ class Axis:
     is_whole: bool = False
     choices: tuple[Scalar, ...] = ()  # sorted, if they are listed or fixed
     distribution: Any = None  # if it is continuous
+    is_log: bool = False
 
     @property
     def is_discrete(self) -> bool:
@@ -72,8 +74,18 @@ class Axis:
             shares = np.clip(TAIL + (1 - 2 * TAIL) * levels, 1e-16, 1 - 1e-16)
             levels = ndtri(shares) / FARTHEST
         elif self.distribution is not None or len(self.choices) > 1:
-            levels = self.value(levels) / np.ptp(self.ends)
+            levels = (self.value(levels) - self.ends[0]) / np.ptp(self.ends)
         return levels[:, None]
+
+    @cached_property
+    def zeros(self) -> Array:
+        """(k,): the `features` at a value of 0. NaN where a logarithm has nothing to offer."""
+        low, high = self.ends
+        if self.labels or self.is_unbounded or self.is_log or not 0 < LEAST_RATIO * low < high:
+            return np.full(len(self.labels) or 1, np.nan)
+        first, last = self.features(self.level(self.ends))
+        zeros: Array = first - (last - first) * low / (high - low)
+        return zeros
 
     def __str__(self) -> str:
         if self.choices:
@@ -194,4 +206,4 @@ def _ranging(what: str, entry: Any) -> Axis:
         within = np.clip(np.floor(exact + 0.5) if is_whole else exact, low, high)
         return np.select([u == 0, u == 1], [low, high], within)
 
-    return Axis(value, lambda x: (warp(x) - start) / span, is_whole)
+    return Axis(value, lambda x: (warp(x) - start) / span, is_whole, is_log="log" in scales)

@@ -115,6 +115,11 @@ class Bounds:
         """(n, f): points as a regression takes them, with an indicator for each label."""
         return np.hstack([axis.features(u) for axis, u in zip(self.axes, points.T, strict=True)])
 
+    @property
+    def zeros(self) -> Array:
+        """(f,): the `features` at inputs of 0, or NaN for those not to be taken logarithms of."""
+        return np.hstack([axis.zeros for axis in self.axes])
+
     def columns(self, X: NDArray[Any]) -> Any:
         """X as `Surrogate.fit` takes it."""
         if self.names is None and X.dtype != object:

@@ -198,13 +198,14 @@ class Planner:
             yield from (given_inputs([x], self.bounds)[0] for x in chosen)
         # The user's own runs may be its first points, rounded on their way through a spreadsheet.
         given = len(pending) + sum(run.number is None for run in runs)
-        least, start = (
-            len(runs) + len(pending) + count,
-            self.goal.start if self.goal else sampling.scatter,
+        least = len(runs) + len(pending) + count
+        start = self.goal.start if self.goal else sampling.scatter
+        points = start(self.bounds, least, np.random.default_rng(self.seed))
+        yield from self.bounds.inputs(points[given:])
+        spare = sampling.scatter(
+            self.bounds, SPARE_POINTS * least, np.random.default_rng(self.seed)
         )
-        for skipped, size in ((given, least), (0, SPARE_POINTS * least)):
-            points = start(self.bounds, size, np.random.default_rng(self.seed))
-            yield from self.bounds.inputs(points[skipped:])
+        yield from self.bounds.inputs(spare)
 
     def _guided(self, evidence: Evidence, count: int) -> Iterable[Array]:
         solved, outcomes = evidence.solved.copy(), self._outcomes(evidence.runs)

@@ -130,7 +130,7 @@ class _Filling:
         errors = guide.errors_around(scattered, 8) + 1e-300
         self._points, self._softening = scattered, 1 / len(x)
         self._appeal = LEAN * np.log(errors / errors.mean() + 0.1)
-        self._appeal += np.log(safety(x, solved, scattered) + 1e-300)
+        self._appeal += np.log(safety(x, solved, scattered))
         self._crowding = np.full(len(scattered), -np.inf)  # its logarithm
         for point in x:
             self.add(point)
@@ -146,11 +146,11 @@ class _Filling:
         self._crowding = np.logaddexp(self._crowding, term)
 
 
-def safety(x: Array, solved: Mask, points: Array) -> Array | float:
-    """(p,): near 1 among runs that succeeded, and near 0 from halfway to one that failed."""
+def safety(x: Array, solved: Mask, points: Array) -> Array:
+    """(p,): near 1 among runs that succeeded, and just above 0 from halfway to one that failed."""
     if solved.all():
-        return 1.0
+        return np.ones(len(points))
     distances, numbers = nearest(x, points, 4)
     closeness = 1 / (distances + 1e-12) ** 2
-    safety: Array = np.average(solved[numbers], axis=1, weights=closeness) ** CAUTION
+    safety: Array = np.average(solved[numbers], axis=1, weights=closeness) ** CAUTION + 1e-300
     return safety

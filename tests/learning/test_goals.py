@@ -32,6 +32,13 @@ def test_the_best_run_is_feasible_and_at_the_optimum(quick_learn):
     assert plate(model.best_.x)["mass"] == pytest.approx(4, rel=1e-3)
 
 
+def test_a_power_law_of_many_sizes_takes_few_runs(quick_learn):
+    """By Hölder's inequality, the least Σ x under Σ c / x² ≤ 1 is (Σ ∛c)^(3/2)."""
+    c, goal = np.arange(1, 5), Minimize(0, subject_to={1: (None, 1)})
+    best = quick_learn(lambda x: [x.sum(), c @ x**-2], [(1, 20)] * 4, 26, goal=goal).best_
+    assert best.y[0] == pytest.approx(np.cbrt(c).sum() ** 1.5, rel=2e-3)
+
+
 def test_a_study_resumes_exactly_and_goes_on_with_another_goal(quick_learn, tmp_path):
     whole = quick_learn(plate, PLATE, 8, goal=LIGHTEST).runs_.X
     for budget in (3, 7, 8):
@@ -95,6 +102,12 @@ def test_a_chance_far_out_in_the_tail_is_read_from_the_model():
     model = learn(np.prod, inputs, 18, goal=Exceedance(0, limit), surrogate="gaussian_process")
     assert np.median(np.abs(model.runs_.Y[9:] / limit - 1)) < 0.05
     assert model.propagate(inputs).exceedance(limit) == pytest.approx(1e-7, rel=0.15)
+
+
+def test_the_limit_state_of_a_single_input_is_found(quick_learn):
+    runs = quick_learn(lambda x: np.exp(x[0]), [stats.norm()], 9, goal=Exceedance(0, 99)).runs_
+    assert len(runs) == 9
+    assert np.abs(runs.X - np.log(99)).min() < 0.01
 
 
 def test_runs_gather_in_both_modes_of_a_posterior(quick_learn):

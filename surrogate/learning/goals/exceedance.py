@@ -15,7 +15,7 @@ from surrogate.learning import sampling
 from surrogate.learning.bounds import Bounds
 from surrogate.learning.goals.base import Evidence, Goal
 from surrogate.learning.goals.kriging import Kriging
-from surrogate.learning.goals.weighing import MOST_RUNS, informative_runs, relevant_rows
+from surrogate.learning.goals.weighing import informative_runs, relevant_rows
 
 START_RADIUS = 4.0  # in standard normal deviates
 CAUTION = (1.0, 1.0, 1.0, 3.0)  # on the deviation, in turn: the last looks for other regions
@@ -50,7 +50,7 @@ class Exceedance(Goal):
     def propose(self, evidence: Evidence, count: int) -> Iterator[NDArray[Any]]:
         """The doubt at an input is p (1 − p), for the chance p that its output is above."""
         y = self._values(evidence)
-        if len(rows := relevant_rows(np.abs(y - self.limit)[:, 0], MOST_RUNS, evidence.rng)) < 3:
+        if len(rows := relevant_rows(np.abs(y - self.limit)[:, 0], evidence.rng)) < 3:
             return iter(())
         process = Kriging.fit(evidence.bounds.features(evidence.points[rows]), y[rows], self.limit)
         caution = CAUTION[len(y) % len(CAUTION)]
@@ -60,7 +60,7 @@ class Exceedance(Goal):
             logs: Array = special.log_ndtr(t) + special.log_ndtr(-t)
             return logs
 
-        return informative_runs(evidence, process, log_doubt, count)
+        return informative_runs(evidence, np.isfinite(y[:, 0]), process, log_doubt, count)
 
     def start_size(self, freedom: int) -> int:
         return min(4 * freedom + 1, 2 * freedom + 6)

@@ -10,13 +10,12 @@ from surrogate.core.arrays import Array, Indices, Mask
 from surrogate.learning import sampling
 from surrogate.learning.axes import Axis
 from surrogate.learning.goals.base import Evidence
-from surrogate.learning.goals.kriging import Kriging
+from surrogate.learning.goals.kriging import MOST_RUNS, Kriging
 
-MOST_RUNS = 160  # in one process
 CANDIDATES, POPULATION, GENERATIONS = 512, 48, 12
 MARGINS = (0.0, 1.0, 2.0)  # on the constraints, in standard deviations
 DIFFERENCE = 1e-4  # of the box, for slopes
-LOCAL_DOUBT = 0.5
+LOCAL_DOUBT = 0.5  # near a good run, a step is to exploit more than to explore
 HOPELESS = -1e30
 
 
@@ -48,12 +47,11 @@ class Improvement:
         x = bounds.features(evidence.points)
         distances = np.linalg.norm(x - x[row], axis=1)
         order = np.argsort(np.where(np.arange(len(x)) == row, -1, distances), kind="stable")
-        radius = distances[order[: bounds.freedom + 3]].max() * REACH / np.sqrt(bounds.freedom)
+        radius = distances[order[: bounds.freedom + 3]].max() / np.sqrt(bounds.freedom)
         reach = np.array([_reach(*each, radius) for each in zip(bounds.axes, centre, strict=True)])
         box = np.clip([centre - reach, centre + reach], 0, 1)
-        return cls._of(
-            evidence, terms, order, min(6 * bounds.freedom + 4, MOST_RUNS), box, LOCAL_DOUBT
-        )
+        most = min(6 * bounds.freedom + 4, MOST_RUNS)
+        return cls._of(evidence, terms, order, most, box, LOCAL_DOUBT)
 
     @classmethod
     def _of(
@@ -64,7 +62,8 @@ class Improvement:
 
         def fitted(column: int) -> Kriging:
             rows = order[known[order, column]][:most]
-            return Kriging.fit(x[rows], terms[rows, column, None], 0.0 if column else None)
+            y, limit = terms[rows, column, None], 0.0 if column else None
+            return Kriging.likeliest(x[rows], y, limit, evidence.bounds.zeros)
 
         cost, *limits = map(fitted, range(terms.shape[1]))
         first, usable = order[0], known.all(axis=1)
@@ -80,9 +79,8 @@ class Improvement:
         pulls = np.geomspace(1e-2, 4, CANDIDATES).clip(max=1)[:, None]
         points = self.centre + pulls * (rng.uniform(low, high, (CANDIDATES, width)) - self.centre)
         if self.evidence.bounds.conditions:
-            points = np.vstack(
-                [points, sampling.scatter(self.evidence.bounds, POPULATION, rng).clip(low, high)]
-            )
+            permitted = sampling.scatter(self.evidence.bounds, POPULATION, rng)
+            points = np.vstack([points, permitted.clip(low, high)])
         found = optimize.differential_evolution(
             lambda columns: -this._logs(columns.T),
             self.box.T,
@@ -118,22 +116,14 @@ class Improvement:
         """(p,): the logarithm of the improvement; without a feasible run, of the chance of one."""
         bounds = self.evidence.bounds
         x = bounds.features(points := bounds.snapped(points))
-        logs = np.log(sampling.safety(self.evidence.points, self.usable, points) + 1e-300)
+        logs = np.log(sampling.safety(self.evidence.points, self.usable, points))[:, None]
         for limit in self.limits:
             mean, deviation = limit.predict(x)
-            logs = (
-                logs
-                + special.log_ndtr((limit.warp(0.0) - mean) / np.hypot(deviation, limit.noise))[
-                    :, 0
-                ]
-            )
+            logs += special.log_ndtr((limit.warp(0.0) - mean) / np.hypot(deviation, limit.noise))
         if np.isfinite(self.best):
             mean, deviation = self.cost.predict(x)
-            logs = (
-                logs
-                + _log_shortfall(self.cost.warp(self.best) - mean, self.doubt * deviation)[:, 0]
-            )
-        return np.where(bounds.permits(points), np.maximum(logs, HOPELESS), 2 * HOPELESS)
+            logs += _log_shortfall(self.cost.warp(self.best) - mean, self.doubt * deviation)
+        return np.where(bounds.permits(points), np.maximum(logs[:, 0], HOPELESS), 2 * HOPELESS)
 
     def _polished(self, start: Array) -> list[Array]:
         """The least predicted cost under each margin, by SLSQP on the continuous inputs.
@@ -170,11 +160,8 @@ class Improvement:
         t, found = (start - low)[free] / span, [start]
         for margin in MARGINS[: 1 + 2 * bool(self.limits)]:
             x = bounds.features(found[-1][None])
-            slack = (
-                margin
-                * np.array([np.hypot(e.predict(x)[1][0, 0], e.noise[0]) for e in processes])
-                / units
-            )
+            errors = [np.hypot(each.predict(x)[1], each.noise).item() for each in processes]
+            slack = margin * np.array(errors) / units
             t = optimize.minimize(
                 lambda t: (terms(t)[0][0], terms(t)[1][0].copy()),
                 t,
@@ -210,6 +197,3 @@ def _log_shortfall(lead: Array, deviation: Array) -> Array:
     above = np.log(np.exp(-(body**2) / 2) / np.sqrt(2 * np.pi) + body * special.ndtr(body))
     logs: Array = np.log(deviation) + np.where(t < 0, below, above)
     return logs
-
-
-REACH = 1.0

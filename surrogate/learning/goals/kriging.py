@@ -21,6 +21,7 @@ POLES = np.geomspace(0.03, 30, 7)  # beyond the values, in distances from their 
 PRIOR_MEANS, PRIOR_SPREADS = (0.0, -1.0, 0.0, -16.0), (1.3, 3.0, 4.0, 7.0)
 LOWEST, HIGHEST = (-7.0, -8.0, -14.0, -26.0), (4.0, 5.0, 5.0, 1.0)
 MOST_STEPS = 25
+MOST_RUNS = 160  # that a goal gives to one process
 
 
 @final
@@ -77,6 +78,17 @@ class Kriging:
     z: Array  # (n, r)
     offset: Array  # (r,)
     scales: Array  # (r,)
+    loss: float  # the negative logarithm of the likelihood
+    zeros: Array | None = None  # (f,): from which the inputs' logarithms are taken; NaN for none
+
+    @classmethod
+    def likeliest(cls, x: Array, y: Array, limit: float | None, zeros: Array) -> Self:
+        """On the inputs or their logarithms, whichever is likelier. Sizes tend to act by powers."""
+        plain = cls.fit(x, y, limit)
+        if np.isnan(zeros).all():
+            return plain
+        logged = attrs.evolve(cls.fit(_logarithms(x, zeros), y, limit), zeros=zeros)
+        return min(plain, logged, key=lambda each: each.loss)
 
     @classmethod
     def fit(cls, x: Array, y: Array, limit: float | None = None) -> Self:
@@ -105,8 +117,9 @@ class Kriging:
         options = {"maxfun": MOST_STEPS, "ftol": 1e-4}
         bounds = np.transpose(ends)
         logs = minimize(loss, start, method="L-BFGS-B", jac=True, bounds=bounds, options=options).x
-        *_, warp, scales = evidence(logs)
-        return cls(Kernel.of(logs), warp, origin, unit, x, warp(y), warp(y).mean(axis=0), scales)
+        value, _, warp, scales = evidence(logs)
+        z = warp(y)
+        return cls(Kernel.of(logs), warp, origin, unit, x, z, z.mean(axis=0), scales, value)
 
     def mean(self, x: Array) -> Array:
         """(p, r)."""
@@ -142,7 +155,7 @@ class Kriging:
         return attrs.evolve(self, x=np.vstack([self.x, self._scaled(x)]), z=z)
 
     def _scaled(self, x: Array) -> Array:
-        return (x - self.origin) / self.unit
+        return ((x if self.zeros is None else _logarithms(x, self.zeros)) - self.origin) / self.unit
 
     @cached_property
     def _whitening(self) -> Array:
@@ -163,6 +176,8 @@ class _Likelihood:
         self._warps, self._z = warps, z - z.mean(axis=1, keepdims=True)  # (warps, n, r)
         self._log_slopes = -np.array([warp.sign for warp in warps]) * z.sum(axis=(1, 2))
         self._squares, self._products = (x[:, None] - x) ** 2, x @ x.T
+        # The optimiser stops by the loss's relative change, which must not depend on y's unit.
+        self._baseline = len(x) * np.log(z[0].std(axis=0) + 1e-100).sum()
 
     def __call__(self, logs: Array) -> tuple[float, Array, Warp, Array]:
         """The negative logarithm, its gradient, and that warp and those scales."""
@@ -184,12 +199,13 @@ class _Likelihood:
             kernel.noise * pull.trace(),
         ]
         loss = losses[best] - r * np.log(root.diagonal()).sum()
-        return (
-            loss - n * np.log(self._z[0].std(axis=0) + 1e-100).sum(),
-            slope,
-            self._warps[best],
-            scales,
-        )
+        return loss - self._baseline, slope, self._warps[best], scales
+
+
+def _logarithms(x: Array, zeros: Array) -> Array:
+    """Scaled so that each input still has a range near 1."""
+    logs = np.log(np.maximum(x - zeros, 1e-9)) / np.log1p(1 / np.maximum(-zeros, 1e-3))
+    return np.where(np.isnan(zeros), x, logs)
 
 
 def _correlations(squares: Array) -> tuple[Array, Array, Array]:

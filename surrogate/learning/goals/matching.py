@@ -12,7 +12,7 @@ from surrogate.core.numerics import principal_axes
 from surrogate.decisions.match import Match
 from surrogate.learning.goals.base import Evidence, Goal, side_by_side
 from surrogate.learning.goals.kriging import Kriging
-from surrogate.learning.goals.weighing import MOST_RUNS, informative_runs, relevant_rows
+from surrogate.learning.goals.weighing import informative_runs, relevant_rows
 from surrogate.learning.run import Run
 from surrogate.uncertainty.distributions import is_labelled
 
@@ -30,7 +30,7 @@ class Matching(Goal):
         """The doubt at an input is its likelihood, with the process's error added to the noise."""
         residuals = self._residuals(evidence)
         misfits = np.sum(residuals**2, axis=1)
-        if len(rows := relevant_rows(misfits, MOST_RUNS, evidence.rng)) < 3:
+        if len(rows := relevant_rows(misfits, evidence.rng)) < 3:
             return iter(())
         variances, axes = principal_axes(residuals[rows] - residuals[rows].mean(axis=0))
         rank = np.clip(np.sum(variances > LEAST_VARIANCE * len(rows)), 1, MOST_COMPONENTS)
@@ -46,7 +46,7 @@ class Matching(Goal):
             logs: Array = -np.sum((mean - zero) ** 2 / variances + np.log(variances), axis=1) / 2
             return logs + np.log(np.log1p(errors / noise**2).sum(axis=1) + 1e-300)
 
-        return informative_runs(evidence, process, log_doubt, count)
+        return informative_runs(evidence, np.isfinite(misfits), process, log_doubt, count)
 
     def best(self, evidence: Evidence) -> Run | None:
         """The likeliest run."""

@@ -24,6 +24,7 @@ from surrogate.learning.runs import Runs
 SEPARATE_LIMITS = 8  # of one output; with more, as in a field, only the worst counts
 WORTHWHILE, NEGLIGIBLE = 1e-3, 1e-7  # of the spread of the costs
 OTHER_BASINS = 3
+APART = 0.2  # of the cube's diagonal: a run so far from all better ones leads another basin
 LEAST_CLOSING = 0.03  # of another basin's distance from the best cost, that a step must promise
 
 
@@ -128,6 +129,3 @@ class _Search:
             distances = np.linalg.norm(x[:rank] - x[rank], axis=1)
             if distances.min() > APART * np.sqrt(self.evidence.bounds.freedom):
                 yield rows[rank]
-
-
-APART = 0.2

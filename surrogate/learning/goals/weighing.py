@@ -7,31 +7,34 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, special
 
-from surrogate.core.arrays import Array
+from surrogate.core.arrays import Array, Indices, Mask
 from surrogate.learning import sampling
 from surrogate.learning.axes import FARTHEST
 from surrogate.learning.goals.base import Evidence
-from surrogate.learning.goals.kriging import Kriging
+from surrogate.learning.goals.kriging import MOST_RUNS, Kriging
 
 PARTICLES, MOVES, MOST_STAGES = 512, 4, 30
 KEPT = 0.4  # the effective share of the particles after each stage
-MOST_RUNS = 160  # in one process
 
 
 def informative_runs(
-    evidence: Evidence, process: Kriging, log_doubt: Callable[[Array, Array], Array], count: int
+    evidence: Evidence,
+    usable: Mask,
+    process: Kriging,
+    log_doubt: Callable[[Array, Array], Array],
+    count: int,
 ) -> Iterator[NDArray[Any]]:
     """Each run removes the most of the process's deviation at inputs of density ∝ prior × doubt.
 
     That is stepwise uncertainty reduction (Bect and others, 2012). `log_doubt` takes the process's
-    means and deviations, (p, r), and gives (p,).
+    means and deviations, (p, r), and gives (p,). Runs keep away from those that are not `usable`.
     """
     bounds, pending = evidence.bounds, evidence.bounds.to_unit(evidence.pending)
 
     def log_weights(u: Array) -> Array:
         points = bounds.from_normal(u)
         logs = log_doubt(*process.predict(bounds.features(points)))
-        logs += np.log(sampling.safety(evidence.points, evidence.solved, points) + 1e-300)
+        logs += np.log(sampling.safety(evidence.points, usable, points))
         return np.where(bounds.permits(points), logs, -np.inf)
 
     for _ in range(count):
@@ -55,18 +58,14 @@ def annealed(log_weights: Callable[[Array], Array], width: int, rng: np.random.G
             break
         left -= (rise := _rise(logs, left))
         shares = np.cumsum(special.softmax(rise * logs))
-        kept = np.searchsorted(
-            shares, (np.arange(PARTICLES) + rng.random()) / PARTICLES * shares[-1]
-        )
+        comb = (np.arange(PARTICLES) + rng.random()) / PARTICLES  # systematic resampling
+        kept = np.searchsorted(shares, comb * shares[-1])
         u, logs = u[kept], logs[kept]
         for _ in range(MOVES):
             steps = rng.permutation(u) - rng.permutation(u) + 1e-3 * rng.standard_normal(u.shape)
             moved = u + rng.choice([1, 0.3, 0.1], (PARTICLES, 1)) * steps
-            after = np.where(
-                np.abs(moved).max(axis=1) < FARTHEST,
-                log_weights(moved.clip(-FARTHEST, FARTHEST)),
-                -np.inf,
-            )
+            after = log_weights(moved.clip(-FARTHEST, FARTHEST))
+            after[np.abs(moved).max(axis=1) >= FARTHEST] = -np.inf
             odds = (1 - left) * (after - logs) + np.sum(u**2 - moved**2, axis=1) / 2
             accepted = np.log(rng.random(PARTICLES)) < odds
             u[accepted], logs[accepted] = moved[accepted], after[accepted]
@@ -85,7 +84,7 @@ def _rise(logs: Array, left: float) -> float:
     return min(float(np.exp(optimize.brentq(surplus, -200, np.log(left), xtol=0.05))), left)
 
 
-def relevant_rows(misses: Array, most: int, rng: np.random.Generator) -> NDArray[np.intp]:
-    """Of the rows with a finite miss: the half of `most` with the least, and others at random."""
-    order = np.argsort(misses, kind="stable")[: np.isfinite(misses).sum()]
-    return np.r_[order[: most // 2], rng.permutation(order[most // 2 :])][:most]
+def relevant_rows(misses: Array, rng: np.random.Generator) -> Indices:
+    """As many rows as a process takes: half with the least misses, and half at random."""
+    order, half = np.argsort(misses, kind="stable")[: np.isfinite(misses).sum()], MOST_RUNS // 2
+    return np.r_[order[:half], rng.permutation(order[half:])[:half]]
