@@ -9,8 +9,8 @@ from typing import Any
 import click
 
 _OPTIONS = {
-    "--minimize": ("OUTPUT", "Spend the runs on the least value of this output."),
-    "--maximize": ("OUTPUT", "Or on the greatest. Several objectives give a Pareto front."),
+    "--minimize": ("NAMES", "Spend the runs on the least value of this output."),
+    "--maximize": ("NAMES", "Or on the greatest. Several objectives give a Pareto front."),
     "--subject-to": ("LIMIT", "A limit that the best run must keep: 'stress<=250', '90<=f<=110'."),
     "--exceedance": ("LIMIT", "Spend the runs on the chance of passing a limit: 'stress>250'."),
     "--match": (
@@ -51,15 +51,20 @@ def _read_goal(*texts: tuple[str, ...]) -> Any:
             raise click.UsageError("--exceedance takes one limit, such as 'stress>250'.")
         return Exceedance(output, ends[ends[0] is None])
     if measured:
-        return Match(dict(pair for text in measured for pair in _measured(text)), _noise(noise))
+        observed = dict(pair for text in measured for pair in _measured(text))
+        return Match(observed, _noise(noise, observed))
     if least or greatest:
-        objectives = [[_output(text) for text in each] for each in (least, greatest)]
+        objectives = [_outputs(each) for each in (least, greatest)]
         return Minimize(objectives[0], read_limits(limits), maximize=objectives[1])
     return None
 
 
 def _output(text: str) -> str | int:
     return int(text) if text.strip().isdecimal() else text.strip()
+
+
+def _outputs(texts: tuple[str, ...]) -> list[str | int]:
+    return [_output(word) for text in texts for word in text.split(",")]
 
 
 def read_limits(texts: tuple[str, ...]) -> dict[str | int, list[Any]]:
@@ -95,6 +100,7 @@ def _number(word: str) -> float | None:
 
 def _measured(text: str) -> Iterator[tuple[str | int, Any]]:
     from surrogate.files import read_table
+    from surrogate.files.roles import is_identifier
     from surrogate.files.values import numbers
 
     name, _, words = text.rpartition("=")
@@ -102,13 +108,15 @@ def _measured(text: str) -> Iterator[tuple[str | int, Any]]:
         yield _output(name), values
     elif Path(text).is_file():
         table = read_table(Path(text))
-        yield from ((column, numbers(table, column)[:]) for column in table.columns)
+        columns = (column for column in table.columns if not is_identifier(table, column))
+        yield from ((column, numbers(table, column)[:]) for column in columns)
     else:
         raise ValueError(f"Got --match {text}. Give a file, or write it like f=12.5 or u=1,2,4.")
 
 
-def _noise(texts: tuple[str, ...]) -> Any:
+def _noise(texts: tuple[str, ...], observed: dict[str | int, Any]) -> Any:
     noise = {name: _number(word) for name, _, word in (text.rpartition("=") for text in texts)}
-    if None in noise.values() or ("" in noise and len(texts) > 1):
-        raise ValueError("Give --noise as one number for all, or as NAME=0.1 for each output.")
-    return noise.get("") if "" in noise else {_output(name): sd for name, sd in noise.items()}
+    if None in noise.values():
+        raise ValueError("Give --noise as one number for all, or as NAME=0.1 for an output.")
+    usual = dict.fromkeys(observed, noise.pop("")) if "" in noise else {}
+    return usual | {_output(name): sd for name, sd in noise.items()}

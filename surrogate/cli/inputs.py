@@ -51,12 +51,14 @@ def read_entry(text: str) -> Any:
         family = getattr(stats, call[1], None)
         if not isinstance(family, stats.rv_continuous | stats.rv_discrete):
             raise ValueError(text)
-        return family(*map(float, filter(None, call[2].split(","))))
+        pairs = [word.rpartition("=")[::2] for word in call[2].split(",") if word]
+        named = {name.strip(): float(value) for name, value in pairs if name}
+        return family(*(float(value) for name, value in pairs if not name), **named)
     words = [word.strip() for word in text.split(",")]
     if all(re.fullmatch(r"""(["']).+\1""", word) for word in words):
         values: list[Any] = [word[1:-1] for word in words]
     elif ":" in text:
-        low, high, *scales = text.split(":")
+        low, high, *scales = map(str.strip, text.lower().split(":"))
         return float(low), float(high), *scales
     elif all(re.fullmatch(r"[-+]?\d+", word) for word in words):
         values = list(map(int, words))
@@ -74,7 +76,7 @@ def read_inputs(table: "Table", bounds: Mapping[str, Any]) -> dict[str, Any]:
     import numpy as np
 
     from surrogate.files.cells import key, label
-    from surrogate.files.values import numbers
+    from surrogate.files.values import check_filled, numbers
     from surrogate.learning.bounds import Bounds
 
     X: dict[str, Any] = {}
@@ -86,7 +88,9 @@ def read_inputs(table: "Table", bounds: Mapping[str, Any]) -> dict[str, Any]:
             cells = map(label, table.columns[table.name(name)][:].tolist())
             X[name] = [spellings.get(cell, spellings.get(key(cell), cell)) for cell in cells]
         else:
-            X[name] = numbers(table, table.name(name))[:]
+            column = numbers(table, title := table.name(name))
+            check_filled(table, {title: column}, np.empty(0, np.intp))
+            X[name] = column[:]
     return X
 
 

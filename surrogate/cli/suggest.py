@@ -73,7 +73,7 @@ def suggest(
     bounds = read_bounds(inputs)
     names = tuple(name.strip() for text in outputs for name in text.split(","))
     if not (names or derived) and goal and all(isinstance(name, str) for name in goal.outputs):
-        names = goal.outputs
+        names = tuple(name for name in goal.outputs if name not in bounds)
     table = read_table(data, sheet=sheet, decimal=decimal) if data else None
     X, Y = (None, None) if table is None else runs_of(table, bounds, names)
     options = {"condition": conditions, "derive": derived, "missing": missing or None}

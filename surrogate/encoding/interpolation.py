@@ -24,7 +24,7 @@ def stencils(placement: Placement, positions: Array) -> tuple[Indices, Array]:
     factors = placement.points.factors
     parts = np.hsplit(positions, np.cumsum([factor.shape[1] for factor in factors])[:-1])
     for factor, wanted in zip(factors, parts, strict=True):
-        near, shares, is_off = (_on_line if factor.shape[1] == 1 else _in_space)(factor, wanted)
+        near, shares, is_off = stencil(factor, wanted)
         if is_off.any():
             raise OffPointsError(
                 f"{placement.name} is interpolated between the points of the fit, and "
@@ -34,6 +34,11 @@ def stencils(placement: Placement, positions: Array) -> tuple[Indices, Array]:
         sources = (sources[:, :, None] * len(factor) + near[:, None]).reshape(len(near), -1)
         weights = (weights[:, :, None] * shares[:, None]).reshape(len(near), -1)
     return sources, weights
+
+
+def stencil(known: Array, wanted: Array) -> tuple[Indices, Array, Any]:
+    """The same among scattered points, (m, dimension), and which positions lie off them."""
+    return (_on_line if known.shape[1] == 1 else _in_space)(known, wanted)
 
 
 def _on_line(known: Array, wanted: Array) -> tuple[Indices, Array, Any]:

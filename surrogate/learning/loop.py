@@ -11,6 +11,7 @@ import attrs
 
 from surrogate.core.errors import SurrogateWarning
 from surrogate.core.wording import listed
+from surrogate.decisions.match import Match
 from surrogate.decisions.minimize import Minimize
 from surrogate.files.meshes.times import warn_of_unequal_times
 from surrogate.learning.bounds import Bounds, design_key
@@ -31,6 +32,10 @@ if TYPE_CHECKING:
     from surrogate.learning.planner import Planner
 
 TRIAL_RUNS = 8  # if a call's first runs all fail, it stops
+NO_BEST = {
+    Minimize: "no run keeps all the limits. Raise the budget, or relax them.",
+    Match: "no run has a value for each measurement. Check where they were taken, and the units.",
+}
 
 
 def learn(
@@ -159,9 +164,8 @@ def learn(
         warnings.warn(message, SurrogateWarning, stacklevel=2)
     for notice in study.notices:
         warnings.warn(notice, stacklevel=2)
-    if isinstance(goal, Minimize) and model.best_ is None:
-        message = "No run keeps all the limits, so best_ is None. Raise the budget, or relax them."
-        warnings.warn(message, SurrogateWarning, stacklevel=2)
+    if model.best_ is None and (cause := NO_BEST.get(type(goal))):
+        warnings.warn(f"There is no best run, since {cause}", SurrogateWarning, stacklevel=2)
     _warn_of_failures(model.runs_)
     _warn_of_shortfalls(model, None if met else tolerance)
     return model

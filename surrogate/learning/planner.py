@@ -101,9 +101,8 @@ class Planner:
     def evidence(self, runs: Runs, pending: Array | None = None) -> Evidence:
         pending = np.empty((0, len(self.bounds))) if pending is None else pending
         rng = np.random.default_rng([self.seed, len(runs)])
-        return Evidence(
-            self.bounds, runs, pending, rng, self.template, self.derived, lambda: self.fit(runs)[0]
-        )
+        known = self.bounds, runs, pending, rng, self.axis
+        return Evidence(*known, self.template, self.derived, lambda: self.fit(runs)[0])
 
     def best(self, runs: Runs) -> Run | Runs | None:
         """Raises if the goal or a derived output names what these runs do not have."""

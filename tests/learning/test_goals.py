@@ -84,7 +84,7 @@ def test_several_objectives_give_runs_along_the_front(quick_learn):
 
 def test_no_run_is_best_unless_it_is_feasible_and_within_bounds(quick_learn):
     given = [[9, 9]], {"mass": [1], "stress": [0]}
-    with pytest.warns(SurrogateWarning, match="best_ is None"):
+    with pytest.warns(SurrogateWarning, match="no best run"):
         model = quick_learn(plate, [(0.5, 1)] * 2, 7, goal=LIGHTEST, runs=given)
     assert model.best_ is None
 
@@ -105,8 +105,8 @@ def test_a_chance_far_out_in_the_tail_is_read_from_the_model():
 
 
 def test_the_limit_state_of_a_single_input_is_found(quick_learn):
-    runs = quick_learn(lambda x: np.exp(x[0]), [stats.norm()], 9, goal=Exceedance(0, 99)).runs_
-    assert len(runs) == 9
+    runs = quick_learn(lambda x: np.exp(x[0]), [stats.norm()], 14, goal=Exceedance(0, 99)).runs_
+    assert len(runs) == 14
     assert np.abs(runs.X - np.log(99)).min() < 0.01
 
 
@@ -116,6 +116,28 @@ def test_runs_gather_in_both_modes_of_a_posterior(quick_learn):
     for mode in ([-0.5, np.log(1.7)], [0.5, np.log(1.7)]):
         assert np.sum(np.linalg.norm(model.runs_.X - mode, axis=1) < 0.05) >= 2
     np.testing.assert_allclose(model.best_.y, [0.25, 0.7], atol=0.02)
+
+
+def test_a_curve_is_matched_at_the_times_of_its_measurements(quick_learn):
+    def decay(x):
+        t = np.linspace(0, 1, 30 + int(20 * x[0]))
+        return {"t": t, "u": np.exp(-x[0] * t)}
+
+    def study(observed, budget):
+        return quick_learn(decay, [(0, 2)], budget, goal=Match(observed, 0.002), axis="t")
+
+    times = np.array([0.15, 0.4, 0.95])
+    measured = {"u": np.exp(-0.7 * times)}
+    assert study(measured | {"t": times}, 7).best_.x == pytest.approx(0.7, abs=0.01)
+    with pytest.warns(SurrogateWarning, match="where they were taken"):
+        study(measured | {"t": 1000 * times}, 2)
+    with pytest.raises(ValueError, match="Say where it was measured"):
+        study(measured, 3)
+
+
+def test_an_input_can_be_the_objective(quick_learn):
+    goal = Minimize("t", subject_to={"stress": (None, 1), "w": (None, 2.5)})
+    assert quick_learn(plate, PLATE, 12, goal=goal).best_.x == pytest.approx([2.5, 0.8], rel=0.02)
 
 
 def test_a_goal_of_ones_own_is_held_to_the_condition():

@@ -109,6 +109,7 @@ def test_the_command_line_has_each_kind():
     assert list(read_bounds(texts).values()) == [
         *[(2, 8, "int"), {1, 2.5}, {"316L", "alu"}, {"304", "316"}, 500, 3, "steel"]
     ]
+    assert read_bounds(("E=lognorm(0.1, scale=210)",))["E"].median() == pytest.approx(210)
     for entry in ("0.2-0.4", "0.2..0.4", "0,2:0,4", "nrom(0,1)", "[1,2]", "a,", ""):
         with pytest.raises(ValueError, match="Write it like"):
             read_bounds((f"x={entry}",))

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from surrogate.core.arrays import Array, Indices, Mask
 from surrogate.encoding.clouds import SizedPoints
+from surrogate.encoding.interpolation import stencil
 from surrogate.learning import sampling
 from surrogate.learning.bounds import Bounds
 from surrogate.learning.run import Run
@@ -55,12 +56,14 @@ class Evidence:
         runs: Those that have ended.
         pending: (k, d): the inputs of those that are under way.
         rng: Seeded by the study and the number of its runs.
+        axis: As given to `learn`.
     """
 
     bounds: Bounds
     runs: Runs
     pending: NDArray[Any]
     rng: np.random.Generator
+    axis: str | None
     _settings: "Surrogate" = attrs.field(repr=False)
     _derived: Mapping[str, Any] = attrs.field(repr=False)
     _fit: Callable[[], "Surrogate"] = attrs.field(repr=False)
@@ -73,17 +76,34 @@ class Evidence:
         """(count, d): evenly spread inputs that meet the condition."""
         return self.bounds.inputs(sampling.scatter(self.bounds, count, self.rng))
 
-    def values(self, output: str | int, resampled: bool = False) -> Array:
-        """(n, k): an output, derived or not, in each of the runs. NaN where a run lacks it.
+    def values(self, output: str | int) -> Array:
+        """(n, k): an output, derived or not, or an input, in each run. NaN where a run lacks it.
 
-        One that has points of its own in each run is repeated to a common length, or `resampled`.
+        One that has points of its own in each run is repeated to a common length.
         """
-        if output in self._derived or (output in self._ragged and not resampled):
+        if output in self._derived or output in self._ragged:
             rows = [np.ravel(outputs[str(output)]) for outputs in self._outputs]
             values = np.array([np.resize(row, max(map(len, rows))) for row in rows])
+        elif output in self._numeric_inputs and output not in self.runs.fields:
+            column = self.bounds.titles.index(str(output))
+            values = self.runs.X[:, [column]].astype(float)
         else:
             values = self._outcomes.values[:, self.columns_of(output)]
         return self._of_all_runs(values)
+
+    def values_at(self, output: str, positions: Array) -> Array:
+        """(n, k): a curve or a field at positions, (p, dimension). NaN off a run's own points."""
+        points, rows = (self.runs.points or {})[output], []
+        for number, run in enumerate(self.runs.succeeded):
+            if not number or output in self._ragged:
+                own = points[number] if output in self._ragged else points
+                if isinstance(own, tuple):
+                    raise ValueError(f"{output!r} has several time steps. Choose one by --step.")
+                known = np.reshape(own, (len(own), -1))[:, : positions.shape[1]]
+                near, weights, is_off = stencil(known[np.isfinite(known).all(axis=1)], positions)
+                weights[is_off] = np.nan
+            rows.append(np.einsum("pv,pv...->p...", weights, run.outputs[output][near]).ravel())
+        return self._of_all_runs(np.array(rows))
 
     def rows(self) -> Array:
         """(n, m): the solver's outputs as the model lays them flat."""
@@ -113,6 +133,11 @@ class Evidence:
         from surrogate.learning.outcomes import Outcomes
 
         return Outcomes.of(self.runs, self.points[self.solved], self._settings, keep_absurd=True)
+
+    @property
+    def _numeric_inputs(self) -> list[str]:
+        named = zip(self.bounds.titles, self.bounds.axes, strict=True)
+        return [name for name, axis in named if not axis.labels]
 
     @cached_property
     def _ragged(self) -> set[str]:

@@ -10,12 +10,14 @@ from numpy.typing import NDArray
 from surrogate.core.arrays import Array
 from surrogate.core.numerics import principal_axes
 from surrogate.decisions.match import Match
+from surrogate.files.cells import spelled
 from surrogate.learning.goals.base import Evidence, Goal, side_by_side
 from surrogate.learning.goals.kriging import Kriging
 from surrogate.learning.goals.weighing import informative_runs, relevant_rows
 from surrogate.learning.run import Run
 from surrogate.uncertainty.distributions import is_labelled
 
+COORDINATES = "x", "y", "z"
 MOST_COMPONENTS = 32
 LEAST_VARIANCE = 1e-3  # of a component over the runs, in variances of the noise
 CAUTION = (1.0, 1.0, 3.0)  # on the deviation, in turn: the last looks for other modes
@@ -57,13 +59,36 @@ class Matching(Goal):
     def _residuals(self, evidence: Evidence) -> Array:
         """(n, k), in standard deviations of the noise."""
         if self.match.outputs is None:
-            y, columns_of = evidence.rows(), evidence.columns_of
-        else:
-            named = {
-                *self.match.outputs,
-                *(dict(self.match.noise) if is_labelled(self.match.noise) else ()),
-            }
-            y, columns_of = side_by_side(
-                {each: evidence.values(each, resampled=True) for each in named}
-            )
-        return self.match.resolve(columns_of, y.shape[1]).residuals(y)
+            y = evidence.rows()
+            return self.match.resolve(evidence.columns_of, y.shape[1]).residuals(y)
+        observed, noise = dict(self.match.observed), self.match.noise
+        positions, placed = _take_positions(observed, evidence), evidence.runs.points or {}
+        if is_labelled(noise):  # positions have none
+            taken = set(self.match.outputs) - set(observed)
+            noise = {output: size for output, size in dict(noise).items() if output not in taken}
+
+        def values(output: str | int) -> Array:
+            if positions is not None and output in placed:
+                return evidence.values_at(str(output), positions)
+            if isinstance(placed.get(str(output)), list):
+                raise ValueError(
+                    f"Each run gives {output!r} at points of its own. Say where it was measured, "
+                    f"by an entry or a column {evidence.axis or 'for each of x, y and z'}."
+                )
+            return evidence.values(output)
+
+        named = [*observed, *(noise if is_labelled(noise) else ())]
+        y, columns_of = side_by_side({output: values(output) for output in named})
+        return Match(observed, noise).resolve(columns_of, y.shape[1]).residuals(y)
+
+
+def _take_positions(observed: dict[Any, Any], evidence: Evidence) -> Array | None:
+    """(p, dimension): removes the entries that say where the others were measured."""
+    names = [evidence.axis] if evidence.axis else COORDINATES if evidence.runs.points else ()
+    found = [spelled(name, list(map(str, observed))) for name in names]
+    columns = [observed.pop(name) for name in found if name and name not in evidence.runs.fields]
+    if not columns:
+        return None
+    if not np.isfinite(positions := np.column_stack(columns).astype(float)).all():
+        raise ValueError("A measurement has no position. Give one for each, or leave it out.")
+    return positions
