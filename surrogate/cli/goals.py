@@ -8,6 +8,8 @@ from typing import Any
 
 import click
 
+from surrogate.cli.inputs import value_columns
+
 _OPTIONS = {
     "--minimize": ("NAMES", "Spend the runs on the least value of this output."),
     "--maximize": ("NAMES", "Or on the greatest. Several objectives give a Pareto front."),
@@ -100,7 +102,6 @@ def _number(word: str) -> float | None:
 
 def _measured(text: str) -> Iterator[tuple[str | int, Any]]:
     from surrogate.files import read_table
-    from surrogate.files.roles import is_identifier
     from surrogate.files.values import numbers
 
     name, _, words = text.rpartition("=")
@@ -108,8 +109,7 @@ def _measured(text: str) -> Iterator[tuple[str | int, Any]]:
         yield _output(name), values
     elif Path(text).is_file():
         table = read_table(Path(text))
-        columns = (column for column in table.columns if not is_identifier(table, column))
-        yield from ((column, numbers(table, column)[:]) for column in columns)
+        yield from ((column, numbers(table, column)[:]) for column in value_columns(table))
     else:
         raise ValueError(f"Got --match {text}. Give a file, or write it like f=12.5 or u=1,2,4.")
 

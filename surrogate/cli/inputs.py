@@ -94,16 +94,23 @@ def read_inputs(table: "Table", bounds: Mapping[str, Any]) -> dict[str, Any]:
     return X
 
 
-def runs_of(table: "Table", bounds: Mapping[str, Any], outputs: tuple[str, ...]) -> tuple[Any, Any]:
-    """Inputs and outputs by name. An array Y keeps its values in their places."""
+def value_columns(table: "Table") -> list[str]:
+    """Those that hold neither remarks nor the rows' numbers."""
     from surrogate.files.roles import is_identifier
     from surrogate.files.table import is_text
-    from surrogate.files.values import looks_numeric, numbers
+    from surrogate.files.values import looks_numeric
 
-    def is_output(column: str) -> bool:
-        values = table.columns[column]
-        is_remark = is_text(values) and not looks_numeric(values[:].tolist())
-        return not (column in taken or is_remark or is_identifier(table, column))
+    return [
+        title
+        for title, values in table.columns.items()
+        if (not is_text(values) or looks_numeric(values[:].tolist()))
+        and not is_identifier(table, title)
+    ]
+
+
+def runs_of(table: "Table", bounds: Mapping[str, Any], outputs: tuple[str, ...]) -> tuple[Any, Any]:
+    """Inputs and outputs by name. An array Y keeps its values in their places."""
+    from surrogate.files.values import numbers
 
     X, taken = read_inputs(table, bounds), set(map(table.find, bounds))
     if table.outputs in (("Y",), ("y",)) and not any(map(table.find, outputs)):
@@ -113,7 +120,7 @@ def runs_of(table: "Table", bounds: Mapping[str, Any], outputs: tuple[str, ...])
         parts = [c for c in table.columns if re.fullmatch(rf"{re.escape(name)}(_\d+)+", c, re.I)]
         whole = table.find(name) or not parts
         columns |= {name: table.name(name)} if whole else {part: part for part in parts}
-    columns = columns or {column: column for column in filter(is_output, table.columns)}
+    columns = columns or {column: column for column in value_columns(table) if column not in taken}
     if not columns:
         raise ValueError(f"{table.source} has the inputs only. Add a column for each output.")
     Y = {name: numbers(table, column)[:] for name, column in columns.items()}
