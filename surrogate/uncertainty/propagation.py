@@ -19,7 +19,7 @@ from surrogate.emulator.submodel import Evaluation
 from surrogate.encoding.columns import is_frame
 from surrogate.encoding.outputs import OutputLayout
 from surrogate.uncertainty.distributions import Distributions, is_labelled, warn_if_untested
-from surrogate.uncertainty.rare_events import CHAIN, subset_simulation
+from surrogate.uncertainty.rare_events import CHAIN, rare_chance, subset_simulation
 
 LOG2_POINTS, DECODED_VALUES = 14, 1 << 31
 ENOUGH_HITS = 200  # fewer leave a probability rougher than 7%
@@ -131,7 +131,7 @@ class Propagation:
         if states > 2 * PILOT_STATES and not subset_simulation(margin, width, PILOT_STATES, rng)[0]:
             return 0.0, 0.0
         count = max(min(states, DRAWN_VALUES // width), states // 8)
-        chance, variation, failures = subset_simulation(margin, width, count, rng)
+        chance, variation, failures = rare_chance(margin, width, count, rng)
         if chance:
             warn_if_untested(
                 self._emulator, self._table(rng.permutation(failures)), "A small chance"

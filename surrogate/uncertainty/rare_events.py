@@ -1,4 +1,4 @@
-"""Small probabilities by subset simulation (Au and Beck, 2001)."""
+"""Small probabilities by subset simulation (Au and Beck, 2001), and importance sampling."""
 
 from collections.abc import Callable
 
@@ -10,6 +10,31 @@ CHAIN = 8  # states in each; so every level is about 8 times rarer than the one 
 LEAST = 1e-10  # a smaller probability is given as 0
 ACCEPTANCE = 0.44
 CORRELATION = 3.0  # 1 + γ: how much the chains and the levels raise the variance of a count
+MOST_INPUTS = 16  # for importance sampling
+CENTRES, CHUNK = 256, 2048  # of its density; points weighed at once
+
+
+def rare_chance(
+    margin: Callable[[Array], Array], width: int, count: int, rng: np.random.Generator
+) -> tuple[float, float, Array]:
+    """As `subset_simulation`, but sharpened by importance sampling around the points it found.
+
+    Among few inputs, that has a fraction of the error. Among many its weights degenerate, and
+    their variance is underestimated, so it counts only if it is clearly the better.
+    """
+    chance, variation, failures = subset_simulation(margin, width, count, rng)
+    if not chance or width > MOST_INPUTS:
+        return chance, variation, failures
+    centres = failures[rng.integers(len(failures), size=CENTRES)]
+    count += -count % CENTRES  # each has an equal share
+    u = np.resize(centres, (count, width)) + rng.standard_normal((count, width))
+    weights = np.zeros(count)
+    for rows in np.array_split(np.flatnonzero(margin(u) > 0), count // CHUNK + 1):
+        ratios = np.exp(u[rows] @ centres.T - np.vecdot(centres, centres) / 2)  # N(c, I) / N(0, I)
+        weights[rows] = 1 / ratios.mean(axis=1)
+    if (error := weights.std() / np.sqrt(count)) < variation * weights.mean() / 2:
+        chance, variation = float(weights.mean()), float(error / weights.mean())
+    return chance, variation, failures
 
 
 def subset_simulation(

@@ -113,7 +113,7 @@ def test_labelled_and_vector_distributions_go_to_their_inputs(linear):
 def test_small_chances_in_either_tail(linear, chance):
     z = stats.norm.isf(chance)
     found = linear.propagate([stats.norm(0, 0.5)] * 3).exceedance([z * np.sqrt(1.25), -1.5 * z])
-    np.testing.assert_allclose([found[0], 1 - found[1]], chance, rtol=0.2)
+    np.testing.assert_allclose([found[0], 1 - found[1]], chance, rtol=0.05)
 
 
 def test_a_small_chance_with_four_regions_of_failure():
