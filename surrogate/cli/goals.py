@@ -76,13 +76,13 @@ def read_limits(texts: tuple[str, ...]) -> dict[str | int, list[Any]]:
         words = (
             re.split(r"<=?|≤", text) if re.search("[<≤]", text) else re.split(r">=?|≥", text)[::-1]
         )
-        match [_number(word) for word in words]:
-            case [None, float(high)]:
-                name, low = words[0], None
-            case [float(low), None]:
-                name, high = words[1], None
-            case [float(low), None, float(high)]:
-                name = words[1]
+        match numbers := [_number(word) for word in words]:
+            case [None, float()]:
+                name, low, high = words[0], None, numbers[1]
+            case [float(), None]:
+                name, low, high = words[1], numbers[0], None
+            case [float(), None, float()]:
+                name, low, high = words[1], numbers[0], numbers[2]
             case _:
                 raise ValueError(
                     f"Got the limit {text}. Write it like 'stress<=250' or '90<=f<=110'."

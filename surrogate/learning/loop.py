@@ -11,8 +11,6 @@ import attrs
 
 from surrogate.core.errors import SurrogateWarning
 from surrogate.core.wording import listed
-from surrogate.decisions.match import Match
-from surrogate.decisions.minimize import Minimize
 from surrogate.files.meshes.times import warn_of_unequal_times
 from surrogate.learning.bounds import Bounds, design_key
 from surrogate.learning.dispatch import Batch, Dispatcher
@@ -32,10 +30,6 @@ if TYPE_CHECKING:
     from surrogate.learning.planner import Planner
 
 TRIAL_RUNS = 8  # if a call's first runs all fail, it stops
-NO_BEST = {
-    Minimize: "no run keeps all the limits. Raise the budget, or relax them.",
-    Match: "no run has a value for each measurement. Check where they were taken, and the units.",
-}
 
 
 def learn(
@@ -100,7 +94,7 @@ def learn(
             KeyboardInterrupt too, it carries the finished runs as `runs`.
     """
     # Imported here, since worker processes import this package and need no scikit-learn.
-    from surrogate.learning.goals.choice import as_goal
+    from surrogate.learning.goals.choice import NO_BEST, as_goal
     from surrogate.learning.planner import Planner
 
     if axis is not None and points is not None:

@@ -71,6 +71,16 @@ def test_a_program_is_led_to_each_goal_in_turn():
     assert last_input("--budget=10", *matching)[1] == pytest.approx(0.45, abs=0.05)
 
 
+def test_measurements_come_from_a_table_and_a_gap_in_the_inputs_is_named():
+    rows = [{"a": a, "y": a**2} for a in (0.1, 0.3, 0.6, 0.8, 1)]
+    save(rows)
+    Path("test.csv").write_text("specimen,y\nA,0.24\nB,0.26\n")
+    words = "suggest", "runs.csv", "--input=a=0:1", "--match=test.csv", "--noise=0.01"
+    assert float(run(*words).splitlines()[1].split(",")[0]) == pytest.approx(0.5, abs=0.03)
+    save([*rows, {"a": "", "y": 1}])
+    assert "row 7, column 'a'" in run(*words, code=1)
+
+
 def test_limits_are_read_either_way_round_and_the_tightest_holds():
     texts = ("a b <= 2e2", "300>=a b", "a b>-1", "90<f<=110", "5 >= g ≥ 1")
     assert read_limits(texts) == {"a b": [-1, 200], "f": [90, 110], "g": [1, 5]}

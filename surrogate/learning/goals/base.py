@@ -81,7 +81,7 @@ class Evidence:
 
         One that has points of its own in each run is repeated to a common length.
         """
-        if output in self._derived or output in self._ragged:
+        if output in self._derived or output in self.ragged:
             rows = [np.ravel(outputs[str(output)]) for outputs in self._outputs]
             values = np.array([np.resize(row, max(map(len, rows))) for row in rows])
         elif output in self._numeric_inputs and output not in self.runs.fields:
@@ -94,9 +94,10 @@ class Evidence:
     def values_at(self, output: str, positions: Array) -> Array:
         """(n, k): a curve or a field at positions, (p, dimension). NaN off a run's own points."""
         points, rows = (self.runs.points or {})[output], []
+        points = points.points if isinstance(points, SizedPoints) else points
         for number, run in enumerate(self.runs.succeeded):
-            if not number or output in self._ragged:
-                own = points[number] if output in self._ragged else points
+            if not number or output in self.ragged:
+                own = points[number] if output in self.ragged else points
                 if isinstance(own, tuple):
                     raise ValueError(f"{output!r} has several time steps. Choose one by --step.")
                 known = np.reshape(own, (len(own), -1))[:, : positions.shape[1]]
@@ -140,7 +141,8 @@ class Evidence:
         return [name for name, axis in named if not axis.labels]
 
     @cached_property
-    def _ragged(self) -> set[str]:
+    def ragged(self) -> set[str]:
+        """The outputs that have points of their own in each run."""
         points = self.runs.points or {}
         return {name for name, own in points.items() if isinstance(own, list | SizedPoints)}
 
@@ -152,7 +154,7 @@ class Evidence:
         found = []
         for run in self.runs.succeeded:
             named = run.outputs.items() or [(self._array_name, run.y)]
-            own = {name: _unpadded(y) if name in self._ragged else y for name, y in named}
+            own = {name: _unpadded(y) if name in self.ragged else y for name, y in named}
             found.append(own | derive_run(self._derived, own))
         return found
 

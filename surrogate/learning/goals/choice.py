@@ -8,6 +8,11 @@ from surrogate.learning.goals.base import Goal
 from surrogate.learning.goals.matching import Matching
 from surrogate.learning.goals.minimizing import Minimizing
 
+NO_BEST = {  # why a study may have no best run
+    Minimize: "no run keeps all the limits. Raise the budget, or relax them.",
+    Match: "no run has a value for each measurement. Check where they were taken, and the units.",
+}
+
 
 def as_goal(given: Any) -> Goal | None:
     if isinstance(given, Minimize):

@@ -66,7 +66,7 @@ class Improvement:
             return Kriging.likeliest(x[rows], y, limit, evidence.bounds.zeros)
 
         cost, *limits = map(fitted, range(terms.shape[1]))
-        first, usable = order[0], known.all(axis=1)
+        first, usable = order[0], np.asarray(known.all(axis=1))
         is_feasible = usable[first] and evidence.eligible[first] and np.all(terms[first, 1:] <= 0)
         best = terms[first, 0] if is_feasible else np.inf
         centre = evidence.points[first].clip(*box)
@@ -185,7 +185,8 @@ def _reach(axis: Axis, level: float, radius: float) -> float:
         return 0 if axis.labels else radius
     if axis.choices:
         return max(radius, 1 / len(axis.choices))
-    return max(radius, np.ptp(axis.level(axis.value(np.array([level])) + np.array([-1, 0]))))
+    below, here = axis.level(axis.value(np.array([level])) + np.array([-1, 0])).tolist()
+    return max(radius, float(here - below))
 
 
 def _log_shortfall(lead: Array, deviation: Array) -> Array:

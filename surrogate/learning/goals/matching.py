@@ -46,7 +46,8 @@ class Matching(Goal):
             errors = (caution * deviation) ** 2 + process.noise**2
             variances = noise**2 + errors
             logs: Array = -np.sum((mean - zero) ** 2 / variances + np.log(variances), axis=1) / 2
-            return logs + np.log(np.log1p(errors / noise**2).sum(axis=1) + 1e-300)
+            logs += np.log(np.log1p(errors / noise**2).sum(axis=1) + 1e-300)
+            return logs
 
         return informative_runs(evidence, np.isfinite(misfits), process, log_doubt, count)
 
@@ -70,7 +71,7 @@ class Matching(Goal):
         def values(output: str | int) -> Array:
             if positions is not None and output in placed:
                 return evidence.values_at(str(output), positions)
-            if isinstance(placed.get(str(output)), list):
+            if output in evidence.ragged:
                 raise ValueError(
                     f"Each run gives {output!r} at points of its own. Say where it was measured, "
                     f"by an entry or a column {evidence.axis or 'for each of x, y and z'}."

@@ -57,7 +57,8 @@ class Minimizing(Goal):
         """Of each run: the costs, (n, k), and how far it passes each limit, (n, c)."""
         y, columns_of = side_by_side({each: evidence.values(each) for each in self.problem.outputs})
         criteria: Criteria = self.problem.resolve(columns_of)
-        excess, parts = criteria.excess(y), [np.empty((len(y), 0))]
+        excess = criteria.excess(y)
+        parts: list[Array] = [np.empty((len(y), 0))]
         for output in self.problem.subject_to:
             own = excess[:, [owner == output for owner in criteria.owners]]
             parts.append(own if own.shape[1] <= SEPARATE_LIMITS else own.max(axis=1)[:, None])

@@ -87,4 +87,4 @@ def _rise(logs: Array, left: float) -> float:
 def relevant_rows(misses: Array, rng: np.random.Generator) -> Indices:
     """As many rows as a process takes: half with the least misses, and half at random."""
     order, half = np.argsort(misses, kind="stable")[: np.isfinite(misses).sum()], MOST_RUNS // 2
-    return np.r_[order[:half], rng.permutation(order[half:])[:half]]
+    return np.concatenate([order[:half], rng.permutation(order[half:])[:half]])
