@@ -76,7 +76,11 @@ def suggest(
         names = tuple(name for name in goal.outputs if name not in bounds)
     table = read_table(data, sheet=sheet, decimal=decimal) if data else None
     X, Y = (None, None) if table is None else runs_of(table, bounds, names)
-    options: dict[str, Any] = {"condition": conditions, "derive": derived, "missing": missing or None}
+    options: dict[str, Any] = {
+        "condition": conditions,
+        "derive": derived,
+        "missing": missing or None,
+    }
     chosen = surrogate.suggest(X, Y, bounds, count, goal, **options, random_state=seed)
     rows = [_new_rows(chosen, bounds, table, names)]
     if output is None:

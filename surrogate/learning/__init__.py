@@ -1,4 +1,4 @@
-"""Running the solver where the model is least sure."""
+"""Running the solver where its runs tell the most."""
 
 from surrogate.learning.loop import learn
 from surrogate.learning.run import Run

@@ -2,6 +2,7 @@
 
 The variance of a stationary Gaussian process depends on the inputs only, so it cannot find a
 jump. A run's leave-one-out residual can, and among neighbours it is cheap for any number of runs.
+The fitted model's own error chooses no better overall, in five times the time: see the benchmarks.
 """
 
 from collections.abc import Iterator

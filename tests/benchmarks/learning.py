@@ -1,19 +1,23 @@
 """`learn` against a Latin hypercube of equal size, both with the default model.
 
-python tests/benchmarks/learning.py [--seeds 5] [PROBLEM ...]
+python tests/benchmarks/learning.py [--seeds 3] [--error-model] [PROBLEM ...]
 """
 
 import argparse
 import time
+import warnings
+from unittest.mock import patch
 
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.stats import gmean, qmc
 
-from surrogate import Surrogate, learn
+from surrogate import Goal, Surrogate, learn
+from surrogate.learning import planner, sampling
 from surrogate.problems import ishigami, kraichnan_orszag
 
 NODES = np.linspace(0, 1, 50)
-TEST_POINTS = 2**15
+TEST_POINTS = 2**13
 INTERVAL_POINTS = 4096
 
 
@@ -49,18 +53,43 @@ def travelling_pulse(X):
     return height * np.exp(-(((NODES - centre) / width) ** 2)) + X[:, 3:4] * NODES
 
 
+def central_bump(X):
+    return np.exp(-3 * np.sum((X - 0.45) ** 2, axis=1)) - 0.2 * X[:, 0]
+
+
+def ridge(X):
+    return np.tanh(2 * (X - 0.5) @ np.linspace(1, 0.2, 8)) + np.sin(3 * X[:, 0] * X[:, 7])
+
+
 PROBLEMS = {  # the function, its inputs and the runs
-    "KO-3": (kraichnan_orszag, 2, 750),
-    "Jumping field": (jumping_field, 2, 400),
-    "Jumping field, 3 inputs": (jumping_field, 3, 750),
-    "Wavy step": (wavy_step, 4, 400),
+    "Jumping field": (jumping_field, 2, 150),
+    "Wavy step": (wavy_step, 4, 150),
+    "Kink": (lambda X: np.exp(-np.abs(X - 0.45) @ [3, 2, 1]), 3, 80),
     "Branin": (branin, 2, 40),
-    "Ishigami": (lambda X: ishigami(np.pi * (2 * X - 1)), 3, 150),
-    "Travelling pulse": (travelling_pulse, 4, 100),
-    "Central bump": (lambda X: np.exp(-3 * np.sum((X - 0.45) ** 2, axis=1)), 6, 150),
-    "Borehole": (borehole, 8, 100),
-    "Oscillation": (lambda X: np.cos(1 + X @ np.linspace(0.6, 0.12, 20)), 20, 250),
+    "Ishigami": (lambda X: ishigami(np.pi * (2 * X - 1)), 3, 80),
+    "Travelling pulse": (travelling_pulse, 4, 60),
+    "Corner peak": (lambda X: (1 + X @ [0.9, 0.6, 0.5, 0.3]) ** -5, 4, 60),
+    "Central bump": (central_bump, 6, 100),
+    "Borehole": (borehole, 8, 60),
+    "Ridge": (ridge, 8, 100),
+    "Oscillation": (lambda X: np.cos(1 + X @ np.linspace(0.6, 0.12, 20)), 20, 120),
+    "KO-3": (kraichnan_orszag, 2, 400),
 }
+
+
+class LargestError(Goal):
+    """The rival: fit the model, and run where its error times the gap to the runs is largest."""
+
+    def start_size(self, freedom):
+        return sampling.start_size(freedom)
+
+    def propose(self, evidence, count):
+        X = evidence.candidates(4096)
+        errors = evidence.fit().emulator.at(X).gather(lambda each, own: each.squared_errors(own))
+        gaps = KDTree(evidence.points).query(X)[0]
+        for _ in range(count):
+            yield (x := X[np.argmax(errors.sum(axis=1) * gaps**2)])
+            gaps = np.minimum(gaps, np.linalg.norm(X - x, axis=1))
 
 
 def score(model, X, Y):
@@ -72,40 +101,59 @@ def score(model, X, Y):
     return rmse, np.mean((low <= Y) & (high >= Y)), validated / rmse
 
 
-def compare(function, width, budget, seeds):
-    X = qmc.Sobol(width, rng=1000).random(TEST_POINTS)
-    Y = function(X)
-    learned, fixed, overheads = [], [], []
-    for seed in seeds:
-        began = time.perf_counter()
-        model = learn(lambda x: function(x[None])[0], [(0, 1)] * width, budget, random_state=seed)
-        overheads.append(time.perf_counter() - began - sum(run.seconds for run in model.runs_))
-        learned.append(score(model, X, Y))
-        design = qmc.LatinHypercube(width, rng=seed).random(budget)
-        fixed.append(score(Surrogate().fit(design, function(design)), X, Y))
+def study(function, width, budget, seed, goal=None):
+    """The model, and the processor time that it took."""
+    began, bounds = time.process_time(), [(0, 1)] * width
+    options = {"goal": goal, "random_state": seed, "surrogate": settings(seed)}
+    with patch.object(planner, "GOAL_GROWTH", 0.3):
+        model = learn(lambda x: function(x[None])[0], bounds, budget, **options)
+    return model, time.process_time() - began
+
+
+def settings(seed):
+    return Surrogate(n_jobs=1, random_state=seed)
+
+
+def against_hypercube(function, width, budget, seeds, X, Y):
+    models, seconds = zip(*(study(function, width, budget, seed) for seed in seeds), strict=True)
+    designs = {seed: qmc.LatinHypercube(width, rng=seed).random(budget) for seed in seeds}
+    fixed = [settings(seed).fit(design, function(design)) for seed, design in designs.items()]
     (errors, covered, validated), (baseline, covered_too, validated_too) = (
-        np.transpose(scores) for scores in (learned, fixed)
+        np.transpose([score(model, X, Y) for model in each]) for each in (models, fixed)
     )
-    ratios = errors / gmean(baseline)
-    return [
-        f"{gmean(errors):.3g}",
-        f"{gmean(baseline):.3g}",
-        f"{gmean(ratios):.2f} ({ratios.min():.2f} to {ratios.max():.2f})",
-        f"{covered.mean():.0%} / {covered_too.mean():.0%}",
-        f"{np.median(validated):.1f} / {np.median(validated_too):.1f}",
-        f"{np.median(overheads):.1f} s",
-    ]
+    mean = gmean(baseline)
+    return {
+        "RMSE, hypercube": f"{mean:.3g}",
+        "Ratio": f"{gmean(errors) / mean:.2f}",
+        "Worst seed": f"{errors.max() / mean:.2f} / {baseline.max() / mean:.2f}",
+        "Coverage": f"{covered.mean():.0%} / {covered_too.mean():.0%}",
+        "Validated over true": f"{np.median(validated):.1f} / {np.median(validated_too):.1f}",
+        "Time": f"{np.median(seconds):.1f} s",
+    }
+
+
+def against_error_model(function, width, budget, seeds, X, Y):
+    def means(goal):
+        studies = (study(function, width, budget, seed, goal) for seed in seeds)
+        return gmean([(score(model, X, Y)[0], seconds) for model, seconds in studies])
+
+    error, seconds = means(LargestError()) / means(None)
+    return {"RMSE": f"{error:.2f}", "Time": f"{seconds:.1f}"}
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("problems", nargs="*", default=list(PROBLEMS))
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--error-model", action="store_true")
     options = parser.parse_args()
-    titles = ["Problem", "Inputs", "Runs", "RMSE, `learn`", "RMSE, hypercube", "Ratio (range)"]
-    titles += ["Coverage", "Validated over true", "Overhead"]
-    print("|", " | ".join(titles), "|\n" + "|---" * len(titles) + "|")
-    for name in options.problems:
+    compare = against_error_model if options.error_model else against_hypercube
+    warnings.simplefilter("ignore")
+    for number, name in enumerate(options.problems):
         function, width, budget = PROBLEMS[name]
-        cells = compare(function, width, budget, range(100, 100 + options.seeds))
-        print("|", " | ".join([name, str(width), str(budget), *cells]), "|", flush=True)
+        X = qmc.Sobol(width, rng=1000).random(TEST_POINTS)
+        cells = {"Problem": name, "Inputs": str(width), "Runs": str(budget)}
+        cells |= compare(function, width, budget, range(options.seeds), X, function(X))
+        if not number:
+            print("|", " | ".join(cells), "|\n" + "|---" * len(cells) + "|")
+        print("|", " | ".join(cells.values()), "|", flush=True)

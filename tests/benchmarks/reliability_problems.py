@@ -7,7 +7,7 @@ NORMAL = stats.norm()
 
 
 def four_branch(x):
-    """The series system of Waarts (2000), with k = 7."""
+    """The four-branch series system, with k = 7."""
     a, b = x
     bend, across, along = 3 + (a - b) ** 2 / 10, (a + b) / np.sqrt(2), a - b
     return -np.minimum(bend - abs(across), 7 / np.sqrt(2) - abs(along))
@@ -47,13 +47,15 @@ def weakest_link(x):
 
 BEAM = [stats.gumbel_r(900, 120), stats.norm(30, 1.5), stats.lognorm(0.04, scale=50)]
 OSCILLATOR = [stats.lognorm(0.07), stats.norm(1, 0.05), stats.weibull_min(6)]
-PROBLEMS = {  # the solver, its inputs, and the limit
+RARE = {  # the solver, its inputs, and the limit
     "Bending stress": (bending_stress, BEAM, 200),
     "Paraboloid": (paraboloid, [NORMAL] * 3, 4.5),
     "Two-sided": (two_sided, [NORMAL] * 3, 9),
     "Wavy": (wavy, [NORMAL] * 3, 5),
-    "Resonance": (resonance, OSCILLATOR, 6),
+    "Resonance": (resonance, OSCILLATOR, 5.3),
     "Weakest link": (weakest_link, [NORMAL] * 3, 4.4),
+}
+SERIES = {
     "Four branches, k = 7": (four_branch, [NORMAL] * 2, 0),
     "Four branches, k = 6": (tighter_four_branch, [NORMAL] * 2, 0),
 }
