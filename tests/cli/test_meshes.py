@@ -237,7 +237,7 @@ def test_polyhedra_and_quadratic_wedges_are_saved_written_and_drawn():
         np.testing.assert_allclose(*volumes)
     assert "need a .vtu" in run("predict", "m.h5", "new.csv", "-o", "out.xdmf", status=1)
     surface = Surface.of(saved_mesh(load("m.h5").emulator))
-    assert np.bincount(surface.owners).tolist() == [10, 8, 8, 10, 8]
+    assert np.bincount(surface.owners).tolist() == [10, 8, 8, 10, 2 * 4 + 3 * 6]  # by edge nodes
 
 
 def test_mixed_quadratic_cells_come_back_from_xdmf():
