@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def _read_levels(context: click.Context, option: click.Parameter, text: str) -> list[float]:
-    return [shared.PROBABILITY.convert(word, option, context) for word in text.split(",")]
+    return [shared.PROBABILITY(word, option, context) for word in text.split(",")]
 
 
 @click.command()

@@ -112,8 +112,9 @@ def _start(problem: Problem, runs: Array, rng: np.random.Generator) -> Search:
         count = int(np.clip(affordable, FEWEST_MEASURED, MEASURED))
         likely = np.flatnonzero(np.isfinite(scattered.violation))
         likely = likely[np.argsort(merits(scattered, _aims(problem, scattered)[0])[likely])]
-        ranks = np.unique(np.geomspace(1, len(likely), count).astype(int)) if len(likely) else []
-        problem.measure(scattered.u[likely[np.array(ranks, int) - 1]])
+        if len(likely):
+            ranks = np.unique(np.geomspace(1, len(likely), count).astype(int))
+            problem.measure(scattered.u[likely[ranks - 1]])
         scattered = problem.trials(scattered.u)
     return Search(problem, scattered, rng)
 
@@ -153,7 +154,8 @@ def _caveats(search: Search, found: Trials, doubts: dict[str, Wall]) -> Iterator
     problem, tried = search.problem, search.tried
     tried = tried.take(tried.violation <= 0)
     gains = (found.costs[:, None] - tried.costs) / problem.scales[problem.criteria.objectives]
-    better = tried.take(((gains > 0).all(axis=2) & (gains > 1e-2).any(axis=2)).any(axis=0))
+    beats = (gains > 0).all(axis=2) & (gains > 1e-2).any(axis=2)
+    better = tried.take(np.flatnonzero(beats.any(axis=0)))
     for reason, wall in doubts.items():
         if not wall(found.u).all():
             yield f"The optimum lies where {reason}. Check it with the solver."

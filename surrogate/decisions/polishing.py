@@ -14,7 +14,7 @@ TIE_BREAK = 1e-4  # the weight of the sum of the costs, so that no result is onl
 CLEARANCE = 2  # tolerances by which constraints are tightened, since SLSQP meets them only so far
 NEARLY_MET = 1e-2  # an excess from which SLSQP finds its own way back
 FINE, ROUGH = 1e-6, 1e-5  # tolerances: the second along walls, and for a slow model
-MOST_CONSTRAINTS = 200
+WATCHED, EXCHANGES = 64, 6  # of a field's constraints: how many SLSQP is given more, and how often
 SECTIONS, SECTIONINGS, WALL_STEP = 32, 5, 1e-4
 
 
@@ -46,15 +46,17 @@ def polish(problem: Problem, aim: Aim, start: Array, margins: Array, inside: Arr
     """
     if not problem.responses.space.is_continuous.any():
         return start
-    descent = _Descent(problem, aim, start, margins, inside)
-    v = start[descent.free]
-    is_cost = np.arange(len(descent.terms(v))) < len(aim.scales)
-    if descent.terms(v)[~is_cost].max(initial=0) > NEARLY_MET:
-        v = descent.minimax(v, ~is_cost, np.zeros(len(is_cost), bool), 0)
-    if descent.terms(v)[~is_cost].max(initial=0) <= NEARLY_MET:
-        v = descent.minimax(v, is_cost, ~is_cost, None)
-    end = descent.point(v)
-    return np.where(descent.free & (np.abs(end - end.round()) < 1e-9), end.round(), end)
+    count = len(problem.criteria.limited)
+    watched, end = np.arange(0, count, count // WATCHED + 1), start
+    descent = _Descent(problem, aim, start, margins, inside, watched)
+    for turn in range(EXCHANGES):  # a field's peak moves, to constraints that were not watched
+        excess = descent.excess(end[descent.free])
+        tightest = np.setdiff1d(np.argsort(-excess)[:WATCHED], watched)
+        if turn and not np.any(excess[tightest] > excess[watched].max(initial=0)):
+            break
+        descent.watched = watched = np.union1d(watched, tightest)
+        end = descent.descend(end[descent.free])
+    return end
 
 
 @final
@@ -67,6 +69,7 @@ class _Descent:
     start: Array
     margins: Array
     inside: Array | None
+    watched: Indices  # the constraints among the terms
     _known: dict[tuple[object, bytes], Array] = attrs.Factory(dict)
 
     @cached_property
@@ -78,18 +81,32 @@ class _Descent:
         u[self.free] = v.clip(0, 1)
         return u
 
+    def descend(self, v: Array) -> Array:
+        """The point at which it ends."""
+        is_cost = np.arange(len(self.terms(v))) < len(self.aim.scales)
+        if self.terms(v)[~is_cost].max(initial=0) > NEARLY_MET:
+            v = self.minimax(v, ~is_cost, np.zeros(len(is_cost), bool), 0)
+        if self.terms(v)[~is_cost].max(initial=0) <= NEARLY_MET:
+            v = self.minimax(v, is_cost, ~is_cost, None)
+        end = self.point(v)
+        return np.where(self.free & (np.abs(end - end.round()) < 1e-9), end.round(), end)
+
+    def excess(self, v: Array) -> Array:
+        """Of all constraints."""
+        return self.problem.excess(self._once(self._row, v), self.margins)
+
     def terms(self, v: Array) -> Array:
-        problem, row = self.problem, self._once(self._row, v)
-        excess = problem.excess(row, self.margins)[self._tightest] + CLEARANCE * self._tolerance
-        return np.append(self.aim.scaled(problem.criteria.costs(row)), excess)
+        costs = self.aim.scaled(self.problem.criteria.costs(self._once(self._row, v)))
+        return np.append(costs, self.excess(v)[self.watched] + CLEARANCE * self._tolerance)
 
     def rates(self, v: Array) -> Array:
         """(terms, free)."""
-        criteria, own = self.problem.criteria, self._tightest
+        criteria, own = self.problem.criteria, self.watched
         gains = criteria.sides[own] / self.problem.scales[criteria.limited[own]]
         gains = np.append(criteria.signs / self.aim.scales, gains)
         columns = np.append(criteria.objectives, criteria.limited[own])
-        return gains[:, None] * self._once(self._slopes, v)[columns]
+        rates: Array = gains[:, None] * self._once(self._slopes, v)[columns]
+        return rates
 
     def minimax(self, v: Array, lowered: Mask, held: Mask, floor: float | None) -> Array:
         """Minimise t over (v, t), with the `lowered` terms under t and the `held` ones under 0."""
@@ -120,12 +137,6 @@ class _Descent:
     @property
     def _tolerance(self) -> float:
         return FINE if self.inside is None and self.problem.effort == 1 else ROUGH
-
-    @cached_property
-    def _tightest(self) -> Indices:
-        """Of a field's many constraints, those that matter near the start."""
-        excess = self.problem.excess(self._once(self._row, self.start[self.free]), self.margins)
-        return np.argsort(-excess)[:MOST_CONSTRAINTS]
 
     def _once(self, function: Callable[[Array], Array], v: Array) -> Array:
         """SLSQP asks for the objective and the constraints in turn, at the same point."""

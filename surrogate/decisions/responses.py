@@ -126,7 +126,7 @@ class Responses:
         rates = np.divide(1, steps, out=np.zeros(len(u)), where=steps != 0)
         if callable(self.points):
             y = self.values(stepped)
-            return (y[1:] - y[0]).T * rates
+            return np.array((y[1:] - y[0]).T * rates)
         view, table = self._view, self.space.table(stepped)
         gradient = view.emulator.flat_gradient(table[:1], self.n_jobs)[:, 0]
         slopes: Array = ((table[1:] - table[0]) @ gradient[:, self.columns]).T * rates

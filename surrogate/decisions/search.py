@@ -50,7 +50,7 @@ class Search:
         best = self._settle(aim, best)
         for _ in range(SETTLED - 1):  # its own margins may have cost it the lead
             rivals = self.problem.trials(Trials.joined(found).u)
-            rival = rivals.take(merits(rivals, aim).argmin()[None])
+            rival = _first(rivals, aim)
             if not _beats(rival, best, aim):
                 break
             best = min(best, self._settle(aim, rival), key=lambda each: merits(each, aim)[0])
@@ -102,7 +102,7 @@ class Search:
         if both.open[1].all() and np.isfinite(both.violation[1]):
             excess = self.problem.excess(self.problem.rows(both.u[1:]), margins)
             both.violation[1] = excess.max(initial=0)
-        return both.take(merits(both, aim).argmin()[None])
+        return _first(both, aim)
 
     def _polish(self, aim: Aim, start: Array, margins: Array) -> Array:
         """Walls are slow to follow, so they count only once a free descent has passed one."""
@@ -114,7 +114,7 @@ class Search:
         if (inside := self._inside(start)) is None:
             return start
         end = polish(problem, aim, start, margins, inside)
-        return last_open(lambda u: problem.open(u).all(axis=1), inside, end)
+        return last_open(lambda u: np.array(problem.open(u).all(axis=1)), inside, end)
 
     def _inside(self, start: Array) -> Array | None:
         """A point near the start and with its discrete inputs, which is well within all walls."""
@@ -171,11 +171,16 @@ class Search:
         known = self.problem.trials(self.problem.measured)
         if not known.feasible.any():
             return infeasible
-        good, bad = known.take(merits(known, aim).argmin()[None]), infeasible.u[0]
+        good, bad = _first(known, aim), infeasible.u[0]
         for _ in range(BISECTIONS):
             middle = self.problem.checked((good.u[0] + bad) / 2)
             good, bad = (middle, bad) if _beats(middle, good, aim) else (good, middle.u[0])
         return good
+
+
+def _first(trials: Trials, aim: Aim) -> Trials:
+    """The one with the best merit."""
+    return trials.take(merits(trials, aim).argmin(keepdims=True))
 
 
 def _beats(first: Trials, second: Trials, aim: Aim, by: float = 1e-6) -> bool:

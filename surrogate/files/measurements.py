@@ -28,7 +28,7 @@ class Readings:
 
     observed: dict[str, NDArray[Any]]  # by field, (repeats, *shape), with NaN for gaps
     known: dict[str, Any]  # the inputs that the table holds
-    points: dict[str, Array] | None  # of the sensors, for each placement
+    points: dict[str, Any] | None  # of the sensors, for each placement
 
     @classmethod
     def of(

@@ -7,6 +7,10 @@ from scipy import stats
 
 from surrogate import Maximize, Minimize, Surrogate, SurrogateWarning, create, learn, load
 from surrogate.decisions.caution import Caution
+from surrogate.decisions.polishing import Aim, polish
+from surrogate.decisions.problem import Problem
+from surrogate.decisions.responses import Responses
+from surrogate.decisions.space import Space
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 BOX = {"x1": (0, 1), "x2": (0, 1)}
@@ -58,6 +62,18 @@ def test_a_concave_front_is_found_evenly(exact):
     assert np.hypot(*front.x.T) == pytest.approx([0.8] * 6, abs=0.01)
     steps = np.linalg.norm(np.diff(front.x, axis=0), axis=1)
     assert steps.max() < 1.5 * steps.min() and front.x[0, 0] < 0.02
+
+
+def test_the_limit_of_a_dense_field_follows_its_moving_peak():
+    """a cos s + b sin s has the peak √(a² + b²), at a place that the design decides."""
+    a, b = (X := design(20)).T
+    s = np.linspace(0, np.pi / 2, 5000)
+    model = fitted(X, {"gain": 3 * a + 4 * b, "S": X @ [np.cos(s), np.sin(s)]}, 1)
+    goal = Maximize("gain", {"S": (None, 0.5)})
+    responses = Responses(model.emulator, Space.of(model.emulator, BOX), goal.outputs)
+    problem = Problem(responses, goal.resolve(responses.places), None, {})
+    end = polish(problem, Aim(np.zeros(1), np.ones(1)), np.array([0.4, 0.05]), np.zeros(5000), None)
+    assert end == pytest.approx([0.3, 0.4], abs=1e-3) and np.hypot(*end) < 0.5 + 1e-7
 
 
 def test_points_may_follow_the_design(exact):
