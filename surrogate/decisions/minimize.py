@@ -38,7 +38,7 @@ def _limits(given: Any) -> dict[Output, tuple[Array, Array]]:
 
 def _pair(output: Output, given: Any) -> tuple[Array, Array]:
     try:
-        low, high = () if isinstance(given, str) else given
+        low, high = [given] if isinstance(given, str) else given
         low = np.array(-np.inf if low is None else low, float)
         high = np.array(np.inf if high is None else high, float)
         if np.all((low < high) & (low < np.inf)):
@@ -155,8 +155,7 @@ class Criteria:
 
     def feasible(self, y: Array) -> Mask:
         """(...,): the rows that keep every limit, and lack no value that the problem names."""
-        feasible: Mask = (self.excess(y) <= 0).all(axis=-1) & np.isfinite(self.costs(y)).all(-1)
-        return feasible
+        return np.asarray((self.excess(y) <= 0).all(-1) & np.isfinite(self.costs(y)).all(-1))
 
     def best(self, y: Array) -> Indices:
         """The feasible rows of (n, m) that no other dominates: at most one, for one objective."""

@@ -180,7 +180,7 @@ class Search:
 
 def _first(trials: Trials, aim: Aim) -> Trials:
     """The one with the best merit."""
-    return trials.take(merits(trials, aim).argmin(keepdims=True))
+    return trials.take(merits(trials, aim).argmin(axis=0, keepdims=True))
 
 
 def _beats(first: Trials, second: Trials, aim: Aim, by: float = 1e-6) -> bool:

@@ -81,7 +81,8 @@ def converge(u: Array, density: LogDensity, size: int, rng: np.random.Generator)
 
 def _weights(gains: Array, step: float) -> Array:
     weights: Array = np.exp(step * (gains - gains.max()))
-    return weights / weights.sum()
+    weights /= weights.sum()
+    return weights
 
 
 def _longest_step(gains: Array, most: float) -> float:
