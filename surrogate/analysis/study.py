@@ -24,10 +24,10 @@ from surrogate.core.arrays import Array, Indices
 from surrogate.core.fitted import Description
 from surrogate.core.wording import listed
 from surrogate.emulator import Emulator
-from surrogate.emulator.definitions import names_in
 from surrogate.emulator.part import Part
 from surrogate.emulator.peaks import with_quick_peaks
 from surrogate.emulator.pointwise import Pointwise
+from surrogate.emulator.units import unit_of
 from surrogate.encoding.outputs import Quantity
 from surrogate.encoding.value_maps import Logarithm
 from surrogate.files.fields import saved_mesh, saved_run_meshes
@@ -62,7 +62,7 @@ class Study:
         self.emulator: Emulator = model if isinstance(model, Emulator) else model.emulator
         self.mesh = saved_mesh(self.emulator) if mesh is None else mesh
         self.record: dict[str, Any] = self.emulator.attachments.get("study", {})
-        self.units = {**self.record.get("units", {}), **(units or {})}
+        self.units = units or {}
         self.quantities = list(self.emulator.outputs.quantities)
         self.held_out = Comparison.held_out(self.emulator)
         self.tested = (
@@ -140,10 +140,7 @@ class Study:
 
     def unit(self, name: str) -> str:
         """A shipped formula keeps the unit of its source."""
-        text = self.emulator.definitions.get(name)
-        sources = names_in(text) if isinstance(text, str) else ()
-        inherited = {self.unit(source) for source in sources}
-        return str(self.units.get(name) or (inherited.pop() if len(inherited) == 1 else ""))
+        return unit_of(self.emulator, name, self.units)
 
     def labelled(self, name: str) -> str:
         return f"{name} [{unit}]" if (unit := self.unit(name)) else name

@@ -7,13 +7,7 @@ import click
 
 from surrogate.cli import shared
 from surrogate.cli.overwriting import publishing
-
-
-def _read_units(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:
-    pairs = [text.rpartition("=") for text in texts]
-    if wrong := [text for text, (name, _, _) in zip(texts, pairs, strict=True) if not name]:
-        raise click.BadParameter(f"Got {wrong[0]}. Write it like stress=MPa.")
-    return {name.strip(): unit.strip() for name, _, unit in pairs}
+from surrogate.cli.record import units_option
 
 
 @click.command()
@@ -28,14 +22,7 @@ def _read_units(context: click.Context, option: click.Parameter, texts: tuple[st
 @click.option(
     "--fmi", type=click.Choice([2, 3]), default=2, show_default=True, help="The version of an FMU."
 )
-@click.option(
-    "--unit",
-    "units",
-    metavar="NAME=UNIT",
-    multiple=True,
-    callback=_read_units,
-    help="The unit of an input or an output whose name has none in brackets.",
-)
+@units_option
 @click.option("--only", metavar="NAME", help="Export this output alone.")
 @click.option("--mesh", type=shared.EXISTING_FILE, help="Give the fields on this mesh.")
 def export(

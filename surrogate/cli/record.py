@@ -30,7 +30,7 @@ units_option = click.option(
     metavar="NAME=UNIT",
     multiple=True,
     callback=_read_units,
-    help="Of inputs and outputs, between commas, for the report: r=mm,STRESS=MPa.",
+    help="Of inputs and outputs, between commas, for reports and exports: r=mm,STRESS=MPa.",
 )
 
 

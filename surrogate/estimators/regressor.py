@@ -335,7 +335,7 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
         """
         from surrogate.export.writing import export
 
-        return export(self._on(points, output), path, fmi, units)
+        return export(self._on(points, output), path, fmi, units, self.emulator)
 
     def describe(self) -> Description:
         """What was chosen and refined, as plain data."""

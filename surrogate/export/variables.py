@@ -10,7 +10,6 @@ import attrs
 import numpy as np
 
 from surrogate.core.arrays import Array
-from surrogate.core.wording import listed
 from surrogate.emulator import Emulator
 from surrogate.encoding.inputs import InputCodec
 from surrogate.files.fields import output_fields
@@ -86,13 +85,7 @@ def stated_error(errors: Array) -> float | None:
 
 
 def with_units(variables: Sequence[Variable], units: Mapping[str, str]) -> tuple[Variable, ...]:
-    return tuple(attrs.evolve(v, unit=str(units.get(v.name, v.unit))) for v in variables)
-
-
-def check_units(units: Mapping[str, str], variables: Sequence[Variable]) -> None:
-    names = [each.name for each in variables]
-    if unknown := [name for name in units if name not in names]:
-        raise ValueError(f"Got a unit for {unknown[0]!r}, which is not among {listed(names)}.")
+    return tuple(attrs.evolve(v, unit=str(units.get(v.name) or v.unit)) for v in variables)
 
 
 def with_starts(variables: Sequence[Variable]) -> Iterator[tuple[int, Variable]]:

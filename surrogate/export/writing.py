@@ -10,7 +10,9 @@ from typing import Any, final
 import attrs
 
 from surrogate.core.errors import SurrogateWarning
+from surrogate.core.wording import listed
 from surrogate.emulator import Emulator
+from surrogate.emulator.units import unit_of
 from surrogate.export.c.source import prefix_of, source_and_header
 from surrogate.export.documentation import MARK
 from surrogate.export.dynamics import of_dynamics
@@ -18,7 +20,8 @@ from surrogate.export.fmu.archive import fmu
 from surrogate.export.onnx.model import onnx_model
 from surrogate.export.predictors import of_classifier, of_regression
 from surrogate.export.program import Program
-from surrogate.export.variables import check_units, with_units
+from surrogate.export.variables import with_units
+from surrogate.files.cells import spelled
 from surrogate.reduction.dynamics.fitted import FittedDynamics
 from surrogate.storage.atomic import replacing
 
@@ -42,9 +45,16 @@ class Export:
 
 
 def export(
-    fitted: Any, path: str | os.PathLike[str], fmi: int = 2, units: Mapping[str, str] | None = None
+    fitted: Any,
+    path: str | os.PathLike[str],
+    fmi: int = 2,
+    units: Mapping[str, str] | None = None,
+    whole: Emulator | None = None,
 ) -> Export:
-    """Write what any estimator has fitted, in the format that the suffix names."""
+    """Write what any estimator has fitted, in the format that the suffix names.
+
+    An emulator may be a part of a `whole` one, which knows its units.
+    """
     target = Path(path)
     suffix, name = target.suffix.lower(), prefix_of(target.stem)
     check_suffix(target)
@@ -52,7 +62,7 @@ def export(
         raise ValueError(f"Got fmi={fmi!r}. Give the version of the standard, 2 or 3.")
     if suffix == ".c":
         _check_header(header := target.with_suffix(".h"))
-    program = _with_units(program_of(fitted), units or {})
+    program = _with_units(program_of(fitted), units or {}, whole)
     if suffix == ".c":
         texts = source_and_header(program, name, header.name)
         contents = {target: texts[0].encode(), header: texts[1].encode()}
@@ -78,9 +88,15 @@ def program_of(fitted: Any) -> Program:
     return of_regression(fitted) if isinstance(fitted, Emulator) else of_classifier(fitted)
 
 
-def _with_units(program: Program, units: Mapping[str, str]) -> Program:
+def _with_units(program: Program, units: Mapping[str, str], whole: Emulator | None) -> Program:
     motion = program.motion
-    check_units(units, (*program.inputs, *(motion.signals if motion else ()), *program.outputs))
+    variables = (*program.inputs, *(motion.signals if motion else ()), *program.outputs)
+    names = [each.name for each in variables]
+    units = {spelled(name, names) or name: unit for name, unit in units.items()}
+    if unknown := [name for name in units if name not in names]:
+        raise ValueError(f"Got a unit for {unknown[0]!r}, which is not among {listed(names)}.")
+    if whole:
+        units = {name: unit_of(whole, name, units) for name in names}
     return attrs.evolve(
         program,
         inputs=with_units(program.inputs, units),

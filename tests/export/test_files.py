@@ -189,9 +189,9 @@ def test_the_command(beam, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     beam.save("beam.h5")
     for _ in range(2):
-        result = run("beam.h5", "-o", "beam.c", "--only", "mass", "--unit", "mass=kg")
+        result = run("beam.h5", "-o", "beam.c", "--only", "mass", "--units", "MASS=kg")
         assert "Wrote beam.c and beam.h\nIt differs from predict by at most" in result.output
-    assert "BEAM_OUTPUTS = 1," in Path("beam.h").read_text()
+    assert all(each in Path("beam.h").read_text() for each in ("BEAM_OUTPUTS = 1,", "in kg"))
     Path("beam.c").write_text("edited")
     assert "not overwritten" in run("beam.h5", "-o", "beam.c").output
     beam.save("model.onnx")
@@ -209,9 +209,10 @@ def test_the_command_on_another_mesh(tmp_path, monkeypatch, compiled):
         meshio.Mesh(corners, cells, {"T": a * (1 + corners[:, 0])}).write(f"run_{run}.vtu")
     meshio.Mesh(corners / 2, cells).write("part.vtu")
     for command in (
-        "fit runs.csv --snapshots run_*.vtu --refiner ppca -o model.h5",
+        "fit runs.csv --snapshots run_*.vtu --refiner ppca --units T=K -o model.h5",
         "export model.h5 --mesh part.vtu -o part.c",
     ):
         assert CliRunner().invoke(main, command.split()).exit_code == 0
+    assert '"T": in K' in Path("part.h").read_text()
     found = compiled(tmp_path / "part.c").predict([[0.5]], 3)
     np.testing.assert_allclose(found, [[0.5, 0.75, 0.5]], atol=1e-3)
