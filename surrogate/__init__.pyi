@@ -30,6 +30,7 @@ from .core.numerics import LogisticMode as LogisticMode
 from .core.numerics import cholesky as cholesky
 from .core.numerics import eigenpairs as eigenpairs
 from .core.numerics import exponential_reach as exponential_reach
+from .core.numerics import gradient_weights as gradient_weights
 from .core.numerics import gram_root as gram_root
 from .core.numerics import jacobian_gram as jacobian_gram
 from .core.numerics import leave_one_out as leave_one_out

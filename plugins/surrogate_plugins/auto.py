@@ -10,6 +10,7 @@ MANY_ROWS = 4000  # with more, warps are learned on a larger subsample, and serv
 MANY_INPUTS = 32  # more are screened for the process, and not warped for the grids
 PROCESS_INPUTS = 1200  # with more, the grids stand alone
 NETWORK_ROWS, NETWORK_ERROR = 1000, 0.03  # with fewer rows or a smaller error, no network is tried
+NETWORK_OBSERVATIONS = 300  # with gradients, that many values and derivatives will do
 
 
 def recipe(samples: Samples) -> Refiner[Any]:
@@ -37,7 +38,10 @@ def recipe(samples: Samples) -> Refiner[Any]:
 def network_could_win(fit: Fit, samples: Samples) -> bool:
     """Is this a table whose error stays large, although there are many rows to learn from?"""
     is_table = not (samples.layout.is_field or samples.layout.positions)
-    return is_table and len(samples) >= NETWORK_ROWS and fit.error(samples) > NETWORK_ERROR**2
+    has_enough = len(samples) >= NETWORK_ROWS or (
+        samples.gradients is not None and samples.observations >= NETWORK_OBSERVATIONS
+    )
+    return is_table and has_enough and fit.error(samples) > NETWORK_ERROR**2
 
 
 @final

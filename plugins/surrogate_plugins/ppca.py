@@ -26,6 +26,7 @@ from surrogate import (
 
 NEGLIGIBLE = 1e-14  # of the total variance: rounding, for a product of the data with itself
 VARIANCE_FLOOR = 1e-20
+TANGENT_STEP = 0.1  # in widths of the box
 RANK_TOLERANCE = 1e-3  # trailing modes must together lower the held-out error by this share
 
 
@@ -111,8 +112,16 @@ class PPCA(LocalModel):
             losses = _projection_losses(centred, shares, patch)
             return Fit(patch, residuals, losses=losses, projects=True)
 
+        if samples.gradients is not None:  # they show directions that the runs do not span
+            tangents = samples.gradients.mT[~np.isnan(samples.gradients[:, 0])]
+            steps = TANGENT_STEP * tangents / np.sqrt(len(tangents))
+            modes = principal_axes(np.vstack([centred * np.sqrt(shares)[:, None], steps]))[1]
         modes = modes[:, : self.rank]
-        on_patch = samples.transform(lambda rows: rows.replace(y=(rows.y - mean) @ modes))
+        on_patch = samples.transform(
+            lambda rows: rows.replace(
+                y=(rows.y - mean) @ modes, gradients=lambda old: modes.T @ old
+            )
+        )
         inner = self.coordinates.fit(on_patch, context.child("coordinates"))
         errors = shares @ inner.residuals**2
         rank = self.rank or _rank_by_validation(on_patch, inner.residuals)

@@ -70,7 +70,11 @@ class Screened(LocalModel):
             return self.local_model.fit(samples, context.child("local_model"))
         whole = samples.layout
         layout = attrs.evolve(whole, origin=whole.origin[columns], span=whole.span[columns])
-        narrow = samples.transform(lambda rows: rows.replace(x=rows.x[:, columns], layout=layout))
+        narrow = samples.transform(
+            lambda rows: rows.replace(
+                x=rows.x[:, columns], gradients=lambda old: old[..., columns], layout=layout
+            )
+        )
         fit = self.local_model.fit(narrow, context.child("local_model"))
         return attrs.evolve(fit, model=ScreenedModel(columns, fit.model))
 

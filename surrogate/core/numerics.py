@@ -85,6 +85,22 @@ def noise_variance(squares: Array) -> Array:
     return variances
 
 
+def gradient_weights(misses: Array, gradient_misses: Array) -> Array:
+    """(d,): what the square of a partial derivative's error counts for, beside that of a value.
+
+    It is the ratio of their variances, from held-out residuals (n, m) and (n, m, d). An input
+    that is all but exact gets no more than ten times the weight of the typical one.
+    """
+    squares = np.sum(gradient_misses**2, axis=1)
+    known = np.sum(~np.isnan(squares), axis=0)
+    variances = np.nansum(squares, axis=0) / np.maximum(known, 1)
+    if not known.any():
+        return variances
+    floor = 0.1 * np.median(variances[known > 0]) + 1e-6 * variances.max() + 1e-24
+    weights: Array = (np.sum(misses**2) / len(misses) + 1e-24) / (variances + floor) * (known > 0)
+    return weights
+
+
 def exponential_reach(error: float) -> float:
     """How many times their range an exponential may take predictions past the runs' outputs.
 

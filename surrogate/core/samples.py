@@ -52,6 +52,10 @@ class Samples:
 
     So any `head` is a random subsample. Of a very large data set the arrays hold a bounded
     random part, and only `reduce` sees the rest.
+
+    The `gradients`, ∂y/∂x, are NaN for a row and an input where they are missing, and then for
+    all outputs. They are no argument of the constructor, so that `attrs.evolve` cannot carry them
+    over to another x or y: only the methods here set them.
     """
 
     x: Array  # (n, d)
@@ -62,27 +66,38 @@ class Samples:
     layout: Layout
     overflow: Overflow | None = None
     coarser: "Samples | None" = None  # the next lower fidelity; `take` and `replace` drop it
+    gradients: Array | None = attrs.field(default=None, init=False)  # (n, m, d)
 
     @classmethod
-    def of(cls, x: Array, y: Array, weights: Array | None = None) -> Self:
+    def of(
+        cls, x: Array, y: Array, weights: Array | None = None, gradients: Array | None = None
+    ) -> Self:
         """Wrap arrays as they are, each row a run of its own: for trying a component by hand."""
         (n, d), y = x.shape, y.reshape(len(y), -1)
         layout = Layout(np.arange(d), np.ones(d), y.shape[1])
         runs = np.arange(n)
-        return cls(x, y, np.ones(n) if weights is None else weights, runs % FOLDS, runs, layout)
+        rows = cls(x, y, np.ones(n) if weights is None else weights, runs % FOLDS, runs, layout)
+        return rows.replace(gradients=None if gradients is None else gradients.reshape(n, -1, d))
 
     def __len__(self) -> int:
         return len(self.x)
 
+    @property
+    def observations(self) -> int:
+        """How many values and partial derivatives of each output the arrays hold."""
+        known = 0 if self.gradients is None else np.count_nonzero(~np.isnan(self.gradients[:, 0]))
+        return len(self) + int(known)
+
     def in_memory(self) -> Self:
         """The rows in the arrays, without the overflow."""
-        return self if self.overflow is None else attrs.evolve(self, overflow=None)
+        return self if self.overflow is None else self.evolve(overflow=None)
 
     def take(self, rows: Indices | Mask | slice) -> Self:
         """Some of the rows in memory. Warns if that drops an overflow."""
         self._warn_of_overflow("take")
         x, y, weights = self.x[rows], self.y[rows], self.weights[rows]
-        return type(self)(x, y, weights, self.folds[rows], self.runs[rows], self.layout)
+        taken = type(self)(x, y, weights, self.folds[rows], self.runs[rows], self.layout)
+        return taken if self.gradients is None else taken._carrying(self.gradients[rows])
 
     def head(self, count: int) -> Self:
         """A random subsample of at most `count` rows."""
@@ -93,7 +108,7 @@ class Samples:
         changed = function(self.in_memory())
         if self.overflow is None:
             return changed
-        return attrs.evolve(changed, overflow=_Transformed(self.overflow, function))
+        return changed.evolve(overflow=_Transformed(self.overflow, function))
 
     def reduce(
         self, function: Callable[["Samples"], Array], context: Context, rows: int = CHUNK_ROWS
@@ -110,9 +125,32 @@ class Samples:
         return total
 
     def replace(self, **arrays: Any) -> Self:
-        """The same rows with another `x`, `y` or `weights`. Warns if that drops an overflow."""
+        """The same rows with another `x`, `y` or `weights`. Warns if that drops an overflow.
+
+        A new x or y drops the gradients, unless new `gradients` come with it: an array, or a
+        function of the old ones, which is called only if there are any.
+        """
         self._warn_of_overflow("replace")
-        return attrs.evolve(self, overflow=None, coarser=None, **arrays)
+        return self.evolve(overflow=None, coarser=None, **arrays)
+
+    def evolve(self, **fields: Any) -> Self:
+        """As `replace`, but it leaves the overflow and the coarser level to the caller."""
+        gradients = fields.pop("gradients", None if {"x", "y"} & set(fields) else self.gradients)
+        if callable(gradients):
+            gradients = None if self.gradients is None else gradients(self.gradients)
+        return attrs.evolve(self, **fields)._carrying(gradients)
+
+    def _carrying(self, gradients: Array | None) -> Self:
+        """For a new object alone, which this changes."""
+        if gradients is None:
+            return self
+        if gradients.shape != (shape := (*self.y.shape, self.x.shape[1])):
+            raise ValueError(f"Got gradients of shape {gradients.shape}. These rows need {shape}.")
+        if (gaps := np.isnan(gradients).any(axis=1, keepdims=True)).all():
+            return self
+        shared = np.where(gaps, np.nan, gradients) if gaps.any() else gradients
+        object.__setattr__(self, "gradients", shared)
+        return self
 
     def _warn_of_overflow(self, method: str) -> None:
         if self.overflow is not None:

@@ -73,6 +73,10 @@ class ModalCodec:
         """(n, m) -> z."""
         return (flat - self.mean) @ self._encoder
 
+    def encode_gradients(self, flat: Array) -> Array:
+        """(n, m, d) -> (n, r, d)."""
+        return self._encoder.T @ flat
+
     def decode(self, z: Array, columns: Any = ALL) -> Array:
         """z -> (n, m), or some of those columns."""
         count = z.shape[1]

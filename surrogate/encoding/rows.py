@@ -110,6 +110,9 @@ class Rows:
         source = attrs.evolve(self.source, inputs=inputs)
         return attrs.evolve(self, source=source, x=inputs.encode(self.table))
 
+    def with_gradients(self, flat: Array) -> Self:
+        return attrs.evolve(self, source=attrs.evolve(self.source, gradients=flat))
+
     def winsorized(self) -> Self:
         """With no weight far above most others: copies of a run do not average out its noise."""
         ceiling = HEAVIEST * np.quantile(self.weights, 0.9, method="lower")

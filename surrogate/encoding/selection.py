@@ -53,6 +53,7 @@ class Source:
     outputs: Any  # (n, ...)
     weights: Any  # (n,) or None
     runs: Indices | None
+    gradients: Array | None = None  # (n, m, d), flat and in memory
 
     def __attrs_post_init__(self) -> None:
         for name, array in (("y", self.outputs), ("runs", self.runs)):

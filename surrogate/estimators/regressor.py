@@ -21,6 +21,7 @@ from surrogate.emulator.own_runs import with_derived
 from surrogate.emulator.summary import summarize
 from surrogate.encoding.columns import column_names
 from surrogate.encoding.division import divide
+from surrogate.encoding.gradients import read_gradients
 from surrogate.encoding.inner_product import as_matrix
 from surrogate.encoding.levels import on_finest_points, read_levels
 from surrogate.encoding.outputs import read_outputs
@@ -80,6 +81,7 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
         *,
         points: Any = None,
         fidelity: Any = None,
+        gradients: Any = None,
     ) -> Self:
         """Learn from runs of the simulation.
 
@@ -99,6 +101,8 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
                 each run, and `y` may then be a list too. A dict holds those of each quantity.
             fidelity: (n,): a number for each run's level, such as 0 on a coarse mesh and 1 on a
                 fine one. The highest level is predicted and validated, and the others help.
+            gradients: (n, ..., d): the derivatives of y by the inputs, shaped like the result of
+                `gradient`; or a dict of those by output. NaN is a missing one.
         """
         component, seed = as_local_model(self.refiner), self._seed()
         if y is None:
@@ -120,6 +124,10 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
             labels = own.labels(Y, shapes) if self.groups is None else self.groups
             layout = divide(snapshots, column_names(own.y), shapes, labels)
             placements, clouds = own.placed(layout)
+            if gradients is not None:
+                flat = read_gradients(gradients, rows.source, layout, placements, marks)
+                rows = rows.with_gradients(flat)
+                coarser = [(each.with_gradients(flat), values) for each, values in coarser]
             groups, matrix = layout.labels(), None
             if product is not None and not clouds:
                 matrix = as_matrix(product, layout.shape, layout.is_complex)

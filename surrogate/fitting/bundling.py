@@ -10,6 +10,7 @@ import numpy as np
 from surrogate.core.arrays import Array, Indices
 from surrogate.core.numerics import local_jacobians
 from surrogate.core.samples import SEPARATE_OUTPUTS
+from surrogate.encoding.gradients import known_gradients
 from surrogate.encoding.rows import Rows
 from surrogate.fitting.pilot import Pilot
 from surrogate.fitting.targets import Target
@@ -23,11 +24,12 @@ RELATED = 0.25  # the correlation of two numbers' roughness
 
 
 def bundle(targets: Sequence[Target], rows: Rows, jointly: bool) -> list[Target]:
-    """Only targets with the same rows can share: all of those `jointly`, else some numbers."""
+    """Only targets with the same rows and gradients can share: all `jointly`, else numbers."""
     compatible: dict[object, list[Target]] = defaultdict(list)
     for target in targets:
         may_share = jointly or (target.holds_numbers and target.guide is None)
-        key = (target.status.tobytes(), target.snapshots.maps) if may_share else target
+        known = known_gradients(rows, target.snapshots.columns)
+        key = (target.status.tobytes(), target.snapshots.maps, known) if may_share else target
         compatible[key].append(target)
     bundles = []
     for group in compatible.values():

@@ -61,7 +61,8 @@ def _identity(samples: Samples | None) -> tuple[Any, ...]:
     if samples is None:
         return ()
     own = samples.x, samples.y, samples.weights, samples.runs, samples.layout.span
-    return *own, *_identity(samples.coarser)
+    gradients = () if samples.gradients is None else (samples.gradients,)
+    return *own, *gradients, *_identity(samples.coarser)
 
 
 def fit_emulator(

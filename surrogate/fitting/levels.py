@@ -11,6 +11,7 @@ from surrogate.core.samples import Samples
 from surrogate.emulator.part import Part
 from surrogate.emulator.pointwise import Pointwise
 from surrogate.encoding.completion import complete
+from surrogate.encoding.gradients import learned_gradients
 from surrogate.encoding.inputs import InputCodec
 from surrogate.encoding.modes import ModalCodec
 from surrogate.encoding.outputs import OutputLayout
@@ -30,6 +31,7 @@ class Level:
 
     rows: Rows
     values: Array  # (n, m): NaN where a run is missing, marked or set aside
+    gradients: Array | None = None  # (n, m, d), of learned values by the rows' own x
 
     @classmethod
     def surveyed(
@@ -50,11 +52,12 @@ class Level:
             return None
         rows, places = self.rows.subset(present)
         t = np.where(known.any(axis=0), self.values[np.ix_(places, columns)], 0)
+        gradients = learned_gradients(rows, columns, t.copy, value_map)
         if isinstance(value_map, Logarithm):
             t = log_magnitude(t)
         elif isinstance(value_map, Angle):
             t = value_map.unwrap(rows.x, t)
-        return type(self)(rows.winsorized(), complete(t) if np.isnan(t).any() else t)
+        return type(self)(rows.winsorized(), complete(t) if np.isnan(t).any() else t, gradients)
 
 
 def spanning(rows: Rows, levels: Sequence[Level]) -> Rows:
@@ -97,11 +100,14 @@ def with_coarser(
     level, mean = levels[0], levels[0].values.mean(axis=0)
     z = codec.encode(level.values - mean + codec.mean)
     coarser = level.rows.boxed(inputs).samples(z, np.asarray, len(mean))
-    coarser = attrs.evolve(coarser, layout=samples.layout)
+    coarser = coarser.evolve(layout=samples.layout)
+    if level.gradients is not None:
+        stretch = inputs.span / level.rows.source.inputs.span
+        coarser = coarser.evolve(gradients=codec.encode_gradients(level.gradients) * stretch)
     coarser = with_coarser(_with_zero(coarser, mean, codec), levels[1:], inputs, codec)
     if samples.layout.zero is None:
         samples = _with_zero(samples, codec.mean, codec)
-    return attrs.evolve(samples, coarser=coarser)
+    return samples.evolve(coarser=coarser)
 
 
 def with_tail(part: Part) -> Part:
@@ -118,4 +124,4 @@ def with_tail(part: Part) -> Part:
 
 def _with_zero(samples: Samples, mean: Array, codec: ModalCodec) -> Samples:
     zero = codec.encode((codec.mean - mean)[None]).item() if len(mean) == 1 else None
-    return attrs.evolve(samples, layout=attrs.evolve(samples.layout, zero=zero))
+    return samples.evolve(layout=attrs.evolve(samples.layout, zero=zero))

@@ -1,6 +1,7 @@
 """Fitting the component to a target's regular rows, under a value map."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Self, final
 
 import attrs
@@ -12,10 +13,12 @@ from surrogate.core.numerics import exponential_reach, noise_variance
 from surrogate.core.samples import Samples
 from surrogate.encoding.completion import Filler, complete
 from surrogate.encoding.decoder import Decoder
+from surrogate.encoding.gradients import learned_gradients, with_tangents
 from surrogate.encoding.modes import ModalCodec
 from surrogate.encoding.rows import Rows
 from surrogate.encoding.snapshots import SnapshotMatrix, as_range
 from surrogate.encoding.value_maps import Angle, Logarithm, ValueMap, log_magnitude
+from surrogate.fitting.disagreement import find_suspects
 from surrogate.fitting.levels import Level, shared_codec, spanning, with_coarser
 from surrogate.fitting.targets import Target
 from surrogate.validation.comparison import optimism
@@ -33,6 +36,7 @@ class Regression:
     samples: Samples
     decoder: Decoder
     fit: Fit
+    notices: tuple[Warning, ...] = ()
 
     def held_out(self, columns: Any) -> Array:
         """(n, k): the held-out predictions in the user's units, in the order of the whole fit."""
@@ -61,12 +65,49 @@ class Regressor:
         rows, places = whole.subset(kept)
         rows = rows.winsorized()
         snapshots = self._learned_values(value_map, rows, places)
+        regress = partial(self._regress, value_map, rows, places, snapshots)
+        own = self.target.snapshots
+        gradients = learned_gradients(rows, own.columns, own.take(rows.numbers).read, value_map)
+        if gradients is None:
+            return regress(None)
+        return self._without_wrong_gradients(regress, rows, snapshots, gradients)
+
+    def _without_wrong_gradients(
+        self,
+        regress: Callable[[Array | None], Regression],
+        rows: Rows,
+        snapshots: SnapshotMatrix,
+        gradients: Array,
+    ) -> Regression:
+        """Suspects are left out and named, unless held-out runs speak for them."""
+        target, regression = self.target, regress(gradients)
+        columns = target.snapshots.columns
+        for each in list(find_suspects(target.quantities, rows, snapshots, gradients, columns)):
+            fewer = np.where(each.where[:, None], np.nan, gradients)
+            without = regress(None if np.isnan(fewer).all() else fewer)
+            errors = [own.fit.error(own.samples) for own in (regression, without)]
+            if errors[0] > each.clearance * errors[1]:
+                notices = (*regression.notices, each.notice)
+                gradients, regression = fewer, attrs.evolve(without, notices=notices)
+        return regression
+
+    def _regress(
+        self,
+        value_map: ValueMap | None,
+        rows: Rows,
+        places: Indices,
+        snapshots: SnapshotMatrix,
+        gradients: Array | None,
+    ) -> Regression:
         learned = (level.learned(self.target.snapshots.columns, value_map) for level in self.levels)
         if levels := [level for level in learned if level is not None]:
             rows = spanning(rows, levels)
-        codec, z = shared_codec(snapshots, rows.weights, levels, self.groups, self.matrix)
+        spanned, weights = with_tangents(snapshots, rows.weights, gradients)
+        codec, z = shared_codec(spanned, weights, levels, self.groups, self.matrix)
         encode = _Encoder.of(self.target, value_map, codec, z) if rows.last_key else np.asarray
-        samples = rows.samples(z, encode, snapshots.width, codec.left_out)
+        samples = rows.samples(z[: len(rows)], encode, snapshots.width, codec.left_out)
+        if gradients is not None:
+            samples = samples.evolve(gradients=codec.encode_gradients(gradients))
         fit = self.fit_component(with_coarser(samples, levels, rows.source.inputs, codec), rows)
         if isinstance(value_map, Logarithm):
             reach = exponential_reach(np.sqrt(fit.error(samples)))

@@ -48,6 +48,7 @@ class SubmodelFitter:
             if isinstance(outcome, int):
                 return self.fit(target.without_atom(outcome))
             decoded = outcome
+        self.notices.extend(regression.notices)
         decoder, held, rows, places = attrs.astuple(decoded, recurse=False)
         if np.isinf(decoder.limits).all():
             decoder = attrs.evolve(decoder, limits=None)

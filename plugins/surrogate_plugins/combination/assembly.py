@@ -55,7 +55,9 @@ class Assembly:
         values = min(len(samples), 1000) * len(self.terms)
 
         def sum_up(fold: int) -> Moments:
-            return Moments.of(design, samples.in_memory().take(members[fold]), context)
+            return Moments.of(
+                design, samples.in_memory().take(members[fold]), context, self.algorithm.trust
+            )
 
         parts = map_folds(sum_up, FOLDS, values, context)
         bands = self._bands(np.sum([part.squares for part in parts], axis=0))
@@ -83,12 +85,14 @@ class Assembly:
         weights = [_harmonic_mean(band) for band in zip(*tuned, strict=True)]
         coefficients = self._solve(total, bands, weights)
         coefficients[0] += mean
-        model = self._model(coefficients, total, _harmonic_mean(weights))
+        of_values = total if samples.gradients is None else Moments.of(design, samples, context)
+        model = self._model(coefficients, total, of_values.gram, _harmonic_mean(weights))
+        tuned_terms = len(self.terms) * (searched and len(self.searches) == 1)
         return Fit(
             model,
             residuals,
             _held_out_spread(model, samples),
-            effective_parameters=len(self.terms) * (searched and len(self.searches) == 1),
+            effective_parameters=tuned_terms * (len(samples) / samples.observations),
             training_share=1 - 1 / FOLDS,
         )
 
@@ -109,9 +113,12 @@ class Assembly:
             coefficients[np.ix_(kept, band)] = combine(system, part.right, terms, sizes)
         return coefficients
 
-    def _model(self, coefficients: Array, moments: Moments, weights: Array) -> SparseGrid:
+    def _model(
+        self, coefficients: Array, moments: Moments, gram: Array, weights: Array
+    ) -> SparseGrid:
+        """The `gram` matrix is that of the values alone."""
         hierarchies, kept = self.algorithm.hierarchies, np.flatnonzero(weights < np.inf)
-        variances = np.maximum(moments.gram.diagonal() - moments.gram[0] ** 2 / moments.rows, 0)
+        variances = np.maximum(gram.diagonal() - gram[0] ** 2 / moments.rows, 0)
         energies = np.append(0, (variances * np.sum(coefficients**2, axis=1))[kept[1:]])
         ranked = kept[1:][np.argsort(-energies[1:], kind="stable")]
         leading = np.append(0, ranked[: LEVERAGE_TERMS - 1])

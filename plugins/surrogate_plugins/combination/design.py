@@ -4,6 +4,7 @@ Outside the box a term follows its first-order Taylor expansion from the nearest
 so that it grows no faster than linearly, whatever its order.
 """
 
+import itertools
 from functools import cached_property
 from typing import Self, final
 
@@ -87,6 +88,16 @@ class Design:
             partials = slopes[self.factors[slots, terms]] * (value + rise * (excess[place] == 0))
             gradient[column] = self.scale[place] * (partials.T @ coefficients[terms])
         return gradient.transpose(1, 2, 0)
+
+    def partials(self, x: Array) -> tuple[Array, Indices]:
+        """Inside the box: each term's derivative by each factor's input, (order, p, n); and the
+        columns of x that those are, (order, p), with -1 for the constant factors."""
+        t = self._locate(x)[0]
+        table, slopes = self._table(t), self._table(t, slopes=True) * self.scale[self._owners]
+        partials = slopes[self.factors]
+        for slot, other in itertools.permutations(range(len(self.factors)), 2):
+            partials[slot] *= table[self.factors[other]]
+        return partials, np.where(self.factors > 0, self.columns[self._owners[self.factors]], -1)
 
     @cached_property
     def _owners(self) -> Indices:

@@ -46,7 +46,7 @@ class SparseGrid(Model):
         return evaluate(self.design, self.coefficients, x)
 
     def gradient(self, x: Array) -> Array:
-        return _in_chunks(lambda rows: self.design.gradient(rows, self.coefficients), x, 1024)
+        return differentiate(self.design, self.coefficients, x)
 
     def spread(self, x: Array) -> Array:
         return np.sqrt(1 + self.leverage(x))
@@ -73,6 +73,11 @@ def evaluate(design: Design, coefficients: Array, x: Array) -> Array:
     """(n, d) -> (n, m)."""
     sums = _in_chunks(lambda rows: serial_product(coefficients.T, design(rows)).T, x, design.chunk)
     return np.ascontiguousarray(sums, like=sums)
+
+
+def differentiate(design: Design, coefficients: Array, x: Array) -> Array:
+    """(n, d) -> (n, m, d)."""
+    return _in_chunks(lambda rows: design.gradient(rows, coefficients), x, 1024)
 
 
 def _in_chunks(function: Callable[[Array], Array], x: Array, rows: int) -> Array:

@@ -97,4 +97,4 @@ Penalty: TypeAlias = Relevance | Smoothness
 def _noise(moments: Moments, whitened: Array, penalty: float, determined: float) -> float:
     """σ², summed over the outputs."""
     misfit = float(moments.squares.sum() - np.vdot(whitened, whitened) - penalty)
-    return max(misfit, moments.floor) / max(moments.rows - determined, 0.5)
+    return max(misfit, moments.floor) / max(moments.observations - determined, 0.5)

@@ -7,7 +7,18 @@ from typing import Any, final
 import attrs
 import numpy as np
 
-from surrogate import FOLDS, Array, Context, Fit, Refiner, Samples, at_least, beats, one_of
+from surrogate import (
+    FOLDS,
+    Array,
+    Context,
+    Fit,
+    Refiner,
+    Samples,
+    at_least,
+    beats,
+    gradient_weights,
+    one_of,
+)
 from surrogate_plugins.combination.assembly import Assembly
 from surrogate_plugins.combination.combining import COMBINATIONS
 from surrogate_plugins.combination.hierarchies import FAMILIES, Hierarchies
@@ -119,8 +130,9 @@ class CombinationRefiner(Refiner[GridState]):
 
     def finish(self, state: GridState, samples: Samples, context: Context) -> Fit:
         algorithm = self.algorithm(state.hierarchies, samples)
-        assembly = Assembly.of(state.best, algorithm, self.combine)
         samples, mean = _standardise(samples)
+        algorithm = _trusting(algorithm, state.best, samples.head(state.rows))
+        assembly = Assembly.of(state.best, algorithm, self.combine)
         if self.level is not None:
             return assembly.fit(samples, mean, False, context)
         fit = assembly.fit(samples, mean, True, context)
@@ -144,11 +156,13 @@ class CombinationRefiner(Refiner[GridState]):
         strength = None if isinstance(self.penalty, str) else self.penalty
         learned = self.penalty == "auto" and self.combine == "joint"
         penalty = Relevance() if learned else Smoothness(hierarchies, strength)
-        return AdaptiveAlgorithm(hierarchies, limits, penalty, self.look_ahead, len(samples))
+        return AdaptiveAlgorithm(
+            hierarchies, limits, penalty, self.look_ahead, samples.observations
+        )
 
     def _round(self, state: GridState, samples: Samples, context: Context) -> GridState:
-        algorithm = self.algorithm(state.hierarchies, samples)
         head = _standardise(samples.head(state.rows))[0]
+        algorithm = _trusting(self.algorithm(state.hierarchies, samples), state.searches, head)
 
         def refine(fold: int) -> Search:
             training = head.take(np.flatnonzero(head.folds != fold))
@@ -159,7 +173,7 @@ class CombinationRefiner(Refiner[GridState]):
             total = 0.0
             for fold, search in enumerate(searches):
                 held_out = head.take(np.flatnonzero(head.folds == fold))
-                residuals = search.residuals(state.hierarchies, held_out)
+                residuals = search.residuals(state.hierarchies, held_out.replace(gradients=None)).y
                 total += float(held_out.weights @ np.linalg.norm(residuals, axis=1))
             return total
 
@@ -186,6 +200,23 @@ class CombinationRefiner(Refiner[GridState]):
         return terms
 
 
+def _trusting(
+    algorithm: AdaptiveAlgorithm, searches: tuple[Search, ...], samples: Samples
+) -> AdaptiveAlgorithm:
+    """With the gradients weighted by how well the searches predict them, beside the values."""
+    if samples.gradients is None:
+        return algorithm
+    misses, gradient_misses = samples.y.copy(), samples.gradients.copy()
+    for fold in np.unique(samples.folds):
+        held = samples.folds == fold
+        left = searches[fold % len(searches)].residuals(algorithm.hierarchies, samples.take(held))
+        misses[held], gradient_misses[held] = (
+            left.y,
+            np.nan if left.gradients is None else left.gradients,
+        )
+    return attrs.evolve(algorithm, trust=gradient_weights(misses, gradient_misses))
+
+
 def _standardise(samples: Samples) -> tuple[Samples, Array]:
     """The rows with y centred and weights that add up to their effective number; and the mean."""
     largest = samples.weights.max()
@@ -194,6 +225,8 @@ def _standardise(samples: Samples) -> tuple[Samples, Array]:
     scale = relative.sum() / (relative @ relative)
 
     def change(rows: Samples) -> Samples:
-        return rows.replace(y=rows.y - mean, weights=rows.weights / largest * scale)
+        return rows.replace(
+            y=rows.y - mean, gradients=rows.gradients, weights=rows.weights / largest * scale
+        )
 
     return samples.transform(change), mean

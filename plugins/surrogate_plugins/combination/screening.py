@@ -13,7 +13,7 @@ from surrogate_plugins.combination.candidates import Candidates
 from surrogate_plugins.combination.design import Design
 from surrogate_plugins.combination.hierarchies import Hierarchies
 from surrogate_plugins.combination.indices import Index, Term, all_terms, pack, terms_of
-from surrogate_plugins.combination.moments import task_rows
+from surrogate_plugins.combination.moments import task_rows, weighted_derivatives
 from surrogate_plugins.combination.selection import Shortlist, critical_value
 
 SKETCHED_OUTPUTS = 8  # more are screened by this many random combinations of them
@@ -30,6 +30,7 @@ def screen(
     probes: Samples | None,
     room: int,
     context: Context,
+    trust: Array | None = None,
 ) -> Shortlist:
     """The candidates of the highest score for about `room` new terms.
 
@@ -39,16 +40,18 @@ def screen(
     errors = residuals.y - np.average(residuals.y, axis=0, weights=residuals.weights)
     if not (candidates.open.any() and errors.any()):
         return Shortlist([], np.zeros(0), 1.0)
-    errors /= np.abs(errors).max()
+    errors /= (largest := np.abs(errors).max())
+    residuals = residuals.replace(y=errors, gradients=lambda old: old / largest)
     dof = _effective_dof(errors)
     if errors.shape[1] > SKETCHED_OUTPUTS:
-        errors = errors @ context.rng().standard_normal((errors.shape[1], SKETCHED_OUTPUTS))
+        sketch = context.rng().standard_normal((errors.shape[1], SKETCHED_OUTPUTS))
+        residuals = residuals.replace(y=errors @ sketch, gradients=lambda old: sketch.T @ old)
     design = Design.of(hierarchies, pack(all_terms(candidates.factors(), hierarchies.sizes)))
-    gains = _gains(candidates, design, residuals.replace(y=errors), context)
+    gains = _gains(candidates, design, residuals, trust, context)
     if probes is not None:
-        gains /= np.clip(PROBE_MARGIN * _gains(candidates, design, probes, context), 1e-7, 1)
+        gains /= np.clip(PROBE_MARGIN * _gains(candidates, design, probes, None, context), 1e-7, 1)
 
-    scores = gains / _critical_values(candidates, _effective_dof(errors))
+    scores = gains / _critical_values(candidates, _effective_dof(residuals.y))
     counts, budget = np.outer(*candidates.unknowns), 3 * room // 2 + EXTRA_TERMS
     cells = np.flatnonzero(candidates.open & (counts <= budget))
     if len(residuals) * budget**2 > CHEAP_WORK:  # then list few beyond those that clearly pass
@@ -80,20 +83,30 @@ def _critical_values(candidates: Candidates, dof: float) -> Array:
     ]
 
 
-def _gains(candidates: Candidates, design: Design, residuals: Samples, context: Context) -> Array:
+def _gains(
+    candidates: Candidates,
+    design: Design,
+    residuals: Samples,
+    trust: Array | None,
+    context: Context,
+) -> Array:
     """Σ ‖φᵀ W r‖² / (φᵀ W φ) over a candidate's terms φ, per unknown and over mean ‖r‖²."""
     down, across = candidates.unknowns
     rows, weights = task_rows(design, residuals), residuals.weights
-    sums = residuals.reduce(partial(_correlate, design, int(down.sum())), context, rows)
+    sums = residuals.reduce(partial(_correlate, design, int(down.sum()), trust), context, rows)
     gains = np.sum(sums[1:] ** 2, axis=0) / (sums[0] + 1e-6 * weights.sum())
     gains = np.add.reduceat(gains, np.cumsum(down) - down, axis=0)
     gains = np.add.reduceat(gains, np.cumsum(across) - across, axis=1)
     noise = weights @ np.sum(residuals.y**2, axis=1) / weights.sum() + 1e-30
+    if trust is not None and residuals.gradients is not None:
+        slopes, shares = weighted_derivatives(residuals, trust)
+        total = noise * weights.sum() + np.vdot(shares, np.sum(slopes**2, axis=2))
+        noise = total / (weights.sum() * residuals.observations / len(residuals))
     per_unknown: Array = gains / (noise * np.outer(down, across))
     return per_unknown
 
 
-def _correlate(design: Design, parents: int, residuals: Samples) -> Array:
+def _correlate(design: Design, parents: int, trust: Array | None, residuals: Samples) -> Array:
     """(1 + m, parents, extensions): the products' squared norms, then their scalar products."""
     sums = np.zeros((1 + residuals.y.shape[1], parents, len(design) - parents), dtype=np.float32)
     step = max(design.chunk, 512)
@@ -105,7 +118,22 @@ def _correlate(design: Design, parents: int, residuals: Samples) -> Array:
         sums[0] += (down * down) @ (across * weighted).T
         for total, errors in zip(sums[1:], residuals.y[rows].T, strict=True):
             total += down @ (weighted * errors.astype(np.float32)).T
+        if trust is not None and (chunk := residuals.take(rows)).gradients is not None:
+            # By the product rule. A parent and its extension have no input in common.
+            squares, *pulls = _along_derivatives(design, trust, chunk)
+            sums[0] += squares[:parents] @ (across**2).T + down**2 @ squares[parents:].T
+            for total, pull in zip(sums[1:], pulls, strict=True):
+                total += pull[:parents] @ across.T + down @ pull[parents:].T
     return sums
+
+
+def _along_derivatives(design: Design, trust: Array, residuals: Samples) -> list[Array]:
+    """(p, n) each: Σₖ wₖ (∂ₖφ)², and then Σₖ wₖ ∂ₖφ ∂ₖr for each output."""
+    partials, columns = design.partials(residuals.x)
+    slopes, weights = weighted_derivatives(residuals, trust)
+    weighted = partials * weights[columns]
+    factors = [partials, *(each[columns] for each in np.moveaxis(slopes, 2, 0))]
+    return [np.einsum("spn,spn->pn", weighted, each).astype(np.float32) for each in factors]
 
 
 def _effective_dof(residuals: Array) -> float:

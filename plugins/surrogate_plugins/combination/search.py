@@ -22,7 +22,7 @@ from surrogate_plugins.combination.indices import (
     ranked_closure,
     unpack,
 )
-from surrogate_plugins.combination.model import evaluate
+from surrogate_plugins.combination.model import differentiate, evaluate
 from surrogate_plugins.combination.moments import Moments, solve, whitener
 from surrogate_plugins.combination.penalties import Penalty
 from surrogate_plugins.combination.screening import SKETCHED_OUTPUTS, screen
@@ -60,9 +60,13 @@ class Search:
             energies[index] += square
         return list(ranked_closure(energies))
 
-    def residuals(self, hierarchies: Hierarchies, samples: Samples) -> Array:
-        design = Design.of(hierarchies, self.terms)
-        return samples.y - evaluate(design, self.coefficients, samples.x)
+    def residuals(self, hierarchies: Hierarchies, samples: Samples) -> Samples:
+        """The rows, with what this model leaves of their values and their gradients."""
+        design, x = Design.of(hierarchies, self.terms), samples.x
+        return samples.replace(
+            y=samples.y - evaluate(design, self.coefficients, x),
+            gradients=lambda old: old - differentiate(design, self.coefficients, x),
+        )
 
 
 @final
@@ -74,7 +78,8 @@ class AdaptiveAlgorithm:
     limits: Limits
     penalty: Penalty
     look_ahead: bool
-    rows: int  # in memory, of which a search may see only a part
+    rows: int  # in memory, of which a search may see only a part; a derivative counts as one
+    trust: Array | None = None  # (d,): the weight of each input's derivatives
 
     def refine(self, search: Search, samples: Samples, context: Context) -> Search:
         """One round of Algorithm 1, whose lines are in the comments. The terms at most double.
@@ -96,9 +101,11 @@ class AdaptiveAlgorithm:
             active = active.admissible()
 
         # Compute the partial problem for j: here, of the most promising, in one Gram matrix.
-        residuals = samples.replace(y=search.residuals(self.hierarchies, samples))
+        residuals = search.residuals(self.hierarchies, samples)
         probes = self._probes(search, samples, context)
-        shortlist = screen(active, self.hierarchies, present, residuals, probes, room, context)
+        shortlist = screen(
+            active, self.hierarchies, present, residuals, probes, room, context, self.trust
+        )
         terms = pack(present + [term for block in shortlist.blocks for term in block])
         moments = self._moments(terms, samples, context)
         weights = np.append(search.weights, np.zeros(len(terms) - len(present)))
@@ -135,7 +142,7 @@ class AdaptiveAlgorithm:
 
         One at a time, no line would get in where only a difference of like inputs matters.
         """
-        if len(samples) <= 2 * samples.x.shape[1] + 8:
+        if samples.observations <= 2 * samples.x.shape[1] + 8:
             return constant
         lines = [((column, 0),) for column in np.flatnonzero(self.limits.finest >= 0).tolist()]
         terms = pack(all_terms([(), *lines], self.hierarchies.sizes))
@@ -144,7 +151,7 @@ class AdaptiveAlgorithm:
         whitened = inverse @ moments.right
         rss = max(float(moments.squares.sum() - np.vdot(whitened, whitened)), moments.floor)
         gains = np.sum((inverse.T @ whitened) ** 2, axis=1) / np.sum(inverse**2, axis=0)
-        significant = gains * (moments.rows - len(terms)) > LEAST_T_SQUARED * rss
+        significant = gains * (moments.observations - len(terms)) > LEAST_T_SQUARED * rss
         kept = np.append(0, 1 + np.flatnonzero(significant[1:]))
         return self._solve(moments.terms(kept), terms[kept], np.full(len(kept), 1e-8))
 
@@ -156,16 +163,17 @@ class AdaptiveAlgorithm:
     def _probes(self, search: Search, samples: Samples, context: Context) -> Samples | None:
         """What the terms leave of white noise; None unless dependent inputs make them cancel."""
         variance = np.average(np.sum(samples.y**2, axis=1), weights=samples.weights)
-        if self.rows <= PROBING_ROWS or np.sum(search.coefficients**2) <= CANCELLATION * variance:
+        cancels = np.sum(search.coefficients**2) > CANCELLATION * variance
+        if self.rows <= PROBING_ROWS or not cancels or self.trust is not None:
             return None
         rows = samples.head(max(4 * len(search.terms), 1024))
         rows = rows.replace(y=context.rng().standard_normal((len(rows), SKETCHED_OUTPUTS)))
         weights = search.weights * len(rows) / len(samples)
         fitted = self._solve(self._moments(search.terms, rows, context), search.terms, weights)
-        return rows.replace(y=fitted.residuals(self.hierarchies, rows))
+        return fitted.residuals(self.hierarchies, rows)
 
     def _moments(self, terms: Indices, samples: Samples, context: Context) -> Moments:
-        return Moments.of(Design.of(self.hierarchies, terms), samples, context)
+        return Moments.of(Design.of(self.hierarchies, terms), samples, context, self.trust)
 
     def _solve(self, moments: Moments, terms: Indices, weights: Array) -> Search:
         system = self.penalty.system(moments, terms, weights)

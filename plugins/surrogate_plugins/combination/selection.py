@@ -57,7 +57,7 @@ class ErrorIndicators:
         self._pivots = self._schur.diagonal().copy()
         self._least_pivots = 1e-11 * system.diagonal()[old:] + 1e-100
         self._factor = np.empty((room + counts.max(initial=0), new))
-        self._rows, self._floor = moments.rows, moments.floor
+        self._rows, self._floor = moments.observations, moments.floor
         self._total = max(float(moments.squares.sum()), moments.floor)
         self._rss = self._total - float(np.vdot(explained, explained))
         self._old, self._joined, self._room = old, 0, room if new else 0

@@ -1,5 +1,7 @@
 """Gaussian processes, which also learn the warps of the plugin `warped`."""
 
+import numpy as np
+
 from surrogate import Migration, added, hookimpl, renamed
 from surrogate_plugins.gaussian_process.cross_fitting import equal_average
 from surrogate_plugins.gaussian_process.kernel import Kernel
@@ -30,11 +32,12 @@ def surrogate_migrations() -> dict[str, list[Migration]]:
     return {
         "gaussian_process.committee": [lambda fields: equal_average(fields["members"])],
         "gaussian_process.draft": [renamed(problem="data", freedom="effective_parameters")],
-        "gaussian_process.problem": [renamed(slack="outlier_noise")],
-        "gaussian_process.expansion": [added(edge=0.55, secant=0.1)],
+        "gaussian_process.problem": [renamed(slack="outlier_noise"), added(gradients=None)],
+        "gaussian_process.expansion": [added(edge=0.55, secant=0.1), added(slope_weights=None)],
         "gaussian_process.kernel": [
             renamed(log_reaches="log_oblique_rates"),
             added(jitter=1e-12, jitter_per_row=1e-14),
+            added(log_gradient_noise=np.zeros(0)),
         ],
         "gaussian_process.neighbours": [
             added(nearest=20, exponent=0.8, jitter=1e-10, tie_break=1e-3)

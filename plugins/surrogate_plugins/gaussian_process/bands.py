@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-import attrs
 import numpy as np
 
-from surrogate import Array, Context, Indices
+from surrogate import Context, Indices
 from surrogate_plugins.gaussian_process.stages import LEAST_ROWS, Stage
 from surrogate_plugins.gaussian_process.tuning import KernelFit, evaluate, tune
+from surrogate_plugins.gaussian_process.tuning_set import TuningSet
 
 BANDS = 3
 GAIN = 0.1
@@ -15,19 +15,19 @@ Band = tuple[Indices, KernelFit]
 
 
 def split(
-    shared: KernelFit, y: Array, separate: bool, stages: Sequence[Stage], context: Context
+    shared: KernelFit, whole: TuningSet, separate: bool, stages: Sequence[Stage], context: Context
 ) -> list[Band]:
-    """The columns of each band, and its kernel. `y` holds all outputs of the tuning set's rows.
+    """The columns of each band, and its kernel. `whole` has all outputs on the tuning rows.
 
     Outputs that are `separate` quantities are tried one by one. Modes are tried in runs that
     have equal shares of the error.
     """
-    width = y.shape[1]
-    if width == 1 or len(y) < LEAST_ROWS:
+    width = whole.y.shape[1]
+    if width == 1 or len(whole) < LEAST_ROWS:
         return [(np.arange(width), shared)]
 
     def specialise(columns: Indices) -> KernelFit | None:
-        data = attrs.evolve(shared.data, y=y[:, columns]).sketched()
+        data = shared.data.with_outputs(whole, lambda y: y[..., columns]).sketched()
         before = evaluate(shared.kernel, data, context, shared.effective_parameters)
         after = tune(before.kernel, data, context, 4)
         if not after.improves_on(before, GAIN):
@@ -39,7 +39,7 @@ def split(
 
     labels = np.arange(width)
     if not separate:
-        everything = evaluate(shared.kernel, attrs.evolve(shared.data, y=y), context)
+        everything = evaluate(shared.kernel, shared.data.with_outputs(whole), context)
         errors = np.sum(everything.held_out[0] ** 2, axis=0) + 1e-300
         labels = (BANDS * (np.cumsum(errors) - errors / 2) / errors.sum()).astype(int)
     groups = [np.flatnonzero(labels == label) for label in np.unique(labels)]

@@ -28,14 +28,14 @@ def exact(
     if len(samples) == 2:  # the rows are centred, so each would give the other away
         return expansion, samples.y - samples.y[::-1]
     residuals = np.empty_like(samples.y)
-    residuals[rows] = _hold_out(factor, expansion.weights, used.runs, context)
+    residuals[rows] = hold_out(factor, expansion.weights, used.runs, context)
     parts = np.array_split(rest, len(rest) // CHUNK_ROWS + 1)
     predicted = context.map(lambda part: expansion.predict(samples.x[part]), parts)
     residuals[rest] = samples.y[rest] - np.concatenate(predicted)
     return expansion, residuals
 
 
-def _hold_out(factor: Array, alpha: Array, runs: Indices, context: Context) -> Array:
+def hold_out(factor: Array, alpha: Array, runs: Indices, context: Context) -> Array:
     """The residuals of each run I without it: (K⁻¹)_II⁻¹ α_I (Rasmussen and Williams, eq. 5.12)."""
     edges = np.append(np.unique(runs, return_index=True)[1], len(runs))
     cuts = edges[np.searchsorted(edges, np.arange(0, len(runs), triangular.TILE))]

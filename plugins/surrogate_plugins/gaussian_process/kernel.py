@@ -35,6 +35,7 @@ class Kernel:
     log_oblique_rates: Array  # (k,): the rate along each direction
     jitter: float = 1e-12  # relative to the variance
     jitter_per_row: float = 1e-14
+    log_gradient_noise: Array = attrs.Factory(lambda: np.zeros(0))  # (d,), if there are gradients
 
     @classmethod
     def initial(cls, x: Array, smoothness: float, warp: InputWarp) -> Self:
@@ -73,6 +74,12 @@ class Kernel:
     def oblique(self) -> Array:
         """(d, k): the further columns of the first metric."""
         return self.frame @ self.directions * np.exp(self.log_oblique_rates)
+
+    @cached_property
+    def metrics(self) -> list[Array]:
+        """(d, d) for each term: E_t E_tᵀ."""
+        roots = (self.embed(np.eye(len(self.frame)), t) for t in range(len(self.smoothness)))
+        return [root @ root.T for root in roots]
 
     @property
     def trend(self) -> float:
@@ -147,7 +154,7 @@ def initial_rates(u: Array, smoothness: float) -> Array:
     return np.full(u.shape[1], np.log(matern.UNIT_RATE[smoothness] / distance))
 
 
-def strips(rows: int, columns: int) -> Iterator[slice]:
+def strips(rows: int, columns: int, least: int = 16) -> Iterator[slice]:
     """Ranges of rows whose part of a kernel matrix stays in the cache."""
-    step = max(CACHED_VALUES // max(columns, 1), 16)
+    step = max(CACHED_VALUES // max(columns, 1), least)
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))

@@ -7,8 +7,9 @@ average information of Gilmour, Thompson and Cullis (1995), which needs only the
 No array is larger than n × n.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Self, final
+from typing import Self, TypeAlias, final
 
 import attrs
 import numpy as np
@@ -16,42 +17,45 @@ import numpy as np
 from surrogate import Array, Indices
 from surrogate_plugins.gaussian_process import matern, triangular
 from surrogate_plugins.gaussian_process.kernel import Kernel, strips
+from surrogate_plugins.gaussian_process.posterior import Expansion
 from surrogate_plugins.gaussian_process.tuning_set import TuningSet
 
+Contribution: TypeAlias = tuple[tuple[str, int], Array, Array]
+"""A place among the hyperparameters, with Σ w ∘ ∂K and ∂K α for those from there on."""
 
-@final
-@attrs.frozen(eq=False)
-class BlockLikelihood:
-    """One block's covariance K = L Lᵀ, and α = K⁻¹ y."""
+
+class Likelihood(ABC):
+    """Of the N observations y of one block, with the covariance K = L Lᵀ and α = K⁻¹ y."""
 
     block: TuningSet
     kernel: Kernel
-    u: Array
+    y: Array  # (N, m)
     factor: Array  # L, with zeros above the diagonal
     alpha: Array
 
-    @classmethod
-    def of(cls, block: TuningSet, kernel: Kernel) -> Self:
-        u = kernel.inputs(block.x)
-        noise = kernel.noise(block.weights) + block.outlier_noise
-        factor = np.linalg.cholesky(kernel.lower_triangle(u, noise))
-        return cls(block, kernel, u, factor, triangular.solve(factor, block.y))
+    @property
+    @abstractmethod
+    def log_determinant(self) -> float: ...
+
+    @abstractmethod
+    def expansion(self) -> Expansion:
+        """The posterior mean."""
+
+    @abstractmethod
+    def leave_one_out(self) -> tuple[Array, Array]:
+        """The rows' residuals, (n, m), and their relative variances, (n,)."""
+
+    @abstractmethod
+    def contributions(
+        self, free: Sequence[str], w: Array, precision: float, probes: Array
+    ) -> Iterator[Contribution]:
+        """For w = 2 W, and the `probes`, (k, N, 1), in place of α."""
 
     @property
     def quadratic_forms(self) -> Array:
         """(m,): y·α of each output, which sum to q."""
-        forms: Array = np.vecdot(self.alpha.T, self.block.y.T)
+        forms: Array = np.vecdot(self.alpha.T, self.y.T)
         return forms
-
-    @property
-    def log_determinant(self) -> float:
-        return float(2 * np.log(self.factor.diagonal()).sum())
-
-    def leave_one_out(self) -> tuple[Array, Array]:
-        """Residuals αᵢ / (K⁻¹)ᵢᵢ, (n, m), and their relative variances 1 / (K⁻¹)ᵢᵢ, (n,)."""
-        root = triangular.invert(self.factor)
-        variances = 1 / np.einsum("ij,ij->j", root, root)
-        return self.alpha * variances[:, None], variances
 
     def derivatives(self, free: Sequence[str], precision: float, mix: Array) -> tuple[Array, Array]:
         """The gradient by the `free` fields, and the Gram matrix in K⁻¹ of [∂K α, y].
@@ -67,18 +71,50 @@ class BlockLikelihood:
         ends = dict(zip(free, np.cumsum(list(sizes.values())), strict=True))
         gradient = np.zeros(sum(sizes.values()))
         actions = np.zeros((len(probes), len(root), len(gradient) + 1))
-        for (name, offset), part, action in self._contributions(free, doubled, probes):
+        for (name, offset), part, action in self.contributions(free, doubled, precision, probes):
             start = ends[name] - sizes[name] + offset
             gradient[start : start + part.size] += part / 2
             actions[..., start : start + part.size] += action
-        actions[..., -1] = (self.block.y @ mix).T
+        actions[..., -1] = (self.y @ mix).T
         whitened = (root @ actions).reshape(-1, actions.shape[-1])
         return gradient, whitened.T @ whitened
 
-    def _contributions(
-        self, free: Sequence[str], w: Array, probes: Array
-    ) -> Iterator[tuple[tuple[str, int], Array, Array]]:
-        """Places among the hyperparameters, with Σ w ∘ ∂K and ∂K α for those from there on."""
+
+@final
+@attrs.frozen(eq=False)
+class BlockLikelihood(Likelihood):
+    """Of values alone."""
+
+    block: TuningSet
+    kernel: Kernel
+    u: Array
+    y: Array
+    factor: Array
+    alpha: Array
+
+    @classmethod
+    def of(cls, block: TuningSet, kernel: Kernel) -> Self:
+        u = kernel.inputs(block.x)
+        noise = kernel.noise(block.weights) + block.outlier_noise
+        factor = np.linalg.cholesky(kernel.lower_triangle(u, noise))
+        return cls(block, kernel, u, block.y, factor, triangular.solve(factor, block.y))
+
+    @property
+    def log_determinant(self) -> float:
+        return float(2 * np.log(self.factor.diagonal()).sum())
+
+    def leave_one_out(self) -> tuple[Array, Array]:
+        """Residuals αᵢ / (K⁻¹)ᵢᵢ, (n, m), and their relative variances 1 / (K⁻¹)ᵢᵢ, (n,)."""
+        root = triangular.invert(self.factor)
+        variances = 1 / np.einsum("ij,ij->j", root, root)
+        return self.alpha * variances[:, None], variances
+
+    def expansion(self) -> Expansion:
+        return Expansion(self.kernel, self.u, self.alpha)
+
+    def contributions(
+        self, free: Sequence[str], w: Array, precision: float, probes: Array
+    ) -> Iterator[Contribution]:
         kernel, u = self.kernel, self.u
         noise = np.exp(kernel.log_noise) / self.block.weights
         yield ("log_noise", 0), noise @ w.diagonal()[:, None], noise[:, None] * probes

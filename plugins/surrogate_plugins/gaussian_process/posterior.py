@@ -18,7 +18,7 @@ LISTED = 8
 @final
 @attrs.frozen(eq=False)
 class Expansion:
-    """f(u) = Σ_j k(u, c_j) weights_j.
+    """f(u) = Σ_j k(u, c_j) weights_j + ∂k(u, c_j)/∂c_j · slope_weights_j.
 
     Far from its centres that would fall back to a plane. So beyond the nearest point p of the
     box |u| ≤ `edge` it goes on as f(p) + (f(p) - f(p - h (u - p))) / h, which has no kink at p.
@@ -29,6 +29,7 @@ class Expansion:
     weights: Array  # (c, m)
     edge: float = 0.55
     secant: float = 0.1  # h
+    slope_weights: Array | None = None  # (c, d, m), where gradients were observed
 
     @cached_property
     def _terms(self) -> list[tuple[float, Array, Array]]:
@@ -38,7 +39,19 @@ class Expansion:
 
     @cached_property
     def _plane(self) -> tuple[Array, Array]:
-        return self.weights.sum(axis=0), self.kernel.trend * self.centres.T @ self.weights
+        tilt = self.kernel.trend * self.centres.T @ self.weights
+        if self.slope_weights is not None:
+            tilt += self.kernel.trend * self.slope_weights.sum(axis=0)
+        return self.weights.sum(axis=0), tilt
+
+    @cached_property
+    def _dipoles(self) -> list[Array]:
+        """(c, d + 1, m) for each term: the planes in (u, 1) that multiply its dk/dr²."""
+        if self.slope_weights is None:
+            return []
+        pairs = zip(self.kernel.amplitudes, self.kernel.metrics, strict=True)
+        tilts = [-2 * amplitude * metric @ self.slope_weights for amplitude, metric in pairs]
+        return [np.concatenate([tilt, -self.centres[:, None] @ tilt], axis=1) for tilt in tilts]
 
     def predict(self, x: Array) -> Array:
         u = self.kernel.inputs(x)
@@ -69,7 +82,15 @@ class Expansion:
         for term, (smoothness, columns, weights) in enumerate(self._terms):
             rows = matern.extend_rows(self.kernel.embed(u, term))
             for part in strips(len(u), len(weights)):
-                values[part] += matern.correlation(smoothness, rows[part] @ columns) @ weights
+                squares = rows[part] @ columns
+                if not self._dipoles:
+                    values[part] += matern.correlation(smoothness, squares) @ weights
+                    continue
+                correlations, falls = matern.correlation_and_slope(smoothness, squares)
+                planes = falls @ self._dipoles[term].reshape(len(weights), -1)
+                planes = planes.reshape(len(falls), -1, weights.shape[1])
+                tilted = np.sum(planes[:, :-1] * u[part][:, :, None], axis=1)
+                values[part] += correlations @ weights + tilted + planes[:, -1]
         return values
 
     def slopes(self, u: Array) -> Array:
@@ -86,6 +107,18 @@ class Expansion:
                     slopes[part] -= (falls[:, None, :] * weights.T) @ there
                 else:
                     slopes[part] -= ((falls[:, None, :] * there.T) @ weights).mT
+        for term, dipoles in enumerate(self._dipoles):
+            for part in strips(len(u), len(dipoles) * outputs):
+                slopes[part] += self._dipole_slopes(u[part], term, dipoles)
+        return slopes
+
+    def _dipole_slopes(self, u: Array, term: int, dipoles: Array) -> Array:
+        smoothness, columns, _ = self._terms[term]
+        _, k1, k2 = matern.derivatives(smoothness, self.kernel.squares(u, columns, term), 2)
+        heights = np.tensordot(u, dipoles[:, :-1], (1, 1)) + dipoles[:, -1]
+        pulls = 2 * k2[:, None] * heights.mT
+        away = pulls.sum(axis=2, keepdims=True) * u[:, None] - pulls @ self.centres
+        slopes: Array = np.tensordot(k1, dipoles[:, :-1], 1).mT + away @ self.kernel.metrics[term]
         return slopes
 
     def _reflect(self, u: Array) -> tuple[Array, Indices, Array]:
@@ -118,6 +151,8 @@ class PosteriorMean(Model):
 
     def describe(self, names: Sequence[str]) -> Description:
         lines = [f"Gaussian process on {max(len(band.centres) for band in self.bands)} rows"]
+        if any(band.slope_weights is not None for band in self.bands):
+            lines[0] += " and their gradients"
         for band in self.bands:
             count = band.weights.shape[1]
             account = _account(band.kernel, names) if len(band.centres) else "noise alone"

@@ -10,6 +10,7 @@ from surrogate import Array
 from surrogate_plugins.gaussian_process.kernel import Kernel
 
 VAGUE = 0.01
+ALIKE_NOISE = 0.1  # the precision of each input's noise of the gradients, about their mean
 WARP_MEAN = np.array([[-2.0], [0.5], [-1.0]])
 WARP_PRECISION = np.array([[0.3], [0.5], [0.2]])
 LOWEST, HIGHEST, LOWEST_NOISE = -16.0, 12.0, -29.0
@@ -34,6 +35,8 @@ class Prior:
         means = {name: getattr(kernel, name) for name in free}
         means |= {"warp_parameters": WARP_MEAN, "directions": 0.0}
         means["log_rates"] = kernel.log_rates.mean(axis=1, keepdims=True)
+        if "log_gradient_noise" in free:
+            means["log_gradient_noise"] = kernel.log_gradient_noise.mean()
         tight = {
             "warp_parameters": WARP_PRECISION,
             "directions": len(kernel.directions),
@@ -43,12 +46,13 @@ class Prior:
         for term in range(terms):  # the rates come first
             own = slice(term * width, (term + 1) * width)
             precision[own, own] -= (rates - VAGUE / width) / width
+        if "log_gradient_noise" in free:  # which come last
+            precision[-width:, -width:] += ALIKE_NOISE * (np.eye(width) - 1 / width)
         # A logarithm's pole stays outside the range: inside, its slope would turn between rows.
         low, high = (np.full(kernel.warp.parameters.shape, bound) for bound in (LOWEST, HIGHEST))
         low[1, kernel.warp.parameters[1] >= 1], high[1, kernel.warp.parameters[1] <= 0] = 1, 0
-        lowest = _per_entry(
-            kernel, free, {"log_noise": LOWEST_NOISE, "warp_parameters": low}, LOWEST
-        )
+        floors = dict.fromkeys(["log_noise", "log_gradient_noise"], LOWEST_NOISE)
+        lowest = _per_entry(kernel, free, {**floors, "warp_parameters": low}, LOWEST)
         highest = _per_entry(kernel, free, {"warp_parameters": high}, HIGHEST)
         return cls(free, _per_entry(kernel, free, means, 0), precision, lowest, highest)
 

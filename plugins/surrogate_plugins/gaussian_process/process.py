@@ -18,7 +18,13 @@ from surrogate import (
     one_of,
     run_refinement,
 )
-from surrogate_plugins.gaussian_process import bands, conditioning, stages, warp_search
+from surrogate_plugins.gaussian_process import (
+    bands,
+    conditioning,
+    gradient_conditioning,
+    stages,
+    warp_search,
+)
 from surrogate_plugins.gaussian_process.cross_fitting import cross_fitted
 from surrogate_plugins.gaussian_process.kernel import Kernel
 from surrogate_plugins.gaussian_process.matern import SMOOTHNESSES
@@ -67,6 +73,7 @@ class GaussianProcess(Refiner[KernelSearch]):
         detail: Add a second, shorter and rougher kernel.
         outliers: Give less weight to rows that their neighbours contradict.
         bands: Give some of the outputs kernels of their own.
+        gradients: Learn from the rows' gradients, unless `smoothness` is 0.5.
         max_rows: The most rows to condition on exactly, which takes 8 max_rows² bytes. With more,
             noisy data are fitted by a sparse process and others by a subsample.
     """
@@ -80,6 +87,7 @@ class GaussianProcess(Refiner[KernelSearch]):
     max_rows: int = attrs.field(
         default=8000, validator=[at_least(2, whole=True), attrs.validators.le(MOST_ROWS)]
     )
+    gradients: bool = attrs.field(default=True, validator=_SWITCH)
 
     def start(self, samples: Samples, context: Context) -> KernelSearch:
         if (width := samples.x.shape[1]) > MOST_INPUTS:
@@ -87,7 +95,7 @@ class GaussianProcess(Refiner[KernelSearch]):
                 f"Got {width} inputs, and a Gaussian process takes {MOST_INPUTS} at most. "
                 "Use the refiner 'combination'."
             )
-        data = TuningSet.of(samples).sketched()
+        data = TuningSet.of(self._usable(samples)).sketched()
         return KernelSearch.of(stages.lengths(data, self.smoothness or 2.5, self.warp, context), 0)
 
     def step(self, state: KernelSearch, samples: Samples, context: Context) -> KernelSearch | None:
@@ -98,9 +106,10 @@ class GaussianProcess(Refiner[KernelSearch]):
 
     def finish(self, state: KernelSearch, samples: Samples, context: Context) -> Fit:
         """A kernel with many hyperparameters for its rows is also tuned without each fold."""
-        samples = samples.in_memory()  # a kernel on every row of an overflow is too dear
+        samples = self._usable(samples)  # a kernel on every row of an overflow is too dear
         folds = np.unique(samples.folds).tolist()
-        unsettled = len(samples) <= min(FEW_ROWS, ROWS_PER_PARAMETER * state.effective_parameters)
+        limit = min(FEW_ROWS, ROWS_PER_PARAMETER * state.effective_parameters)
+        unsettled = samples.observations <= limit
         if not (unsettled and len(folds) == FOLDS and len(samples) >= stages.LEAST_ROWS):
             return self._posterior(state, samples, np.arange(len(samples)), context)
 
@@ -134,12 +143,12 @@ class GaussianProcess(Refiner[KernelSearch]):
         chosen: list[bands.Band] = [(np.arange(len(offset)), shared)]
         if self.bands and len(offset) > 1:
             separate = not samples.layout.is_field
-            y = TuningSet.of(samples.take(seen)).y
-            chosen = bands.split(shared, y, separate, self._stages(), context)
+            whole = TuningSet.of(samples.take(seen))
+            chosen = bands.split(shared, whole, separate, self._stages(), context)
 
         expansions, residuals = [], np.empty_like(samples.y)
         for columns, tuned in chosen:
-            own = samples.replace(y=(samples.y - offset)[:, columns])
+            own = _outputs(samples, offset, columns)
             outlier_noise = np.zeros(len(samples))
             outlier_noise[seen[tuned.data.rows]] = tuned.data.outlier_noise
             expansion, residuals[:, columns] = self._condition(tuned, own, outlier_noise, context)
@@ -151,7 +160,21 @@ class GaussianProcess(Refiner[KernelSearch]):
             [tuned.effective_parameters for _, tuned in chosen],
             weights=[np.sum(residuals[:, columns] ** 2) + 1e-300 for columns, _ in chosen],
         )
-        return Fit(model, residuals, spread, effective_parameters=float(parameters))
+        parameters *= len(samples) / samples.observations
+        by_folds = any(
+            gradient_conditioning.is_iterative(_outputs(samples, offset, columns))
+            for columns, _ in chosen
+            if samples.gradients is not None
+        )
+        share = 1 - by_folds / FOLDS
+        return Fit(
+            model, residuals, spread, effective_parameters=float(parameters), training_share=share
+        )
+
+    def _usable(self, samples: Samples) -> Samples:
+        """The rows in memory, with their gradients if this process can learn from them."""
+        rows = samples.in_memory()
+        return rows if self.gradients and self.smoothness != 0.5 else rows.replace(gradients=None)
 
     def _stages(self) -> list[stages.Stage]:
         allowed = [
@@ -171,6 +194,15 @@ class GaussianProcess(Refiner[KernelSearch]):
             flat = Expansion(kernel, rows.x[:0], rows.y[:0])
             return flat, leave_one_out(rows.y, rows.weights / rows.weights.sum())
         too_many = len(rows) > self.max_rows
+        if kernel.log_gradient_noise.size and gradient_conditioning.is_iterative(rows):
+            return gradient_conditioning.iterative(kernel, rows, outlier_noise, context)
+        if kernel.log_gradient_noise.size and not too_many:
+            return gradient_conditioning.exact(kernel, rows, outlier_noise, self.max_rows, context)
         if too_many and np.exp(kernel.log_noise[0]) > 0.5 * np.median(tuned.held_out[1]):
             return conditioning.sparse(kernel, rows, context)
         return conditioning.exact(kernel, rows, outlier_noise, self.max_rows, context)
+
+
+def _outputs(samples: Samples, offset: Array, columns: Indices) -> Samples:
+    y = (samples.y - offset)[:, columns]
+    return samples.replace(y=y, gradients=lambda old: old[:, columns])

@@ -6,7 +6,6 @@ import numpy as np
 from surrogate import Array, Indices, eigenpairs, jacobian_gram
 from surrogate_plugins.gaussian_process import matern
 from surrogate_plugins.gaussian_process.kernel import Kernel, initial_rates
-from surrogate_plugins.gaussian_process.posterior import Expansion
 from surrogate_plugins.gaussian_process.tuning import KernelFit
 from surrogate_plugins.gaussian_process.tuning_set import TuningSet
 from surrogate_plugins.warped import InputWarp
@@ -16,6 +15,7 @@ END_SHARE = 0.08  # of the rows: trouble among them is put down to the end of th
 SKEWED = 0.1  # the median's distance from an end of the range
 ROTATING_DIRECTIONS = 8
 FIXED_DIRECTIONS = 48
+RUNS_PER_DIRECTION = 5
 GRADIENT_ROWS = 256
 PAIRED = 0.02  # of all rows
 
@@ -90,11 +90,15 @@ def with_directions(tuned: KernelFit) -> Kernel:
     frame = axes[:, present] / lengths
     moments = np.zeros((len(frame), len(frame)))
     for part in tuned.blocks:
-        rows = part.u[: GRADIENT_ROWS // len(tuned.blocks) + 1]
-        moments += jacobian_gram(Expansion(kernel, part.u, part.alpha).slopes(rows))
+        mean = part.expansion()
+        moments += jacobian_gram(
+            mean.slopes(mean.centres[: GRADIENT_ROWS // len(tuned.blocks) + 1])
+        )
     inverse = axes[:, present] * lengths
     strengths, directions = eigenpairs(inverse.T @ moments @ inverse)
     count = ROTATING_DIRECTIONS if kernel.can_rotate else FIXED_DIRECTIONS
+    if tuned.data.gradients is not None:  # with one for each run, they would explain anything
+        count = min(count, len(u) // RUNS_PER_DIRECTION + 1)
     strengths, directions = strengths[:count], directions[:, :count]
     oblique_rates = np.maximum(strengths / max(strengths[0], 1e-300), 1e-6) ** 0.25
     extent = (u @ frame @ directions * oblique_rates).var(axis=0).sum()

@@ -25,12 +25,12 @@ SUSPECT, GROSS = 4.0, 16.0  # squared standard deviations
 
 def lengths(data: TuningSet, smoothness: float, warp: bool, context: Context) -> KernelFit:
     """The first kernel: found on a few rows, with warps if they are allowed, then tuned on all."""
-    pilot, starts = data.take(slice(PILOT_ROWS)), [InputWarp.identity()]
+    pilot, starts = data.head(PILOT_ROWS), [InputWarp.identity()]
     if warp and len((skew := proposals.skew_warp(pilot.x)).columns):
         starts.append(skew)
     trials = [tune(Kernel.initial(pilot.x, smoothness, s), pilot, context, 10) for s in starts]
     best = min(trials, key=lambda trial: trial.aic)
-    if len(data) <= PILOT_ROWS:
+    if len(data) == len(pilot):
         return best
     kernel = (warps(best, context) if warp else best).kernel
     return tune(kernel, data.cut(kernel), context, 6)
@@ -48,7 +48,8 @@ def smoothness(tuned: KernelFit, context: Context) -> KernelFit:
     """Walk toward the Gaussian while that pays; if it never does, toward the exponential."""
     place, best = SMOOTHNESSES.index(tuned.kernel.smoothness[-1]), tuned
     term = len(tuned.kernel.smoothness) - 1
-    for way in (SMOOTHNESSES[place + 1 :], SMOOTHNESSES[:place][::-1]):
+    roughest = 0 if tuned.data.gradients is None else 1  # the exponential has no derivative
+    for way in (SMOOTHNESSES[place + 1 :], SMOOTHNESSES[roughest:place][::-1]):
         for order in way:
             trial = tune(proposals.with_smoothness(best.kernel, term, order), best.data, context, 4)
             if _better(best, trial) is best:

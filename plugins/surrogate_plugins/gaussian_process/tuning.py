@@ -13,8 +13,9 @@ import attrs
 import numpy as np
 
 from surrogate import Array, Context, Mask, beats
+from surrogate_plugins.gaussian_process.gradient_likelihood import GradientLikelihood
 from surrogate_plugins.gaussian_process.kernel import Kernel
-from surrogate_plugins.gaussian_process.likelihood import BlockLikelihood
+from surrogate_plugins.gaussian_process.likelihood import BlockLikelihood, Likelihood
 from surrogate_plugins.gaussian_process.priors import HIGHEST, Prior
 from surrogate_plugins.gaussian_process.tuning_set import TuningSet
 
@@ -31,14 +32,15 @@ class KernelFit:
 
     kernel: Kernel
     data: TuningSet
-    blocks: Sequence[BlockLikelihood]
+    blocks: Sequence[Likelihood]
     effective_parameters: float = 0.0  # p: tr (I + prior)⁻¹ I, per effective output
     information: Array | None = None  # (3, w): the diagonal of I, for the warp's parameters
 
     @classmethod
     def of(cls, kernel: Kernel, data: TuningSet, context: Context) -> Self:
         """Raises LinAlgError where the kernel has too little noise for these rows."""
-        return cls(kernel, data, context.map(lambda b: BlockLikelihood.of(b, kernel), data.blocks))
+        of = BlockLikelihood.of if data.gradients is None else GradientLikelihood.of
+        return cls(kernel, data, context.map(lambda block: of(block, kernel), data.blocks))
 
     @cached_property
     def quadratic_forms(self) -> Array:
@@ -55,17 +57,19 @@ class KernelFit:
     def loss(self) -> float:
         """The negative log likelihood of one output, less a constant."""
         volume = sum(part.log_determinant for part in self.blocks)
-        return (len(self.data) * math.log(self.quadratic_forms.sum()) + volume) / 2
+        return (self.data.observations * math.log(self.quadratic_forms.sum()) + volume) / 2
 
     @property
     def aic(self) -> float:
         """loss + p n / (n - p - 1): half of Akaike's criterion, with its small-sample term."""
-        n, p = len(self.data), self.effective_parameters
+        n, p = self.data.observations, self.effective_parameters
         return self.loss + p * n / max(n - p - 1, 1)
 
     @property
     def beats_noise(self) -> bool:
         """Is it clearly likelier than a constant with independent errors?"""
+        if self.data.gradients is not None:  # they can show a trend that noisy values hide
+            return True
         y, weights = self.data.y, self.data.weights
         squares = max(float(weights @ np.vecdot(y, y)), 1e-300)
         white = (len(y) * math.log(squares) - np.log(weights).sum()) / 2
@@ -84,7 +88,7 @@ class KernelFit:
     def errors(self) -> Array:
         """(n,): exp(p / n) ‖rᵢ‖, held out. Squares would leave all to the worst rows."""
         lengths: Array = np.linalg.norm(self.held_out[0], axis=1)
-        return lengths * math.exp(self.effective_parameters / len(lengths))
+        return lengths * math.exp(self.effective_parameters / self.data.observations)
 
     def improves_on(self, other: Self, gain: float, rows: Mask | None = None) -> bool:
         """Does it remove that share of the other's held-out error, on all or on some `rows`?"""
@@ -100,7 +104,8 @@ def evaluate(kernel: Kernel, data: TuningSet, context: Context, p: float = 0.0) 
         except np.linalg.LinAlgError:
             if not kernel.log_noise[0] < HIGHEST:
                 raise
-            kernel = attrs.evolve(kernel, log_noise=kernel.log_noise + 3)
+            noises = ("log_noise", "log_gradient_noise")
+            kernel = kernel.with_values({name: getattr(kernel, name) + 3 for name in noises})
 
 
 def tune(
@@ -109,8 +114,11 @@ def tune(
     """Improve the kernel. Oblique directions `rotate` if they can; else only their rates change."""
     fields = ["log_rates", "log_noise", "log_trend", "log_amplitudes", "warp_parameters"]
     fields.append("directions" if rotate and kernel.can_rotate else "log_oblique_rates")
+    fields.append("log_gradient_noise")
+    if data.gradients is not None and not kernel.log_gradient_noise.size:
+        kernel = attrs.evolve(kernel, log_gradient_noise=np.full(data.x.shape[1], kernel.log_noise))
     best = evaluate(kernel, data, context)
-    outputs, rows = best.effective_outputs, len(data)
+    outputs, rows = best.effective_outputs, data.observations
     prior = Prior.around(best.kernel, [name for name in fields if getattr(kernel, name).size])
     prior = attrs.evolve(prior, precision=prior.precision / outputs)
     damping = 1.0
@@ -132,7 +140,7 @@ def tune(
 
 
 def _derivatives(tuned: KernelFit, free: Sequence[str], context: Context) -> tuple[Array, Array]:
-    rows, outputs = tuned.data.y.shape
+    rows, outputs = tuned.data.observations, tuned.data.y.shape[1]
     mix = np.eye(outputs)
     if outputs > PROBES:
         mix = np.random.default_rng(0).choice([-1.0, 1.0], (outputs, PROBES))

@@ -1,5 +1,6 @@
 """The rows that a kernel is tuned on: a bounded subsample, cut into blocks of neighbours."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Self, final
 
@@ -8,11 +9,13 @@ import numpy as np
 
 from surrogate import Array, Indices, Samples
 from surrogate_plugins.gaussian_process.kernel import Kernel
+from surrogate_plugins.warped import OutputWarp
 
 MOST_ROWS = 5000
 MOST_OUTPUTS = 32
 COPY = 1e-4
 BLOCK, SMALL_BLOCK = 500, 300
+GRADIENT_BLOCK, GRADIENT_BLOCK_ROWS, GRADIENT_BLOCKS = 750, 200, 3  # the first in observations
 
 
 @final
@@ -26,6 +29,7 @@ class TuningSet:
     weights: Array
     outlier_noise: Array  # (n,): variance that is added to the kernel's noise
     groups: tuple[Indices, ...]  # the rows of each block
+    gradients: Array | None = None  # (n, d, m), with NaN for the missing
 
     @classmethod
     def of(cls, samples: Samples) -> Self:
@@ -37,17 +41,50 @@ class TuningSet:
         distinct[firsts] = True
         rows, count = rows.take(distinct), int(distinct.sum())
         y = rows.y - np.average(rows.y, axis=0, weights=rows.weights)
-        return cls(
-            np.flatnonzero(distinct), rows.x, y, rows.weights, np.zeros(count), (np.arange(count),)
-        )
+        gradients = None
+        if samples.gradients is not None:
+            gradients = samples.gradients[:MOST_ROWS][distinct].mT
+        numbers, block = np.flatnonzero(distinct), np.arange(count)
+        data = cls(numbers, rows.x, y, rows.weights, np.zeros(count), (block,), gradients)
+        return data.head(count, GRADIENT_BLOCKS * GRADIENT_BLOCK)
 
     def __len__(self) -> int:
         return len(self.x)
 
+    @cached_property
+    def counts(self) -> Indices:
+        """(n,): how many observations each row has: its value and its partial derivatives."""
+        if self.gradients is None:
+            return np.ones(len(self), dtype=np.intp)
+        counts: Indices = 1 + np.sum(~np.isnan(self.gradients[..., 0]), axis=1)
+        return counts
+
+    @property
+    def observations(self) -> int:
+        return int(self.counts.sum())
+
     def take(self, rows: Indices | slice) -> Self:
         """Some of the rows, as one block."""
-        numbers, x, y, weights, noise = (a[rows] for a in attrs.astuple(self, recurse=False)[:-1])
-        return type(self)(numbers, x, y, weights, noise, (np.arange(len(x)),))
+        numbers, x, y, weights, noise = (a[rows] for a in attrs.astuple(self, recurse=False)[:5])
+        gradients = None if self.gradients is None else self.gradients[rows]
+        return type(self)(numbers, x, y, weights, noise, (np.arange(len(x)),), gradients)
+
+    def head(self, rows: int, observations: int = GRADIENT_BLOCK) -> Self:
+        """The first rows, as one block. With gradients, no more than hold those `observations`."""
+        if self.gradients is not None:
+            rows = min(rows, max(int(np.sum(np.cumsum(self.counts) <= observations)), 2))
+        return self.take(slice(rows))
+
+    def with_outputs(self, source: Self, combine: Callable[[Array], Array] = np.asarray) -> Self:
+        """With those of a `source` on the same rows, combined linearly along their last axis."""
+        gradients = None if source.gradients is None else combine(source.gradients)
+        return attrs.evolve(self, y=combine(source.y), gradients=gradients)
+
+    def warped(self, warp: OutputWarp, y: Array) -> Self:
+        """With the image of its outputs, which are `y` where they are not centred."""
+        image, old = warp(y), self.gradients
+        gradients = None if old is None else old / warp.slopes(y)[:, None]
+        return attrs.evolve(self, y=image - image.mean(axis=0), gradients=gradients)
 
     def sketched(self) -> Self:
         """With few outputs of about the same y yᵀ: the first, and random sums of the rest."""
@@ -55,13 +92,18 @@ class TuningSet:
             return self
         half = MOST_OUTPUTS // 2
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (self.y.shape[1] - half, half))
-        y = np.hstack([self.y[:, :half], self.y[:, half:] @ signs / np.sqrt(half)])
-        return attrs.evolve(self, y=y)
+
+        def sketch(y: Array) -> Array:
+            return np.concatenate([y[..., :half], y[..., half:] @ signs / np.sqrt(half)], axis=-1)
+
+        return self.with_outputs(self, sketch)
 
     def cut(self, kernel: Kernel) -> Self:
         """With new blocks, of rows that are close in the kernel's metric."""
         # Rows in few dimensions, or many rows, have their neighbours in a small block.
         size = BLOCK if len(self) <= 2000 and self.x.shape[1] > 3 else SMALL_BLOCK
+        if self.gradients is not None:
+            size = int(np.clip(GRADIENT_BLOCK / self.counts.mean(), 2, GRADIENT_BLOCK_ROWS))
         return attrs.evolve(self, groups=_bisect(kernel.embed(kernel.inputs(self.x), 0), size))
 
     @cached_property

@@ -1,6 +1,5 @@
 """Choosing the warps of inputs and outputs by a process's likelihood, for the plugin `warped`."""
 
-import attrs
 import numpy as np
 
 from surrogate import Array, Context, Samples, beats
@@ -20,6 +19,7 @@ GAPS = (
 )  # from the logarithm's pole to the data, in ranges of the data
 FAR_GAP = 1e9  # at which the logarithm is a straight line
 FLAT = 1e-9  # the range of an output that is all but constant
+OBSERVATIONS = 400  # where there are gradients
 MARGIN = 4.0  # in log likelihood
 GAIN = 0.1  # of the held-out error
 
@@ -31,14 +31,13 @@ def learn_warps(
     few = samples.head(rows)
     if len(few) < stages.LEAST_ROWS or not (inputs or outputs) or not few.y.any():
         return InputWarp.identity(), None
-    data = TuningSet.of(few).sketched()
+    data = TuningSet.of(few).head(rows, OBSERVATIONS).sketched()
     tuned = stages.warps(stages.lengths(data, 2.5, True, context), context)
     output_warp = _learn_output_warp(tuned, samples, few, context) if outputs else None
     if not inputs:
         return InputWarp.identity(), output_warp
     if output_warp:
-        warped = output_warp(few.y[data.rows])
-        data = attrs.evolve(tuned.data, y=warped - warped.mean(axis=0))
+        data = tuned.data.warped(output_warp, few.y[data.rows])
         tuned = stages.warps(tune(tuned.kernel, data, context, 6), context)
     return proposals.without_idle_warps(tuned, SIGNIFICANT).warp, output_warp
 
@@ -51,7 +50,7 @@ def _learn_output_warp(
     extremes -= (few.y[data.rows] - data.y)[0]  # as the tuning set's are centred
 
     def gap(column: int) -> float:
-        alone = attrs.evolve(data, y=data.y[:, [column]])
+        alone = data.with_outputs(data, lambda y: y[..., [column]])
         return _best_gap(tune(tuned.kernel, alone, context, 6), extremes[:, [column]], context)
 
     gaps = np.array(context.map(gap, range(samples.y.shape[1])))
@@ -72,9 +71,11 @@ def _best_gap(tuned: KernelFit, extremes: Array, context: Context) -> float:
     for gap in GAPS:
         warp = OutputWarp.of(extremes, np.array([side * gap]))
         warped = warp(y)
-        trial = tune(kernel, attrs.evolve(tuned.data, y=warped - warped.mean()), context, 4)
+        trial = tune(kernel, tuned.data.warped(warp, y), context, 4)
         kernel = trial.kernel
-        scores.append(trial.aic + float(np.log(warp.slopes(y)).sum()))
+        scores.append(
+            trial.aic + float((tuned.data.counts[:, None] * np.log(warp.slopes(y))).sum())
+        )
         errors.append(np.abs(warp.invert(warped - trial.held_out[0]) - y)[:, 0])
         if scores[-1] > scores[-2]:
             break

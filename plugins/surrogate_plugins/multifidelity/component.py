@@ -39,13 +39,14 @@ class Multifidelity(LocalModel):
     local_model: LocalModel = attrs.field(factory=lambda: create("auto"), converter=as_local_model)
 
     def fit(self, samples: Samples, context: Context) -> Fit:
-        alone = self.local_model.fit(attrs.evolve(samples, coarser=None), context)
+        alone = self.local_model.fit(samples.evolve(coarser=None), context)
         if samples.coarser is None or alone.projects:
             return alone
         fine, coarser = samples.in_memory().replace(), samples.coarser
         context = context.child("coarser")
         below = _Below.of(Rescaled.fit(self, coarser, context.child("level")), coarser, fine.x)
-        links = Linker(self.local_model, fine, coarser, below.fitted, below.twins).candidates()
+        linker = Linker(self.local_model, fine, coarser, below.fitted, below.twins, below.model)
+        links = linker.candidates()
         found = context.map(lambda name: links[name](context.child(name)), links)
         plain = attrs.evolve(alone, model=Rescaled.plain(alone.model, fine.x.shape[1]))
         fits = {"the fine runs alone": plain} | dict(zip(links, found, strict=True))

@@ -7,7 +7,7 @@ from typing import final
 import attrs
 import numpy as np
 
-from surrogate import Array, Context, Fit, Indices, LocalModel, Mask, Samples
+from surrogate import Array, Context, Fit, Indices, LocalModel, Mask, Model, Samples
 from surrogate_plugins.multifidelity.models import Link, Rescaled
 
 CONSTANT = "offset", "scale and offset", "constant ratio"
@@ -27,6 +27,7 @@ class Linker:
     coarser: Samples
     coarse: Array  # (n, m): c at the fine rows
     twins: Indices  # (n,): the row of `coarser` that has the same inputs, or -1
+    below: Model  # which gives c
 
     def candidates(self) -> dict[str, Callable[[Context], Fit]]:
         """By name. Rows with positions are costly to fit, and get the main ones."""
@@ -54,7 +55,10 @@ class Linker:
     def difference(self, context: Context, fits_slope: bool) -> Fit:
         """y = ρ c + δ(x), after Kennedy and O'Hagan (2000)."""
         link = self._regression(self.fine.weights, fits_slope)
-        rest = self.fine.replace(y=self.fine.y - link.predict(self.coarse))
+        rest = self.fine.replace(
+            y=self.fine.y - link.predict(self.coarse),
+            gradients=lambda old: old - link.slope * self.below.gradient(self.fine.x),
+        )
         fit = Rescaled.fit(self.method, rest, context)
         tuned = fit.effective_parameters + fits_slope
         model = attrs.evolve(link, correction=fit.model)
@@ -64,7 +68,13 @@ class Linker:
         """y = ρ(x) c, with both measured from the user's zero."""
         own, other = self._zeros
         sizes = self.coarse - other
-        fit = Rescaled.fit(self.method, self.fine.replace(y=(self.fine.y - own) / sizes), context)
+        ratios = (self.fine.y - own) / sizes
+
+        def quotient_rule(old: Array) -> Array:
+            return (old - ratios[..., None] * self.below.gradient(self.fine.x)) / sizes[..., None]
+
+        rows = self.fine.replace(y=ratios, gradients=quotient_rule)
+        fit = Rescaled.fit(self.method, rows, context)
         model = Link(np.array([own]), 0.0, fit.model, base=-other, growth=1.0)
         return attrs.evolve(fit, model=model, residuals=fit.residuals * sizes)
 
@@ -93,7 +103,8 @@ class Linker:
             fine.layout,
         )
         order = context.rng().permutation(len(both))
-        both = _with_inputs(both, 1.0 * (np.arange(len(both)) < count)[:, None]).take(order)
+        both = _with_inputs(both, 1.0 * (np.arange(len(both)) < count)[:, None])
+        both = both.replace(gradients=_joint_gradients(fine, other)).take(order)
         fit = Rescaled.fit(self.method, both, context)
         model = fit.model
         assert isinstance(model, Rescaled)
@@ -129,6 +140,16 @@ class Linker:
             return False
         sizes = np.vstack([self.coarser.y, self.coarse]) - zero
         return bool((sizes * np.sign(sizes[0])).min() > LEAST_SIZE * np.abs(sizes).max())
+
+
+def _joint_gradients(*levels: Samples) -> Array | None:
+    """Of their rows in turn, and missing for the indicator."""
+    if all(level.gradients is None for level in levels):
+        return None
+    parts = [np.full((*level.y.shape, level.x.shape[1] + 1), np.nan) for level in levels]
+    for part, level in zip(parts, levels, strict=True):
+        part[..., :-1] = np.nan if level.gradients is None else level.gradients
+    return np.concatenate(parts)
 
 
 def _with_inputs(samples: Samples, columns: Array) -> Samples:

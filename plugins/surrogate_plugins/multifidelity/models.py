@@ -34,10 +34,13 @@ class Rescaled(Model):
             zero, span = level.layout.zero, level.layout.span / np.where(gain, gain, 1)
             zero = None if zero is None else (zero - mean[0]) / size
             layout = attrs.evolve(level.layout, span=span, zero=zero)
-            rows = level.replace(x=shift + gain * level.x, y=(level.y - mean) / size, layout=layout)
-            return (
-                rows if level.coarser is None else attrs.evolve(rows, coarser=scaled(level.coarser))
+            rows = level.replace(
+                x=shift + gain * level.x,
+                y=(level.y - mean) / size,
+                gradients=lambda old: old / (size * np.where(gain, gain, np.nan)),
+                layout=layout,
             )
+            return rows if level.coarser is None else rows.evolve(coarser=scaled(level.coarser))
 
         fit = method.fit(scaled(samples), context)
         model = cls(fit.model, np.arange(len(gain)), gain, shift, mean, size)

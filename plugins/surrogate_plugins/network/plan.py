@@ -13,6 +13,7 @@ LEAST_TRAVEL = 8.0  # the peak rate times the steps: a short schedule needs a hi
 STAGES = 8
 LEAST_STEPS, MOST_TABLE_STEPS, MOST_FIELD_STEPS = 48, 4000, 6400
 FEW_ROWS = 200
+MOST_WORTH = 8  # of a row with its gradient, in rows without
 PROCESS_STEPS = 100  # in a stage: fewer are not worth sending to another process
 
 
@@ -43,9 +44,10 @@ class Plan:
         else:
             held, stages = tuple((fold,) for fold in folds), 5
             width, depth, batch, most = 31, 3, 256, MOST_TABLE_STEPS
-        if rows < FEW_ROWS:
+        worth = worth_in_rows(samples)
+        if worth < FEW_ROWS:
             width, depth = 11, 2
-        steps = effort * min(max(rows, LEAST_STEPS), most)
+        steps = effort * min(max(worth, LEAST_STEPS), most)
         return cls(held, stages, width, depth, min(batch, 2 * rows), math.ceil(steps / STAGES))
 
     @property
@@ -58,3 +60,8 @@ class Plan:
         peak = np.clip(LEAST_TRAVEL / (STAGES * self.stage_steps), RATE, FASTEST_RATE)
         rates: list[float] = (peak * np.minimum(done / WARM_UP, 1 - done)).tolist()
         return rates
+
+
+def worth_in_rows(samples: Samples) -> int:
+    """How many rows without gradients would tell about as much."""
+    return min(samples.observations, MOST_WORTH * len(samples))

@@ -5,13 +5,14 @@ from typing import final
 import attrs
 import numpy as np
 
-from surrogate import FOLDS, Array, Context, Fit, Mask, Refiner, Samples, at_least
+from surrogate import FOLDS, Array, Context, Fit, Mask, Refiner, Samples, at_least, gradient_weights
 from surrogate_plugins.network.drawing import redrawn
 from surrogate_plugins.network.ensemble import NUDGE, Ensemble, standardized
 from surrogate_plugins.network.perceptron import Perceptron
-from surrogate_plugins.network.plan import STAGES, Plan
+from surrogate_plugins.network.plan import STAGES, Plan, worth_in_rows
 from surrogate_plugins.network.shrinkage import shrink
 from surrogate_plugins.network.soap import Moments
+from surrogate_plugins.network.sobolev import Slopes
 from surrogate_plugins.network.training import Member, Stage
 
 INPUT_SCALE, POSITION_SCALE = 0.4, 2.0  # standard deviations: fields vary faster in space
@@ -63,12 +64,18 @@ class Network(Refiner[Progress]):
         rows, holds_out = redrawn(samples, context), state.stage < plan.held_stages
         x, y = standardized(rows.x, *scaling).astype(np.float32), rows.y.astype(np.float32)
         # Few or noisy rows need a strong prior, and many exact ones next to none.
-        decay = min(DECAY * _error(state, samples, plan) ** 0.5 / len(samples), MOST_DECAY)
+        decay = min(
+            DECAY * _error(state, samples, plan) ** 0.5 / worth_in_rows(samples), MOST_DECAY
+        )
+        trust = _trust(state, samples, plan)
 
         def stage(number: int) -> Stage:
             seen = ~np.isin(rows.folds, plan.held[number]) | (not holds_out)
             data = state.members[number], x[seen], y[seen], rows.weights[seen]
-            return Stage(*data, plan, state.stage, decay, context.child(number))
+            slopes = None
+            if trust is not None and rows.gradients is not None:
+                slopes = Slopes.of(rows.gradients[seen], trust, scaling[1])
+            return Stage(*data, plan, state.stage, decay, context.child(number), slopes)
 
         stages = list(map(stage, range(len(plan.held))))
         members = tuple((context.distribute if plan.is_long else map)(Stage.run, stages))
@@ -115,6 +122,18 @@ def _error(state: Progress, samples: Samples, plan: Plan) -> float:
     held = np.isin(samples.folds, plan.held)
     squares = np.sum(state.residuals[held] ** 2, axis=1)
     return float(np.average(squares, weights=samples.weights[held]))
+
+
+def _trust(state: Progress, samples: Samples, plan: Plan) -> Array | None:
+    """(d,): the weights of the gradients, by how well held-out ones are predicted."""
+    if samples.gradients is None:
+        return None
+    few, plane = samples.head(ERROR_ROWS), np.zeros((samples.x.shape[1] + 1, samples.y.shape[1]))
+    misses = samples.gradients[:ERROR_ROWS].copy()
+    for folds, net in zip(plan.held, state.tested, strict=False):
+        held, model = np.isin(few.folds, folds), Ensemble((net,), *_scaling(samples), 1.0, plane, 0)
+        misses[held] -= model.gradient(few.x[held]) / plan.held.count(folds)
+    return gradient_weights(state.residuals[:ERROR_ROWS], misses)
 
 
 def _scaling(samples: Samples) -> tuple[Array, Array]:

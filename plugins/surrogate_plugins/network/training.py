@@ -10,6 +10,7 @@ from surrogate import Array, Context, Indices
 from surrogate_plugins.network.perceptron import Matrix, Perceptron, Tape
 from surrogate_plugins.network.plan import Plan
 from surrogate_plugins.network.soap import Moments
+from surrogate_plugins.network.sobolev import Slopes
 
 EVEN_SHARE = 0.2  # of a batch is drawn without regard to the errors
 STEPS_PER_DRAW = 1000
@@ -39,6 +40,7 @@ class Stage:
     number: int
     decay: float  # of the weights, per unit rate
     context: Context
+    slopes: Slopes | None = None
 
     def run(self) -> Member:
         """Lower the RMSE, whose gradient keeps its size as the error falls."""
@@ -46,16 +48,23 @@ class Stage:
             return self.member
         member, rng, rates = deepcopy(self.member), self.context.rng(), self.plan.rates(self.number)
         tape = Tape(member.net, self.plan.batch)
+        wide = tape if self.slopes is None else Tape(member.net, 3 * self.plan.batch)
         averaged = 0
         for step, rate in enumerate(rates):
             if step % STEPS_PER_DRAW == 0:
                 count = min(STEPS_PER_DRAW, len(rates) - step)
                 batches = zip(*self._draw(member.net, count, rng), strict=True)
             rows, weights = next(batches)
-            misses = tape.forward(self.x.take(rows, axis=0).T) - self.y.take(rows, axis=0).T
+            x = self.x.take(rows, axis=0).T
+            misses = tape.forward(x) - self.y.take(rows, axis=0).T
             pull = misses * weights
-            pull /= float(np.vdot(pull, misses) * len(rows)) ** 0.5 + 1e-12
-            gradients = tape.weight_gradients(pull)
+            loss = np.vdot(pull, misses)
+            if self.slopes is not None:
+                points, pulls, more = self.slopes.probes(tape, x, rows, weights, rng)
+                wide.forward(np.hstack([x, points]))
+                pull, loss = np.hstack([pull, pulls]), loss + more
+            pull /= float(loss * len(rows)) ** 0.5 + 1e-12
+            gradients = wide.weight_gradients(pull)
             parts = zip(member.net.matrices, member.moments, gradients, strict=True)
             for matrix, moments, gradient in parts:
                 matrix *= 1 - rate * self.decay

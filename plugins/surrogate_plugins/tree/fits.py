@@ -44,7 +44,7 @@ def part(samples: Samples, shares: Array, gate: Gate, side: int) -> Samples:
     if samples.overflow is None:
         return rows
     routed = samples.transform(lambda chunk: chunk.take((gate.log_odds(chunk.x) > 0) == side))
-    return attrs.evolve(rows, overflow=routed.overflow)
+    return rows.evolve(overflow=routed.overflow)
 
 
 def sigma(fit: Fit, samples: Samples) -> float:
@@ -62,7 +62,9 @@ def fit_leaf(model: LocalModel, samples: Samples, context: Context, *, own_box: 
         zoom = 1 / np.where(extent > 1e-12, extent, 1)
         layout = attrs.evolve(samples.layout, span=samples.layout.span / zoom)
         samples = samples.transform(
-            lambda rows: attrs.evolve(rows, x=(rows.x - origin) * zoom, layout=layout)
+            lambda rows: rows.replace(
+                x=(rows.x - origin) * zoom, gradients=lambda old: old / zoom, layout=layout
+            )
         )
     fit = model.fit(samples, context)
     squares, spread = np.sum(fit.residuals**2, axis=1), fit.held_out_spread(samples)

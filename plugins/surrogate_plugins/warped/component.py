@@ -1,5 +1,6 @@
 """The `warped` component: any local model, in variables that a pilot process has straightened."""
 
+from functools import partial
 from typing import Protocol, final
 
 import attrs
@@ -44,14 +45,20 @@ class Warped(LocalModel):
         warp, output_warp = pilot.learn_warps(
             samples, self.rows, context, inputs=self.inputs, outputs=outputs
         )
-        warped = samples.transform(
-            lambda rows: rows.replace(
-                x=warp(rows.x), y=output_warp(rows.y) if output_warp else rows.y
-            )
-        )
+        warped = samples.transform(partial(_warp_inputs, warp))
+        if output_warp:
+            warped = warped.transform(partial(_warp_outputs, output_warp))
         fit = self.local_model.fit(warped, context.child("local_model"))
         if output_warp:
             fit = WarpedOutputs.wrap(output_warp, fit, warped, samples)
         if not len(warp.columns):
             return fit
         return attrs.evolve(fit, model=WarpedInputs(warp, fit.model))
+
+
+def _warp_inputs(warp: InputWarp, rows: Samples) -> Samples:
+    return rows.replace(x=warp(rows.x), gradients=lambda old: old / warp.slopes(rows.x)[:, None])
+
+
+def _warp_outputs(warp: OutputWarp, rows: Samples) -> Samples:
+    return rows.replace(y=warp(rows.y), gradients=lambda old: old / warp.slopes(rows.y)[..., None])

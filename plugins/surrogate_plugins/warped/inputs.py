@@ -53,13 +53,17 @@ class InputWarp:
         slopes[:, self.columns] = self._slopes(self._inside(x[:, self.columns]))
         return slopes
 
-    def sensitivities(self, x: Array) -> Array:
-        """(n, 3 w): the derivatives of the warped columns by the flattened `parameters`."""
+    def sensitivities(self, x: Array, of_slopes: bool = False) -> Array:
+        """(n, 3 w): the derivatives of the warped columns, or their slopes, by the `parameters`."""
         raw, steps = x[:, self.columns], DIFFERENCE_STEP * self.trust_radii()
-        warped, changes = self._map(raw), []
+
+        def value(warp: InputWarp) -> Array:
+            return warp._slopes(warp._inside(raw)) if of_slopes else warp._map(raw)
+
+        before, changes = value(self), []
         for row, step in enumerate(steps):
             moved = self.parameters + step * (np.arange(3) == row)[:, None]
-            changes.append((attrs.evolve(self, parameters=moved)._map(raw) - warped) / step)
+            changes.append((value(attrs.evolve(self, parameters=moved)) - before) / step)
         return np.hstack(changes)
 
     def trust_radii(self) -> Array:
