@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from surrogate.core.arrays import Array, Indices, Mask
-from surrogate.core.fitted import Fit, Model
+from surrogate.core.fitted import Fit
 from surrogate.core.samples import Samples
 from surrogate.emulator.pointwise import PointModel, Pointwise, coordinates
 from surrogate.emulator.submodel import Submodel
@@ -22,20 +22,20 @@ from surrogate.encoding.rows import Rows
 from surrogate.encoding.selection import Source
 from surrogate.encoding.snapshots import SnapshotMatrix
 from surrogate.encoding.value_maps import Logarithm, log_magnitude
-from surrogate.fitting.expected_error import PROBES, new_inputs
 from surrogate.fitting.levels import Level, spanning, with_coarser
+from surrogate.fitting.point_errors import score_factor, spread_gain, spreads_on_new_runs
 from surrogate.fitting.power_laws import with_power_law
 from surrogate.fitting.submodels import SubmodelFitter
 from surrogate.fitting.targets import Target
 from surrogate.validation.calibrating import calibrate
-from surrogate.validation.comparison import beats, optimism
+from surrogate.validation.comparison import beats
 from surrogate.validation.examples import RANDOM, Examples
 from surrogate.validation.region import Region
 from surrogate.validation.validation import Validation
 
 BASIS_VALUES = 1 << 24  # in the runs of which the linear basis is made
 ERROR_POINTS = 2048  # at which the stated error is resolved
-FASTER_FALL = 0.25  # training on more runs lowers the error as spread^(1 + this)
+NEAR_SHARE = 0.5  # of a deviation, that nearby residuals decide: they are of a rougher model
 DECADES = 1.5  # that an axis must span, to be taken on logarithms
 SKEW = 2.0  # the most that its median may then be, over the geometric mean of its ends
 
@@ -85,20 +85,19 @@ class PointwiseFitter:
 
         shares = runs.weights * self.fitter.importance[places]
         cloud = attrs.evolve(cloud, importance=cloud.importance * shares[own])
-        on_new_runs = _expected_spread(fit.model, runs, shares, rows, own, cloud.importance)
+        on_new_runs = spreads_on_new_runs(fit.model, runs, shares, rows, own, cloud.importance)
         kept: Any = slice(None) if fit.validated is None else fit.validated
         fit, samples = fit.on_validated_rows(samples)
         cloud, own = cloud.take(kept), own[kept]
         held = _examples(cloud.runs, rows.table[kept], samples, fit)
         importance = cloud.importance + 1e-300
-        # The held-out errors may be those of a rougher model, which the spread then shows.
-        gain = on_new_runs / _typical(held.spread, importance) if on_new_runs else 1.0
-        factor = optimism(fit, samples) * min(gain, 1) ** FASTER_FALL
+        gain = spread_gain(on_new_runs, (held.spread, importance), self.placement.is_common)
+        factor = score_factor(fit, samples, gain)
         decoder = Decoder(codec, value_map, self._component_limits())
         expected = held.z - gain * factor * held.residuals
         errors = decoder.predict(expected, held.log_odds) - cloud.values
 
-        calibration = calibrate(held, samples.x, fit.model, importance, codec, factor)
+        calibration = calibrate(held, samples.x, fit.model, importance, codec, factor, [NEAR_SHARE])
         calibration = attrs.evolve(calibration, runs=len(np.unique(runs.runs)), margin=0.0)
         rmse = np.sqrt(np.average(errors**2, 0, importance))
         region = _region(runs, inputs)
@@ -198,27 +197,6 @@ def run_losses(fit: PointFit, gains: Array) -> tuple[Indices, Array, Array]:
     weights = np.bincount(runs, fit.held.importance) + 1e-300
     squares = np.bincount(runs, fit.held.importance * (fit.errors**2 @ gains))
     return numbers, np.sqrt(squares / weights), weights
-
-
-def _expected_spread(
-    model: Model, runs: Rows, shares: Array, pairs: Rows, own: Indices, importance: Array
-) -> float | None:
-    """On new inputs, each at a point of the nearest run, since the shape may change with them."""
-    region = Region.fit(runs.source.inputs, runs.table, len(np.unique(runs.runs)))
-    if (table := new_inputs(runs.table, shares, region, PROBES)) is None:
-        return None
-    present, counts = np.unique(own, return_counts=True)
-    near = nearest(runs.x[present], runs.source.inputs.encode(table))
-    offsets = (np.cumsum(counts) - counts)[near] + np.random.default_rng(0).integers(counts[near])
-    rows = np.argsort(own, kind="stable")[offsets]
-    x = pairs.source.inputs.encode(np.hstack([table, pairs.table[rows, table.shape[1] :]]))
-    weights = (importance[rows] + 1e-300) * counts[near] / shares[own[rows]]
-    return _typical(model.spread(x), weights)
-
-
-def _typical(spreads: Array, weights: Array) -> float:
-    """The geometric mean, which the few probes that fall into a shape's holes hardly move."""
-    return float(np.exp(np.average(np.log(spreads + 1e-60), weights=weights)))
 
 
 def _places(numbers: Indices, wanted: Indices) -> Indices:

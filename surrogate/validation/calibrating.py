@@ -1,7 +1,7 @@
 """Fitting a `Calibration` to held-out residuals."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import final
 
 import attrs
@@ -43,7 +43,13 @@ class _Trial:
 
 
 def calibrate(
-    held: Examples, x: Array, model: Model, importance: Array, codec: ModalCodec, optimism: float
+    held: Examples,
+    x: Array,
+    model: Model,
+    importance: Array,
+    codec: ModalCodec,
+    optimism: float,
+    shares: Sequence[float] = SHARES,
 ) -> Calibration:
     """`importance`, (n,), is how much of the inputs' distribution each row stands for.
 
@@ -64,7 +70,7 @@ def calibrate(
 
     trials = [_Trial(usual, _laplace_loss(sizes, usual, weights))]
     if len(scored):
-        local = list(_trials(held, x[:count], model, codec, scored, sizes, usual, weights))
+        local = list(_trials(held, x[:count], model, codec, scored, sizes, usual, weights, shares))
         has_steepness = any(each.neighbours and each.neighbours.steepness for each in local)
         trials = local if has_steepness else trials + local
     best = min(trials, key=lambda trial: trial.loss)
@@ -100,8 +106,9 @@ def _trials(
     sizes: Array,
     usual: Array,
     weights: Array,
+    shares: Sequence[float],
 ) -> Iterator[_Trial]:
-    """With the neighbours deciding each of the `SHARES`, under each steepness."""
+    """With the neighbours deciding each of the `shares`, under each steepness."""
     rows = int(np.clip((1 << 18) // (x.shape[1] * held.z.shape[1]), 2, 64))
     jacobians, modes = model.gradient(x[:rows]), codec.modes[:, scored]
     plain = _neighbours(held.take(slice(RANDOM)), x[:RANDOM], jacobians)
@@ -115,7 +122,7 @@ def _trials(
             neighbours = attrs.evolve(plain, steepness=steepness, rises=rises[:RANDOM])
             factors = steepness.factors(rises, modes, scored)
         local = neighbours.sizes(nearness, modes, scored)
-        for share in SHARES:
+        for share in shares:
             rest = (1 - share) / float(factors.mean())
             deviations = factors * (rest * usual + share * local)
             loss = _laplace_loss(sizes, deviations, weights)

@@ -1,4 +1,4 @@
-"""Fields whose features move, on problems that the network was not developed on.
+"""Fields whose features move. The last four problems had no part in development.
 
 python tests/benchmarks/moving.py [NAME ...]
 """
@@ -54,6 +54,34 @@ def blast(x, p):
     return (0.4 + 0.6 * (r / front) ** 4) / (1 + np.exp((r - front) / 0.015)) / front
 
 
+def buckley_leverett(x, s):
+    """A front of water in oil, behind which the saturation falls."""
+    front, height = 0.3 + 0.5 * x[0] * (0.6 + 0.4 * x[1]), 0.4 + 0.3 * x[2]
+    return (1 - (1 - height) * np.sqrt(s / front)) / (1 + np.exp((s - front) / 0.003))
+
+
+def echo(x, s):
+    """A pulse, and its reflection from a flaw."""
+    times, sizes = (0.1, 0.35 + 0.5 * x[0]), (1, 0.2 + 0.5 * x[1])
+    waves = zip(times, sizes, strict=True)
+    return sum(
+        a * np.exp(-(((s - t) / 0.04) ** 2)) * np.sin((90 + 40 * x[2]) * (s - t)) for t, a in waves
+    )
+
+
+def crack(x, p):
+    """The stress about a blunted tip."""
+    z = (p[:, 0] - 0.3 - 0.4 * x[0] + 1j * (p[:, 1] - 0.4 - 0.2 * x[1])) * np.exp(-0.8j * x[2])
+    return (1 + x[3]) * np.cos(np.angle(z) / 2) ** 2 / (np.abs(z) ** 2 + 0.02**2) ** 0.25
+
+
+def melt_pool(x, p):
+    """Temperatures that level off at the melting point."""
+    r = np.linalg.norm((p - [0.3 + 0.4 * x[0], 0.5, 0]) * [1 - 0.5 * x[1], 1, 1.5], axis=1)
+    heat = (1.5 + x[2]) * np.exp(-((r / 0.35) ** 2))
+    return heat - 0.7 * np.clip(heat - 0.8, 0, 0.5)
+
+
 PROBLEMS = {  # points, inputs, runs
     hydraulic_jump: (LINE, 3, 40),
     absorber: (LINE, 3, 50),
@@ -61,6 +89,10 @@ PROBLEMS = {  # points, inputs, runs
     oblique_shock: (PLANE, 3, 30),
     contact: (PLANE, 4, 60),
     blast: (SPACE, 3, 50),
+    buckley_leverett: (LINE, 3, 40),
+    echo: (LINE, 3, 60),
+    crack: (PLANE, 4, 60),
+    melt_pool: (SPACE, 3, 30),
 }
 
 
@@ -86,7 +118,7 @@ def main(names):
         errors = [each.predict(new) - truth for each in (modes, model)] + [model.rmse_]
         low, high = model.predict_interval(new)
         inside = (low <= truth) & (truth <= high)
-        cells = [f"{np.sqrt(np.mean(each**2)) / spread:.1%}" for each in errors]
+        cells = [f"{np.sqrt(np.mean(each**2)) / spread:.2%}" for each in errors]
         cells += [f"{inside.mean():.0%}", f"{inside[at_feature(points, truth)].mean():.0%}"]
         print(f"| {solve.__name__} | {runs} | {' | '.join(cells)} | {seconds:.0f} |", flush=True)
 
