@@ -1,7 +1,7 @@
 """The user's matrices and vectors, checked, each as a sum of terms with coefficients."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from typing import Any, Self, TypeAlias, final
 
 import attrs
@@ -66,6 +66,16 @@ class Form:
     def is_timed(self) -> bool:
         return self.theta_is_timed or any(each.is_timed for each in self.assemblers.values())
 
+    def check_time_is_second(self) -> None:
+        """A function of the time alone would be given x, and might well return numbers."""
+        functions = [self.theta, *(each.function for each in self.assemblers.values())]
+        for function in filter(None, functions):
+            if [each.name for each in _parameters(function)] in (["t"], ["time"]):
+                raise ValueError(
+                    f"A function for {self.what} takes only the time, but would be given the "
+                    "inputs. Write it as lambda x, t: ..."
+                )
+
     def coefficients(self, x: Any, times: Array | None = None) -> Numbers:
         """(len(times), K), or (1, K) if they are the same at all times."""
         if self.theta is None:
@@ -97,13 +107,19 @@ def takes_time(function: Callable[..., Any]) -> bool:
     """Has it a second argument that has no default, or that is named like a time?"""
     if isinstance(function, np.ufunc):
         return function.nin > 1
-    try:
-        _, second, *_ = inspect.signature(function).parameters.values()
-    except ValueError:  # too few, or a built-in that does not tell
+    if len(parameters := _parameters(function)) < 2:
         return False
+    second = parameters[1]
     is_positional = second.kind in (second.POSITIONAL_ONLY, second.POSITIONAL_OR_KEYWORD)
     is_wanted = second.default is second.empty or second.name in ("t", "time", "omega")
     return is_positional and is_wanted
+
+
+def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    try:
+        return list(inspect.signature(function).parameters.values())
+    except ValueError:  # a built-in that does not tell
+        return []
 
 
 @final
@@ -118,8 +134,10 @@ class Unknowns:
 
     @classmethod
     def of(cls, shape: tuple[int, ...], dirichlet: Any) -> Self:
-        size, numbers = int(np.prod(shape)), np.ravel(dirichlet)
-        if numbers.dtype == bool and len(numbers) == size:
+        size = int(np.prod(shape))
+        numbers = np.ravel(sorted(dirichlet) if isinstance(dirichlet, Set) else dirichlet)
+        is_mask = numbers.dtype == bool or (size > 2 and np.isin(numbers, (0, 1)).all())
+        if is_mask and len(numbers) == size:
             numbers = np.flatnonzero(numbers)
         elif len(numbers) and (
             numbers.dtype.kind not in "iu" or numbers.min() < 0 or numbers.max() >= size
@@ -137,6 +155,8 @@ class Unknowns:
             remedy = "Give several as a pair: (terms, theta)."
             if shape == (len(self.free),) * 2:
                 remedy = "Give it as assembled, before the fixed unknowns are eliminated."
+            elif shape == (self.size,):
+                remedy = "For a diagonal one, give scipy.sparse.diags_array of these values."
             raise ValueError(
                 f"{what} must be a {self.size} x {self.size} matrix, since the model's fields "
                 f"have as many values, and got {shape}. {remedy}"
@@ -157,9 +177,12 @@ class Unknowns:
             vector = np.repeat(vector, self.size)
         if len(vector) not in (self.size, *sizes) or not all_finite(vector):
             allowed = " or ".join(map(str, (self.size, *sizes)))
+            remedy = "Give one for each unknown, the fixed ones included."
+            if len(vector) > self.size and len(vector) % self.size == 0:
+                remedy = "Give one vector. A load or values may be a pair: (vectors, theta)."
             raise ValueError(
                 f"{what} must hold {allowed} finite numbers, and has the shape {np.shape(given)}. "
-                "Give several vectors as a pair: (terms, theta)."
+                + remedy
             )
         return vector * 1.0
 

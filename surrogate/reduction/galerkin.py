@@ -3,7 +3,6 @@
 The split into an offline and an online part is that of Hesthaven, Rozza and Stamm (2016).
 """
 
-import copy
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ import numpy as np
 
 from surrogate.core.arrays import Array
 from surrogate.core.errors import SurrogateWarning
+from surrogate.core.wording import listed
 from surrogate.reduction.elements import Quadrature
 from surrogate.reduction.equations import Equations
 from surrogate.reduction.forms import Numbers
@@ -22,6 +22,7 @@ from surrogate.reduction.newton import NoSolutionError
 from surrogate.reduction.norms import ResidualNorm
 from surrogate.reduction.problem import Problem, check_count, checked_axis, is_automatic
 from surrogate.reduction.projection import Projection
+from surrogate.reduction.runs import as_given
 from surrogate.reduction.solution import Solution
 from surrogate.reduction.spaces import Space, Spaces
 from surrogate.reduction.stepping import Collocation
@@ -32,7 +33,7 @@ STRAY_START = 0.01  # the share of the runs' spread by which the basis may miss 
 @final
 @attrs.frozen(eq=False)
 class _Query:
-    """The inputs of one run, as given and as a row of a table, and the space that they select."""
+    """The inputs of one run, for the user's functions and as a row, and the space they select."""
 
     x: Any
     row: Array
@@ -57,7 +58,8 @@ class Galerkin:
         nonlinear: N, as `(dofs, function)`. `dofs` is (elements, k), and `function(x, u, elements)`
             returns the forces (e, k) of some elements from their unknowns (e, k). It may return
             a tuple of those and their tangents (e, k, k).
-        dirichlet: The numbers of the fixed unknowns, or a mask.
+        dirichlet: The numbers of the fixed unknowns, or a mask. By default, in a steady problem,
+            those that have one value, other than 0, in all the snapshots.
         values: Of the fixed unknowns: a number, one for each, or (m,). By default those that
             all the snapshots share.
         norm: Sparse (m, m), real, symmetric, and definite on the free unknowns. The residual
@@ -76,7 +78,7 @@ class Galerkin:
         mass: Any = None,
         damping: Any = None,
         nonlinear: Any = None,
-        dirichlet: Any = (),
+        dirichlet: Any = None,
         values: Any = None,
         norm: Any = None,
         rank: int | None = None,
@@ -84,6 +86,8 @@ class Galerkin:
     ) -> None:
         check_count("rank", 1 if rank is None else rank, 1, ", or None for all")
         check_count("assemblies", assemblies, 0)
+        if values is not None and dirichlet is None:
+            raise ValueError("Got values, but no `dirichlet`. List the unknowns that have them.")
         matrices = {"operator": operator, "damping": damping, "mass": mass}
         self._problem = problem = Problem.of(model, matrices, load, nonlinear, dirichlet)
         runs, unknowns = problem.runs, problem.unknowns
@@ -97,7 +101,7 @@ class Galerkin:
         self._quadratures: dict[int, Quadrature] = {}
 
     def solve(self, x: Any) -> Solution:
-        """The steady state for the inputs of one run. Functions get them as they are given here."""
+        """The steady state for the inputs of one run."""
         for form in (self._problem.forms["operator"], self._problem.forms["load"], self._values):
             if form.is_timed:
                 raise ValueError(f"{form.what} takes a time as well as x. Call simulate or sweep.")
@@ -121,7 +125,7 @@ class Galerkin:
         self,
         x: Any,
         times: Any,
-        initial: Any = 0.0,
+        initial: Any = None,
         velocity: Any = None,
         *,
         scheme: str | None = None,
@@ -132,7 +136,7 @@ class Galerkin:
         Args:
             x: The inputs of one run.
             times: The first is that of the initial state.
-            initial: A number, or (m,).
+            initial: A number, or (m,). By default the runs' first state if they share it, else 0.
             velocity: The same for u' in an equation of second order. By default 0.
             scheme: By default "radau", of order 3, for an equation of first order, and "gauss",
                 of order 4, which conserves energy, for one of second order. To match a solver,
@@ -145,6 +149,7 @@ class Galerkin:
         method = Collocation.named(scheme or ("gauss" if "damping" in names else "radau"))
         between = times[:-1, None] + np.outer(np.diff(times), np.arange(substeps) / substeps)
         grid, query = np.append(between, times[-1]), self._query(x, "simulate")
+        initial = self._problem.runs.start if initial is None else initial
         starts = [self._start(query.space, initial, "initial")]
         if "damping" in names:
             starts.append(self._start(query.space, 0 if velocity is None else velocity, "velocity"))
@@ -154,7 +159,9 @@ class Galerkin:
         kept = slice(0, len(grid), substeps)
         derivatives = [each[kept] for each in found]
         measure = partial(self._measure, query, equations, derivatives, kept)
-        return self._solution(query, derivatives[0], measure, derivatives[1])
+        # The first state is the given one, even where the Dirichlet values jump away from it.
+        weights = np.vstack([starts[0], derivatives[0][1:]])
+        return self._solution(query, weights, measure, derivatives[1])
 
     def sweep(self, x: Any, omega: Any) -> Solution:
         """The complex amplitudes of u exp(iωt) at the angular frequencies `omega`.
@@ -173,16 +180,23 @@ class Galerkin:
         return self._solution(query, weights, measure, derivatives[1])
 
     def _query(self, x: Any, method: str) -> _Query:
+        if hasattr(x, "iloc") and x.ndim == 2 and len(x) == 1:
+            x = x.iloc[0]
         given = x.to_dict() if hasattr(x, "to_dict") and np.ndim(x) == 1 else x
-        is_named = isinstance(given, dict)
+        is_named, inputs = isinstance(given, dict), self._problem.runs.emulator.inputs
         if not is_named and np.ndim(given) != 1:
-            raise ValueError(f"{method} takes the inputs of one run, and got shape {np.shape(x)}.")
+            raise ValueError(
+                f"{method} takes the inputs of one run, and got shape {np.shape(x)}. Give a list "
+                f"or a dict of {listed(inputs.names)}."
+            )
         rows = given if is_named else given[None] if type(given) is np.ndarray else [given]
-        table = self._problem.runs.emulator.inputs.table(rows)
+        table = inputs.table(rows)
         if len(table) != 1:
             raise ValueError(f"{method} takes the inputs of one run, and got {len(table)} rows.")
         space = self._spaces[int(self._spaces.locate(table)[0])]
-        return _Query(x if self._problem.is_affine else copy.copy(x), table[0].copy(), space)
+        row = table[0].copy()
+        # Assemblers and elements must see x just as they did while they were prepared.
+        return _Query(x if self._problem.is_affine else as_given(inputs, row), row, space)
 
     def _equations(self, query: _Query, names: Sequence[str], times: Array | None) -> Equations:
         x, space = query.x, query.space

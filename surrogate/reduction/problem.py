@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from surrogate.core.arrays import Array
+from surrogate.core.arrays import Array, Indices
 from surrogate.core.errors import SurrogateWarning
 from surrogate.core.wording import listed
 from surrogate.emulator import Emulator
@@ -18,6 +18,8 @@ from surrogate.recipes import as_local_model
 from surrogate.reduction.elements import Elements
 from surrogate.reduction.forms import Assembler, Form, Unknowns
 from surrogate.reduction.runs import KeptRuns, as_given
+
+ROUNDING = 1e-12
 
 
 @final
@@ -41,8 +43,11 @@ class Problem:
             raise ValueError("damping needs a mass. For C u' + A u = f, give C as the mass.")
         samples = {name: _samples(emulator, each, name) for name, each in given.items()}
         first = next((term for terms in samples.values() for term in terms), None)
-        unknowns = Unknowns.of(_state_shape(emulator, _size(first, nonlinear)), dirichlet)
-        runs = KeptRuns(emulator, unknowns.size)
+        shape = _state_shape(emulator, _size(first, nonlinear))
+        runs = KeptRuns(emulator, math.prod(shape))
+        unknowns = Unknowns.of(
+            shape, _held(runs, "mass" in given) if dirichlet is None else dirichlet
+        )
         if len(masked := unknowns.free[np.isnan(runs.mean[unknowns.free])]):
             raise ValueError(
                 f"Unknown {masked[0]} is missing in every snapshot. Fill it in and fit again, or "
@@ -54,6 +59,8 @@ class Problem:
             for name, each in ({"operator": 0} | given).items()
         }
         forms["load"] = Form.of(load, "load", unknowns.vector)
+        if "mass" in given:
+            forms["load"].check_time_is_second()
         elements = None if nonlinear is None else Elements.of(nonlinear, unknowns.size)
         if elements is not None and emulator.outputs.is_complex:
             raise ValueError("Nonlinear problems that are complex are not supported.")
@@ -115,13 +122,24 @@ def checked_axis(given: Any, name: str, must_rise: bool) -> Array:
 def _emulator(model: Any) -> Emulator:
     if not (isinstance(model, Emulator) or hasattr(type(model), "emulator")):
         raise TypeError(f"Galerkin takes a fitted Surrogate, and got a {type(model).__name__}.")
-    emulator: Emulator = getattr(model, "emulator", model).underived
+    emulator: Emulator = (model if isinstance(model, Emulator) else model.emulator).underived
     if not all(placement.is_common for placement in emulator.placements):
         raise ValueError(
             "Runs on meshes of their own are not supported: the equations number one mesh's "
             "unknowns. Morph one mesh to each shape, or predict directly."
         )
     return emulator
+
+
+def _held(runs: KeptRuns, has_mass: bool) -> Indices:
+    """The fixed unknowns of a user who lists none. A basis keeps zeros by itself."""
+    held = np.flatnonzero(runs.spread < ROUNDING * abs(runs.mean))
+    if has_mass and len(held):  # a wave may just not have come so far
+        raise ValueError(
+            f"Unknown {held[0]} is {runs.mean[held[0]]:g} in every snapshot. List the fixed "
+            "unknowns as `dirichlet`, or give dirichlet=[] if there are none."
+        )
+    return held
 
 
 def _is_zero(given: Any) -> bool:

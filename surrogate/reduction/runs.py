@@ -99,6 +99,17 @@ class KeptRuns:
         """The length of a typical state's offset from the mean."""
         return float(np.linalg.norm(self.spread))
 
+    @cached_property
+    def start(self) -> Any:
+        """The first state of the trajectories if they share it, or else 0. A number if uniform."""
+        first, spread = (
+            self.unflatten(each)[0] for each in (self.emulator.mean, self.emulator.std)
+        )
+        if self.frames == 1 or np.linalg.norm(np.nan_to_num(spread)) > NEGLIGIBLE * self.scale:
+            return 0.0
+        first = np.nan_to_num(first)
+        return first[0] if (first == first[0]).all() else first
+
     def unflatten(self, flat: Array) -> Numbers:
         """Flat rows -> (states, m)."""
         return self.emulator.outputs.restore(flat).reshape(-1, self.size)

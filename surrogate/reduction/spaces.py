@@ -40,9 +40,11 @@ class Space:
 
     def known_weights(self, boundary: Numbers) -> Numbers:
         """(n, known), from the coefficients of the Dirichlet values."""
-        if not self.holds_mean:
-            return boundary
-        return np.concatenate([boundary, np.ones((len(boundary), 1))], axis=1)
+        weights = np.zeros((len(boundary), self.known), boundary.dtype)
+        weights[:, : boundary.shape[1]] = boundary
+        if self.holds_mean:
+            weights[:, -1] = 1
+        return weights
 
     def image(self, term: Any) -> Numbers:
         """(m, p): a matrix times the basis; (m, 1) for a load."""
@@ -126,18 +128,22 @@ class Spaces:
     @cached_property
     def values(self) -> Form:
         """The Dirichlet values, with constant terms."""
-        given = self._shared_values() if self.given_values is None else self.given_values
-        form = Form.of(given, "values", self.unknowns.on_boundary)
+        form = self._given
         if not form.assemblers:
             return form
         if form.theta is not None:
             raise ValueError("Give values as one function, or as a pair with constant terms.")
         return self._expanded(form.terms[0])
 
+    @cached_property
+    def _given(self) -> Form:
+        given = self._shared_values() if self.given_values is None else self.given_values
+        return Form.of(given, "values", self.unknowns.on_boundary)
+
     def _make(self, leaf: int) -> Space:
         fixed, from_runs = self.unknowns.fixed, self.is_global or self.runs.frames > 1
         means, modes, spreads = self._from_runs(leaf) if from_runs else self._from_model(leaf)
-        known = [self._extend(np.array(self.values.terms))]
+        known = [self._extend(self._boundaries())]
         modes = modes / (np.linalg.norm(modes, axis=1, keepdims=True) + 1e-300)
         if holds_mean := not (from_runs or self.frees_mean):
             known.append(means - self._extend(means[:, fixed]))
@@ -151,6 +157,14 @@ class Spaces:
         orthonormal[fixed] = 0
         basis = np.hstack([np.vstack(known).T, orthonormal])
         return Space(leaf, np.ascontiguousarray(basis), orthonormal.shape[1], holds_mean, fixed)
+
+    def _boundaries(self) -> Numbers:
+        """The terms of the values. A start may have others of the runs, as before a quench."""
+        terms = np.array(self.values.terms)
+        if not self.frees_mean:
+            return terms
+        others = _beyond(self._extensions[0], terms)
+        return np.vstack([terms, others[np.linalg.norm(others, axis=1) > STRAY_VALUES]])
 
     def _from_runs(self, leaf: int) -> Sequence[Numbers]:
         pod = self._pod
@@ -182,11 +196,20 @@ class Spaces:
 
     @cached_property
     def _extensions(self) -> tuple[Array, Array]:
-        """The principal boundary values of the snapshots, (k, fixed), and their extensions."""
+        """The principal boundary values of the snapshots, (k, fixed), and their extensions.
+
+        Each takes a direction from the modes. So those are left out that are only rounding errors
+        or the slack of a penalty: they are not prescribed, and tiny beside their extensions.
+        """
         rows = np.vstack([self._pod.means, self._pod.modes])
         left, sizes, right = np.linalg.svd(rows[:, self.unknowns.fixed], full_matrices=False)
         used = sizes > NEGLIGIBLE * sizes.max(initial=0)
-        return right[used], (left[:, used] / sizes[used]).T @ rows
+        directions, extensions = right[used], (left[:, used] / sizes[used]).T @ rows
+        peaks = (abs(each).max(axis=1, initial=0) for each in (directions, extensions))
+        used = np.divide(*peaks) > STRAY_VALUES
+        if not self._given.assemblers:
+            used |= np.linalg.norm(_beyond(directions, np.array(self._given.terms)), axis=1) < 0.5
+        return directions[used], extensions[used]
 
     def _expanded(self, values: Assembler) -> Form:
         """A function of x, in the principal boundary values of the runs."""
@@ -211,6 +234,11 @@ class Spaces:
         if len(moving := fixed[spread[fixed] > NEGLIGIBLE * spread.max()]):
             raise ValueError(
                 f"Unknown {moving[0]} is listed in `dirichlet`, but differs between the "
-                "snapshots. Give values=(terms, theta), or check the numbering."
+                "snapshots. Give their `values` as numbers or a function, or check the numbering."
             )
         return np.nan_to_num(self.runs.mean)
+
+
+def _beyond(rows: Numbers, others: Numbers) -> Numbers:
+    """The part of each row that is no combination of the others."""
+    return np.asarray(rows - rows @ np.linalg.pinv(others) @ others)

@@ -50,6 +50,11 @@ def model():
     return fit()
 
 
+@pytest.fixture(scope="module")
+def warm():
+    return Surrogate(n_jobs=1).fit(X[:12], [20 + solve(x) for x in X[:12]])
+
+
 @pytest.mark.parametrize("local", [False, True])
 def test_a_solve_assembles_nothing_and_is_near_the_projection(model, local):
     if local:
@@ -161,3 +166,43 @@ def test_runs_on_meshes_of_their_own_are_named():
     model = Surrogate(create("ppca", rank=1), n_jobs=1).fit(X[:8], points, points=points)
     with pytest.raises(ValueError, match="meshes of their own are not supported"):
         Galerkin(model, inclusion)
+
+
+@pytest.mark.parametrize("refiner", ["auto", create("ppca", rank=10, coordinates=None)])
+def test_rounding_errors_on_the_boundary_cost_no_modes(refiner):
+    fixed, rng = np.arange(0, SIZE, 6), np.random.default_rng(0)
+    free = np.setdiff1d(np.arange(SIZE), fixed)
+
+    def penalised(x):
+        springs = np.bincount(fixed, rng.uniform(1e11, 1e12, len(fixed)), SIZE)
+        return np.linalg.solve(inclusion(x) + np.diag(springs), source(x))
+
+    model = Surrogate(refiner, n_jobs=1).fit(X[:12], [penalised(x) for x in X[:12]])
+    found = Galerkin(model, inclusion, source, dirichlet=fixed, assemblies=0).solve(NEW[0]).field
+    assert np.linalg.norm((found - penalised(NEW[0]))[free]) < 0.01 * np.linalg.norm(found)
+
+
+def test_an_assembler_sees_named_inputs_alike_however_they_are_given():
+    table = pd.DataFrame(X, columns=["place", "height"])
+    load = lambda x: source([x["place"]])  # noqa: E731
+    reduced = Galerkin(fit(X=table), lambda x: inclusion([*x]), load, dirichlet=ENDS, assemblies=0)
+    backwards = table[["height", "place"]]
+    for x in list(X[0]), backwards.iloc[0], dict(backwards.iloc[0]), backwards[:1]:
+        assert np.allclose(reduced.solve(x).field, solve(X[0]), atol=1e-3 * solve(X[0]).max())
+
+
+@pytest.mark.parametrize("dirichlet", [set(ENDS), np.isin(range(SIZE), ENDS) * 1, None])
+def test_fixed_unknowns_may_be_a_set_a_mask_of_ones_or_left_to_the_snapshots(warm, dirichlet):
+    found = Galerkin(warm, inclusion, source, dirichlet=dirichlet, assemblies=0).solve(NEW[0]).field
+    assert np.allclose(found - 20, solve(NEW[0]), atol=0.01 * solve(NEW[0]).max())
+
+
+def test_what_is_left_out_is_asked_for(warm):
+    with pytest.raises(ValueError, match="no `dirichlet`"):
+        Galerkin(warm, inclusion, source, values=20)
+    with pytest.raises(ValueError, match="Unknown 0 is 20 in every snapshot"):
+        Galerkin(warm, inclusion, source, mass=np.eye(SIZE))
+    with pytest.raises(ValueError, match="diags_array"):
+        Galerkin(warm, inclusion, source, mass=np.ones(SIZE), dirichlet=ENDS)
+    with pytest.raises(ValueError, match="not fitted"):
+        Galerkin(Surrogate(), inclusion, source)

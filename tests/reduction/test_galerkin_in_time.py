@@ -250,3 +250,26 @@ def test_a_wide_model_keeps_the_shapes_that_it_cannot_predict(monkeypatch):
 def test_a_steady_solve_refuses_a_load_history(complete):
     with pytest.raises(ValueError, match="Call simulate"):
         reduce(complete).solve(NEW)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("first_wall", [300, 20])
+def test_a_quench_starts_as_its_runs_did(first_wall):
+    ends, values, free = [0, SIZE - 1], [20, 300], slice(1, -1)
+
+    def quench(x):
+        states, matrix = [np.r_[first_wall, [300.0] * (SIZE - 1)]], M + TIMES[1] * stiffness(x)
+        for _ in TIMES[1:]:
+            right = M @ states[-1] - matrix[:, ends] @ values
+            states.append(np.r_[20, np.linalg.solve(matrix[free, free], right[free]), 300])
+        return np.array(states)
+
+    reduced = reduce(fit(list(map(quench, X))), load=0, dirichlet=ends, values=values)
+    for initial in 300, None:
+        found = reduced.simulate(NEW, TIMES, initial, scheme="euler").field
+        assert np.allclose(found, quench(NEW), rtol=0, atol=0.01)
+
+
+def test_a_load_of_the_time_alone_is_not_given_the_inputs(complete):
+    with pytest.raises(ValueError, match="lambda x, t"):
+        reduce(complete, load=([F], lambda t: [np.sin(t)]))
