@@ -138,12 +138,14 @@ def test_the_step_is_of_second_order(order):
     H = rng.normal(size=(3, 2, 3)) / 8
     H, linear[:, -1] = H + H.T, 0
     constant = Polynomials((), np.zeros((0, 2)), np.zeros((1, 0), int))
-    equations = Equations(constant, order, 0.5, linear[None], None, G[None], H[None])
+    T = np.array([[-1.0, 0], [0.5, 0]]).reshape(1, 1, 1, 2, 2)  # in the first coordinate
+    equations = Equations(constant, order, 0.5, linear[None], None, G[None], H[None], cubic=T)
 
     def slope(t, state):
         z, direct = state[:2], G[:, 0] * np.cos(t)
         w, speed = np.append(z, np.sin(t)), state[2:] + direct[: len(state) - 2]
         force = linear @ [*z, *speed, 1, w[2], 0] + np.einsum("i,irj,j->r", w, H, w)
+        force += T[0, 0, 0, :, 0] * z[0] ** 3
         return force + direct if order == 1 else np.append(speed, force)
 
     start = np.full(2 * order, 0.3)
@@ -219,6 +221,32 @@ def test_a_quadratic_term_is_found_in_outputs_of_unlike_units():
     assert np.allclose(model.predict([[1.2]], 3 * TIMES, initial=true[0])[0], true, 3e-3, 0)
     with pytest.raises(ValueError, match="Give initial="):
         model.predict([[1.2]], TIMES)
+
+
+def test_a_cubic_term_is_found_saved_and_exported(tmp_path):
+    def react(signal):  # by forward Euler
+        states = [np.zeros(3)]
+        for value in signal[:-1]:
+            y = states[-1]
+            states.append(y + (np.roll(y, 1) - 2 * y**3 - y.prod() + [value, 0, 0]) / 10)
+        return np.array(states)
+
+    model = Dynamics(order=1).fit(None, list(map(react, 2 * waves(TIMES))), TIMES, 2 * waves(TIMES))
+    model.save(tmp_path / "cubic.h5")
+    predicted = surrogate.load(tmp_path / "cubic.h5").predict(None, LONGER, pulse(LONGER))
+    assert "Cubic" in model.summary() and error(predicted[0], react(pulse(LONGER))) < 1e-4
+    assert model.export(tmp_path / "cubic.c").deviation < 1e-10
+
+
+def test_extrapolated_runs_do_not_inflate_the_stated_error():
+    def runs(x):  # no polynomial gives this conductivity
+        return rods(0.05 + 0.1 * x[:, 0] ** 2 / (0.3 + x[:, 0] ** 2))
+
+    inputs, new = np.linspace(0, 1, 12)[:, None], np.linspace(0.02, 0.98, 12)[:, None]
+    model = Dynamics(rank=12, order=1, quadratic=False)
+    model.fit(inputs, runs(inputs), TIMES, waves(TIMES, 12))
+    missed = model.predict(new, TIMES, waves(TIMES, 12)) - runs(new)
+    assert 0.5 < np.sqrt(np.mean(model.rmse_**2) / np.mean(missed**2)) < 3
 
 
 @pytest.mark.parametrize(
@@ -375,3 +403,25 @@ def test_what_the_runs_did_not_show_is_named():
         model.predict([[0.3]], TIMES, signals[0])
     with pytest.warns(SurrogateWarning, match="outside the basis"):
         model.predict([[0.1]], TIMES, signals[0], initial=np.eye(13)[-1])
+
+
+def test_inputs_and_signals_that_moved_together_are_named():
+    table = {"kappa": X[:, 0], "twice": 2 * X[:, 0], "fixed": np.ones(6)}
+    signals = waves(TIMES)[..., None] * [1, -2]
+    model = Dynamics(order=1, quadratic=False).fit(table, rods(), TIMES, signals)
+    x = {"kappa": 0.1, "twice": 0.2, "fixed": 1}
+    assert error(model.predict(x, TIMES, signals[0])[0], rod(0.1, TIMES, waves(TIMES)[0])) < 1e-6
+    with pytest.raises(ValueError, match="Signals 0, 1 moved together"):
+        model.predict(x, TIMES, signals[0] * [1, 0.5])
+    for change, names in ({"twice": 0.3}, "kappa, twice"), ({"fixed": 1.01}, "fixed"):
+        with pytest.warns(SurrogateWarning, match=f"did not vary {names} independently"):
+            model.predict(x | change, TIMES, signals[0])
+
+
+def test_columns_of_states_and_signals_go_by_name():
+    Y = [pd.DataFrame(y).add_prefix("T") for y in rods()]
+    signals = [pd.DataFrame({"power": u, "idle": u[::-1]}) for u in waves(TIMES)]
+    Y[2], signals[3] = Y[2].iloc[:, ::-1], signals[3].iloc[:, ::-1]
+    model = Dynamics(order=1, quadratic=False).fit(X, Y, TIMES, signals)
+    predicted = model.predict([[0.1]], TIMES, pd.DataFrame({"idle": TIMES, "power": pulse(TIMES)}))
+    assert error(predicted[0], rod(0.1, TIMES, pulse(TIMES))) < 1e-6

@@ -17,11 +17,12 @@ from surrogate.storage.flatten import stored_as
 @final
 @attrs.frozen(eq=False)
 class Equations:
-    """(d/dt)ᵒ (z - G u) = A z + C z' + c + B u + H(w, w), for r coordinates z and p signals u.
+    """(d/dt)ᵒ (z - G u) = A z + C z' + c + B u + H(w, w) + T(y, y, y), for r coordinates z.
 
-    Here w = (z, u), the order o is 1 or 2, and C is there only for order 2. Each operator is a sum
-    of k terms, weighted by the `polynomials` of the inputs. The operators hold for the scheme of
-    `Operators.step`, whose errors they make up for. Time is counted in a unit of its own.
+    Here u are p signals, w = (z, u), and y are the first q coordinates. The order o is 1 or 2, and
+    C is there only for 2. Each operator is a sum of k terms, weighted by the `polynomials` of the
+    inputs. The operators hold for the scheme of `Operators.step`, whose errors they make up for.
+    Time is counted in a unit of its own.
     """
 
     polynomials: Polynomials
@@ -33,6 +34,7 @@ class Equations:
     quadratic: Array | None  # (j, r + p, r, r + p): H, for the first j ≤ k polynomials
     substeps: int = 1  # of the scheme, in one step of a roll-out
     smooth_signals: bool = False  # whether the substeps see curves between the samples, or chords
+    cubic: Array | None = None  # (j, q, q, r, r): T, with zeros beyond q in the last axis
 
     @property
     def rank(self) -> int:
@@ -120,12 +122,22 @@ class Operators:
         force = _apply(jacobian, z) + _apply(linear[..., moving:], forcing)
         if (quadratic := self.equations.quadratic) is not None:
             w = np.concatenate([z, before], axis=-1)
-            weighted = (self.weights[:, : len(quadratic), None] * w[:, None]).reshape(len(w), -1)
-            half = (weighted @ quadratic.reshape(weighted.shape[1], -1)).reshape(len(w), rank, -1)
+            half = self._contracted(quadratic, w)
             force += _apply(half, np.concatenate([z, before + 2 * theta * change], axis=-1))
             jacobian = jacobian + 2 * half[..., :rank]
+        if (cubic := self.equations.cubic) is not None:
+            third = self._contracted(cubic, *[z[:, : cubic.shape[1]]] * 2)
+            force, jacobian = force + _apply(third, z), jacobian + 3 * third
         jacobian = theta * h[..., None] * jacobian
         return force, jacobian + linear[..., rank:moving] if moving > rank else jacobian
+
+    def _contracted(self, tensor: Array, *factors: Array) -> Array:
+        """A matrix for each run: its first axes summed against the weights and the `factors`."""
+        products = self.weights[:, : len(tensor)]
+        for factor in factors:
+            products = (products[..., None] * factor[:, None]).reshape(len(factor), -1)
+        matrices: Array = products @ tensor.reshape(products.shape[1], -1)
+        return matrices.reshape(len(products), *tensor.shape[-2:])
 
     def _affine_step(self, h: Array) -> tuple[Array, Array]:
         """For linear equations: `step` is [state, before, after] @ matrix + constant, by run."""

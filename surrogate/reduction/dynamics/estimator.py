@@ -27,13 +27,13 @@ class Dynamics(Estimator):
     """Equations of motion, learned from the trajectories of a solver that gives no matrices.
 
     On a basis of the states, dz/dt = A z + H(z, z) + B u + c for signals u, or the like of second
-    order, where each operator depends on the inputs. Whatever is left as None, and the
-    regularisation, is chosen by rolling out held-out runs.
+    order, where each operator depends on the inputs. A cubic term may join H. Whatever is left as
+    None, and the regularisation, is chosen by rolling out held-out runs.
 
     Args:
         rank: The number of modes, if the states have as many.
         order: 1, or 2 for a vibration whose states hold no velocities.
-        quadratic: Whether the equations have a quadratic term.
+        quadratic: Whether the equations have a quadratic term. False also rules out a cubic one.
         random_state: Seeds the compression of large states.
     """
 
@@ -75,8 +75,9 @@ class Dynamics(Estimator):
             )
         times = histories.read_times(times, len(states))
         _check_lengths(states, times)
-        signals = histories.read_signals(signals, times)
-        study = Study(inputs, np.asarray(table, dtype=float), shape, states, times, signals)
+        names = histories.column_order(signals)
+        signals = histories.read_signals(histories.in_order(signals, names), times)
+        study = Study(inputs, np.asarray(table, dtype=float), shape, states, times, signals, names)
         with serial_blas():
             self.fitted_ = fit_dynamics(study, fixed, self._seed())
         if (error := self.fitted_.relative_error) > POOR:
@@ -106,6 +107,7 @@ class Dynamics(Estimator):
         """
         fitted: FittedDynamics = self._fitted
         starts = {"initial": initial, "velocity": velocity}
+        signals = histories.in_order(signals, fitted.signal_names)
         count = histories.count_runs(times, signals, list(starts.values()), fitted.shape)
         table = _table(fitted.inputs, X, count)
         times = histories.read_times(times, len(table))

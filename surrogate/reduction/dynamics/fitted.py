@@ -4,12 +4,13 @@ import math
 import warnings
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import compress
 from typing import final
 
 import attrs
 import numpy as np
 
-from surrogate.core.arrays import Array
+from surrogate.core.arrays import Array, Indices
 from surrogate.core.errors import SurrogateWarning
 from surrogate.core.wording import listed
 from surrogate.encoding.inputs import InputCodec
@@ -49,6 +50,9 @@ class FittedDynamics:
     needs: tuple[str, ...]  # of "initial" and "velocity": what `start` does not tell well enough
     reach: Array  # (r,): the greatest |z| of the runs
     signal_reach: Array  # (p,): the same of the scaled signals; 0 for one that was constant
+    signal_names: tuple[str, ...]  # if they came in DataFrames
+    signal_ties: Array  # (k, 1 + p): combinations of 1 and the scaled signals that were always 0
+    input_ties: Array  # the same of the encoded inputs
     duration: float  # of the longest run
     runs: int
     held_out_runs: bool  # whole ones, and not just stretches of them
@@ -73,7 +77,8 @@ class FittedDynamics:
         grids = [self._grid(t) for t in times]
         sampled = [interpolate(*each) for each in zip(grids, times, scaled, strict=True)]
         steps = [np.diff(grid) / self.time_unit for grid in grids]
-        self._check_drive(table, times, scaled, grids, sampled)
+        self._check_inputs(table, x)
+        self._check_signals(times, scaled, grids, sampled)
         with np.errstate(invalid="ignore", divide="ignore"):  # the logarithm of a stray input
             state = self.start(x, np.array([u[0] for u in sampled]))
             if initial is not None:
@@ -101,6 +106,8 @@ class FittedDynamics:
         state = self.equations.at(x).step(
             self.start(x, u), u, u / self.signal_scale, np.ones((1, 1))
         )
+        _untied(self.input_ties, x)
+        _untied(self.signal_ties, u)
         self.decode(state[:, : self.equations.rank] * self.reach) + self.rmse.reshape(self.shape)
 
     @cached_property
@@ -132,24 +139,38 @@ class FittedDynamics:
             )
         return z
 
-    def _check_drive(
-        self,
-        table: Array,
-        times: Sequence[Array],
-        signals: Sequence[Array],
-        grids: Sequence[Array],
-        sampled: Sequence[Array],
-    ) -> None:
+    def _check_inputs(self, table: Array, x: Array) -> None:
+        inputs = self.inputs
+        moved = (inputs.low == inputs.high) & ~np.isclose(table, inputs.low, atol=0).all(axis=0)
+        moved[inputs.origin[_untied(self.input_ties, x)]] = True
+        if moved.any():
+            _warn(
+                f"The runs did not vary {listed(compress(inputs.names, moved))} independently, so "
+                "the effect of these values is unknown. Add runs like this one."
+            )
         if len(far := np.flatnonzero(self.inputs.outside(table) > FAR_OUTSIDE)):
             _warn(
                 f"The inputs of run {listed(far)} lie far outside those of the fit, where the "
                 "stated error does not hold."
             )
+
+    def _check_signals(
+        self,
+        times: Sequence[Array],
+        signals: Sequence[Array],
+        grids: Sequence[Array],
+        sampled: Sequence[Array],
+    ) -> None:
         peaks = np.abs(np.vstack(signals)).max(axis=0)
         if len(unseen := np.flatnonzero((self.signal_reach == 0) & (peaks > 1e-6))):
             raise ValueError(
                 f"Signal {unseen[0]} was {self.signal_mean[unseen[0]]:g} throughout the fit, so "
                 "the effect of another value is unknown. Add runs in which it varies."
+            )
+        if len(tied := _untied(self.signal_ties, np.vstack(signals))):
+            raise ValueError(
+                f"Signals {listed(tied)} moved together throughout the fit, so the effect of each "
+                "alone is unknown. Add runs in which they vary independently."
             )
         for t, u, grid, seen in zip(times, signals, grids, sampled, strict=True):
             lost = np.linalg.norm(interpolate(t, grid, seen) - u, axis=0)
@@ -183,6 +204,12 @@ class FittedDynamics:
                 f"Run {listed(strayed)} goes far beyond the states of the fit, and may be "
                 "diverging. The stated error does not hold there. Add runs like it."
             )
+
+
+def _untied(ties: Array, rows: Array) -> Indices:
+    """The columns that depart from the ties which bound them in the fit."""
+    departures = (ties[:, 0] + rows @ ties[:, 1:].T) @ ties[:, 1:]
+    return np.flatnonzero(np.abs(departures).max(axis=0) > NOTABLE / 2)
 
 
 def _resample(times: Array, grid: Array, z: Array) -> Array:

@@ -1,5 +1,6 @@
 """From the user's runs to a `FittedDynamics`: scale, compress, choose, and state the error."""
 
+from itertools import chain
 from typing import Any
 
 import attrs
@@ -12,9 +13,11 @@ from surrogate.reduction.dynamics.fitted import NOTABLE, FittedDynamics
 from surrogate.reduction.dynamics.form import Form
 from surrogate.reduction.dynamics.inference import Run
 from surrogate.reduction.dynamics.selection import Search
-from surrogate.reduction.dynamics.trials import FEWEST_RUNS, fit_start, make_folds, misfit
+from surrogate.reduction.dynamics.trials import FEWEST_RUNS, Fold, fit_start, make_folds, misfit
 
 UNEVEN = 1.5  # steps that differ by this factor show how the equations depend on the step
+TIED = 1e-4  # of the spread: what rounding in a file may leave
+EDGE_ERROR = 5.0  # times the median
 
 
 @attrs.frozen(eq=False)
@@ -27,6 +30,7 @@ class Study:
     states: list[Array]
     times: list[Array]
     signals: list[Array]
+    signal_names: tuple[str, ...]
 
 
 def fit_dynamics(study: Study, fixed: dict[str, Any], seed: int) -> FittedDynamics:
@@ -69,6 +73,9 @@ def fit_dynamics(study: Study, fixed: dict[str, Any], seed: int) -> FittedDynami
         needs=needs,
         reach=np.abs(np.vstack(coordinates)[:, : form.rank]).max(axis=0),
         signal_reach=signal_reach,
+        signal_names=study.signal_names,
+        signal_ties=_ties(np.vstack([run.signals for run in runs])),
+        input_ties=_ties(search.x),
         duration=float(max(t[-1] - t[0] for t in times)),
         runs=len(runs),
         held_out_runs=len(runs) >= FEWEST_RUNS,
@@ -82,6 +89,13 @@ def _signal_scales(signals: Array) -> tuple[Array, Array, Array]:
     varies = spread > 1e-12 * np.abs(mean)
     scale = np.where(varies, spread, np.where(mean == 0, 1, np.abs(mean)))
     return mean, scale, varies * np.abs(signals - mean).max(axis=0) / scale
+
+
+def _ties(rows: Array) -> Array:
+    """(k, 1 + columns): the combinations of 1 and the columns that vanish in all rows."""
+    affine = np.insert(rows, 0, 1, axis=1)
+    squares, axes = np.linalg.eigh(affine.T @ affine / len(rows))
+    return np.ascontiguousarray(axes[:, squares < TIED**2].T)
 
 
 def _variances(coordinates: list[Array], modes: Array) -> Array:
@@ -114,12 +128,28 @@ def _rmse(
 ) -> Array:
     """Of each output, over all times of the held-out runs."""
     squares, count = np.zeros(len(centre)), 0
+    shares = iter(_shares(search.folds, followed))
     for fold, each in zip(search.folds, followed, strict=True):
         own_modes = fold.rotation.T[: each[0].shape[1]] @ modes
         for (number, first), z in zip(fold.places, each, strict=True):
             errors = z @ own_modes
             errors += centre
             errors -= states[number][first : first + len(z)]
-            squares += np.einsum("tm,tm->m", errors, errors)
+            squares += next(shares) ** 2 * np.einsum("tm,tm->m", errors, errors)
             count += len(z)
     return np.sqrt(squares / count)
+
+
+def _shares(folds: list[Fold], followed: list[list[Array]]) -> Array:
+    """How much of each held-out run's error counts.
+
+    A run just beyond the others is extrapolated, often with a hundred times their error, although
+    the final equations interpolate there. So its error is capped.
+    """
+    runs = [run for fold in folds for run in fold.held_out]
+    pairs = zip(chain.from_iterable(followed), runs, strict=True)
+    errors = np.array([misfit([z], [run], np.inf) for z, run in pairs])
+    sizes = np.array([np.linalg.norm(run.z) / np.sqrt(len(run.z)) for run in runs]) + 1e-300
+    caps = EDGE_ERROR * np.median(errors) * np.maximum(sizes / np.median(sizes), 1)
+    at_edge = np.concatenate([fold.at_edge() for fold in folds])
+    return np.where(at_edge, np.minimum(caps / errors, 1), 1)

@@ -10,10 +10,26 @@ from surrogate.core.wording import counted
 from surrogate.encoding.columns import as_array
 
 
+def column_order(tables: Any) -> tuple[str, ...]:
+    """The names of the columns of a DataFrame, or of the first in a list."""
+    first = tables[0] if isinstance(tables, list | tuple) and tables else tables
+    names = tuple(getattr(first, "columns", ()))
+    return names if all(isinstance(name, str) for name in names) else ()
+
+
+def in_order(tables: Any, names: tuple[str, ...]) -> Any:
+    """A DataFrame, or a list of them, with its columns in the order of `names` if it has those."""
+    if names and isinstance(tables, list | tuple):
+        return [in_order(table, names) for table in tables]
+    own = column_order(tables) if names else ()
+    return tables[list(names)] if own != names and set(own) == set(names) else tables
+
+
 def read_states(Y: Any) -> tuple[list[Array], tuple[int, ...]]:
     """Each run's states, (t, m), with no copy, and the shape of one state."""
     if isinstance(Y, Mapping):
         raise TypeError("Y is a dict. Give one array, with the quantities side by side in a state.")
+    Y = in_order(Y, column_order(Y))
     runs = [_numbers(y, "Y") for y in (Y if isinstance(Y, list | tuple) else _numbers(Y, "Y"))]
     if not runs or any(y.ndim == 0 for y in runs):
         raise ValueError("Y needs the shape (runs, times, outputs). For one run, give [Y].")

@@ -7,6 +7,7 @@ the steps may have any lengths.
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import permutations
 from typing import Self, final
 
 import attrs
@@ -98,7 +99,7 @@ class Regression:
         """
         penalty, rank, sizes = form.penalty, form.rank, list(map(math.prod, self.blocks))
         count = sum(sizes)
-        exponents = np.repeat([0, 0, 0, 0, 0, penalty.quadratic], sizes) + penalty.ridge
+        exponents = np.repeat([0] * 5 + [penalty.quadratic] * 2, sizes) + penalty.ridge
         shares = np.maximum(10.0**exponents * self.roughness, LEAST_PENALTY)
         prior = np.eye(count + rank, order="F")[:count]
         decay = form.decay / self.step * np.eye(rank)
@@ -129,12 +130,15 @@ def _terms(form: Form, run: Run) -> list[Array]:
     rise, change = np.diff(z), np.diff(u)
     linear = np.vstack([h * (z[:, :-1] + theta * rise), rise][: form.order])
     forcing = h * np.vstack([np.ones_like(h), u[:, :-1] + theta * change, change])
-    quadratic = np.zeros((0, len(h)))
+    quadratic = cubic = np.zeros((0, len(h)))
     if form.is_quadratic:
         w, (first, second) = np.vstack([z, u]), form.pairs(len(u))
         start, ahead = h * w[:, :-1] / 2, w[:, :-1] + 2 * theta * np.diff(w)
         quadratic = start[first] * ahead[second] + start[second] * ahead[first]
-    return [linear, forcing, h**2 * linear, h**2 * forcing, change, quadratic, rise]
+    if form.cubic_rank:
+        (a, b, c), (da, db, dc) = z[form.triples.T, :-1], theta * rise[form.triples.T]
+        cubic = h * ((a + da) * b * c + a * (db * c + b * dc))
+    return [linear, forcing, h**2 * linear, h**2 * forcing, change, quadratic, cubic, rise]
 
 
 def _equations(form: Form, blocks: list[tuple[int, int]], run: Run, weights: Array) -> Array:
@@ -176,4 +180,14 @@ def _assemble(form: Form, polynomials: Polynomials, parts: list[Array]) -> Equat
         quadratic,
         form.substeps,
         form.smooth_signals,
+        _symmetric(parts[6], form) if form.cubic_rank else None,
     )
+
+
+def _symmetric(coefficients: Array, form: Form) -> Array:
+    """The cubic term as `Equations` holds it, from (j, r, triples)."""
+    size, rank = form.cubic_rank, form.rank
+    tensor = np.zeros((len(coefficients), rank, size, size, rank))
+    for first, second, third in permutations(form.triples.T):
+        tensor[..., first, second, third] += coefficients / 6
+    return np.ascontiguousarray(np.moveaxis(tensor, 1, 3))

@@ -195,7 +195,9 @@ class Search:
 
     def _handicap(self, form: Form) -> float:
         """A richer model must be a little better, and one that has velocities far better."""
-        extras = form.is_quadratic + sum(name != PLAIN for name in form.maps)
+        extras = (
+            form.is_quadratic + 2 * bool(form.cubic_rank) + sum(name != PLAIN for name in form.maps)
+        )
         size = self._unknowns(form) * form.substeps
         return float(size**0.1 * 1.3**extras * 3 ** (form.order - 1 + form.own_rate))
 

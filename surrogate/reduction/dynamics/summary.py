@@ -15,7 +15,9 @@ def model_lines(fitted: FittedDynamics) -> Iterator[str]:
     equations, (shortest, longest) = fitted.equations, fitted.step_range
     size = " x ".join(map(str, fitted.shape)) or "1"
     yield f"State: {size} values, driven by {counted(len(fitted.signal_mean), 'signal')}"
-    kind = "Linear" if equations.quadratic is None else "Quadratic"
+    kind = ("Linear", "Quadratic", "Cubic")[
+        (equations.quadratic is not None) + (equations.cubic is not None)
+    ]
     order = ("first", "second")[equations.order - 1]
     yield f"{kind} equations of {order} order in time, on {counted(equations.rank, 'mode')}"
     polynomials = equations.polynomials

@@ -57,6 +57,19 @@ class Fold:
         told = 2 if is_under_way else min(told, 1 + form.own_rate)
         return follow(equations, self.held_out, self.training, told)
 
+    def at_edge(self) -> Mask:
+        """Which held-out runs lie beyond the others, but by less than half their range.
+
+        What counts is the inputs, and the greatest size of the state.
+        """
+        x, others = (
+            np.array([[*run.x, np.linalg.norm(run.z, axis=1).max()] for run in runs])
+            for runs in (self.held_out, self.training)
+        )
+        beyond = np.maximum(others.min(axis=0) - x, x - others.max(axis=0))
+        is_near = (beyond <= np.ptp(others, axis=0) / 2).all(axis=1)
+        return np.asarray(is_near & (beyond > 0).any(axis=1))
+
 
 def make_folds(runs: list[Run], numeric: Mask) -> list[Fold]:
     """Whole runs are held out, with all others of the same numeric inputs if enough remain."""
