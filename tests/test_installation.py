@@ -136,7 +136,7 @@ def plain(requirement):
 
 
 def test_every_import_is_declared():
-    benchmarks = set((ROOT / "tests" / "benchmarks").glob("*.py"))
+    benchmarks = set((ROOT / "tests" / "benchmarks").rglob("*.py"))
     tests = {*(ROOT / "tests").rglob("*.py"), *(ROOT / "docs").rglob("*.py")} - benchmarks
     assert imported([file for p in PACKAGES for file in p.rglob("*.py")]) <= declared("all")
     assert imported(tests) <= declared("test")

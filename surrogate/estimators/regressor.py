@@ -116,11 +116,7 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
         if fidelity is not None and len(weights[0]) != Y.shape[0]:
             raise ValueError(f"fidelity has {len(weights[0])} rows, but y has {Y.shape[0]}.")
         with serial_blas():
-            whole = SnapshotMatrix.of(Y, Executor(count_jobs(self.n_jobs)))
-            levels = [self._select_rows(X, Y, each, runs) for each in weights]
-            (rows, snapshots), *coarser = (
-                (each, without_marks(whole.take(each.numbers), marks)) for each in levels
-            )
+            (rows, snapshots), *coarser = (self._level(X, Y, each, runs, marks) for each in weights)
             labels = own.labels(Y, shapes) if self.groups is None else self.groups
             layout = divide(snapshots, column_names(own.y), shapes, labels)
             placements, clouds = own.placed(layout)
@@ -352,6 +348,13 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
     def summary(self) -> str:
         """What was chosen and refined, and the validated error, in words."""
         return summarize(self.emulator)
+
+    def _level(
+        self, X: Any, Y: Any, weights: Any, runs: Any, marks: list[float]
+    ) -> tuple[Rows, SnapshotMatrix]:
+        rows = self._select_rows(X, Y, weights, runs)
+        snapshots = SnapshotMatrix.of(Y, Executor(count_jobs(self.n_jobs))).take(rows.numbers)
+        return rows, without_marks(snapshots, marks)
 
     def _ask(
         self, method: Callable[..., Any], X: Any, points: Any, output: Output, rows_axis: int = 0

@@ -1,11 +1,13 @@
 """Writing tables, a chunk of rows at a time, so that a file is either whole or not there."""
 
+import errno
 import io
 import math
+import os
 import re
 import zipfile
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
 from functools import cache, partial
 from itertools import chain
 from pathlib import Path
@@ -118,7 +120,7 @@ def _write_workbook(path: Path, chunks: Iterable[Chunk]) -> None:
         made.data_type = "n" if is_number else "s"
         return made
 
-    with closing(sheet):  # else a refusal leaves its scratch file open
+    with _as_os_errors(), closing(sheet):  # else a refusal leaves its scratch file open
         for number, chunk in enumerate(chunks):
             columns = {name: part[:].tolist() for name, part in scalar_columns(chunk).items()}
             rows += len(next(iter(columns.values())))
@@ -132,6 +134,17 @@ def _write_workbook(path: Path, chunks: Iterable[Chunk]) -> None:
     packed = io.BytesIO()  # openpyxl does not close its archive when the disk is full
     book.save(packed)
     path.write_bytes(packed.getbuffer())
+
+
+@contextmanager
+def _as_os_errors() -> Iterator[None]:
+    """Where lxml is installed, openpyxl writes with it, and a full disk is its "IO_ENOSPC"."""
+    try:
+        yield
+    except Exception as error:
+        if (code := getattr(errno, str(error).removeprefix("IO_") or "?", None)) is None:
+            raise
+        raise OSError(code, os.strerror(code)) from error
 
 
 def _gather(chunks: Iterable[Chunk]) -> dict[str, NDArray[Any]]:

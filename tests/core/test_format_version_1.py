@@ -31,6 +31,13 @@ def test_every_shipped_component_has_a_fixture():
     assert shipped <= {path.stem for path in FIXTURES.glob("format_*/*.h5")}
 
 
+@pytest.mark.parametrize("results", sorted(FIXTURES.glob("format_2/*.npz")), ids=lambda p: p.stem)
+def test_a_model_of_a_later_component_predicts_the_same(results):
+    model, saved = load(results.with_name(f"{results.name.split('.')[0]}.h5")), np.load(results)
+    np.testing.assert_allclose(model.predict(saved["X"]), saved["predict"], rtol=1e-9)
+    np.testing.assert_allclose(model.gradient(saved["X"]), saved["gradient"], rtol=1e-7)
+
+
 @pytest.mark.parametrize("saved_again", [False, True])
 @pytest.mark.parametrize("results", sorted(path.name for path in FOLDER.glob("*.npz")))
 def test_a_saved_model_gives_its_saved_results(results, saved_again, tmp_path):

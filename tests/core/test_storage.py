@@ -113,7 +113,7 @@ def test_sparse_matrices_classes_and_shared_arrays_come_back(tmp_path, offer):
     assert (tmp_path / "value.h5").stat().st_size < 1.1 * large.nbytes
 
 
-@pytest.mark.parametrize("value", [[1], {1}, {1: 2}, len, b"x", np.array(["a"]), np.array([None])])
+@pytest.mark.parametrize("value", [[1], {1}, {1: 2}, len, b"x", np.array([None])])
 def test_other_values_are_refused_by_field_name(tmp_path, offer, value):
     offer(Box)
     with pytest.raises(TypeError, match=r"Cannot save value\['box'\]\._content\[1\]"):

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import attrs
 import numpy as np
 import pytest
@@ -11,8 +9,6 @@ from surrogate_plugins.network import plan
 from surrogate_plugins.network.drawing import redrawn
 from surrogate_plugins.network.perceptron import Perceptron, Tape
 from surrogate_plugins.network.soap import Moments
-
-FIXTURE = Path(__file__).parents[1] / "fixtures" / "format_2" / "network.h5"
 
 
 def draw(rows, inputs, seed=0):
@@ -112,10 +108,3 @@ def test_auto_tries_it_only_on_a_large_error(noise, tried, monkeypatch, tmp_path
     model = Surrogate().fit(x[:, :2], x[:, 0] * x[:, 1] + noise * x[:, 2])
     model.save(tmp_path / "model.h5")
     assert ("network" in load(tmp_path / "model.h5").summary()) == tried
-
-
-@pytest.mark.parametrize("suffix", [".npz", ".outside.npz"])
-def test_a_saved_network_predicts_the_same(suffix):
-    model, saved = load(FIXTURE), np.load(FIXTURE.with_suffix(suffix))
-    np.testing.assert_allclose(model.predict(saved["X"]), saved["predict"], rtol=1e-9)
-    np.testing.assert_allclose(model.gradient(saved["X"]), saved["gradient"], rtol=1e-9)
