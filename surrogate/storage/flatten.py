@@ -5,6 +5,7 @@ Classes go by their registered names, so reading imports nothing and runs nothin
 
 import sys
 from collections.abc import Callable, Sequence
+from numbers import Integral
 from typing import Any, TypeAlias, TypeVar, final
 
 import attrs
@@ -82,6 +83,8 @@ class _Flattener:
             return [self.visit(item, f"{where}[{i}]") for i, item in enumerate(value)]
         if isinstance(value, dict) and all(isinstance(key, str) for key in value):
             return {"dict": {k: self.visit(item, f"{where}[{k!r}]") for k, item in value.items()}}
+        if isinstance(value, dict) and all(isinstance(key, str | Integral) for key in value):
+            return {"pairs": self.visit(tuple(value.items()), where)}
         if type(value) in self._names:
             fields = {
                 field.alias: self.visit(getattr(value, field.name), f"{where}.{field.name}")
@@ -97,8 +100,8 @@ class _Flattener:
             return {"sparse": self.visit(parts, where), "shape": list(map(int, rows.shape))}
         raise TypeError(
             f"Cannot save {where}, a {type(value).__name__}. Files hold numeric arrays, sparse "
-            "matrices, scalars, strings, None, tuples, dicts with string keys, and attrs classes "
-            "that a plugin's hook returns by name."
+            "matrices, scalars, strings, None, tuples, dicts keyed by strings or integers, and "
+            "attrs classes that a plugin's hook returns by name."
         )
 
 
@@ -130,6 +133,8 @@ def rebuild(data: Json, arrays: Sequence[NDArray[Any]]) -> Any:
                 return complex(real, imaginary)
             case {"dict": dict(items)}:
                 return {key: visit(item) for key, item in items.items()}
+            case {"pairs": list(pairs)}:
+                return dict(visit(pairs))
             case {"class": str(name), "fields": dict(fields)}:
                 values = {key: visit(item) for key, item in fields.items()}
                 return build(name, values, node.get("changes", 0))

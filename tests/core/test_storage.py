@@ -113,12 +113,18 @@ def test_sparse_matrices_classes_and_shared_arrays_come_back(tmp_path, offer):
     assert (tmp_path / "value.h5").stat().st_size < 1.1 * large.nbytes
 
 
-@pytest.mark.parametrize("value", [[1], {1}, {1: 2}, len, b"x", np.array([None])])
+@pytest.mark.parametrize("value", [[1], {1}, {1.5: 2}, len, b"x", np.array([None])])
 def test_other_values_are_refused_by_field_name(tmp_path, offer, value):
     offer(Box)
     with pytest.raises(TypeError, match=r"Cannot save value\['box'\]\._content\[1\]"):
         round_trip({"box": Box((0, value))}, tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+def test_limits_by_number_are_saved(tmp_path):
+    limits = {1: (0, None), np.int64(2): (None, 5)}
+    Surrogate("ppca", limits=limits).fit(X, Y).save(tmp_path / "model.h5")
+    assert load(tmp_path / "model.h5").limits == limits
 
 
 def test_a_loaded_model_has_its_settings_and_can_be_refitted(tmp_path):
