@@ -60,9 +60,25 @@ def _norm(a: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
     return np.sqrt(np.sum(a * a, axis, keepdims=keepdims))
 
 
-def _clip(a: Any, min: Any = None, max: Any = None) -> Any:
-    a = np.maximum(a, -np.inf if min is None else min)
-    return np.minimum(a, np.inf if max is None else max)
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    for bound, limit in (
+        (np.maximum, a_min),
+        (np.maximum, min),
+        (np.minimum, a_max),
+        (np.minimum, max),
+    ):
+        a = a if limit is None else bound(a, limit)
+    return a.copy()
+
+
+def _expit(a: Any) -> Any:
+    """With all its digits in the lower tail, whose logarithm may be taken."""
+    tail = np.exp(-abs(a))
+    return np.where(a < 0, tail, 1) / (1 + tail)
+
+
+def _var(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.mean((a - np.mean(a, axis, keepdims=True)) ** 2, axis, keepdims=keepdims)
 
 
 def _argmax(a: Any, axis: int) -> Any:
@@ -141,7 +157,7 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     "expm1": lambda a: _near_zero(a, lambda k: 1 / (k + 1), np.exp(a) - 1),
     "arcsinh": _arcsinh,
     "logaddexp": lambda a, b: np.maximum(a, b) + np.log1p(np.exp(-abs(a - b))),
-    "expit": lambda a: 0.5 + 0.5 * np.tanh(0.5 * a),
+    "expit": _expit,
     "greater": lambda a, b: np.less(b, a),
     "greater_equal": lambda a, b: np.less_equal(b, a),
     "not_equal": lambda a, b: np.equal(a, b) == 0,
@@ -172,7 +188,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "einsum": _einsum,
     "tensordot": _tensordot,
     "solve": _solve,
-    "var": lambda a, axis=None: np.mean((a - np.mean(a, axis, keepdims=True)) ** 2, axis),
-    "std": lambda a, axis=None: np.sqrt(np.var(a, axis)),
-    "ptp": lambda a, axis=None: np.max(a, axis) - np.min(a, axis),
+    "var": _var,
+    "std": lambda *given, **options: np.sqrt(np.var(*given, **options)),
+    "ptp": lambda *given, **options: np.max(*given, **options) - np.min(*given, **options),
 }

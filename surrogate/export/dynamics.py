@@ -14,14 +14,14 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from surrogate.core.arrays import Array
+from surrogate.core.arrays import Array, Mask
 from surrogate.export import agreement
 from surrogate.export.graph import Function
 from surrogate.export.interpreter import evaluate
-from surrogate.export.program import Motion, Program, guarded, outside, traced
+from surrogate.export.program import Motion, Program, guarded, only_where, outside, traced
 from surrogate.export.variables import Variable, input_variables, stated_error
 from surrogate.reduction.dynamics.equations import roll_out
-from surrogate.reduction.dynamics.fitted import FittedDynamics
+from surrogate.reduction.dynamics.fitted import UNCHANGED, FittedDynamics
 from surrogate.reduction.dynamics.signals import bends
 
 COMPARED_STEPS, COMPARED_RUNS = 20, 8
@@ -32,6 +32,12 @@ def of_dynamics(model: FittedDynamics) -> Program:
     size = model.equations.order * model.equations.rank + 1
     start = guarded(traced(partial(_start, model), d, p, m, m, 2), model.inputs)
     step = traced(partial(_step, model), d, size, p, p, p, 1)
+    if (is_varied := model.signal_reach > 0).sum() < p:  # the effect of the others is unknown
+
+        def is_known(u: Array) -> Mask:
+            return is_varied | (abs(u - model.signal_mean) <= UNCHANGED * model.signal_scale)
+
+        start, step = only_where(start, is_known, 1), only_where(step, is_known, 3)
     decode = traced(lambda state: model.decode(state[:, : model.equations.rank]), size)
     functions = {"start": start, "step": step, "decode": decode, "outside": outside(model.inputs)}
     if model.equations.smooth_signals:
@@ -42,13 +48,14 @@ def of_dynamics(model: FittedDynamics) -> Program:
     )
     signals = tuple(Variable(f"u{n}" if p > 1 else "u", range=r) for n, r in enumerate(ranges, 1))
     shortest, longest = map(float, model.step_range)
+    times, centre = (model.start_time or 0.0, model.duration), tuple(model.centre.tolist())
     return Program(
         f"Equations of motion, learned from {model.runs:,} runs.",
         input_variables(model.inputs),
         (Variable("y", model.shape, error=stated_error(model.rmse[:, None])),),
         functions,
         partial(_deviation, model, functions),
-        Motion(signals, model.needs, (shortest, longest), model.start_time or 0.0, model.duration),
+        Motion(signals, model.needs, (shortest, longest), *times, centre),
     )
 
 
@@ -58,11 +65,11 @@ def _start(
     """`given` says whether `initial` counts, and whether `velocity` does."""
     state = model.start(model.inputs.encode(table), (u - model.signal_mean) / model.signal_scale)
     rank = model.equations.rank
-    projected = (initial - model.centre) / model.scale @ model.modes.T
-    z = np.where(given[0, 0], projected, state[:, :rank])
+    projection = (model.modes / model.scale).T  # so that no scaled copy of a field is stored
+    z = np.where(given[0, 0], initial @ projection - model.centre @ projection, state[:, :rank])
     if model.equations.order == 1:
         return np.hstack([z, [[0]]])
-    rate = velocity * model.time_unit / model.scale @ model.modes.T
+    rate = velocity @ projection * model.time_unit
     return np.hstack([z, np.where(given[0, 1], rate, state[:, rank:]), given[:, 1:] != 0])
 
 

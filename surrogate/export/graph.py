@@ -54,6 +54,13 @@ class Node:
         """The flat position of each element."""
         return np.arange(self.size).reshape(self.shape)
 
+    def reads(self, positions: Indices) -> list[tuple["Node", Indices]]:
+        """Of a `take` or an elementwise node: the operands' positions behind these of its own."""
+        if self.operation == "take":
+            return [(self.operands[0], self.data.take(positions))]
+        spread = (np.broadcast_to(each.positions(), self.shape) for each in self.operands)
+        return [(a, own.take(positions)) for a, own in zip(self.operands, spread, strict=True)]
+
 
 @final
 @attrs.frozen(eq=False, repr=False)

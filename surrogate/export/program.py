@@ -32,6 +32,7 @@ class Motion:
     step_range: tuple[float, float]
     start_time: float
     duration: float
+    centre: tuple[float, ...]  # of the outputs in the fit
 
 
 @final

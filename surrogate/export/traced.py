@@ -17,7 +17,7 @@ from surrogate.export.tape import ZERO, Tape
 REARRANGING = {
     *("reshape", "ravel", "transpose", "swapaxes", "moveaxis", "squeeze", "expand_dims", "copy"),
     *("take", "repeat", "tile", "flip", "roll", "delete", "diagonal", "broadcast_to"),
-    "ascontiguousarray",
+    *("ascontiguousarray", "atleast_1d", "atleast_2d"),
 }
 JOINING = {"concatenate", "stack", "hstack", "vstack", "column_stack"}
 CREATING = {"zeros", "ones", "full", "empty", "zeros_like", "ones_like", "full_like", "empty_like"}

@@ -61,7 +61,7 @@ def export(
     if fmi not in (2, 3):
         raise ValueError(f"Got fmi={fmi!r}. Give the version of the standard, 2 or 3.")
     if suffix == ".c":
-        _check_header(header := target.with_suffix(".h"))
+        _check_sources(target, header := target.with_suffix(".h"))
     program = _with_units(program_of(fitted), units or {}, whole)
     if suffix == ".c":
         texts = source_and_header(program, name, header.name)
@@ -105,15 +105,18 @@ def _with_units(program: Program, units: Mapping[str, str], whole: Emulator | No
     )
 
 
-def _check_header(header: Path) -> None:
-    """The user names only the source, so its header replaces only one that was exported."""
+def _check_sources(source: Path, header: Path) -> None:
+    """They replace only exported ones: the user's own code may well be called the same."""
     if not header.name.isprintable() or any(each in header.name for each in ('"', "\\", "??")):
         raise ValueError(f"C cannot include a file called {header.name!r}. Choose another name.")
-    if header.is_file() and MARK.encode() not in header.read_bytes()[:100]:
-        raise FileExistsError(
-            f"{header} is not a header that surrogate wrote, so it is not overwritten. "
-            "Choose another name."
-        )
+    if header.name.lower() == "math.h":
+        raise ValueError(f"{header} would hide C's own math.h. Choose another name.")
+    for file in (source, header):
+        if file.is_file() and (start := file.read_bytes()[:100]) and MARK.encode() not in start:
+            raise FileExistsError(
+                f"{file} is not code that surrogate wrote, so it is not overwritten. "
+                "Choose another name, or move or delete it."
+            )
 
 
 def _check_deviation(deviation: float) -> None:

@@ -1,6 +1,7 @@
 """What is written: headers, FMUs, odd names, refusals, and the command."""
 
 import json
+import re
 import subprocess
 import zipfile
 from pathlib import Path
@@ -71,6 +72,33 @@ def test_the_code_has_no_state_and_needs_no_library(beam, tmp_path):
     assert needed <= {"floor", "memset", "memcpy", "bzero"}  # compilers may turn loops into these
 
 
+def test_two_models_in_one_program(beam, odd, tmp_path):
+    beam.export(tmp_path / "int.c")
+    odd.export(tmp_path / "odd.c")
+    (tmp_path / "main.c").write_text(
+        '#include "int.h"\n#include "odd.h"\n'
+        "int main(void) { const double x[ODD_INPUTS] = {1.5}; double y[INT_OUTPUTS];\n"
+        "odd_predict(x, y); int_predict(x, y); return (int)(10 * y[INT_Y_MASS]); }\n"
+    )
+    subprocess.run(["cc", "main.c", "int.c", "odd.c", "-lm"], cwd=tmp_path, check=True)
+    expected = int(10 * beam.predict([[1.5, "ash", 0]])[0, 0])
+    assert subprocess.run([tmp_path / "a.out"]).returncode == expected
+
+
+def test_a_large_field_needs_little_stack(tmp_path, compiled):
+    field = np.outer(X[:8, 0], np.linspace(1, 2, 50_000))
+    model = Surrogate("ppca", limits=(0, None)).fit(X[:8, :1], {"T": field, "mass": X[:8, 0]})
+    written = model.export(tmp_path / "big.c")
+    code = compiled(written.files[0], f"-Wframe-larger-than={2**12}")
+    np.testing.assert_allclose(code.predict([[0.5]], 50_001), model.predict([[0.5]]))
+    assert not hasattr(code.library, "big_gradient")
+    size = re.search(r"BIG_WORK = (\d+)", written.files[1].read_text())[1]
+    slopes, work = np.empty(50_001), np.full(int(size) + 1, np.nan)
+    code.call("gradient_using", np.array([0.5]), slopes, work)
+    np.testing.assert_allclose(slopes, model.gradient([[0.5]]).ravel())
+    assert np.isnan(work[-1])
+
+
 def test_names_stay_text(odd, tmp_path, compiled):
     written = odd.export(tmp_path / "2 ö'd.c")
     assert compiled(written.files[0]).library.model_2_o_d_predict
@@ -81,7 +109,7 @@ def test_names_stay_text(odd, tmp_path, compiled):
 
 @pytest.mark.parametrize("fmi", [2, 3])
 def test_names_stay_text_in_an_fmu(odd, fmi, tmp_path):
-    odd.export(path := str(tmp_path / "string.fmu"), fmi=fmi, units={"1": "<\x01>"})
+    odd.export(path := str(tmp_path / "at.fmu"), fmi=fmi, units={"1": "<\x01>"})
     assert validate_fmu(path) == []
     names = [each.name for each in fmpy.read_model_description(path).modelVariables]
     assert names[0] == ODD[0] and names[2:6] == ODD[2:] and "*/" in names
@@ -143,10 +171,13 @@ def test_an_fmus_derivatives_states_and_refusals(fmu, beam, tmp_path):
 
 def test_the_entry_points_are_those_of_the_standards_headers(fmu, tmp_path):
     version = fmpy.read_model_description(fmu).fmiVersion[0]
-    header = Path(fmpy.__file__).with_name("c-code") / f"fmi{version}Functions.h"
     entry_points = Path(fmpy.extract(fmu, tmp_path), "sources", f"beam_fmi{version}.c")
-    flags = ["-std=c99", "-fsyntax-only", "-Werror", "-Wmissing-prototypes", "-include", header]
-    subprocess.run(["cc", *flags, entry_points], check=True)
+    flags = ["-std=c99", "-c", "-Werror", "-Wmissing-prototypes", "-o", "fmi.o"]
+    headers = Path(fmpy.__file__).with_name("c-code")
+    subprocess.run(["cc", *flags, "-I", headers, entry_points], cwd=tmp_path, check=True)
+    if version == "3":  # FMPy's header of FMI 2 ignores the prefix
+        names = subprocess.check_output(["nm", "-gP", "fmi.o"], cwd=tmp_path, text=True)
+        assert "beam_fmi3DoStep T" in names and names.count("fmi3") == names.count("beam_fmi3")
 
 
 def test_with_no_compiler_an_fmu_has_its_sources(beam, tmp_path, monkeypatch):
@@ -165,13 +196,16 @@ def test_rounding_beyond_the_usual_is_reported(tmp_path):
 
 
 def test_refusals_write_nothing(beam, tmp_path, monkeypatch):
-    (tmp_path / "own.h").write_text("int mine;")
+    for name in ("own.h", "main.c"):
+        (tmp_path / name).write_text("int mine;")
     for name, options, message in (
         ("beam.cpp", {}, r"\.c, \.onnx, \.fmu"),
         ("beam.fmu", {"fmi": 1}, "2 or 3"),
         ("beam.c", {"units": {"mas": "kg"}}, "'mas', which is not among"),
         ('a"b.c', {}, "cannot include"),
+        ("math.c", {}, "would hide"),
         ("own.c", {}, "not overwritten"),
+        ("main.c", {}, "not overwritten"),
         ("no/beam.c", {}, "no folder"),
     ):
         with pytest.raises((ValueError, OSError), match=message):
@@ -179,7 +213,7 @@ def test_refusals_write_nothing(beam, tmp_path, monkeypatch):
     monkeypatch.setattr(source, "MOST_NUMBERS", 10)
     with pytest.raises(ValueError, match=r"too large for C.*\.onnx"):
         beam.export(tmp_path / "beam.fmu")
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["int mine;"]
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["int mine;"] * 2
 
 
 def test_the_command(beam, tmp_path, monkeypatch):

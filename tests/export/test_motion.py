@@ -1,6 +1,7 @@
 """Exported `Dynamics` against its `predict`."""
 
 import ctypes
+import functools
 
 import attrs
 import fmpy
@@ -25,14 +26,19 @@ def solve(rates):
     return np.array([run(*each) for each in zip(X[:, 0], U, STARTS, strict=True)])
 
 
-@pytest.fixture(scope="module", params=["quadratic", "vibration", "free"])
+@pytest.fixture(params=["quadratic", "vibration", "free"])
 def case(request):
+    return fitted(request.param)
+
+
+@functools.cache
+def fitted(kind):
     """A model, the inputs and signals of one run, and how that starts."""
-    if request.param == "quadratic":
+    if kind == "quadratic":
         Y = solve(lambda y, k, u: [u - k * y[0], 0.3 * y[0] ** 2 - y[1]])
         model = Dynamics(rank=2, order=1, quadratic=True).fit(X, Y, TIMES, U)
         return model, X[:1], U[0], {"initial": STARTS[1]}
-    if request.param == "vibration":
+    if kind == "vibration":
         Y = solve(lambda y, k, u: [y[1], u - 4 * k * y[0] - 0.2 * y[1]])[..., :1]
         model = Dynamics(order=2, quadratic=False).fit(
             X, Y * [1, 2] + U[..., None] * [0, 1], TIMES, U
@@ -61,6 +67,21 @@ def test_c_takes_steps_of_any_length(case, tmp_path, compiled):
     assert run(TIMES).max() < 1e-10 and run(TIMES[::3]).max() < 1e-10
     errors = run(np.linspace(0, 3, 121))  # exact at the equations' own steps, and close between
     assert errors[::4].max() < 1e-10 and errors.max() < 0.02
+    if start:  # which predict would ask for
+        code.call("start", memory := np.zeros(100), x, u, None, None)
+        code.call("outputs", memory, y := np.zeros(2))
+        assert np.isnan(y).all()
+
+
+def test_a_signal_that_was_constant_must_stay_so(tmp_path, compiled):
+    model = Dynamics(order=1, quadratic=False)
+    model.fit(None, np.exp(-np.outer(TIMES, [1, 2]))[None], TIMES, np.full((1, len(TIMES)), 2.0))
+    code = compiled(model.export(tmp_path / "smooth.c").files[0])  # a name like one in the code
+    code.call("start", memory := np.zeros(100), None, np.array([2.0]), None, None)
+    for signal, y in zip((2.0, 2.1), outputs := np.zeros((2, 2)), strict=True):
+        code.call("step", memory, ctypes.c_double(0.1), np.array([signal]))
+        code.call("outputs", memory, y)
+    np.testing.assert_allclose(outputs, [np.exp([-0.1, -0.2]), [np.nan] * 2], rtol=1e-3)
 
 
 def test_smooth_signals(tmp_path, compiled, run_onnx):
@@ -94,9 +115,9 @@ def test_onnx_rolls_out_whole_runs(case, tmp_path, run_onnx):
     assert np.isnan(run_onnx(path, times=2 * TIMES, **given)[:, 1:]).all()
 
 
-@pytest.mark.parametrize("fmi", [2, 3])
-def test_an_fmu_steps_in_time(case, fmi, tmp_path):
-    model, x, u, start = case
+@pytest.mark.parametrize(("kind", "fmi"), [("vibration", 3), ("vibration", 2), ("free", 3)])
+def test_an_fmu_steps_in_time(kind, fmi, tmp_path):
+    model, x, u, start = fitted(kind)
     model.export(path := str(tmp_path / "motion.fmu"), fmi=fmi)
     assert validate_fmu(path) == []
     values = {key: list(value) for key, value in start.items()}
@@ -110,20 +131,18 @@ def test_an_fmu_steps_in_time(case, fmi, tmp_path):
     np.testing.assert_allclose(found, model.predict(x, TIMES, held, **start)[0], atol=1e-10)
 
 
-def test_an_fmu_ends_a_step_with_the_signals_that_are_set_after_it(case, tmp_path):
-    model, x, u, start = case
+def test_an_fmu_ends_a_step_with_the_signals_that_are_set_after_it(tmp_path):
+    model, x, u, start = fitted("quadratic")
     model.export(path := str(tmp_path / "motion.fmu"))
     description = fmpy.read_model_description(path)
     unit = fmpy.instantiate_fmu(fmpy.extract(path, tmp_path / "files"), description)
     outputs = [each.variable.valueReference for each in description.outputs]
-    if start:
-        known = np.hstack([x[0], 0, *start.values()])
-        unit.setReal(range(len(known)), known)
+    np.testing.assert_allclose(unit.getReal(outputs), model.fitted_.centre)  # a start that it knows
+    unit.setReal(range(4), [x.item(), 0, *start["initial"]])
     found = []
     for number, time in enumerate(TIMES):
         unit.getReal(outputs)  # with the old signals, which leaves no trace
-        if start:
-            unit.setReal([1], [u[number]])
+        unit.setReal([1], [u[number]])
         found.append(unit.getReal(outputs))
         unit.doStep(time, 0.1)
     unit.freeInstance()

@@ -16,7 +16,7 @@ STATEMENTS = 128  # in a function: a compiler takes more than twice as long for 
 INFIX = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
 COMPARISONS = {"less": "<", "less_equal": "<=", "equal": "=="}
 CALLS = {"power": "pow", "absolute": "fabs", "negative": "-"}  # the others keep their names
-HELPERS = {"maximum": "a < b ? b : a", "minimum": "b < a ? b : a"}  # fmax is not inlined
+HELPERS = {"maximum": "a < b || b != b ? b : a", "minimum": "b < a || b != b ? b : a"}  # keep NaN
 
 
 @final
@@ -27,27 +27,25 @@ class Unit:
         self.tables, self.helpers = Tables(), set[str]()
         self.functions: list[list[str]] = []
 
-    def define(self, head: str, function: Function, names: Sequence[str]) -> int:
-        """Add `head(inputs..., output)`, and return the doubles that it needs on the stack."""
+    def define(self, name: str, function: Function, names: Sequence[str]) -> int:
+        """Add `name(inputs..., output, w)`, and return the doubles that it needs in `w`."""
         body = _Body(self, function, names)
-        parameters = [*(f"const double *{name}" for name in names[:-1]), f"double *{names[-1]}"]
-        nodes, size = list(body.schedule.offsets), max(body.schedule.workspace, 1)
-        parts = [nodes[start : start + STATEMENTS] for start in range(0, len(nodes), STATEMENTS)]
-        if len(parts) == 1:
-            lines = body.lines(nodes)
-        else:
-            lines = [self._part(body.lines(part), parameters, names) for part in parts]
-        self.add(f"{head}({', '.join(parameters)})", [f"double w[{size}] = {{0}};", *lines])
+        given = "".join(f"const double *{each}, " for each in names[:-1])
+        parameters = f"({given}double *restrict {names[-1]}, double *restrict w)"
+
+        def call(lines: list[str]) -> str:
+            part = f"part{len(self.functions) + 1}"
+            self._add(part + parameters, lines)
+            return f"{part}({', '.join(names)}, w);"
+
+        nodes = list(body.schedule.conditions)
+        starts = range(0, len(nodes), STATEMENTS)
+        parts = [body.lines(nodes[start : start + STATEMENTS]) for start in starts]
+        self._add(name + parameters, parts[0] if len(parts) == 1 else list(map(call, parts)))
         return body.schedule.workspace + body.deepest_call
 
-    def _part(self, lines: list[str], parameters: list[str], names: Sequence[str]) -> str:
-        """Add a function for some of the statements of another, and return its call."""
-        name = f"part{len(self.functions) + 1}"
-        self.add(f"static void {name}({', '.join(parameters)}, double *restrict w)", lines)
-        return f"{name}({', '.join(names)}, w);"
-
-    def add(self, signature: str, lines: Iterable[str]) -> None:
-        self.functions.append([signature, *block("", lines)])
+    def _add(self, signature: str, lines: Iterable[str]) -> None:
+        self.functions.append([f"static void {signature}", *block("", lines)])
 
     def lines(self) -> Iterator[str]:
         yield from self.tables.lines()
@@ -72,7 +70,7 @@ def loops(shape: Sequence[int], lines: list[str]) -> list[str]:
 @final
 class _Body:
     def __init__(self, unit: Unit, function: Function, names: Sequence[str]) -> None:
-        self.unit, self.function, self.schedule = unit, function, Schedule.of(function)
+        self.unit, self.schedule = unit, Schedule.of(function)
         self.parameters = dict(zip(function.inputs, names, strict=False))
         self.result, self.deepest_call = names[-1], 0
 
@@ -106,7 +104,8 @@ class _Body:
 
     def _copy(self, part: Node, whole: Node, start: int) -> list[str]:
         own = part.positions()
-        return loops(part.shape, [f"{self._slot(whole, start + own)} = {self._read(part, own)};"])
+        slot, value = self._slot(whole, start + own), self._read(part, own)
+        return [] if slot == value else loops(part.shape, [f"{slot} = {value};"])
 
     def _product(self, node: Node) -> list[str]:
         columns = np.arange(node.shape[2])
@@ -145,12 +144,13 @@ class _Body:
         points, *others = node.operands
         names = ["point", *(f"x{number}" for number in range(len(others))), "y"]
         name = f"at_point{len(self.unit.functions) + 1}"
-        needed = self.unit.define(f"static void {name}", node.data, names)
+        needed = self.unit.define(name, node.data, names)
         self.deepest_call = max(self.deepest_call, needed)
         arguments = [
             self._start(points, points.positions()[:, 0]),
             *(self._start(each, np.array(0)) for each in others),
             f"&{self._slot(node, node.positions()[:, 0])}",
+            f"&w[{self.schedule.workspace}]",
         ]
         return loops(node.shape[:1], [f"{name}({', '.join(arguments)});"])
 
@@ -160,13 +160,13 @@ class _Body:
         return f"&{self.unit.tables.name(node.data)}[{self.unit.tables.index(positions)}]"
 
     def _slot(self, node: Node, positions: Indices) -> str:
-        if node is self.function.output:
-            return f"{self.result}[{self.unit.tables.index(positions)}]"
+        if (places := self.schedule.places.get(node)) is not None:
+            return f"{self.result}[{self.unit.tables.index(places.take(positions))}]"
         return f"w[{self.unit.tables.index(self.schedule.offsets[node] + positions)}]"
 
     def _read(self, node: Node, positions: Indices) -> str:
         """An expression for a node's elements at `positions`, which have an axis for each loop."""
-        return (self._slot if node in self.schedule.offsets else self._compute)(node, positions)
+        return (self._slot if node in self.schedule.conditions else self._compute)(node, positions)
 
     def _compute(self, node: Node, positions: Indices) -> str:
         match operation := node.operation:
@@ -174,12 +174,9 @@ class _Body:
                 return f"{self.parameters[node]}[{self.unit.tables.index(positions)}]"
             case "constant":
                 return self.unit.tables.element(node.data.take(positions))
-            case "take":
-                return self._read(node.operands[0], node.data.take(positions))
-        a = [
-            self._read(each, np.broadcast_to(each.positions(), node.shape).take(positions))
-            for each in node.operands
-        ]
+        a = [self._read(*each) for each in node.reads(positions)]
+        if operation == "take":
+            return a[0]
         if operation == "where":
             return f"({a[0]} != 0 ? {a[1]} : {a[2]})"
         if operation in INFIX:

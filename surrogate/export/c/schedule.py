@@ -6,6 +6,8 @@ from typing import NamedTuple, Self, final
 
 import attrs
 
+from surrogate.core.arrays import Indices
+from surrogate.export.c.results import places_in_result
 from surrogate.export.graph import ELEMENTWISE, Function, Node
 
 DEEPEST_EXPRESSION = 16
@@ -23,10 +25,11 @@ class Condition(NamedTuple):
 @final
 @attrs.frozen(eq=False)
 class Schedule:
-    """A statement for each node in `offsets`, in order. Other nodes are parts of expressions."""
+    """A statement for each node in `conditions`, in order. Other nodes are parts of expressions."""
 
-    offsets: dict[Node, int]  # in the workspace, except that the output goes to the caller
     conditions: dict[Node, list[Condition]]  # all must hold for the node to be needed
+    places: dict[Node, Indices]  # of the elements of those that lie in the caller's result
+    offsets: dict[Node, int]  # of the others, in the workspace
     workspace: int  # in doubles
 
     @classmethod
@@ -38,18 +41,19 @@ class Schedule:
             node: sorted(needed_if[node], key=lambda each: (order[each.node], *each[1:]))
             for node in stored
         }
-        last_read = {}
+        last_readers = {}
         for node in stored:
             for each in (*_reads(node, stored), *(each.node for each in conditions[node])):
-                last_read[each] = order[node]
+                last_readers[each] = node
+        places = places_in_result(function, stored, last_readers)
         offsets, live, workspace = {}, list[tuple[int, int, int]](), 0
         for node in stored:
-            live = sorted(block for block in live if block[2] >= order[node])
-            offsets[node] = start = _first_gap(live, node.size)
-            if node is not function.output:
-                live.append((start, start + node.size, last_read[node]))
+            if node not in places:
+                live = sorted(block for block in live if block[2] >= order[node])
+                offsets[node] = start = _first_gap(live, node.size)
+                live.append((start, start + node.size, order[last_readers[node]]))
                 workspace = max(workspace, start + node.size)
-        return cls(offsets, conditions, workspace)
+        return cls(conditions, places, offsets, workspace)
 
 
 def _base(node: Node) -> Node:

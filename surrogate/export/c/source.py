@@ -12,7 +12,8 @@ from surrogate.export.graph import without_duplicates
 from surrogate.export.program import Program
 from surrogate.export.variables import distinct, with_starts
 
-MOST_NUMBERS, MOST_LINES, MOST_STACK_BYTES = 2_000_000, 500_000, 4 << 20
+MOST_NUMBERS, MOST_LINES = 2_000_000, 500_000
+MOST_STACK_BYTES = 384 << 10  # a thread has 512 KiB on macOS, and 1 MiB on Windows
 PARAMETERS = {
     "predict": ("x", "y"),
     "derivative": ("x", "dx", "dy"),
@@ -37,28 +38,37 @@ def prefix_of(stem: str) -> str:
 
 def source_and_header(program: Program, name: str, header_file: str) -> tuple[str, str]:
     """All public names begin with `name`, which is an identifier."""
-    unit, stack, functions = Unit(), 0, dict(program.functions)
+    unit, functions = Unit(), dict(program.functions)
     if "predict" in functions:
         functions["derivative"] = without_duplicates(directional(functions["predict"]))
-    for key, function in functions.items():
-        is_public = key in ("predict", "derivative")
-        head = f"void {name}_{key}" if is_public else f"static void {key}_formula"
-        stack = max(stack, unit.define(head, function, PARAMETERS[key]))
+    work = {key: unit.define(f"{key}_formula", f, PARAMETERS[key]) for key, f in functions.items()}
     sizes = {"INPUTS": len(program.inputs), "OUTPUTS": sum(v.size for v in program.outputs)}
     values: dict[str, object] = {"name": name, "NAME": name.upper()}
     if motion := program.motion:
-        sizes |= {"SIGNALS": len(motion.signals), "STATES": program.functions["step"].output.size}
+        sizes |= {"SIGNALS": len(motion.signals), "STATES": functions["step"].output.size}
         values |= dict(zip(("shortest", "longest"), map(literal, motion.step_range), strict=True))
         values["is_smooth"] = int("curvature" in functions)
-    stack = 8 * (stack + sizes["OUTPUTS"] + 4 * sizes.get("STATES", 0))
-    _check_size(unit, stack)
-    kind = "motion" if motion else "prediction"
-    comment = [*description(program), f"A call needs about {stack // 1024 + 1} KiB of stack."]
+        values["is_missing"] = " || ".join(f"!{each}" for each in motion.needs) or 0
+        stacks = {"motion": max(work.values())}
+    else:
+        slopes = sum(sizes.values()) + work["derivative"]
+        sizes["WORK"] = max(slopes, work["predict"])
+        stacks = {"prediction": work["predict"], "gradient": slopes}
+        stacks = {"working": 0} | {k: n for k, n in stacks.items() if 8 * n <= MOST_STACK_BYTES}
+    stacks["outside"] = work["outside"]
+    _check_size(unit, 8 * max(stacks.values()))
+
+    def sections(suffix: str) -> str:
+        return "\n".join(
+            template(key + suffix, work=max(doubles, 1), kib=doubles // 128 + 1, **values)
+            for key, doubles in stacks.items()
+        )
+
     header = template(
         "header.h",
-        comment="\n".join(f" * {_in_comment(line)}".rstrip() for line in comment),
+        comment="\n".join(f" * {_in_comment(line)}".rstrip() for line in description(program)),
         constants="\n".join(_constants(program, name.upper(), sizes)),
-        declarations=template(f"{kind}.h", **values).rstrip(),
+        declarations=sections(".h"),
         **values,
     )
     top = [
@@ -68,7 +78,7 @@ def source_and_header(program: Program, name: str, header_file: str) -> tuple[st
         f'#include "{header_file}"',
         "",
     ]
-    return "\n".join([*top, *unit.lines(), "", template(f"{kind}.c", **values)]), header
+    return "\n".join([*top, *unit.lines(), "", sections(".c")]), header
 
 
 def _check_size(unit: Unit, stack: int) -> None:

@@ -25,7 +25,13 @@ from surrogate.export.fmu.variables import GROUPS, Port, ports_of
 from surrogate.export.program import Program
 
 SYSTEMS = {"win32": ("win", "windows", ".dll"), "darwin": ("darwin", "darwin", ".dylib")}
-MACHINES = {"amd64": "x86_64", "arm64": "aarch64", "i386": "x86", "i686": "x86"}
+MACHINES = {
+    "amd64": "x86_64",
+    "arm64": "aarch64",
+    "i386": "x86",
+    "i686": "x86",
+    "armv7l": "aarch32",
+}
 
 
 def fmu(program: Program, name: str, version: int) -> bytes:
@@ -33,7 +39,9 @@ def fmu(program: Program, name: str, version: int) -> bytes:
     source, header = source_and_header(program, name, header_file)
     token = f"{{{uuid.uuid5(uuid.NAMESPACE_OID, f'{version}{header}{source}')}}}"
     ports = ports_of(program, version)
-    entry_points = _instance(program, ports, name, header_file, token) + template(f"fmi{version}.c")
+    entry_points = _entry_points(
+        program, ports, version, name=name, header=header_file, token=token
+    )
     texts = {header_file: header, sources[0]: source, sources[1]: entry_points}
     files = {
         "modelDescription.xml": model_description(program, ports, version, name, token, sources)
@@ -51,21 +59,22 @@ def fmu(program: Program, name: str, version: int) -> bytes:
     return buffer.getvalue()
 
 
-def _instance(program: Program, ports: Sequence[Port], name: str, header: str, token: str) -> str:
+def _entry_points(program: Program, ports: Sequence[Port], version: int, **names: str) -> str:
     sizes = (sum(port.size for port in ports if port.group == group) for group in GROUPS)
     places = zip((*GROUPS, "END"), accumulate(sizes, initial=0), strict=True)
-    starts = [literal(float(port.start)) for port in ports if port.is_set for _ in range(port.size)]
-    return template(
+    starts = [literal(float(value)) for port in ports for value in port.start]
+    instance = template(
         "instance.c",
-        name=name,
-        header=header,
-        token=token,
+        **names,
+        work=1 if program.motion else f"{names['name'].upper()}_WORK",
+        version=version,
         steps_in_time=int(program.motion is not None),
-        places=_listed(f"AT_{group} = {place}" for group, place in places),
+        places=_listed(f"at_{group} = {place}" for group, place in places),
         first=_listed(accumulate((port.size for port in ports), initial=0)),
         labels=_listed([len(each.labels) for each in program.inputs] or [0]),
         starts=_listed(starts or [0]),
     )
+    return instance + template(f"fmi{version}.c")
 
 
 def _listed(values: Iterable[object]) -> str:
@@ -80,7 +89,7 @@ def _compile(texts: dict[str, str], sources: list[str]) -> bytes | None:
     command = shlex.split(os.environ.get("CC", "")) or list(found)[:1]
     if not command or not shutil.which(command[0]):
         return _sources_only("No C compiler was found. Install one, or name it in CC.")
-    command += ["-std=c99", "-shared", "-fPIC", "-fvisibility=hidden"]
+    command += ["-std=c99", "-shared", "-fPIC", "-fvisibility=hidden", "-DNO_FMI_HEADER"]
     command += [*shlex.split(os.environ.get("CFLAGS", "-O2")), *sources, "-o", "model.bin", "-lm"]
     with tempfile.TemporaryDirectory() as folder:
         for file, text in texts.items():

@@ -98,7 +98,7 @@ def _variable(
         "causality": port.causality,
         "variability": "fixed" if port.causality == "parameter" else variability,
     }
-    start = " ".join([repr(port.start)] * port.size) if port.is_set else None
+    start = " ".join(map(repr, port.start)) or None
     own = {"declaredType": type_name, "unit": _unit(port) or None, "start": start}
     if version == 2:
         _element(_element(parent, "ScalarVariable", **common), kind, **own)

@@ -1,5 +1,5 @@
 
-/* FMI 2.0. The types are those of the standard, whose own header may be included first. */
+/* FMI 2.0. The types are those of the standard. */
 #ifndef fmi2Functions_h
 typedef enum { fmi2OK, fmi2Warning, fmi2Discard, fmi2Error, fmi2Fatal, fmi2Pending } fmi2Status;
 typedef enum { fmi2ModelExchange, fmi2CoSimulation } fmi2Type;
@@ -104,10 +104,10 @@ API fmi2GetDirectionalDerivative(void *c, REFERENCES, const unsigned knowns[], s
     return status(c, derivative(c, vr, n, knowns, k, seed, k, result, n));
 }
 
-API fmi2GetFMUstate(void *c, void **state) { return status(c, keep(c, sizeof(State), state)); }
-API fmi2SetFMUstate(void *c, void *state) { return status(c, keep(state, sizeof(State), &c)); }
+API fmi2GetFMUstate(void *c, void **state) { return status(c, keep(c, state_size, state)); }
+API fmi2SetFMUstate(void *c, void *state) { return status(c, keep(state, state_size, &c)); }
 API fmi2FreeFMUstate(void *c, void **state) { if (state) { free(*state); *state = 0; } return fmi2OK; }
-API fmi2SerializedFMUstateSize(void *c, void *state, size_t *size) { *size = sizeof(State); return fmi2OK; }
+API fmi2SerializedFMUstateSize(void *c, void *state, size_t *size) { *size = state_size; return fmi2OK; }
 API fmi2SerializeFMUstate(void *c, void *state, char bytes[], size_t size) { return status(c, serialize(state, bytes, size)); }
 API fmi2DeSerializeFMUstate(void *c, const char bytes[], size_t size, void **state) { *state = 0; return status(c, keep(bytes, size, state)); }
 

@@ -1,5 +1,5 @@
 
-/* FMI 3.0. The types are those of the standard, whose own header may be included first. */
+/* FMI 3.0. The types are those of the standard. */
 #ifndef fmi3Functions_h
 typedef enum { fmi3OK, fmi3Warning, fmi3Discard, fmi3Error, fmi3Fatal } fmi3Status;
 typedef enum { fmi3Independent } fmi3DependencyKind;
@@ -85,7 +85,7 @@ API fmi3SetFloat64(void *c, REFERENCES, const double values[], size_t total) { r
 
 /* Enumerations and booleans are single values. */
 #define GET_EACH(type) \
-    const char *fault = check(vr, n, total, 0, AT_END); \
+    const char *fault = check(vr, n, total, 0, at_END); \
     for (size_t i = 0; i < n && !fault; ++i) { \
         double value = 0; \
         fault = get(c, vr + i, 1, &value, 1); \
@@ -98,7 +98,7 @@ API fmi3GetBoolean(void *c, REFERENCES, bool values[], size_t total) { GET_EACH(
 
 API fmi3SetInt64(void *c, REFERENCES, const int64_t values[], size_t total)
 {
-    const char *fault = check(vr, n, total, 0, AT_OUTPUTS);
+    const char *fault = check(vr, n, total, 0, at_OUTPUTS);
     for (size_t i = 0; i < n && !fault; ++i) {
         fault = set(c, vr + i, 1, &(double){(double)values[i]}, 1);
     }
@@ -138,10 +138,10 @@ API fmi3GetDirectionalDerivative(void *c, REFERENCES, const uint32_t knowns[], s
     return status(c, derivative(c, vr, n, knowns, k, seed, seeds, result, results));
 }
 
-API fmi3GetFMUState(void *c, void **state) { return status(c, keep(c, sizeof(State), state)); }
-API fmi3SetFMUState(void *c, void *state) { return status(c, keep(state, sizeof(State), &c)); }
+API fmi3GetFMUState(void *c, void **state) { return status(c, keep(c, state_size, state)); }
+API fmi3SetFMUState(void *c, void *state) { return status(c, keep(state, state_size, &c)); }
 API fmi3FreeFMUState(void *c, void **state) { if (state) { free(*state); *state = 0; } return fmi3OK; }
-API fmi3SerializedFMUStateSize(void *c, void *state, size_t *size) { *size = sizeof(State); return fmi3OK; }
+API fmi3SerializedFMUStateSize(void *c, void *state, size_t *size) { *size = state_size; return fmi3OK; }
 API fmi3SerializeFMUState(void *c, void *state, uint8_t bytes[], size_t size) { return status(c, serialize(state, bytes, size)); }
 API fmi3DeserializeFMUState(void *c, const uint8_t bytes[], size_t size, void **state) { *state = 0; return status(c, keep(bytes, size, state)); }
 

@@ -1,6 +1,7 @@
 /* Written by surrogate export. The FMI entry points, around the model in $header. */
 #include <math.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,7 +20,20 @@ static const size_t first[] = {$first};
 static const int labels[] = {$labels};
 static const double starts[] = {$starts};
 
-#if defined _WIN32 || defined __CYGWIN__
+/* An importer supplies the standard's header, which puts the model's name before each function's,
+ * so that FMUs can be linked together. A shared library needs neither. */
+#ifdef __has_include
+#if !__has_include("fmi${version}Functions.h") && !defined NO_FMI_HEADER
+#define NO_FMI_HEADER
+#endif
+#endif
+#ifndef NO_FMI_HEADER
+#ifndef FMI${version}_FUNCTION_PREFIX
+#define FMI${version}_FUNCTION_PREFIX ${name}_
+#endif
+#include "fmi${version}Functions.h"
+#define EXPORT
+#elif defined _WIN32 || defined __CYGWIN__
 #define EXPORT __declspec(dllexport)
 #elif defined __GNUC__
 #define EXPORT __attribute__((visibility("default")))
@@ -32,7 +46,7 @@ static const double starts[] = {$starts};
 #endif
 
 typedef struct {
-    double values[AT_END];
+    double values[at_END];
     bool is_current; /* are the outputs those of the inputs? */
 #if STEPS_IN_TIME
     /* A step needs the signals at its end, which are set only after it. So the last step stays
@@ -40,14 +54,17 @@ typedef struct {
     MODEL(run) run;
     double pending;
 #endif
+    double work[$work]; /* no part of a saved state */
 } State;
+
+static const size_t state_size = offsetof(State, work);
 
 /* The functions below return what went wrong, or a null pointer. */
 
 static void reset(State *s)
 {
     memset(s, 0, sizeof *s);
-    memcpy(s->values, starts, AT_OUTPUTS * sizeof *starts);
+    memcpy(s->values, starts, at_OUTPUTS * sizeof *starts);
 }
 
 #if STEPS_IN_TIME
@@ -56,10 +73,10 @@ static MODEL(run) present(const State *s)
     const double *v = s->values;
     MODEL(run) run = s->run;
     if (s->pending > 0) {
-        MODEL(step)(&run, s->pending, v + AT_SIGNALS);
+        MODEL(step)(&run, s->pending, v + at_SIGNALS);
     } else {
-        MODEL(start)(&run, v, v + AT_SIGNALS, AT_VELOCITY - AT_INITIAL ? v + AT_INITIAL : 0,
-            AT_OUTPUTS - AT_VELOCITY ? v + AT_VELOCITY : 0);
+        MODEL(start)(&run, v, v + at_SIGNALS, at_VELOCITY - at_INITIAL ? v + at_INITIAL : 0,
+            at_OUTPUTS - at_VELOCITY ? v + at_VELOCITY : 0);
     }
     return run;
 }
@@ -70,14 +87,14 @@ static const char *update(State *s)
     if (!s->is_current) {
 #if STEPS_IN_TIME
         const MODEL(run) run = present(s);
-        MODEL(outputs)(&run, s->values + AT_OUTPUTS);
-        if (!isfinite(s->values[AT_OUTPUTS])) {
+        MODEL(outputs)(&run, s->values + at_OUTPUTS);
+        if (!isfinite(s->values[at_OUTPUTS])) {
             return "The run diverged: the equations do not hold for its inputs, signals or length.";
         }
 #else
-        MODEL(predict)(s->values, s->values + AT_OUTPUTS);
+        MODEL(predict_using)(s->values, s->values + at_OUTPUTS, s->work);
 #endif
-        s->values[AT_OUTSIDE] = MODEL(outside)(s->values);
+        s->values[at_OUTSIDE] = MODEL(outside)(s->values);
         s->is_current = true;
     }
     return 0;
@@ -95,7 +112,7 @@ static const char *advance(State *s, double time, double h)
         s->is_current = false;
     }
 #endif
-    s->values[AT_TIME] = time + h;
+    s->values[at_TIME] = time + h;
     return 0;
 }
 
@@ -113,9 +130,9 @@ static const char *check(const unsigned *vr, size_t count, size_t values, size_t
 
 static const char *get(State *s, const unsigned *vr, size_t count, double *values, size_t total)
 {
-    const char *fault = check(vr, count, total, 0, AT_END);
+    const char *fault = check(vr, count, total, 0, at_END);
     for (size_t i = 0; i < count && !fault; ++i) {
-        fault = first[vr[i] + 1] > AT_OUTPUTS ? update(s) : 0;
+        fault = first[vr[i] + 1] > at_OUTPUTS ? update(s) : 0;
         for (size_t at = first[vr[i]]; at < first[vr[i] + 1]; ++at) {
             *values++ = s->values[at];
         }
@@ -125,7 +142,7 @@ static const char *get(State *s, const unsigned *vr, size_t count, double *value
 
 static const char *set(State *s, const unsigned *vr, size_t count, const double *values, size_t total)
 {
-    const char *fault = check(vr, count, total, 0, AT_OUTPUTS);
+    const char *fault = check(vr, count, total, 0, at_OUTPUTS);
     for (size_t i = 0; i < count && !fault; ++i) {
         for (size_t at = first[vr[i]]; at < first[vr[i] + 1]; ++at) {
             const double value = *values++;
@@ -140,25 +157,25 @@ static const char *set(State *s, const unsigned *vr, size_t count, const double 
     return fault;
 }
 
-static const char *derivative(const State *s, const unsigned *unknowns, size_t unknown_count,
+static const char *derivative(State *s, const unsigned *unknowns, size_t unknown_count,
     const unsigned *knowns, size_t known_count, const double *seed, size_t seeds, double *result,
     size_t results)
 {
 #if STEPS_IN_TIME
     return "This FMU provides no derivatives.";
 #else
-    double dx[AT_SIGNALS] = {0}, dy[AT_OUTSIDE - AT_OUTPUTS];
-    const char *fault = check(unknowns, unknown_count, results, AT_OUTPUTS, AT_OUTSIDE);
-    if (fault || (fault = check(knowns, known_count, seeds, 0, AT_SIGNALS))) {
+    double *dx = memset(s->work, 0, at_SIGNALS * sizeof *dx), *dy = dx + at_SIGNALS;
+    const char *fault = check(unknowns, unknown_count, results, at_OUTPUTS, at_OUTSIDE);
+    if (fault || (fault = check(knowns, known_count, seeds, 0, at_SIGNALS))) {
         return fault;
     }
     for (size_t i = 0; i < known_count; ++i) {
         dx[first[knowns[i]]] += seed[i];
     }
-    MODEL(derivative)(s->values, dx, dy);
+    MODEL(derivative_using)(s->values, dx, dy, dy + at_OUTSIDE - at_OUTPUTS);
     for (size_t i = 0; i < unknown_count; ++i) {
         for (size_t at = first[unknowns[i]]; at < first[unknowns[i] + 1]; ++at) {
-            *result++ = dy[at - AT_OUTPUTS];
+            *result++ = dy[at - at_OUTPUTS];
         }
     }
     return 0;
@@ -168,7 +185,7 @@ static const char *derivative(const State *s, const unsigned *unknowns, size_t u
 /* Into a copy that was made before, or else into a new one. */
 static const char *keep(const void *state, size_t size, void **copy)
 {
-    if (size != sizeof(State)) {
+    if (size != state_size) {
         return "The serialized state has the wrong size.";
     }
     if (!*copy && !(*copy = malloc(size))) {
@@ -180,10 +197,10 @@ static const char *keep(const void *state, size_t size, void **copy)
 
 static const char *serialize(const void *state, void *bytes, size_t size)
 {
-    if (size < sizeof(State)) {
+    if (size < state_size) {
         return "The buffer for the state is too small.";
     }
-    memcpy(bytes, state, sizeof(State));
+    memcpy(bytes, state, state_size);
     return 0;
 }
 

@@ -1,4 +1,5 @@
-/* A run in progress. It may be copied. (C has no empty arrays, hence each + 1.) */
+/* A run in progress. It may be copied. (C has no empty arrays, hence each + 1.)
+ * A call needs about $kib KiB of stack, and room for a copy of the run. */
 typedef struct {
     double x[${NAME}_INPUTS + 1];
     double state[${NAME}_STATES];
@@ -11,8 +12,8 @@ typedef struct {
 } ${name}_run;
 
 /* Begin a run with the inputs x[INPUTS] and the signals u[SIGNALS]. initial[OUTPUTS] are the first
- * outputs, and velocity[OUTPUTS] their rates, for equations of second order. Either may be a null
- * pointer, to start as the fitted runs did. */
+ * outputs, and velocity[OUTPUTS] their rates, for equations of second order. Unless a run needs it,
+ * either may be a null pointer, to start as the fitted runs did. */
 void ${name}_start(${name}_run *run, const double *x, const double *u, const double *initial,
     const double *velocity);
 
@@ -20,5 +21,6 @@ void ${name}_start(${name}_run *run, const double *x, const double *u, const dou
  * equations take steps for which they hold. */
 void ${name}_step(${name}_run *run, double h, const double *u);
 
-/* y[OUTPUTS] now. They are NaN if an input was NaN, infinite or an unknown category. */
+/* y[OUTPUTS] now. They are NaN if an input was NaN, infinite or an unknown category, if the run
+ * lacks a start that it needs, or once a signal has changed that was constant in the fit. */
 void ${name}_outputs(const ${name}_run *run, double *y);

@@ -20,6 +20,7 @@ from surrogate.reduction.dynamics.start import Start
 from surrogate.storage.flatten import stored_as
 
 STEP_TOLERANCE = 1e-3  # times that were written with few digits are not quite even
+UNCHANGED = 1e-6  # of the scale of a signal that was constant
 MOST_STEPS = 10_000_000
 NOTABLE = 0.05  # of the spread
 STRAYED, DIVERGED = 3.0, 30.0  # times as far as the runs went
@@ -162,7 +163,7 @@ class FittedDynamics:
         sampled: Sequence[Array],
     ) -> None:
         peaks = np.abs(np.vstack(signals)).max(axis=0)
-        if len(unseen := np.flatnonzero((self.signal_reach == 0) & (peaks > 1e-6))):
+        if len(unseen := np.flatnonzero((self.signal_reach == 0) & (peaks > UNCHANGED))):
             raise ValueError(
                 f"Signal {unseen[0]} was {self.signal_mean[unseen[0]]:g} throughout the fit, so "
                 "the effect of another value is unknown. Add runs in which it varies."
