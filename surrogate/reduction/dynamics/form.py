@@ -146,7 +146,7 @@ def moves(maps: list[list[str]], modes: int, has_signals: bool, is_uneven: bool)
     }
     higher: Move = {"linear_degree": by(1), "forcing_degree": by(1)}
     yield from (WEAKER, STRONGER, _penalty("quadratic", by(1)), _penalty("quadratic", by(-1)))
-    yield cubic
+    yield cubic  # early, before the other choices bend to make up for its absence
     yield from (mapping(column, name) for column, names in enumerate(maps) for name in names)
     if has_signals:
         curves: Move = {"smooth_signals": lambda old: not old, "substeps": lambda old: max(old, 3)}
