@@ -22,12 +22,14 @@ _PRINTED = (
 _HEADING = re.compile(rf"{_PRINTED}|^ *(?P<spaced>(?:[A-Z] +){{8,}}[A-Z])\b.*$", re.MULTILINE)
 _ROW = re.compile(r"^ *(?:[-+\d*]|NaN|Infinity).*$", re.MULTILINE)
 _LEADING_NUMBERS = re.compile(r"^(?: *\d+(?= ))*")  # of a node, a mode, or an element and its point
+_BUCKLING = "BUCKLINGFACTOROUTPUT"
 _BY_MODE: dict[str, dict[str, int | slice]] = {
-    "EIGENVALUEOUTPUT": {"eigenvalue": 0, "frequency": 2},
+    "EIGENVALUEOUTPUT": {"eigenvalue": 0, "frequency": -2},
     "PARTICIPATIONFACTORS": {"participation_factor": slice(None)},
     "EFFECTIVEMODALMASS": {"effective_mass": slice(None)},
-    "BUCKLINGFACTOROUTPUT": {"buckling_factor": 0},
+    _BUCKLING: {"buckling_factor": 0},
 }
+_MODE_SHAPES = ("EIGENVALUENUMBER", "IMAGINARYPART")
 
 
 class _Printed(NamedTuple):
@@ -37,6 +39,7 @@ class _Printed(NamedTuple):
     parts: list[str]
     time: float
     body: str
+    is_base_state: bool = False  # of a buckling step, which is no increment
 
 
 def is_calculix(text: str) -> bool:
@@ -93,10 +96,10 @@ class Tables:
         if lacking := [time for time in times if time not in history]:
             raise ValueError(f"{table} is not printed at t={lacking[0]:g}. Choose with --step")
         steps = []
-        for first, *others in map(history.__getitem__, times):
-            values = _numbers(first.body)
+        for *earlier, last in map(history.__getitem__, times):  # steps may share a time
+            values = _numbers(last.body)
             steps.append(
-                values + 1j * _numbers(others[0].body) if is_harmonic and others else values
+                _numbers(earlier[-1].body) + 1j * values if is_harmonic and earlier else values
             )
         return np.array(steps)[..., part]
 
@@ -120,17 +123,29 @@ class Tables:
             name: _numbers(body)[:, columns]
             for heading, body in self._sections()
             for name, columns in _BY_MODE.get(_spaced(heading), {}).items()
+            if name != "eigenvalue" or "EIGENVALUE" in body  # a complex frequency has none
         }
 
     @cached_property
     def _histories(self) -> dict[str, dict[float, list[_Printed]]]:
-        """Without the mode shapes. No line says where the last of those ends: a repeat shows it."""
-        histories: dict[str, dict[float, list[_Printed]]] = {}
+        """By name and time. A base state counts only for a table that no increment has."""
+        tables, histories = self._without_modes(), dict[str, dict[float, list[_Printed]]]()
+        incremental = {each.name for each in tables if not each.is_base_state}
+        for each in tables:
+            if not (each.is_base_state and each.name in incremental):
+                histories.setdefault(each.name, {}).setdefault(each.time, []).append(each)
+        return histories
+
+    def _without_modes(self) -> list[_Printed]:
+        """No line says where the last mode shape ends: a repeat shows it."""
+        tables: list[_Printed] = []
         mode: list[_Printed] | None = None
         size = None  # the number of tables that a mode has
+        before = title = ""
         for heading, body in self._sections():
             if not heading["time"]:
-                is_mode = _spaced(heading) == "EIGENVALUENUMBER"
+                before, title = title, _spaced(heading)
+                is_mode = title in _MODE_SHAPES
                 size, mode = len(mode) if is_mode and mode else None, [] if is_mode else None
                 continue
             name = "_".join([heading["set"] or "", *heading["title"].split()]).lstrip("_")
@@ -140,11 +155,14 @@ class Tables:
                 len(mode) == size or any(p.name == name or p.time != printed.time for p in mode)
             ):
                 mode = None
-            if mode is not None:
-                mode.append(printed)
-            elif _ROW.search(body):
-                histories.setdefault(name, {}).setdefault(printed.time, []).append(printed)
-        return histories
+            if mode is None:
+                tables += [printed] * bool(_ROW.search(body))
+                continue
+            mode.append(printed)
+            if before == _BUCKLING:  # its base state has the tables of its first mode
+                for place in [k for k, each in enumerate(tables) if each.name == name][-1:]:
+                    tables[place] = tables[place]._replace(is_base_state=True)
+        return tables
 
     def _sections(self) -> Iterator[tuple[re.Match[str], str]]:
         headings = list(_HEADING.finditer(self.text))

@@ -1,7 +1,9 @@
 """CalculiX 2.20's files for steps.inp: two increments, three modes, buckling, and a static step.
 
 binary.frd has *NODE OUTPUT for *NODE FILE, and tip.frd has NSET=TIP there. harmonic.dat is of a
-*STEADY STATE DYNAMICS step on the same two bricks.
+*STEADY STATE DYNAMICS step on the same two bricks. complex.* are of a static, a frequency and a
+*COMPLEX FREQUENCY step, and reset.* of buckling and two static steps, the second with TIME RESET.
+unsolved.frd is of shell.inp with *NO ANALYSIS.
 """
 
 from pathlib import Path
@@ -60,6 +62,28 @@ def test_tables_obey_mechanics():
     assert table("EALL_total_volume", "first") == 10 == table("EALL_volume", "first").sum()
     assert table("EALL_stresses_sxx", "t=1").mean() == pytest.approx(-10, rel=0.02)
     assert table("buckling_factor").tolist() == [421.9444, 493.2735]
+
+
+def test_complex_modes_have_real_frequencies_and_are_no_increments():
+    text = (FILES / "complex.dat").read_text()
+    backward, forward = table("frequency", text=text)[:2]
+    assert forward - backward == pytest.approx(1e4 / np.pi, rel=0.01)  # twice the rate of spin
+    fields = read_run(FILES / "complex.frd", ["DISP", "DISP_mode8"])[1]
+    np.testing.assert_allclose(fields["DISP"][-1], table("TIP_displacements", text=text), 1e-5)
+    assert np.abs(fields["DISP"]).max() < 1e-4
+
+
+@pytest.mark.parametrize("step", ["last", "t=1"])
+def test_of_steps_that_share_a_time_the_last_counts_and_a_base_state_is_none(step):
+    text = (FILES / "reset.dat").read_text()
+    assert table("TIP_displacements_vy", step, text) == -3.917320e-02
+    assert read_run(FILES / "reset.frd", ["DISP"], step)[1]["DISP"][-1, 1] == -3.91732e-02
+    assert table("time", "all", text) == 1
+
+
+def test_a_deck_that_was_not_solved_gives_its_expanded_mesh():
+    mesh, solved = read_mesh(FILES / "unsolved.frd"), read_mesh(FILES / "shell.frd")
+    assert mesh.differs_from(solved) is None and mesh.lies_at(solved.points)
 
 
 def test_a_harmonic_response_is_complex_and_lags():

@@ -36,7 +36,7 @@ def choose_steps(times: Sequence[float], step: int | float | None) -> Sequence[i
     if not times or not distances.min() <= 1e-6 * abs(step):  # times may be in single precision
         known = listed(f"{time:.7g}" for time in times) or "none"
         raise MeshError(f"it has no step at t={step:g}. Its times: {known}")
-    return [int(distances.argmin())]
+    return [int(np.flatnonzero(distances == distances.min())[-1])]  # steps may share a time
 
 
 def choose_fields(frame: Frame, requests: Sequence[str]) -> dict[str, Label]:

@@ -25,7 +25,8 @@ _HEADING = re.compile(
 )
 _NODE = re.compile(rb"^ -1(.{10})", re.MULTILINE)
 _MODAL = (2, 4)  # the kinds of analysis that are frequency and buckling
-_END = b" 9999"
+_MODE_LINE = 80  # bytes before a heading, in which a complex mode says that it is one
+_END, _BLOCK_END, _ELEMENTS = b" 9999", b"\n -3", b"\n    3C"
 _NODE_NUMBERS = Label("point", "original_node_ids")
 
 
@@ -43,9 +44,11 @@ class _Block(NamedTuple):
 def read_frd(path: Path) -> Series:
     """The increments are the time steps. Mode shapes hold at all of them, as DISP_mode1, ..."""
     content = path.read_bytes().rstrip()
+    headings = list(_HEADING.finditer(content))
+    if not headings and _ELEMENTS in content and content.endswith(_BLOCK_END):
+        content += b"\n" + _END  # *NO ANALYSIS stops after the mesh
     if not content.endswith(_END):
         raise MeshError("it is cut short, as when the solver stops on an error")
-    headings = list(_HEADING.finditer(content))
     edges = [*(heading.start() for heading in headings), len(content) - len(_END)]
     blocks = [
         _block(heading, content[start:stop])
@@ -77,14 +80,17 @@ def read_frd(path: Path) -> Series:
 
 def _block(heading: re.Match[bytes], content: bytes) -> _Block:
     time, nodes, kind, step, name = heading.groups()
-    return _Block(name.decode(), float(time), int(nodes), int(kind) in _MODAL, int(step), content)
+    before = heading.string[max(heading.start() - _MODE_LINE, 0) : heading.start()]
+    is_modal = int(kind) in _MODAL or b"1PMODE" in before
+    return _Block(name.decode(), float(time), int(nodes), is_modal, int(step), content)
 
 
 def _parse(mesh: bytes, step: tuple[_Block, ...]) -> Frame:
     with TemporaryDirectory() as folder:
         path = Path(folder, "step.frd")
         path.write_bytes(b"".join([mesh, *(block.content for block in step), _END, b"\n"]))
-        return frame_of(require("pyvista_frd", "meshes").read(path))
+        grid = require("pyvista_frd", "meshes").read(path)
+    return frame_of(grid if step else grid.remove_unused_points())  # the solver's own, for MPCs
 
 
 def _with_gaps(frame: Frame, block: _Block) -> NDArray[Any]:
