@@ -34,7 +34,8 @@ class PointModel:
     submodel: Submodel
     components: Indices  # rising: those of the placement that it predicts
     logarithmic: Mask  # (p,): the coordinates that it takes the logarithm of
-    held: Examples  # the points of the example runs, whose `table` has only the coordinates
+    # The points of the example runs, whose `table` has only the coordinates.
+    held: Examples = attrs.field(converter=Examples.compact)
 
 
 def coordinates(positions: Array, logarithmic: Mask) -> Array:

@@ -10,6 +10,7 @@ from surrogate.encoding.decoder import NO_ATOM
 from surrogate.storage.flatten import stored_as
 
 RANDOM, WORST = 300, 10
+_FLOATS, _WHOLE = ("z", "residuals"), ("numbers", "atoms", "runs")
 
 
 def _without_atoms(fields: dict[str, Any]) -> dict[str, Any]:
@@ -43,12 +44,26 @@ class Examples:
         return self.z - self.residuals
 
     def take(self, rows: Any, random: int | None = None) -> Self:
-        arrays = (array[rows] for array in attrs.astuple(self, recurse=False)[:-1])
+        arrays = (_widest(array[rows]) for array in attrs.astuple(self, recurse=False)[:-1])
         taken = type(self)(*arrays, 0)  # type: ignore[call-arg]
         return attrs.evolve(taken, random=len(taken) if random is None else random)
+
+    def compact(self) -> Self:
+        """In half the bytes, for keeping many. `take` gives rows in full precision again."""
+        floats = {name: getattr(self, name).astype(np.float32, copy=False) for name in _FLOATS}
+        whole = {name: _narrowest(getattr(self, name)) for name in _WHOLE}
+        return attrs.evolve(self, **floats, **whole)
 
     def few(self) -> Self:
         """Those that a model keeps."""
         worst = np.vecdot(self.residuals, self.residuals)[RANDOM:].argsort()[: -WORST - 1 : -1]
         random = min(len(self), RANDOM)
         return self.take(np.append(np.arange(random), RANDOM + worst), random)
+
+
+def _narrowest(numbers: Indices) -> Indices:
+    return numbers.astype(np.min_scalar_type(-1 - int(numbers.max(initial=0))), copy=False)
+
+
+def _widest(array: Any) -> Any:
+    return array.astype(np.intp if array.dtype.kind == "i" else float, copy=False)

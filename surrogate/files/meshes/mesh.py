@@ -122,7 +122,7 @@ def as_plain_data(mesh: Mesh) -> dict[str, Any]:
         "cells": {
             "names": tuple(names.tolist()),
             "blocks": np.array([codes, cells.counts, cells.widths]),
-            "nodes": cells.nodes,
+            "nodes": cells.nodes.astype(np.min_scalar_type(len(mesh.points))),
         },
         "faces": tuple(mesh.faces),
     }
@@ -132,7 +132,7 @@ def from_plain_data(data: Mapping[str, Any]) -> Mesh:
     if isinstance(cells := data["cells"], Mapping):  # format 1 has the blocks themselves
         codes, counts, widths = cells["blocks"]
         kinds = tuple(cells["names"][code] for code in codes)
-        cells = Cells(kinds, counts, widths, cells["nodes"]).blocks()
+        cells = Cells(kinds, counts, widths, cells["nodes"].astype(np.intp)).blocks()
     return Mesh(**{**data, "cells": cells, "faces": Faces(*data.get("faces", ()))})
 
 
