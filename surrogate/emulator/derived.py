@@ -44,8 +44,13 @@ class Derived(Part):
 
     @cached_property
     def is_wide_peak(self) -> bool:
+        """Is it worth narrowing down to its contenders? Not if that has been done."""
         formula = self.formula
-        return isinstance(formula, Extreme) and len(formula.needs(formula.places)) > 8 * CONTENDERS
+        return (
+            isinstance(formula, Extreme)
+            and any(len(own) > 2 * CONTENDERS for _, own in formula.arguments)
+            and len(formula.needs(formula.places)) > 8 * CONTENDERS
+        )
 
     @property
     def formula_text(self) -> str:
@@ -192,7 +197,7 @@ class Derivation(Evaluated):
         numbers, is_wide = np.arange(len(self.table)), self.submodel.is_wide_peak
         step = 1 if is_wide else blocks.BLOCK_VALUES // max(width, 1)
         for rows in blocks.ranges(len(numbers), step):
-            some = self.take(numbers[rows])
+            some = self if step >= len(numbers) else self.take(numbers[rows])
             yield rows, attrs.evolve(some, submodel=some.near_its_peak()) if is_wide else some
 
     def near_its_peak(self) -> Derived:

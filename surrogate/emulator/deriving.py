@@ -22,6 +22,7 @@ Statistics: TypeAlias = dict[str, Any]
 """A derived output's flat `mean`, `std` and `rmse`, and whether it is `learned`."""
 
 COMPARED_COLUMNS = 256  # of a source, whose held-out error is compared with its stated one
+CLEARLY_LEARNED = 0.5  # an error, as a share of the spread
 
 
 def fitted_formulas(
@@ -112,8 +113,10 @@ def compared(part: Derived, pairs: Iterable[Array]) -> Statistics:
     mean, rmse, std = np.ma.hstack(moments).filled(np.nan)
     own, plain = np.sqrt(np.sum(losses, axis=0))
     learned = not np.any(std > 0) or beats(own, plain, np.ones(len(own)))
-    factor = max(_stated_over_seen(each, part) for each in part.sources)
-    return {"mean": mean, "std": std, "rmse": factor * rmse, "learned": learned}
+    rmse *= max(_stated_over_seen(each, part) for each in part.sources)
+    if all(each.validation.learned for each in part.sources):  # a few runs prove little alone
+        learned = learned or bool(np.nansum(rmse**2) < CLEARLY_LEARNED**2 * np.nansum(std**2))
+    return {"mean": mean, "std": std, "rmse": rmse, "learned": learned}
 
 
 def _stated_over_seen(source: Part, part: Derived) -> float:

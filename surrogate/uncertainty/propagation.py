@@ -26,6 +26,7 @@ ENOUGH_HITS = 200  # fewer leave a probability rougher than 7%
 STATES, PILOT_STATES, DRAWN_VALUES = 1 << 16, 1 << 10, 1 << 21  # in a level of subset simulation
 REFINED_IN_FIELD = 3
 FEWEST_ROWS, DRAWN_EFFORT = 256, 16  # the latter of an interval from draws, against a value
+ANCHORS = 32  # rows near the limit, at which a costly interval is drawn
 
 Reader = Callable[[Evaluated, Any], Array]
 """Gives values, or one bound of their intervals, in some columns."""
@@ -76,10 +77,19 @@ class Propagation:
         They are the chances that the lower and the upper end of the prediction's interval is above.
         """
         vouching = attrs.evolve(self, points=self._points.vouching(coverage))
+        limits = _flat_limits(self._emulator.outputs, limit)
+        reaches = {
+            each.submodel.name: self._reach(each, limits[each.submodel.columns[0]], coverage)
+            for each in vouching._points.evaluations
+            if self._distributions is not None and _has_costly_interval(each.submodel)
+        }
 
         def bound(side: int) -> Array:
             chance, error = vouching._chances(
-                limit, lambda each, columns: each.interval(coverage, columns)[side], STATES // 8
+                limit,
+                lambda each, columns: each.interval(coverage, columns)[side],
+                STATES // 8,
+                {name: reach[side] for name, reach in reaches.items()},
             )
             bounds: Array = chance * np.exp((2 if side else -2) * error / (chance + 1e-300))
             return bounds
@@ -92,21 +102,39 @@ class Propagation:
         """(m,). The last is remembered, since its bounds need it too."""
         if (key := _flat_limits(self._emulator.outputs, limit).tobytes()) not in self._known:
             self._known.clear()
-            self._known[key] = self._chances(limit, _values, STATES)[0]
+            self._known[key] = self._chances(limit, _values, STATES, {})[0]
         return self._known[key]
 
-    def _chances(self, limit: Any, read: Reader, states: int) -> Array:
-        """(2, m): the probabilities, and their standard errors."""
+    def _reach(self, each: Evaluated, limit: float, coverage: float) -> Array:
+        """(2,): the mean offsets of a number's interval from its value, where it nears a limit."""
+        part, values = each.submodel, each.values()[:, 0]
+        table = each.table[np.argsort(np.abs(values - limit))[:ANCHORS]]
+        if min(above := np.sum(values > limit), len(values) - above) < ANCHORS // 2:
+            sign = 1 if 2 * above < len(values) else -1
+            margin = partial(self._margin, part, _values, 0, limit, sign)
+            rng = np.random.default_rng(self._seed)
+            if len(beyond := subset_simulation(margin, table.shape[1], FEWEST_ROWS, rng)[2]):
+                table = self._table(rng.permutation(beyond)[:ANCHORS])
+        near = part.at(table)
+        reach: Array = np.mean(np.subtract(near.interval(coverage), near.values()), axis=(1, 2))
+        return reach
+
+    def _chances(self, limit: Any, reader: Reader, states: int, shifts: dict[str, float]) -> Array:
+        """(2, m): the probabilities, and their standard errors.
+
+        A part that is named in `shifts` is read as its values plus that shift.
+        """
         limits = _flat_limits(self._emulator.outputs, limit)
 
         def of(each: Evaluated) -> Array:
             part = each.submodel
+            read = _values if part.name in shifts else reader
             effort = DRAWN_EFFORT if isinstance(part, Derived) and read is not _values else 1
             work = effort * max(part.cost, 1)
             if effort > 1 and self._distributions is not None:
                 rows = _affordable(work * len(part.columns), len(each.table))
                 each = each.take(np.arange(rows))
-            own, count = limits[part.place], len(each.table)
+            own, count = limits[part.place] - shifts.get(part.name, 0), len(each.table)
             parts = part.decoder.codec.column_blocks(count)
             chances, distances = np.hstack([_tally(read(each, p) - own[p]) for p in parts])
             if (bare := _unclipped(each)) is not each:  # flat values do not show what is near
@@ -177,6 +205,12 @@ class Propagation:
 def _affordable(work: int, most: int) -> int:
     """How many rows to predict, if each takes that much `work` in the unit of `Part.cost`."""
     return min(max(DECODED_VALUES // work, FEWEST_ROWS), most)
+
+
+def _has_costly_interval(part: Part) -> bool:
+    """Is it one number, such as a pointwise field's peak, with too many draws for each sample?"""
+    is_number = isinstance(part, Derived) and len(part.columns) == 1
+    return is_number and _affordable(DRAWN_EFFORT * max(part.cost, 1), STATES) <= PILOT_STATES
 
 
 def _flat_limits(outputs: OutputLayout, limit: Any) -> Array:

@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from scipy import stats
+from scipy.stats import qmc
 
 import surrogate
 from surrogate import Surrogate, SurrogateWarning
 from surrogate.cli import main
 from surrogate.emulator.definitions import derive_run
+from surrogate.uncertainty import propagation
 
 NODES = np.linspace(0, 1, 25)
 X, NEW = np.random.default_rng(0).random((2, 60, 2))
@@ -141,6 +143,12 @@ def test_a_peak_on_own_points_needs_them():
     assert 0 < model.rmse_[-1] < 0.5
 
 
+def test_a_few_runs_do_not_deny_what_was_learned_of_the_ingredients(monkeypatch):
+    monkeypatch.setattr("surrogate.emulator.deriving.beats", lambda *losses: False)
+    model = fitted().derive(mises="von_mises(S)")
+    assert "learned nothing" not in model.summary()
+
+
 def test_draws_on_own_points_are_as_wide_as_the_intervals():
     grids = [np.random.default_rng(n).random((30 + n, 2)) for n in range(24)]
     offsets = np.random.default_rng(0).normal(size=24)  # all points of a run err together
@@ -165,6 +173,17 @@ def test_the_peak_of_a_wide_field_is_drawn_where_it_lies():
     peaks = model.predict(new := np.random.default_rng(1).random((4000, 2)), output="peak")
     spread = model.propagate([stats.uniform()] * new.shape[1], output="peak")
     assert spread.exceedance(np.quantile(peaks, 0.95)) == pytest.approx(0.05, abs=0.01)
+
+
+@pytest.mark.parametrize("level", [0.7, 0.995])
+def test_a_costly_interval_is_drawn_only_near_the_limit(model, level, monkeypatch):
+    limit = np.quantile(
+        model.predict(new := qmc.Sobol(2, rng=0).random(1024), output="peak"), level
+    )
+    ends = model.predict_interval(new, output="peak")
+    monkeypatch.setattr(propagation, "_has_costly_interval", lambda part: True)
+    found = model.propagate([stats.uniform()] * 2, output="peak").exceedance_interval(limit)
+    assert found == pytest.approx([np.mean(end > limit) for end in ends], rel=0.2, abs=0.004)
 
 
 def test_the_commands_derive_and_a_mistake_does_not_lose_the_fit(tmp_path, monkeypatch):
