@@ -7,9 +7,12 @@ import attrs
 import numpy as np
 
 from surrogate.analysis.comparison import Comparison, ratio
-from surrogate.analysis.quantities import is_complex
+from surrogate.analysis.quantities import is_complex, is_slow
 from surrogate.encoding.outputs import Quantity
 from surrogate.encoding.snapshots import as_range
+from surrogate.runtime import blocks
+
+CHECKED_VALUES = 4096  # in each run, of a field whose intervals are slow
 
 
 @final
@@ -39,18 +42,27 @@ class Score:
         if errors.largest[run] > self.worst[0]:
             self.worst = float(errors.largest[run]), int(runs.numbers[run])
 
-        peaks, parts = np.zeros((2, len(runs))), 1 + is_complex(runs.emulator, self.quantity)
-        stride = (1 + runs.emulator.outputs.is_complex) // parts
-        for columns, *pair in runs.blocks(self.quantity):
+        peaks = np.zeros((2, len(runs)))
+        for _, *pair in runs.blocks(self.quantity):
             sizes = np.array([runs.magnitudes(values) for values in pair])
             known = ~np.isnan(sizes).any(axis=0)
             peaks = np.maximum(peaks, sizes.max(axis=2, where=known, initial=0))
-            if self.coverage:
-                inside = runs.inside(as_range(columns[::stride]), self.coverage)
-                self.covered += float(np.nansum(inside)) / parts
-                self.checked += float(np.sum(~np.isnan(inside))) / parts
+        if self.coverage:
+            self._check_intervals(runs, self.coverage)
         self.peak_squares += float(np.sum((peaks[1] - peaks[0]) ** 2))
         self.peaks = max(self.peaks[0], peaks[0].max()), max(self.peaks[1], peaks[1].max())
+
+    def _check_intervals(self, runs: Comparison, coverage: float) -> None:
+        """Of a slow field, at a random sample of its values that counts for them all."""
+        parts = 1 + is_complex(runs.emulator, self.quantity)
+        every = columns = self.quantity.columns[:: (1 + runs.emulator.outputs.is_complex) // parts]
+        if is_slow(runs.emulator, self.quantity):
+            columns = np.sort(np.random.default_rng(self.runs).permutation(every)[:CHECKED_VALUES])
+        weight = len(every) / len(columns) / parts
+        for block in blocks.ranges(len(columns), 2 * blocks.CACHED_VALUES // len(runs)):
+            inside = runs.inside(as_range(columns[block]), coverage)
+            self.covered += weight * float(np.nansum(inside))
+            self.checked += weight * float(np.sum(~np.isnan(inside)))
 
     @property
     def rmse(self) -> float:

@@ -73,6 +73,23 @@ def test_scores_in_chunks_and_the_study_agree_with_numpy_where_values_are_missin
     )
 
 
+def test_a_slow_fields_coverage_is_estimated_from_a_sample(monkeypatch):
+    def field(X):
+        return np.sin(9 * X[:, :1, None] * np.linspace(0, 1, 600).reshape(300, 2)) + X[:, 1:, None]
+
+    model = Surrogate("ppca", n_jobs=1).fit(inputs(40), {"U": field(inputs(40))})
+    emulator, X = model.derive(size="magnitude(U)").emulator, inputs(4, seed=1)
+    true, (low, high) = (
+        np.linalg.norm(field(X), axis=2),
+        model.predict_interval(X, 0.5, output="size"),
+    )
+    monkeypatch.setattr("surrogate.analysis.scores.CHECKED_VALUES", 100)
+    score = Score(emulator.outputs.quantities[1], 0.5)
+    score.add(Comparison.tested(emulator, X, {"U": field(X)}))
+    assert score.checked == true.size
+    assert score.share_covered == pytest.approx(np.mean((low <= true) & (true <= high)), abs=0.06)
+
+
 def test_held_out_runs_carry_their_own_true_values(model):
     runs = (study := Study(model)).held_out
     true, predicted = runs.values(slice(None))
