@@ -131,7 +131,7 @@ def test_commands_run(page, users_files, example_plugin, tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(not shutil.which("ccx"), reason="needs CalculiX")
-def test_a_small_shape_study_runs(tmp_path, monkeypatch):
+def test_a_small_shape_study_runs(tmp_path, monkeypatch, rough_reports):
     """The page's commands with a coarse mesh, a short training, 12 runs and 2 test runs."""
     shutil.copytree(DOCS / "examples" / "plate", tmp_path, dirs_exist_ok=True)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)

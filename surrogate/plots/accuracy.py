@@ -7,6 +7,7 @@ import numpy as np
 from surrogate.analysis.comparison import known_mean
 from surrogate.analysis.quantities import is_slow, magnitude, spread, uniform_sample
 from surrogate.analysis.study import Study
+from surrogate.core.wording import counted
 from surrogate.plots.style import (
     BLUE,
     GREY,
@@ -162,7 +163,8 @@ def worst_runs(model: Any, *, ax: Axes | None = None) -> Axes:
     ax.scatter(across[worst], up[worst], 20 + 70 * relative[worst] / (relative.max() or 1), ORANGE)
     ax.scatter(across[worst[0]], up[worst[0]], 90, facecolor="none", edgecolor=INK)
     ax.set_title(
-        f"the {len(worst)} worst runs; ringed: {study.row} {runs.numbers[worst[0]]}", size="medium"
+        f"{counted(len(worst), 'worst run')}; ringed: {study.row} {runs.numbers[worst[0]]}",
+        size="medium",
     )
     ax.set_ylabel("error, % of the spread")
     for axis, number in zip((ax.xaxis, ax.yaxis), chosen, strict=False):

@@ -11,15 +11,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
-from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from surrogate import Surrogate, SurrogateWarning, create, load, report
 from surrogate.cli import main
-from surrogate.plots import Study, raster
+from surrogate.plots import Study
 from surrogate.plots.style import percent
 from surrogate.report.verdict import cautions, headline
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error:.*(legend|limits)")
+pytestmark = [
+    pytest.mark.filterwarnings("error::RuntimeWarning", "error:.*(legend|limits)"),
+    pytest.mark.usefixtures("rough_reports"),
+]
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format_1"
 
 
@@ -41,13 +43,6 @@ class Page(HTMLParser):
 
     def handle_data(self, data):
         self.text += data + "\n"
-
-
-@pytest.fixture(autouse=True)
-def _rough_pictures(monkeypatch):
-    """They take half the time. The test in a browser sees the real ones."""
-    monkeypatch.setattr(ConstrainedLayoutEngine, "execute", lambda engine, figure: None)
-    monkeypatch.setattr(raster, "PIXELS", (60, 40))
 
 
 def fit(X, Y):
