@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from surrogate.cli import shared
+from surrogate.cli.meshing import on_mesh
 from surrogate.cli.overwriting import publishing
 from surrogate.cli.record import units_option
 
@@ -31,18 +32,14 @@ def export(
     """Write MODEL as C, ONNX or an FMU, for use without Python."""
     from surrogate import Surrogate, load
     from surrogate.export.writing import check_suffix
-    from surrogate.files.meshes import read_mesh
-    from surrogate.files.shapes import moved, nodes_move
 
     check_suffix(output)
     with publishing(output, model, mesh) as draft:
         loaded, options = load(model), dict[str, Any]()
         if isinstance(loaded, Surrogate):
             options = {"output": only}
-            if mesh and nodes_move(loaded.emulator):
-                raise ValueError(f"{model} predicts where its own nodes lie. Leave out --mesh.")
             if mesh:
-                loaded.fitted_ = moved(loaded.emulator, read_mesh(mesh))
+                loaded.fitted_ = on_mesh(loaded.emulator, mesh)
             elif not only and not all(each.is_common for each in loaded.emulator.placements):
                 raise ValueError(
                     f"Each run of {model} had points of its own. Say where to give the fields: "

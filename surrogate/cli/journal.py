@@ -38,10 +38,10 @@ class Announcer:
 
     program: Program
     has_shown: bool = False
+    first_failures: dict[str, int | None] = attrs.Factory(dict)  # the run, by its reason
 
     def __call__(self, run: Run) -> None:
-        outcome = f"failed: {run.reason}" if run.reason else f"took {run.seconds:.3g} s"
-        shared.say(f"Run {run.number} {outcome}")
+        shared.say(f"Run {run.number} {self._outcome(run)}")
         if run.reason or self.has_shown or run.number is None:
             return
         with suppress(OSError, ValueError):  # a cluster's files may take a while to show up here
@@ -52,6 +52,12 @@ class Announcer:
             for found in (each for reading in readings for each in reading.labelled.values()):
                 for doubt in found.doubts:
                     warn(doubt)
+
+    def _outcome(self, run: Run) -> str:
+        if not run.reason:
+            return f"took {run.seconds:.3g} s"
+        first = self.first_failures.setdefault(run.reason, run.number)
+        return f"failed: {run.reason}" if first == run.number else f"failed like run {first}"
 
 
 def _reading_lines(reading: Reading) -> Iterator[str]:

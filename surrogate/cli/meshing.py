@@ -26,12 +26,11 @@ mesher_option = click.option(
 
 
 def on_mesh(emulator: "Emulator", mesh: Path) -> "Emulator":
-    from surrogate.files.meshes import read_mesh
-    from surrogate.files.shapes import moved, nodes_move
+    from surrogate.files.shapes import moved, nodes_move, read_shape
 
     if nodes_move(emulator):
         raise ValueError("This model predicts its own nodes. Leave out --mesh.")
-    return moved(emulator, read_mesh(mesh))
+    return moved(emulator, read_shape(emulator, mesh))
 
 
 def on_each_mesh(emulator: "Emulator", mesher: str, mesh: Path) -> Callable[[Any], "Emulator"]:

@@ -78,14 +78,17 @@ def keep_runs_to_draw(
 ) -> None:
     """If each row of the fit had its own mesh: that and the fields of a typical and the worst.
 
-    A derived field is drawn in place of its source, and so chooses the runs.
+    A derived field is drawn in place of its source, and so chooses the runs. Of all meshes, it
+    keeps enough to tell a mesh of another shape.
     """
     from surrogate.analysis.comparison import Comparison
     from surrogate.files.fields import run_meshes_attachment
+    from surrogate.files.likeness import shape_attachment
     from surrogate.files.shapes import remeshed_fields
 
     if not meshes:
         return
+    emulator.attachments.update(shape_attachment(emulator, meshes))
     whole, names = emulator, remeshed_fields(emulator)
     with suppress(ValueError):  # which is reported when the model is saved
         whole = emulator.derive(derived)
@@ -96,6 +99,10 @@ def keep_runs_to_draw(
     rows = sorted(set(whole.held_out().numbers[telling].tolist()))
     emulator.attachments.update(run_meshes_attachment({row: meshes[row] for row in rows}))
     emulator.attachments["run_fields"] = {
-        str(row): {name: values for name, values in outputs(row).items() if name in names}
+        str(row): {name: _to_draw(y) for name, y in outputs(row).items() if name in names}
         for row in rows
     }
+
+
+def _to_draw(values: Any) -> Any:
+    return values.astype("complex64" if values.dtype.kind == "c" else "float32")

@@ -13,11 +13,19 @@ from surrogate.core.arrays import Array
 from surrogate.core.wording import counted, listed
 from surrogate.emulator import Emulator
 from surrogate.files.fields import Field, output_fields, saved_mesh
+from surrogate.files.likeness import suits
 from surrogate.files.matching import match_inputs
-from surrogate.files.meshes import POINTS, read_mesh, write_mesh
+from surrogate.files.meshes import POINTS, Mesh, write_mesh
 from surrogate.files.output import Chunk
 from surrogate.files.roles import is_identifier
-from surrogate.files.shapes import curves_of, is_on_mesh, moved, nodes_move, remeshed_fields
+from surrogate.files.shapes import (
+    curves_of,
+    is_on_mesh,
+    moved,
+    nodes_move,
+    read_shape,
+    remeshed_fields,
+)
 from surrogate.files.table import Table, chunks, is_text, warn
 from surrogate.files.values import check_filled, numbers
 from surrogate.files.views import Stack
@@ -75,11 +83,30 @@ def _on_meshes(
     """Stretches of rows, each with the model on its mesh. There is one for all, or one for each."""
     if len(meshes) > 1 or (meshes and nodes_move(emulator)):
         for row in range(X.shape[0]):
-            rows, mesh = slice(row, row + 1), read_mesh(meshes[row % len(meshes)])
-            yield rows, moved(emulator, mesh, x=np.asarray(X[rows], dtype=float)[0])
+            rows, path = slice(row, row + 1), meshes[row % len(meshes)]
+            x = np.asarray(X[rows], dtype=float)
+            yield rows, moved(emulator, _shape_of(emulator, path, x), x=x[0])
     else:
-        there = moved(emulator, read_mesh(meshes[0])) if meshes else emulator.meshless
+        there = emulator.meshless
+        if meshes:
+            there = moved(emulator, _shape_of(emulator, meshes[0], np.asarray(X[:], dtype=float)))
         yield from ((rows, there) for rows in chunks(X.shape[0], X.shape[1] + there.outputs.size))
+
+
+def _shape_of(emulator: Emulator, path: Path, inputs: Array) -> Mesh:
+    """A mesh that suits none of the rows may be a part of their shape, and is let through."""
+    is_suited = suits(emulator, mesh := read_shape(emulator, path), inputs)
+    if not is_suited.all() and is_suited.any():
+        raise ValueError(
+            f"{path} has the shape of design {is_suited.argmax() + 1} in the table, but not that "
+            f"of design {is_suited.argmin() + 1}. Give a mesh for each, as in --mesh 'new_*.vtu'."
+        )
+    if not is_suited.all():
+        warn(
+            f"{path} is not the whole shape that its inputs describe, judging by the runs' meshes. "
+            "If it is that of another design, the fields and their peaks are wrong."
+        )
+    return mesh
 
 
 def usual_coverage(emulator: Emulator) -> float | None:

@@ -1,6 +1,7 @@
 """A model moved onto the mesh of a new shape, or onto other steps of its curves."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -11,8 +12,9 @@ from surrogate.emulator import Emulator, relocated
 from surrogate.encoding.interpolation import stencils
 from surrogate.encoding.placement import Placement, Points
 from surrogate.files.fields import mesh_attachment, output_fields, saved_mesh
-from surrogate.files.meshes import POINTS, Mesh
+from surrogate.files.meshes import POINTS, Mesh, read_mesh
 from surrogate.files.meshes.mesh import in_space
+from surrogate.files.meshes.sizes import is_solid
 from surrogate.files.table import warn
 
 UNIT_RATIO = 9.0  # a mesh that many times smaller is more likely in other units
@@ -49,6 +51,22 @@ def is_on_mesh(emulator: Emulator, name: str) -> bool:
 
 def nodes_move(emulator: Emulator) -> bool:
     return POINTS in _locations(emulator)
+
+
+def read_shape(emulator: Emulator, path: Path) -> Mesh:
+    """A mesh to predict on. A deck's shells lie inside their solids, where bending gives 0."""
+    mesh = read_mesh(path)
+    saved = saved_mesh(emulator) if path.suffix.lower() == ".inp" else None
+    if saved and _has_solids(saved) and not _has_solids(mesh):
+        raise ValueError(
+            f"{path} has shells or beams, but the model was fitted on the solids that CalculiX "
+            "expands them to. Run the deck with *NO ANALYSIS as its step, and give that .frd file."
+        )
+    return mesh
+
+
+def _has_solids(mesh: Mesh) -> bool:
+    return any(is_solid(kind) for kind in {kind for kind, _ in mesh.cells})
 
 
 def moved(

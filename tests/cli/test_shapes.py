@@ -88,7 +88,11 @@ def test_fit_validate_and_predict_on_meshes_of_their_own():
     np.testing.assert_allclose(pd.read_csv("out.csv"), [[0.3, 1.6], [0.7, 2.4]], atol=1e-3)
     for target in "a.vtu", "a.csv":
         assert "--mesh new.vtu" in run(f"predict model.h5 new.csv -o {target}", status=1)
-    assert "overwrite" in run("predict model.h5 new.csv --mesh out_1.vtu -o out.vtu", status=1)
+    assert "but not that of design 2" in run("predict model.h5 new.csv --mesh new_1.vtu", status=1)
+    Path("same.csv").write_text("a\n0.3\n0.3\n")
+    assert "Warning" not in run("predict model.h5 same.csv --mesh new_1.vtu")
+    assert "not the whole shape" in run("predict model.h5 same.csv --mesh new_2.vtu")
+    assert "overwrite" in run("predict model.h5 same.csv --mesh out_1.vtu -o out.vtu", status=1)
 
     strip("metres.vtu", 999, 9)
     assert "Check its units" in run("predict model.h5 new.csv --mesh metres.vtu -o far.csv")
@@ -98,6 +102,18 @@ def test_fit_validate_and_predict_on_meshes_of_their_own():
     assert emulator.attachments["study"]["command"].startswith("surrogate fit runs.csv")
     for row, mesh in saved_run_meshes(emulator).items():
         assert mesh.points.max() == pytest.approx(1 + np.delete(values, 5)[row])
+
+
+def test_a_deck_of_shells_is_refused_for_a_model_of_their_solids():
+    files = Path(__file__).parents[1] / "fixtures" / "calculix"
+    for number in range(3):
+        Path(f"run_{number}.frd").write_bytes((files / "shell.frd").read_bytes())
+    Path("runs.csv").write_text("a\n0\n1\n2\n")
+    run(f"fit runs.csv --snapshots run_*.frd --field STRESS {QUICK} --derive top=peak(STRESS)")
+    predict = "predict model.h5 runs.csv -o out.csv --mesh"
+    assert "*NO ANALYSIS" in run(predict, str(files / "shell.inp"), status=1)
+    run(predict, str(files / "unsolved.frd"))
+    np.testing.assert_allclose(pd.read_csv("out.csv").top, 6 * 10 / (2 * 0.5**2), rtol=1e-3)
 
 
 def test_cells_weigh_by_their_sizes():
@@ -176,7 +192,8 @@ def test_learn_predicts_nodes_that_move():
 
 
 def test_runs_that_could_not_be_read_are_not_solved_again():
-    assert "add --result -" in learn("--outputs T,mass", status=1)
+    said = learn("--outputs T,mass", status=1)
+    assert said.count("add --result -") == 2 and "Run 2 failed like run 1" in said
     assert "is solved, but" in learn("--outputs Temp", status=1)
     assert "Fitted on 12 runs" in learn("--result - --outputs T,mass")
     assert len(Path("model-runs/calls").read_text().split()) == 12
@@ -215,6 +232,13 @@ def test_decisions_take_each_design_s_own_mesh():
     run(f"{search} --mesh out.vtk --mesher", "awk -v a={a} -f ./mesh.awk")
     assert pd.read_csv("best.csv").a[0] == pytest.approx(0.5, abs=0.02)
     assert "did not write out.vtk" in run(f"{search} --mesh out.vtk --mesher", "true {a}", status=1)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("surrogate.server.run", lambda bridge, listener: None)
+        assert "belong to no mesh" in run("serve model.h5 --port 0")
+        strip("new.vtu", 0.4, 7)
+        said = run("serve model.h5 --port 0 --mesh new.vtu")
+        assert "T: from 0 on, shape (9,)" in said and "top: from 10 on, max(T)" in said
 
     Path("sensors.csv").write_text("x;y;T\n0,4;0,5;0,7\n0,9;0,5;1,2\n")
     run("calibrate model.h5 sensors.csv --noise 0.02 --count 100 -o posterior.csv")

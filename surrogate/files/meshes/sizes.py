@@ -12,13 +12,18 @@ _SHAPES = {  # the dimension, and the size over the product of the corners' prin
     "polygon": (2, 5.0), "tetra": (3, 8 / 3), "pyramid": (3, 25 / 6), "wedge": (3, math.sqrt(27)),
     "hexahedron": (3, 8.0),
 }  # fmt: skip
+_SOLID = _SHAPES["hexahedron"]  # stands for any other cell
+
+
+def is_solid(kind: str) -> bool:
+    return _SHAPES.get(linear_type(kind), _SOLID)[0] == 3
 
 
 def cell_sizes(points: Array, cells: Cells) -> Array:
     """(cells,): exact for affine cells, and near for others. Facets beside solids have none."""
     sizes, dimensions = np.zeros((2, len(cells)))
     for kind, numbers, places in cells.by_type():
-        dimension, factor = _SHAPES.get(shape := linear_type(kind), _SHAPES["hexahedron"])
+        dimension, factor = _SHAPES.get(shape := linear_type(kind), _SOLID)
         corners = points[cells.nodes[places[:, : CORNERS.get(shape)]]]
         corners = corners - corners.mean(axis=1, keepdims=True)
         variances = np.linalg.eigvalsh(corners.mT @ corners / corners.shape[1])[:, ::-1].clip(0)
