@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from surrogate.core.arrays import Array, Mask
+from surrogate.core.wording import counted
 from surrogate.encoding.clouds import SizedPoints
 from surrogate.encoding.interpolation import OffPointsError, stencils
 from surrogate.encoding.own_points import are_own, run_placement
@@ -34,6 +35,11 @@ def read_levels(fidelity: Any, weights: Any) -> list[Array]:
         raise ValueError(
             f"fidelity has {len(distinct)} distinct values, and the limit is {MOST_LEVELS} levels. "
             "Group them, or give it as an ordinary input."
+        )
+    if len(distinct) > 1 and (count := np.count_nonzero(weights[levels == distinct[0]])) < 3:
+        raise ValueError(
+            f"Only {counted(count, 'run')} of the highest fidelity, {distinct[0]:g}, but it takes 3 "
+            "to test a link to the others. Add runs of it, or leave it out."
         )
     return [weights * (levels == level) for level in distinct] or [weights]
 

@@ -80,7 +80,8 @@ class EncodingChooser:
 
     def _may_win(self, first: Target, placement: Placement, is_own: bool) -> bool:
         rows = self.fitter.rows
-        if any(first.apart) or first.holds_numbers or first.regular.sum() < FEWEST_RUNS:
+        count = first.regular.sum() + sum(len(level.rows) for level in self.fitter.levels)
+        if any(first.apart) or first.holds_numbers or count < FEWEST_RUNS:
             return False
         if is_own or not self.is_free or rows.x.shape[1] > MOST_INPUTS:
             return is_own

@@ -54,6 +54,13 @@ def test_it_has_gradients_and_is_saved(nested, tmp_path):
     assert nested.export(tmp_path / "model.onnx").deviation < 1e-7
 
 
+def test_six_runs_find_a_scale_and_a_trend():
+    def tilted(x):
+        return 1.2 * coarse(x) + x[:, 0]
+
+    assert error(fit([(X, coarse(X)), (X[:6], tilted(X[:6]))], "combination"), tilted) < 0.1
+
+
 def test_a_useless_level_changes_nothing():
     junk, own = 1e6 * np.sin(1e4 * X.sum(axis=1)), X[:12]
     linked, alone = fit([(X, junk), (own, own @ [1, 2])]), Surrogate(PROCESS).fit(own, own @ [1, 2])
@@ -102,7 +109,12 @@ def test_every_run_on_a_mesh_of_its_own():
 
 @pytest.mark.parametrize(
     ("levels", "message"),
-    [(["low"] * 40, "a number for each run"), ([0, 1], "2 rows, but y has 40"), (X[:, 0], "limit")],
+    [
+        (["low"] * 40, "a number for each run"),
+        ([0, 1, 1, 1], "4 rows, but y has 40"),
+        ([0] * 38 + [1, 1], "Only 2 runs"),
+        (X[:, 0], "limit"),
+    ],
 )
 def test_bad_levels_are_refused(levels, message):
     with pytest.raises(ValueError, match=message):

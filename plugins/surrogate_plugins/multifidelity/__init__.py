@@ -2,7 +2,7 @@
 
 from surrogate import hookimpl
 from surrogate_plugins.multifidelity.component import Multifidelity
-from surrogate_plugins.multifidelity.models import Link, Linked, Rescaled
+from surrogate_plugins.multifidelity.models import Link, Linked, Plane, Rescaled
 
 __all__ = ["Multifidelity"]
 
@@ -13,5 +13,6 @@ def surrogate_local_models() -> dict[str, type]:
         "multifidelity": Multifidelity,
         "multifidelity.link": Link,
         "multifidelity.linked": Linked,
+        "multifidelity.plane": Plane,
         "multifidelity.rescaled": Rescaled,
     }

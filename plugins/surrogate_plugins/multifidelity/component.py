@@ -23,6 +23,7 @@ from surrogate_plugins.multifidelity.links import CONSTANT, Linker
 from surrogate_plugins.multifidelity.models import Linked, Rescaled
 from surrogate_plugins.multifidelity.weighing import credible, weigh
 
+FEWEST_RUNS = 3  # that can test a link
 PROBES = 200  # coarse runs, at which the links are compared with each other
 CHOICE = 1.0  # effective parameters, for having weighed the links on the rows that validate them
 
@@ -40,7 +41,7 @@ class Multifidelity(LocalModel):
 
     def fit(self, samples: Samples, context: Context) -> Fit:
         alone = self.local_model.fit(samples.evolve(coarser=None), context)
-        if samples.coarser is None or alone.projects:
+        if samples.coarser is None or alone.projects or len(np.unique(samples.runs)) < FEWEST_RUNS:
             return alone
         fine, coarser = samples.in_memory().replace(), samples.coarser
         context = context.child("coarser")

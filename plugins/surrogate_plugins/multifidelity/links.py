@@ -8,12 +8,14 @@ import attrs
 import numpy as np
 
 from surrogate import Array, Context, Fit, Indices, LocalModel, Mask, Model, Samples
-from surrogate_plugins.multifidelity.models import Link, Rescaled
+from surrogate_plugins.multifidelity.models import Link, Plane, Rescaled
+from surrogate_plugins.multifidelity.trend import linear_trend
 
 CONSTANT = "offset", "scale and offset", "constant ratio"
 COARSE_INPUTS = 3  # the leading coordinates of a coarse field that a function of it reads
 JOINT_ROWS = 1000  # of the coarser level, in a model of both
 FEW_RUNS = 50  # which are held out singly, and not by folds
+TREND_INPUTS = 50
 LEAST_SIZE = 1e-4  # of the greatest, that c must keep from zero to be divided by
 
 
@@ -40,16 +42,19 @@ class Linker:
             links["difference"] = lambda context: self.difference(context, fits_slope=False)
             links["function of the coarse outputs"] = self.function
             links["level as an input"] = self.joint
+            if 3 < len(self.fine) <= FEW_RUNS and self.fine.x.shape[1] <= TREND_INPUTS:
+                links["scale and trend"] = lambda _: self.constant(self._trend)
             if self._keeps_from_zero():
                 links["constant ratio"] = lambda _: self.constant(self._mean_ratio)
                 links["ratio"] = self.ratio
         return links
 
     def constant(self, link_for: Callable[[Array], Link]) -> Fit:
-        """y = ρ c + b, from the rows' weights, with each run held out in turn."""
+        """A link in closed form, from the rows' weights, with each run held out in turn."""
         weights, residuals = self.fine.weights, self.fine.y.copy()
+        u = np.hstack([self.fine.x, self.coarse])
         for held in self._held_out_groups(self.fine.runs):
-            residuals[held] -= link_for(weights * ~held + 1e-300).predict(self.coarse[held])
+            residuals[held] -= link_for(weights * ~held).predict(u[held])
         return Fit(link_for(weights), residuals, np.ones(len(weights)))
 
     def difference(self, context: Context, fits_slope: bool) -> Fit:
@@ -121,6 +126,13 @@ class Linker:
         product, square = (weights @ np.vecdot(rises, each) for each in (self.fine.y - y, rises))
         slope = float(product / square) if fits_slope and square > 1e-24 * weights.sum() else 1.0
         return Link(y - slope * coarse, slope)
+
+    def _trend(self, weights: Array) -> Link:
+        x, coarse, y, weights = (
+            each[weights > 0] for each in (self.fine.x, self.coarse, self.fine.y, weights)
+        )
+        slope, trend = linear_trend(x, coarse, y, weights)
+        return Link(np.average(y - slope * coarse - x @ trend, 0, weights), slope, Plane(trend))
 
     def _mean_ratio(self, weights: Array) -> Link:
         own, other = self._zeros

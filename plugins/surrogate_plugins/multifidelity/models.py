@@ -73,6 +73,20 @@ class Rescaled(Model):
 
 @final
 @attrs.frozen(eq=False)
+class Plane(Model):
+    """Linear in the inputs among u."""
+
+    slopes: Array  # (d, m)
+
+    def predict(self, x: Array) -> Array:
+        return x[:, : len(self.slopes)] @ self.slopes
+
+    def gradient(self, x: Array) -> Array:
+        return np.tile(self.slopes.T @ np.eye(len(self.slopes), x.shape[1]), (len(x), 1, 1))
+
+
+@final
+@attrs.frozen(eq=False)
 class Link(Model):
     """offset + slope · c + (base + growth · c) · correction(u): a difference, or a ratio."""
 
