@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 from surrogate.core.arrays import Array, Indices
+from surrogate.core.fitted import Model
 from surrogate.core.samples import Samples
 from surrogate.emulator.part import Part
 from surrogate.emulator.pointwise import Pointwise
@@ -108,6 +109,11 @@ def with_coarser(
     if samples.layout.zero is None:
         samples = _with_zero(samples, codec.mean, codec)
     return samples.evolve(coarser=coarser)
+
+
+def is_linked(model: Model, inputs: InputCodec) -> bool:
+    """Did held-out runs keep a coarser level?"""
+    return bool(model.describe(inputs.column_names)["kind"] == "links")
 
 
 def with_tail(part: Part) -> Part:

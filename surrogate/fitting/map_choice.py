@@ -10,6 +10,7 @@ from surrogate.encoding.completion import complete
 from surrogate.encoding.modes import ALL
 from surrogate.encoding.value_maps import Angle, Logarithm, ValueMap, log_magnitude
 from surrogate.fitting import pilot
+from surrogate.fitting.levels import is_linked
 from surrogate.fitting.pilot import Pilot
 from surrogate.fitting.regression import Regression, Regressor
 from surrogate.fitting.targets import Target
@@ -18,12 +19,16 @@ from surrogate.validation.comparison import beats
 DECADES = 1.3  # that a quantity must span, for its logarithm to be tried
 FEWEST_ROWS, TRIAL_ROWS, TRIAL_COLUMNS = 10, 1500, 256
 TIE, RELATIVE, DECISIVE = -0.15, 0.2, 0.9  # gains: in the error, the relative one, and a pilot's
+LEVELS_TIE = -0.5  # meshes differ by a share of the value, so logarithms are easier to link
 
 
 def best_regression(regressor: Regressor) -> Regression:
     """Under the identity, unless another map has the lower held-out error."""
     target = regressor.target
-    value_map, is_decisive = next(_proposals(target, regressor.rows.x), (None, True))
+    x, y = regressor.rows.x[target.regular], target.snapshots.sample[target.regular]
+    if len(x) < FEWEST_ROWS and regressor.levels:
+        return _as_the_coarser_level_suggests(regressor)
+    value_map, is_decisive = next(_proposals(target, x, y), (None, True))
     if value_map is None or is_decisive:
         return regressor.regress(value_map)
 
@@ -38,9 +43,23 @@ def best_regression(regressor: Regressor) -> Regression:
     return regressor.regress(value_map if pays else None)
 
 
-def _proposals(target: Target, x: Array) -> Iterator[tuple[ValueMap, bool]]:
-    """The maps under which a pilot does better, and whether it is far better."""
-    x, y = x[target.regular][: pilot.ROWS], target.snapshots.sample[target.regular]
+def _as_the_coarser_level_suggests(regressor: Regressor) -> Regression:
+    """For too few runs to judge a map. A level that they cannot be linked to has no say."""
+    target = regressor.target
+    if level := regressor.levels[0].learned(target.snapshots.columns, None):
+        for value_map, _ in _proposals(target, level.rows.x, level.values, LEVELS_TIE):
+            if isinstance(value_map, Logarithm):
+                mapped = regressor.regress(value_map)
+                if is_linked(mapped.fit.model, mapped.rows.source.inputs):
+                    return mapped
+    return regressor.regress()
+
+
+def _proposals(
+    target: Target, x: Array, y: Array, gain: float = 0.0
+) -> Iterator[tuple[ValueMap, bool]]:
+    """The maps under which a pilot has at least that `gain`, and whether it is far better."""
+    x = x[: pilot.ROWS]
     y[np.isinf(y)] = np.nan
     y = y[:, np.fmin.reduce(y[: len(x)]) < np.fmax.reduce(y[: len(x)])]
     if len(x) < FEWEST_ROWS or not y.size:
@@ -52,7 +71,7 @@ def _proposals(target: Target, x: Array) -> Iterator[tuple[ValueMap, bool]]:
         plain = filled - glance.residuals(filled)
         mapped = value_map.expected(t - glance.residuals(t), ALL)
         without, within = (_losses(value_map, few, each) for each in (plain, mapped))
-        is_promising = _pays(value_map, few, within, without, alike, sigmas=0)
+        is_promising = _pays(value_map, few, within, (1 - gain) * without, alike, sigmas=0)
         if is_promising and (whole := _for_all_columns(value_map, target)):
             yield whole, beats(within, without, alike, gain=DECISIVE, sigmas=0)
 

@@ -111,10 +111,8 @@ class Regressor:
         fit = self.fit_component(with_coarser(samples, levels, rows.source.inputs, codec), rows)
         if isinstance(value_map, Logarithm):
             reach = exponential_reach(np.sqrt(fit.error(samples)))
-            variances, ceiling = (
-                _noise_variances(fit, samples, codec),
-                value_map.ceiling + np.log1p(reach),
-            )
+            variances, ceiling = _noise_variances(fit, samples, codec), value_map.ceiling
+            ceiling += np.log1p(reach) + sum(np.ptp(level.values) for level in levels[:1])
             value_map = attrs.evolve(value_map, variances=variances, ceiling=min(ceiling, 300.0))
         return Regression(rows, places, samples, Decoder(codec, value_map), fit)
 

@@ -61,6 +61,15 @@ def test_six_runs_find_a_scale_and_a_trend():
     assert error(fit([(X, coarse(X)), (X[:6], tilted(X[:6]))], "combination"), tilted) < 0.1
 
 
+def test_coarse_runs_show_that_logarithms_pay_beyond_the_fine_ones():
+    def steep(x):
+        return np.exp(6 * x[:, 0] + x[:, 1] ** 2)
+
+    few = X[np.argsort(steep(X))[:24:6]]
+    model = fit([(X[:25], steep(X[:25])), (few, 2 * steep(few) ** 1.1)], "auto")
+    np.testing.assert_allclose(model.predict(X[25:]), 2 * steep(X[25:]) ** 1.1, rtol=0.02)
+
+
 def test_a_useless_level_changes_nothing():
     junk, own = 1e6 * np.sin(1e4 * X.sum(axis=1)), X[:12]
     linked, alone = fit([(X, junk), (own, own @ [1, 2])]), Surrogate(PROCESS).fit(own, own @ [1, 2])
