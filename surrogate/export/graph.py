@@ -50,6 +50,11 @@ class Node:
     def is_constant(self) -> bool:
         return self.operation == "constant"
 
+    @property
+    def base(self) -> "Node":
+        """The node that holds its elements."""
+        return self.operands[0] if self.operation == "take" else self
+
     def positions(self) -> Indices:
         """The flat position of each element."""
         return np.arange(self.size).reshape(self.shape)
@@ -140,4 +145,6 @@ def elementwise(operation: str, *operands: Node) -> Node:
     neutral = (_NEUTRAL | _NEUTRAL_ENDS).get(operation)
     if last.is_constant and first.shape == shape and np.all(last.data == neutral):
         return first
+    if operation == "add" and first.is_constant and last.shape == shape and not first.data.any():
+        return last
     return Node(operation, shape, operands)

@@ -76,6 +76,8 @@ def test_categories_maps_atoms_limits_and_gaps(assert_exports):
         [[np.nan, 0, 0.5, 2], [0.5, 3, 0.5, 2], [0.5, 0.5, 0.5, 2], [np.inf, 0, 0, 2]]
     )
     assert np.isnan(code.predict(invalid, 6)).all() and np.isnan(code.gradient(invalid, 6)).all()
+    alone = assert_exports(model, table, new, output="plateau")  # differentiated in reverse
+    assert np.isnan(alone.gradient(invalid, 1)).all()
     rows = [*invalid, [0.5, 0, 1.1, 2], [0.5, 0, 0.5, 3], [a.min(), 2, b.max(), 2]]
     assert [code.call("outside", np.array(row)) for row in rows] == [1] * 6 + [0]
 

@@ -8,6 +8,7 @@ from scipy.special import expit
 
 from surrogate import NotExportable
 from surrogate.export import composites, graph
+from surrogate.export.adjoint import adjoint
 from surrogate.export.c.schedule import Schedule
 from surrogate.export.c.source import source_and_header
 from surrogate.export.interpreter import evaluate
@@ -82,7 +83,10 @@ def check_back_ends(function, folder, compiled, run_onnx):
         run_onnx(folder / "f.onnx", x=X),
     ):
         np.testing.assert_allclose(found, y, rtol=1e-11, atol=1e-12)
-    return code.gradient(X, y.shape[1]), plain
+    slopes, weights = code.gradient(X, y.shape[1]), np.cos(np.arange(y.size)).reshape(y.shape)
+    in_reverse = evaluate(adjoint(predict), X, weights)
+    np.testing.assert_allclose(in_reverse, np.einsum("ni,nij->nj", weights, slopes), 1e-9, 1e-6)
+    return slopes, plain
 
 
 def test_every_operation_in_every_back_end(tmp_path, compiled, run_onnx):
@@ -131,9 +135,11 @@ def test_c_computes_only_the_side_that_is_chosen_and_in_the_same_memory():
             return np.exp(x @ RNG.normal(size=(4, 100))).sum()
         return np.where(x[0, depth] > 0, tree(x, depth - 1), tree(x, depth - 1))
 
-    schedule = Schedule.of(traced(lambda x: tree(x, 3), 4))
+    schedule = Schedule.of(function := traced(lambda x: tree(x, 3), 4))
     tested = [len(own) for node, own in schedule.conditions.items() if node.size == 100]
     assert tested == [3] * 8 and schedule.workspace < 220
+    backwards = Schedule.of(adjoint(function)).conditions
+    assert min(len(own) for node, own in backwards.items() if node.size == 100) == 3
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,8 @@ from typing import final
 import numpy as np
 
 from surrogate.core.arrays import Indices
-from surrogate.export.c.schedule import SUMS, Condition, Schedule
+from surrogate.export.branches import Condition
+from surrogate.export.c.schedule import SUMS, Schedule
 from surrogate.export.c.tables import COUNTERS, Tables
 from surrogate.export.graph import Function, Node
 

@@ -2,24 +2,17 @@
 
 import math
 from collections import defaultdict
-from typing import NamedTuple, Self, final
+from typing import Self, final
 
 import attrs
 
 from surrogate.core.arrays import Indices
+from surrogate.export.branches import Condition, conditions_of
 from surrogate.export.c.results import places_in_result
 from surrogate.export.graph import ELEMENTWISE, Function, Node
 
 DEEPEST_EXPRESSION = 16
 SUMS = 8  # columns of a product that are summed at a time
-
-
-class Condition(NamedTuple):
-    """That one element of a stored node is true, or that it is not."""
-
-    node: Node
-    position: int
-    holds: bool
 
 
 @final
@@ -34,13 +27,10 @@ class Schedule:
 
     @classmethod
     def of(cls, function: Function) -> Self:
-        needed_if = _conditions(function)
+        needed_if = conditions_of(function)
         stored = _stored(function, {each.node for own in needed_if.values() for each in own})
         order = {node: number for number, node in enumerate(function.nodes)}
-        conditions = {
-            node: sorted(needed_if[node], key=lambda each: (order[each.node], *each[1:]))
-            for node in stored
-        }
+        conditions = {node: needed_if[node] for node in stored}
         last_readers = {}
         for node in stored:
             for each in (*_reads(node, stored), *(each.node for each in conditions[node])):
@@ -56,23 +46,6 @@ class Schedule:
         return cls(conditions, places, offsets, workspace)
 
 
-def _base(node: Node) -> Node:
-    return node.operands[0] if node.operation == "take" else node
-
-
-def _conditions(function: Function) -> dict[Node, frozenset[Condition]]:
-    """A `where` on a single number needs one side only, so a tree evaluates only its leaf."""
-    needed_if = {function.output: frozenset[Condition]()}
-    for node in reversed(function.nodes):
-        for place, operand in enumerate(node.operands):
-            own, test = needed_if[node], node.operands[0]
-            if node.operation == "where" and place and test.size == 1 and not test.is_constant:
-                position = int(test.data.item()) if test.operation == "take" else 0
-                own |= {Condition(_base(test), position, place == 1)}
-            needed_if[operand] = needed_if.get(operand, own) & own
-    return needed_if
-
-
 def _stored(function: Function, tested: set[Node]) -> dict[Node, None]:
     """All but the elementwise nodes that one reader reads once, whose loops are fused with its."""
     reads, forced = defaultdict(list), {function.output, *tested}
@@ -82,10 +55,10 @@ def _stored(function: Function, tested: set[Node]) -> dict[Node, None]:
         for place, operand in enumerate(node.operands):
             if node.operation == "product":
                 passes = node.shape[1] if place else math.ceil(node.shape[2] / SUMS)
-                reads[_base(operand)].append(operand.size * passes)
+                reads[operand.base].append(operand.size * passes)
             elif node.operation != "take" or node is function.output:
                 is_broadcast = node.operation in (*ELEMENTWISE, "take")
-                reads[_base(operand)].append(node.size if is_broadcast else operand.size)
+                reads[operand.base].append(node.size if is_broadcast else operand.size)
     stored, depths = dict[Node, None](), defaultdict[Node, int](int)
     for node in function.nodes:
         depth = 1 + max((depths[each] for each in node.operands), default=0)

@@ -4,11 +4,13 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
+from surrogate.export.adjoint import adjoint, suits_reverse
 from surrogate.export.c.functions import Unit
+from surrogate.export.c.schedule import Schedule
 from surrogate.export.c.tables import literal
 from surrogate.export.derivative import directional
 from surrogate.export.documentation import MARK, description, template
-from surrogate.export.graph import without_duplicates
+from surrogate.export.graph import Function, without_duplicates
 from surrogate.export.program import Program
 from surrogate.export.variables import distinct, with_starts
 
@@ -17,6 +19,7 @@ MOST_STACK_BYTES = 384 << 10  # a thread has 512 KiB on macOS, and 1 MiB on Wind
 PARAMETERS = {
     "predict": ("x", "y"),
     "derivative": ("x", "dx", "dy"),
+    "adjoint": ("x", "weights", "g"),
     "outside": ("x", "is_outside"),
     "start": ("x", "u", "initial", "velocity", "given", "state"),
     "step": ("x", "state", "before", "after", "curvature", "h", "next"),
@@ -38,9 +41,7 @@ def prefix_of(stem: str) -> str:
 
 def source_and_header(program: Program, name: str, header_file: str) -> tuple[str, str]:
     """All public names begin with `name`, which is an identifier."""
-    unit, functions = Unit(), dict(program.functions)
-    if "predict" in functions:
-        functions["derivative"] = without_duplicates(directional(functions["predict"]))
+    unit, functions = Unit(), program.functions | _derivatives(program)
     work = {key: unit.define(f"{key}_formula", f, PARAMETERS[key]) for key, f in functions.items()}
     sizes = {"INPUTS": len(program.inputs), "OUTPUTS": sum(v.size for v in program.outputs)}
     values: dict[str, object] = {"name": name, "NAME": name.upper()}
@@ -51,7 +52,8 @@ def source_and_header(program: Program, name: str, header_file: str) -> tuple[st
         values["is_missing"] = " || ".join(f"!{each}" for each in motion.needs) or 0
         stacks = {"motion": max(work.values())}
     else:
-        slopes = sum(sizes.values()) + work["derivative"]
+        values["is_reversed"] = int("adjoint" in work)
+        slopes = sum(sizes.values()) + max(work["derivative"], work.get("adjoint", 0))
         sizes["WORK"] = max(slopes, work["predict"])
         stacks = {"prediction": work["predict"], "gradient": slopes}
         stacks = {"working": 0} | {k: n for k, n in stacks.items() if 8 * n <= MOST_STACK_BYTES}
@@ -79,6 +81,19 @@ def source_and_header(program: Program, name: str, header_file: str) -> tuple[st
         "",
     ]
     return "\n".join([*top, *unit.lines(), "", sections(".c")]), header
+
+
+def _derivatives(program: Program) -> dict[str, Function]:
+    """The reverse sweep keeps all its intermediate results, so it may not fit on the stack."""
+    if program.motion:
+        return {}
+    predict = program.functions["predict"]
+    functions = {"derivative": without_duplicates(directional(predict))}
+    if suits_reverse(predict):
+        reverse = without_duplicates(adjoint(predict))
+        if 8 * (Schedule.of(reverse).workspace + 2 * len(program.inputs)) <= MOST_STACK_BYTES:
+            functions["adjoint"] = reverse
+    return functions
 
 
 def _check_size(unit: Unit, stack: int) -> None:
