@@ -170,14 +170,19 @@ def test_an_fmus_derivatives_states_and_refusals(fmu, beam, tmp_path):
 
 
 def test_the_entry_points_are_those_of_the_standards_headers(fmu, tmp_path):
-    version = fmpy.read_model_description(fmu).fmiVersion[0]
+    def defined(*options):
+        headers = Path(fmpy.__file__).with_name("c-code")
+        flags = ["-std=c99", "-c", "-Werror", "-Wmissing-prototypes", "-I", headers, *options]
+        subprocess.run(["cc", *flags, "-o", "fmi.o", entry_points], cwd=tmp_path, check=True)
+        listing = subprocess.check_output(["nm", "-gP", "fmi.o"], cwd=tmp_path, text=True)
+        return {line.split()[0].lstrip("_") for line in listing.splitlines()}
+
+    description = fmpy.read_model_description(fmu)
+    version, files = description.fmiVersion[0], description.buildConfigurations[0].sourceFileSets[0]
     entry_points = Path(fmpy.extract(fmu, tmp_path), "sources", f"beam_fmi{version}.c")
-    flags = ["-std=c99", "-c", "-Werror", "-Wmissing-prototypes", "-o", "fmi.o"]
-    headers = Path(fmpy.__file__).with_name("c-code")
-    subprocess.run(["cc", *flags, "-I", headers, entry_points], cwd=tmp_path, check=True)
-    if version == "3":  # FMPy's header of FMI 2 ignores the prefix
-        names = subprocess.check_output(["nm", "-gP", "fmi.o"], cwd=tmp_path, text=True)
-        assert "beam_fmi3DoStep T" in names and names.count("fmi3") == names.count("beam_fmi3")
+    as_fmpy_compiles = (f"-D{each.name}={each.value}" for each in files.preprocessorDefinitions)
+    assert f"fmi{version}DoStep" in defined(*as_fmpy_compiles)
+    assert version == "2" or "beam_fmi3DoStep" in defined()  # FMPy's FMI 2 header has no prefix
 
 
 def test_with_no_compiler_an_fmu_has_its_sources(beam, tmp_path, monkeypatch):

@@ -53,6 +53,14 @@ def build_description(name: str, sources: list[str]) -> bytes:
     files = _element(configuration, "SourceFileSet", language="C99")
     for source in sources:
         _element(files, "SourceFile", name=source)
+    _element(  # FMPy builds a shared library, and does not define it itself
+        files,
+        "PreprocessorDefinition",
+        name="FMI3_OVERRIDE_FUNCTION_PREFIX",
+        value=1,
+        optional="true",
+        description="For a shared library. Leave it out to link statically, with prefixed names.",
+    )
     return _text(root)
 
 
