@@ -38,8 +38,8 @@ def read_levels(fidelity: Any, weights: Any) -> list[Array]:
         )
     if len(distinct) > 1 and (count := np.count_nonzero(weights[levels == distinct[0]])) < 3:
         raise ValueError(
-            f"Only {counted(count, 'run')} of the highest fidelity, {distinct[0]:g}, but it takes 3 "
-            "to test a link to the others. Add runs of it, or leave it out."
+            f"Only {counted(count, 'run')} of the highest fidelity, {distinct[0]:g}, but it takes "
+            "3 to test a link to the others. Add runs of it, or leave it out."
         )
     return [weights * (levels == level) for level in distinct] or [weights]
 
