@@ -8,6 +8,7 @@ from surrogate.core.arrays import Array
 from surrogate.export.graph import ELEMENTWISE, Function, Node
 
 PAIRS = 512  # of a row and a point, at a time
+LANES, LONG_SUM = 4, 32
 
 
 def evaluate(function: Function, *inputs: Array) -> Array:
@@ -37,6 +38,11 @@ def operations(function: Function) -> int:
     return sum(node.size * each_element(node) for node in function.nodes)
 
 
+def lanes(product: Node) -> int:
+    """Into how many sums its terms are dealt. A single long one would wait for each addition."""
+    return LANES if product.shape[2] == 1 and product.operands[0].shape[2] >= LONG_SUM else 1
+
+
 def _apply(node: Node, operands: list[Array], rows: int) -> Array:
     """Each array has a first axis for the rows, of length 1 if it is a constant."""
     match node.operation:
@@ -47,10 +53,10 @@ def _apply(node: Node, operands: list[Array], rows: int) -> Array:
         case "join":
             return np.hstack([_flat(each, rows) for each in operands])
         case "product":  # term by term, so that it rounds as the C code does
-            (left, right), total = operands, np.zeros((rows, *node.shape))
+            (left, right), totals = operands, np.zeros((lanes(node), rows, *node.shape))
             for k in range(left.shape[-1]):
-                total += left[..., k, None] * right[..., None, k, :]
-            return total
+                totals[k % len(totals)] += left[..., k, None] * right[..., None, k, :]
+            return np.asarray(sum(totals))
         case "each":
             points, *others = operands[0][0], *(_flat(each, rows) for each in operands[1:])
             pairs = np.arange(rows * len(points))

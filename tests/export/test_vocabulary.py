@@ -42,6 +42,7 @@ CASES = [
     lambda x: np.log(expit(x - 50)),
     lambda x: np.isnan(np.maximum(x, np.sqrt(x))) + 2.0 * np.isnan(np.minimum(x, np.sqrt(x))),
     lambda x: np.clip(np.atleast_2d(x[0]), a_min=0, a_max=1) + x.std(axis=1, keepdims=True),
+    lambda x: np.outer(x, np.tile(x, 9)[0, 1:]) @ np.linspace(1, 2, 35),
     through_a_view,
     lambda x: np.tile(x, 7).max(initial=0.5) + np.multiply.reduce(np.repeat(x, 3) / 2),
     lambda x: x**3 + x**0 + abs(x) ** 1.5 + 2**x + x ** np.arange(4),

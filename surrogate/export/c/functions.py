@@ -12,6 +12,7 @@ from surrogate.export.branches import Condition
 from surrogate.export.c.schedule import SUMS, Schedule
 from surrogate.export.c.tables import COUNTERS, Tables
 from surrogate.export.graph import Function, Node
+from surrogate.export.interpreter import lanes
 
 STATEMENTS = 128  # in a function: a compiler takes more than twice as long for twice as many
 INFIX = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
@@ -109,10 +110,31 @@ class _Body:
         return [] if slot == value else loops(part.shape, [f"{slot} = {value};"])
 
     def _product(self, node: Node) -> list[str]:
+        if lanes(node) > 1:
+            return self._long_sum(node, lanes(node))
         columns = np.arange(node.shape[2])
         whole, rest = np.split(columns, [len(columns) // SUMS * SUMS])
         groups = (each for each in (whole.reshape(-1, SUMS), rest[None]) if each.size)
         return [line for group in groups for line in self._sums(node, group)]
+
+    def _long_sum(self, node: Node, count: int) -> list[str]:
+        """A product of one column, whose terms are dealt into `count` independent sums."""
+        (left, right), sums = node.operands, [f"sum{number}" for number in range(count)]
+        places = left.positions()[:, :, None], right.positions()[:, None].swapaxes(2, 3)
+        turns, rest = divmod(left.shape[2], count)
+
+        def add(lane: int, terms: slice) -> str:
+            a, b = map(self._read, node.operands, (each[..., terms] for each in places))
+            return f"{sums[lane]} += {a} * {b};"
+
+        whole = turns * count
+        lines = [
+            f"double {' = 0, '.join(sums)} = 0;",
+            *loops((1, 1, 1, turns), [add(n, slice(n, whole, count)) for n in range(count)]),
+            *(add(n, slice(whole + n, whole + n + 1)) for n in range(rest)),
+            f"{self._slot(node, node.positions())} = {' + '.join(sums)};",
+        ]
+        return loops(node.shape, lines) if node.size > 1 else block("", lines)
 
     def _sums(self, node: Node, columns: Indices) -> list[str]:
         """Loops over the batch, the rows, the groups of `columns` (groups, sums), and the terms.
