@@ -9,8 +9,11 @@ import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import chdir
+from functools import partialmethod
 from pathlib import Path
 from types import ModuleType
+from unittest import mock
 
 import matplotlib.pyplot as plt
 import meshio
@@ -21,6 +24,7 @@ from click.testing import CliRunner
 
 import surrogate
 from surrogate.cli import main
+from surrogate.learning.program import Program
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -130,6 +134,14 @@ def test_commands_run(page, users_files, example_plugin, tmp_path, monkeypatch):
             run([*arguments, *SMALLER.get(arguments[0], [])])
 
 
+def mesh_in_process(program, execute, commands, folder):
+    """Starting Python for each mesh would take longer than all the rest."""
+    (_, *arguments), *others = commands
+    with chdir(folder), mock.patch.object(sys, "argv", arguments):
+        runpy.run_path(arguments[0])
+    execute(program, others, folder)
+
+
 @pytest.mark.skipif(not shutil.which("ccx"), reason="needs CalculiX")
 def test_a_small_shape_study_runs(tmp_path, monkeypatch, rough_reports):
     """The page's commands with a coarse mesh, a short training, 12 runs and 2 test runs."""
@@ -138,7 +150,9 @@ def test_a_small_shape_study_runs(tmp_path, monkeypatch, rough_reports):
     study, test, *uses = (
         [word.replace("{r}", "{r} 5") for word in words] for words in commands(STUDY)
     )
-    run([*study, "--budget", "12", "--refiner", "network(effort=0.1)"])
+    with monkeypatch.context() as patch:
+        patch.setattr(Program, "_execute", partialmethod(mesh_in_process, Program._execute))
+        run([*study, "--budget", "12", "--refiner", "network(effort=0.1)"])
     run([*test, "--budget", "2", "--refiner", "combination"])
     subprocess.run([sys.executable, "mesh.py", "8.5", "5"], check=True)
     said = [run([word.replace("0.9", "0.8") for word in words]) for words in uses]

@@ -26,7 +26,7 @@ def match_inputs(
     codec = emulator.inputs
     if not table.inputs and not all(map(table.find, codec.names)):
         arrays = {name: c for name, c in table.columns.items() if name not in outputs}
-        table = attrs.evolve(table, columns=scalar_columns(arrays))
+        table = _with_fixed_inputs(attrs.evolve(table, columns=scalar_columns(arrays)), emulator)
     columns = {
         name: label_numbers(table, name, labels) if labels else numbers(table, name)
         for name, labels in zip(
@@ -38,6 +38,19 @@ def match_inputs(
     check_filled(table, columns, skipped)
     _warn_of_changed_constants(table, emulator)
     return Stack(list(columns.values()), (len(columns),), skipped, tuple(columns))
+
+
+def _with_fixed_inputs(table: Table, emulator: Emulator) -> Table:
+    """An input that had one value in all runs may be left out."""
+    codec, columns = emulator.inputs, dict(table.columns)
+    if not (codec.named and table.titled and any(map(table.find, codec.names))):
+        return table
+    for name, labels, low, high in zip(
+        codec.names, codec.categories, codec.low, codec.high, strict=True
+    ):
+        if low == high and not table.find(name):
+            columns[name] = np.full(len(table), labels[int(low)] if labels else low)
+    return attrs.evolve(table, columns=columns)
 
 
 def _input_names(table: Table, emulator: Emulator, outputs: Collection[str]) -> list[str]:

@@ -218,6 +218,16 @@ def test_a_name_in_two_files_needs_its_file():
     assert runs[0].outputs == {"-:v": runs.X[0, 0], "b.txt:v": -runs.X[0, 0]}
 
 
+def test_fixed_inputs_may_be_left_out_of_new_designs():
+    run(
+        f"learn --input a=0:1 --input b=3 --input c=steel --budget 5 {QUICK}",
+        "echo {a} && true {b} {c}",
+    )
+    Path("new.csv").write_text("a\n0.4\n")
+    run("predict model.h5 new.csv -o out.csv")
+    assert pd.read_csv("out.csv").to_numpy().tolist() == [[0.4, 3, "steel", pytest.approx(0.4)]]
+
+
 def test_a_command_that_fails_stops_those_after_it():
     said = run("learn --input a=0:1 --budget 1", "false {a} && touch reached", status=1)
     assert "false exited" in said and not Path("model-runs/run_0001/reached").exists()
