@@ -19,7 +19,7 @@ from surrogate.encoding.placement import Placement
 from surrogate.runtime import blocks
 from surrogate.runtime.executor import Executor, count_jobs
 from surrogate.storage.flatten import stored_as
-from surrogate.validation.examples import Examples
+from surrogate.validation.examples import Examples, compact
 
 CHUNK_PAIRS = 1 << 14  # of a row and a point
 COST = 1024  # of a value, against decoding one
@@ -35,7 +35,7 @@ class PointModel:
     components: Indices  # rising: those of the placement that it predicts
     logarithmic: Mask  # (p,): the coordinates that it takes the logarithm of
     # The points of the example runs, whose `table` has only the coordinates.
-    held: Examples = attrs.field(converter=Examples.compact)
+    held: Examples = attrs.field(converter=compact)
 
 
 def coordinates(positions: Array, logarithmic: Mask) -> Array:

@@ -109,7 +109,7 @@ class Propagation:
         """(2,): the mean offsets of a number's interval from its value, where it nears a limit."""
         part, values = each.submodel, each.values()[:, 0]
         table = each.table[np.argsort(np.abs(values - limit))[:ANCHORS]]
-        if min(above := np.sum(values > limit), len(values) - above) < ANCHORS // 2:
+        if min(above := int(np.sum(values > limit)), len(values) - above) < ANCHORS // 2:
             sign = 1 if 2 * above < len(values) else -1
             margin = partial(self._margin, part, _values, 0, limit, sign)
             rng = np.random.default_rng(self._seed)

@@ -10,7 +10,6 @@ from surrogate.encoding.decoder import NO_ATOM
 from surrogate.storage.flatten import stored_as
 
 RANDOM, WORST = 300, 10
-_FLOATS, _WHOLE = ("z", "residuals"), ("numbers", "atoms", "runs")
 
 
 def _without_atoms(fields: dict[str, Any]) -> dict[str, Any]:
@@ -48,17 +47,23 @@ class Examples:
         taken = type(self)(*arrays, 0)  # type: ignore[call-arg]
         return attrs.evolve(taken, random=len(taken) if random is None else random)
 
-    def compact(self) -> Self:
-        """In half the bytes, for keeping many. `take` gives rows in full precision again."""
-        floats = {name: getattr(self, name).astype(np.float32, copy=False) for name in _FLOATS}
-        whole = {name: _narrowest(getattr(self, name)) for name in _WHOLE}
-        return attrs.evolve(self, **floats, **whole)
-
     def few(self) -> Self:
         """Those that a model keeps."""
         worst = np.vecdot(self.residuals, self.residuals)[RANDOM:].argsort()[: -WORST - 1 : -1]
         random = min(len(self), RANDOM)
         return self.take(np.append(np.arange(random), RANDOM + worst), random)
+
+
+def compact(examples: Examples) -> Examples:
+    """In half the bytes, for keeping many. `take` gives rows in full precision again."""
+    return attrs.evolve(
+        examples,
+        z=examples.z.astype(np.float32, copy=False),
+        residuals=examples.residuals.astype(np.float32, copy=False),
+        numbers=_narrowest(examples.numbers),
+        atoms=_narrowest(examples.atoms),
+        runs=_narrowest(examples.runs),
+    )
 
 
 def _narrowest(numbers: Indices) -> Indices:
