@@ -16,6 +16,9 @@ def source_lines(training: Training) -> list[str]:
     named = [f"{name} ({listed(labels, 6)})" if labels else name for name, labels in inputs]
     remeshed = training.meshes[0].locations if training.meshes else ()
     lines = [f"Inputs: {listed(named, 60)}", output_line(fields, remeshed)]
+    slopes = training.derivatives.items()
+    meanings = [f"{stack.columns[0]} ({y} by {x or 'each input'})" for (y, x), stack in slopes]
+    lines += [f"Gradients: {listed(meanings)}"] * bool(meanings)
     reasons = [f"{name} ({reason})" for name, reason in unused.items()]
     return lines + [f"Not used: {listed(reasons)}"] * bool(unused)
 

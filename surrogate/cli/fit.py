@@ -26,6 +26,7 @@ def _columns(name: str, text: str) -> Callable[[shared.Command], shared.Command]
 @_columns("--inputs", "What to predict from.  [default: the other columns that vary]")
 @_columns("--ignore", "Columns that are not inputs.")
 @_columns("--categorical", "Inputs whose numbers are only labels.")
+@_columns("--gradients", "Derivatives, each named after its output and input, like d_mass_t.")
 @click.option("--weights", metavar="COLUMN", help="How much each row counts.")
 @click.option("--runs", metavar="COLUMN", help="Rows that share its value are held out together.")
 @click.option("--fidelity", metavar="COLUMN", help="Each run's level. The highest is predicted.")
@@ -138,7 +139,15 @@ def fit(
     )
     with shared.cluster(scheduler), shared.naming_rows(table.source, training.lines):
         points, levels = training.points or None, training.fidelity and training.fidelity[1]
-        model.fit(training.X, Y, training.weights, training.runs, points=points, fidelity=levels)
+        model.fit(
+            training.X,
+            Y,
+            training.weights,
+            training.runs,
+            points=points,
+            fidelity=levels,
+            gradients=training.gradients(),
+        )
     model.emulator.attachments.update(training.attachments(model.emulator))
     note_failures(model.emulator, training.failed_inputs())
     record(model.emulator, units, [*derived])

@@ -50,6 +50,12 @@ POSITIVE = click.FloatRange(min=0, min_open=True)
     help="The values, columns or mesh fields to predict, between commas.",
 )
 @click.option("--axis", metavar="NAME", help="The time or frequency in the result, for its curves.")
+@click.option(
+    "--gradients",
+    metavar="NAMES",
+    multiple=True,
+    help="Results that are derivatives, each named after its output and input, like d_mass_t.",
+)
 @shared.step_option
 @shared.missing_option
 @shared.limits_option
@@ -85,6 +91,7 @@ def learn(
     results: tuple[str, ...],
     outputs: tuple[str, ...],
     axis: str | None,
+    gradients: tuple[str, ...],
     step: str | None,
     missing: tuple[float, ...],
     limits: Any,
@@ -129,7 +136,10 @@ def learn(
     files = list(template_files(templates))
 
     bounds = read_bounds(inputs)
-    reader = _results(results, outputs, step, axis)
+    slopes = tuple(name.strip() for text in gradients for name in text.split(","))
+    if outputs and any(set(name) & set("*?") for name in slopes):
+        raise click.UsageError("With --outputs, list the names in --gradients, not a pattern.")
+    reader = _results(results, outputs and (*outputs, *slopes), step, axis)
     local = {*(place for _, place in files), *map(Path, results)}
     words = split_command(command, set(map(str, local)))
     roots = tuple(path.absolute() for path in templates)
@@ -144,7 +154,9 @@ def learn(
         missing=missing or None,
         random_state=seed,
     )
-    given = runs and runs_of(read_table(runs), bounds, reader.names)
+    given = runs and runs_of(
+        read_table(runs), bounds, tuple(n for n in reader.names if n not in slopes)
+    )
 
     folder.mkdir(parents=True, exist_ok=True)
     check_target(checkpoint, *sources)
@@ -165,6 +177,7 @@ def learn(
                 runs=given,
                 keep_runs=keep_runs,
                 axis=axis,
+                gradients=slopes,
                 n_jobs=jobs,
                 surrogate=surrogate,
                 random_state=seed,

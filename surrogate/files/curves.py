@@ -37,8 +37,14 @@ def along_axis(training: Training, axis: str) -> Training:
         outputs[name] = Stack([y], y.shape[1:])
     if not curves:
         raise ValueError(f"No output changes along '{axis}'. Check --outputs, or leave --axis out.")
+    derivatives = {}
+    for (name, by), stack in training.derivatives.items():
+        slopes = padded_steps(stack[:], steps)
+        slopes = slopes if name in curves else slopes[:, 0]
+        derivatives[name, by] = Stack([slopes], slopes.shape[1:], columns=stack.columns)
     return attrs.evolve(
         training,
+        derivatives=derivatives,
         X=attrs.evolve(training.X, without=others),
         outputs=outputs,
         weights=training.weights and attrs.evolve(training.weights, without=others),

@@ -13,6 +13,7 @@ from surrogate.emulator import Emulator
 from surrogate.encoding.inner_product import as_matrix
 from surrogate.files import roles
 from surrogate.files.cells import key
+from surrogate.files.derivatives import Derivative, identify, stacked
 from surrogate.files.fields import declaration, mesh_attachment
 from surrogate.files.levels import on_finest_mesh, read_fidelity
 from surrogate.files.meshes import Mesh, Snapshots
@@ -42,6 +43,7 @@ class Choice:
     runs: str | None = None
     fidelity: str | None = None
     missing: Sequence[float] = ()  # marks of failure among the outputs
+    gradients: Sequence[str] = ()
 
 
 @final
@@ -62,13 +64,16 @@ class Training:
     failed: Indices = attrs.Factory(lambda: np.empty(0, np.intp))  # rows of the table
     meshes: tuple[Mesh, ...] = ()  # of each run, if they have their own
     fidelity: tuple[str, Array] | None = None  # its column, and each run's level
+    derivatives: dict[Derivative, Stack] = attrs.Factory(dict)  # with their columns' names
 
     @classmethod
     def of(cls, table: Table, choice: Choice, snapshots: Snapshots | None = None) -> Self:
         inputs, named = table.select(choice.inputs), table.select(choice.outputs)
         special = choice.weights, choice.runs, choice.fidelity
         weights, runs, level = (name and table.name(name) for name in special)
-        taken = {*table.select(choice.ignore), *filter(None, (weights, runs, level))}
+        slopes = table.select(choice.gradients)
+        taken = {*table.select(choice.ignore), *filter(None, (weights, runs, level)), *slopes}
+        inputs, named = ([name for name in each if name not in slopes] for each in (inputs, named))
         if not named and not snapshots:
             named = roles.default_outputs(table, {*taken, *inputs}, bool(inputs))
         if both := [name for name in inputs if name in named]:
@@ -94,7 +99,7 @@ class Training:
         if snapshots and snapshots.meshes:
             kept = np.delete(np.arange(len(table)), failed)
             snapshots = attrs.evolve(snapshots, meshes=tuple(snapshots.meshes[k] for k in kept))
-        return cls(
+        training = cls(
             table,
             _inputs(table, inputs, declared, failed),
             {name: Stack([each], each.shape[1:], failed) for name, each in outputs.items()},
@@ -108,6 +113,27 @@ class Training:
             meshes=snapshots.meshes if snapshots else (),
             fidelity=fidelity,
         )
+        return training._with_derivatives(slopes) if slopes else training
+
+    def _with_derivatives(self, names: Sequence[str]) -> Self:
+        columns = {name: numbers(self.table, name, ", or leave it empty") for name in names}
+        shapes = {name: column.shape[1:] for name, column in columns.items()}
+        found = identify(shapes, *self._shapes_and_inputs())
+        stacks = {found[n]: Stack([columns[n]], shapes[n], self.failed, (n,)) for n in found}
+        unused = {name: "names no output and input" for name in names if name not in found}
+        return attrs.evolve(self, derivatives=stacks, unused=self.unused | unused)
+
+    def gradients(self) -> Any:
+        """Those of the fit, by output, or bare if there is but one. None if there are none."""
+        if not self.derivatives:
+            return None
+        parts = {key: stack[:] for key, stack in self.derivatives.items()}
+        gradients = stacked(parts, *self._shapes_and_inputs())
+        return gradients if len(self.outputs) > 1 else gradients.popitem()[1]
+
+    def _shapes_and_inputs(self) -> tuple[dict[str, tuple[int, ...]], Sequence[str]]:
+        shapes = {name: stack.row_shape for name, stack in self.outputs.items()}
+        return shapes, self.X.columns or self.table.inputs
 
     def declared_outputs(self) -> tuple[Any, str | None]:
         """The `y` and the `groups` of the fit. Columns, or a bare array, are left to divide."""

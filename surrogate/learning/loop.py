@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, final
@@ -46,6 +46,7 @@ def learn(
     keep_runs: bool = False,
     axis: str | None = None,
     points: Any = None,
+    gradients: str | Sequence[str] | bool = (),
     timeout: float | None = None,
     n_jobs: int | None = 1,
     surrogate: Any = "auto",
@@ -77,6 +78,9 @@ def learn(
         axis: The output, in the solver's dict, that holds the times or frequencies of its curves.
             Each run may then have other steps.
         points: Where the values of a field sit in all runs, as for `Surrogate.fit`.
+        gradients: Names or patterns of outputs, in the solver's dict, that are derivatives of
+            the others, like `d_mass_t`. They need no names if the solver returns a pair: its
+            outputs, and their gradients in the same form with a last axis for the inputs.
         timeout: Seconds after which a run is killed, and counts as failed.
         n_jobs: How many runs to make at once; -1 is one for each core. With several, or with a
             `timeout`, the solver runs in other processes. With a Dask client, on its workers.
@@ -99,6 +103,8 @@ def learn(
 
     if axis is not None and points is not None:
         raise ValueError("Got both axis and points. Give the one or the other.")
+    named = () if isinstance(gradients, bool) else gradients  # True is what SciPy's `jac` takes
+    slopes = (named,) if isinstance(named, str) else tuple(named)
     if isinstance(solver, list | tuple):
         if goal is not None or tolerance is not None:
             raise ValueError(
@@ -109,7 +115,7 @@ def learn(
         shared: dict[str, Any] = {
             "condition": condition, "keep_runs": keep_runs, "axis": axis, "points": points,
             "timeout": timeout, "n_jobs": n_jobs, "surrogate": surrogate,
-            "random_state": planner.seed, "callback": callback,
+            "random_state": planner.seed, "callback": callback, "gradients": slopes,
         }  # fmt: skip
 
         def learn_level(level: int, count: int, file: os.PathLike[str]) -> "Surrogate":
@@ -136,6 +142,7 @@ def learn(
     planner = attrs.evolve(
         planner, axis=axis, points=points, goal=as_goal(goal), derived=dict(derive or {})
     )
+    planner = attrs.evolve(planner, gradients=slopes)
     dispatcher = Dispatcher.of(solver, timeout, n_jobs)
     origin = {} if checkpoint is None else origin_of(solver)
     with storing(checkpoint, space) as store, closing(dispatcher):
@@ -161,6 +168,9 @@ def learn(
     if model.best_ is None and (cause := NO_BEST.get(type(goal))):
         warnings.warn(f"There is no best run, since {cause}", SurrogateWarning, stacklevel=2)
     _warn_of_failures(model.runs_)
+    if gradients and not any(run.gradients for run in model.runs_):
+        message = "No run gave gradients. Check their names, or return the pair (y, gradients)."
+        warnings.warn(message, SurrogateWarning, stacklevel=2)
     _warn_of_shortfalls(model, None if met else tolerance)
     return model
 

@@ -50,6 +50,7 @@ class Planner:
     points: Any = None  # as for `learn`
     goal: Goal | None = None
     derived: Mapping[str, Any] = attrs.Factory(dict)  # definitions, as for `Surrogate.derive`
+    gradients: tuple[str, ...] = ()  # as for `learn`
 
     @classmethod
     def of(cls, bounds: Bounds, rounding: Rounding, surrogate: Any, random_state: Any) -> Self:
@@ -69,7 +70,8 @@ class Planner:
 
     def screen(self, run: Run) -> Run:
         """As it is fitted. The store keeps it as it came."""
-        return run.along(self.axis).screened(self.marks)
+        names = self.bounds.names or [f"x{number + 1}" for number in range(len(self.bounds))]
+        return run.along(self.axis).differentiated(self.gradients, names).screened(self.marks)
 
     def check_limits(self, runs: Runs) -> None:
         """Raise if they name an output that these runs do not have."""
@@ -162,7 +164,7 @@ class Planner:
             if own >= min(len(runs), self.start_size):  # the design is ours
                 warnings.simplefilter("ignore", UntestedWarning)
             weighing = weighing or {"importance": self._shares(runs)}
-            model.fit(X, Y, points=runs.points or self.points, **weighing)
+            model.fit(X, Y, points=runs.points or self.points, gradients=runs.gradients, **weighing)
         if self.axis:
             model.emulator.attachments["axis"] = self.axis
         remember_study(model.emulator, self.bounds, [run.x for run in runs.failed])

@@ -4,6 +4,7 @@ import math
 import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
+from fnmatch import fnmatchcase
 from itertools import accumulate, pairwise
 from typing import Any, Self, TypeAlias, final
 
@@ -15,7 +16,8 @@ from surrogate.core.arrays import Array
 from surrogate.core.migrations import added
 from surrogate.encoding.columns import as_array
 from surrogate.encoding.snapshots import blanked
-from surrogate.files.cells import spelled
+from surrogate.files.cells import key, spelled
+from surrogate.files.derivatives import identify, stacked
 from surrogate.files.meshes.mesh import Mesh
 from surrogate.storage.flatten import stored_as
 
@@ -27,7 +29,9 @@ class RunFailedError(Exception):
     """A failure whose message says it all, with no traceback worth showing."""
 
 
-@stored_as("run", added(points=None), added(mesh=None, time=None, is_unread=False))
+@stored_as(
+    "run", added(points=None), added(mesh=None, time=None, is_unread=False), added(gradients=None)
+)
 @final
 @attrs.frozen(eq=False)
 class Run:
@@ -44,19 +48,24 @@ class Run:
     mesh: Mesh | None = attrs.field(default=None, repr=False)  # of its fields
     time: float | None = attrs.field(default=None, repr=False)  # of those, if it had several
     is_unread: bool = attrs.field(default=False, repr=False)  # failed after its program ended well
+    # (size, d) for each output that has them, by its name; that of an unnamed y is "".
+    gradients: dict[str, NDArray[Any]] | None = attrs.field(default=None, repr=False)
 
     @classmethod
     def attempt(cls, number: int | None, x: Array, solver: Callable[[Array], Any]) -> Self:
         """Call the solver. Only Ctrl-C gets through."""
         began = time.perf_counter()
         try:
-            y, fields = _outputs(by_name(solver(x.copy())))
+            result, slopes = _split(solver(x.copy()))
+            y, fields = _outputs(result)
+            gradients = None if slopes is None else _gradients(slopes, y, fields, len(x))
         except RunFailedError as error:
             return cls(number, x, None, str(error), time.perf_counter() - began)
         except (Exception, SystemExit) as error:
             reason, seconds = f"{type(error).__name__}: {error}", time.perf_counter() - began
             return cls(number, x, None, reason, seconds, traceback.format_exc())
-        return cls(number, x, y, None, time.perf_counter() - began, fields=fields).screened()
+        seconds = time.perf_counter() - began
+        return cls(number, x, y, None, seconds, fields=fields, gradients=gradients).screened()
 
     def screened(self, marks: Sequence[float] = ()) -> Self:
         """With NaN in place of the marks of failure. It has failed if no value is left."""
@@ -79,6 +88,20 @@ class Run:
             reason = f"it gave no curve along '{axis}'. Its outputs have the shapes {self.fields}"
             return attrs.evolve(self, y=None, reason=reason, fields={})
         return self.giving(parts, points=np.asarray(points.real, dtype=float))
+
+    def differentiated(self, requests: Sequence[str], inputs: Sequence[str]) -> Self:
+        """With the outputs of those names or patterns as the `gradients` of the others."""
+        if not requests or self.y is None or self.gradients is not None:
+            return self
+        parts = self.outputs
+        names = [name for name in parts if any(fnmatchcase(key(name), key(r)) for r in requests)]
+        slopes = {name: parts.pop(name) for name in names}
+        if not (slopes and parts):
+            return self
+        shapes, own = ({n: y.shape for n, y in each.items()} for each in (parts, slopes))
+        found = {to: slopes[name][None] for name, to in identify(own, shapes, inputs).items()}
+        gradients = {name: each[0] for name, each in stacked(found, shapes, inputs).items()}
+        return self.giving(parts, gradients=gradients)
 
     @property
     def outputs(self) -> dict[str, NDArray[Any]]:
@@ -105,6 +128,30 @@ def places(fields: Fields) -> dict[str, range]:
     """Where each output stands in a flat y."""
     ends = pairwise(accumulate(map(math.prod, fields.values()), initial=0))
     return {name: range(*pair) for name, pair in zip(fields, ends, strict=True)}
+
+
+def _split(result: Any) -> tuple[Any, Any]:
+    """A solver's outputs and their gradients, which it gives as a pair with one axis more."""
+    if isinstance(result, tuple) and len(result) == 2:
+        y, slopes = by_name(result[0]), result[1]
+        if isinstance(y, Mapping) or np.ndim(slopes) == np.ndim(y) + 1:
+            return y, slopes
+    return by_name(result), None
+
+
+def _gradients(given: Any, y: NDArray[Any], fields: Fields, inputs: int) -> dict[str, NDArray[Any]]:
+    shapes = fields or {"": y.shape}
+    if not isinstance(given, Mapping):
+        if len(shapes) > 1:
+            raise RunFailedError("its outputs are a dict, but their gradients are not")
+        given = {next(iter(shapes)): given}
+    gradients = {str(name): _values(each) for name, each in given.items() if each is not None}
+    for name, each in gradients.items():
+        if name not in shapes:
+            raise RunFailedError(f"it returned gradients of '{name}', which is not an output")
+        if each.shape != (shape := (*shapes[name], inputs)):
+            raise RunFailedError(f"it returned gradients of shape {each.shape}, and not {shape}")
+    return {name: each.reshape(-1, inputs) for name, each in gradients.items()}
 
 
 def _outputs(result: Any) -> tuple[NDArray[Any], Fields]:

@@ -87,6 +87,24 @@ class Runs:
         return np.array([run.y for run in self.succeeded])
 
     @property
+    def gradients(self) -> Any:
+        """As `Surrogate.fit` takes them, with NaN where a run has none; None if no run has any.
+
+        Curves and fields whose points differ from run to run have none.
+        """
+        runs, fields, found = self.succeeded, self.fields, {}
+        if not any(run.gradients for run in runs):
+            return None
+        steps = {run.points.tobytes() for run in runs if run.points is not None}
+        moving = (self.points or {}) if len(steps) > 1 or self.meshes else {}
+        for name, shape in (fields or {"": self.Y.shape[1:]}).items():
+            given = [(run.gradients or {}).get(name, np.empty(0)) for run in runs]
+            gap = np.full((math.prod(shape), len(runs[0].x)), np.nan)
+            if name not in moving:
+                found[name] = np.array([each if each.shape == gap.shape else gap for each in given])
+        return found if len(fields) > 1 else next(iter(found.values()), None)
+
+    @property
     def points(self) -> dict[str, Any] | None:
         """Of the curves and fields, as `Surrogate.fit` takes them. A run's are padded like `Y`."""
         own = [run.points for run in self.succeeded if run.points is not None]
