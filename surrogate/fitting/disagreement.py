@@ -19,10 +19,13 @@ from surrogate.encoding.rows import Rows
 from surrogate.encoding.snapshots import SnapshotMatrix
 
 MOST_RUNS, FEW_RUNS, NEIGHBOURS, COLUMNS = 400, 8, 3, 8
+STEEP = 3.0  # times an input's upper quartile: near such a derivative the rule fails
 EVIDENCE = 7.0  # twice the log likelihood that a factor must gain, beyond 2 log(candidates)
 INPUT_FACTORS, RUN_FACTORS = (0.6, 1.6), (0.125, 8.0)  # those between pass for curvature
-# The squared held-out error with the suspects, over that without, below which they are cleared.
-INPUT_CLEARANCE, RUN_CLEARANCE = 0.6, 1.5
+# Suspects are cleared if the squared held-out error with them as given, over that with them
+# corrected, is below these: for inputs with a factor that curvature cannot feign, and for others.
+GROSS_CLEARANCE, CLEARANCE = 0.6, 1.3
+MILD_FACTORS = 0.25, 4.0
 
 
 @final
@@ -30,9 +33,12 @@ INPUT_CLEARANCE, RUN_CLEARANCE = 0.6, 1.5
 class Suspects:
     """Gradients of one quantity that the values seem to contradict."""
 
-    where: Mask  # (n, 1) or (1, d)
+    factors: Array  # broadcast over (n, m, d): they would correct them, and are 1 for the others
     notice: Warning
     clearance: float
+
+    def left_out(self, gradients: Array) -> Array:
+        return np.where(np.any(self.factors != 1, axis=1, keepdims=True), np.nan, gradients)
 
 
 def find_suspects(
@@ -50,7 +56,7 @@ def find_suspects(
     names = [inputs.names[number] for number in inputs.origin]
     y = values.take(values.rows[runs]).read()
     for quantity in quantities:
-        own = np.flatnonzero(np.isin(at, quantity.columns))
+        own = np.flatnonzero(is_own := np.isin(at, quantity.columns))
         if not len(own := own[np.ptp(y[:, own], axis=0) > 0]) or len(runs) < 3:
             continue
         ranked = own[np.argsort(-y[:, own].std(axis=0), kind="stable")]
@@ -59,12 +65,16 @@ def find_suspects(
         lead = f"The gradients of {quantity.name}"
         if (wrong := _outside(by_input, INPUT_FACTORS) & known.any(axis=0)).any():
             text = _account([names[k] for k in np.flatnonzero(wrong)], by_input[wrong])
-            yield Suspects(wrong[None], SurrogateWarning(f"{lead} {text}"), INPUT_CLEARANCE)
+            factors = np.where(is_own[:, None] & wrong, by_input, 1)[None]
+            clearance = GROSS_CLEARANCE if _outside(factors, MILD_FACTORS).any() else CLEARANCE
+            yield Suspects(factors, SurrogateWarning(f"{lead} {text}"), clearance)
         if (wrong := _outside(by_run, RUN_FACTORS) & have[runs]).any():
             cause = "sign" if (by_run[wrong] < 0).all() else "sign or their size"
             text = f"{lead} disagree with its values in {{rows}}, by their {cause}, "
             notice = RowsWarning(text + "and were left out.", rows.numbers[runs[wrong]].tolist())
-            yield Suspects(np.isin(range(len(rows)), runs[wrong])[:, None], notice, RUN_CLEARANCE)
+            factors = np.ones((len(rows), len(at), 1))
+            factors[np.ix_(runs[wrong], is_own)] = by_run[wrong, None, None]
+            yield Suspects(factors, notice, CLEARANCE)
 
 
 def _outside(factors: Array, limits: tuple[float, float]) -> Mask:
@@ -92,9 +102,14 @@ def _factors(x: Array, y: Array, gradients: Array) -> tuple[Array, Array]:
     known, steps = ~np.isnan(gradients), (x[second] - x[first])[:, None]
     means = np.nansum(gradients, axis=0) / np.maximum(known.sum(axis=0), 1)
     gradients = np.where(known, gradients, means)
+    sizes = np.linalg.norm(gradients, axis=1)
+    excess = np.max(
+        sizes / (STEEP * np.quantile(sizes, 0.75, axis=0) + 1e-9 * sizes.max() + 1e-300), axis=1
+    )
+    damping = 1 / np.maximum(np.maximum(excess[first], excess[second]), 1)[:, None, None] ** 2
     unknown = steps[:, 0, ~known.any(axis=(0, 1))]  # such an input gets a slope of its own
-    basis, sizes, _ = np.linalg.svd(unknown, full_matrices=False)
-    basis = basis[:, sizes > 1e-9]
+    basis, lengths, _ = np.linalg.svd(unknown, full_matrices=False)
+    basis = basis[:, lengths > 1e-9]
     count = len(x) - 1 - basis.shape[1]
 
     def regress(gradients: Array, by_input: bool) -> tuple[float, Array]:
@@ -106,6 +121,7 @@ def _factors(x: Array, y: Array, gradients: Array) -> tuple[Array, Array]:
             terms = np.sum(ends * halves.sum(axis=3, keepdims=True), axis=0)
         table = np.dstack([terms, y[second] - y[first] - halves.sum(axis=(0, 3))])
         table -= np.tensordot(basis, np.tensordot(basis.T, table, 1), 1)
+        table *= damping if by_input else 1
         table = table.reshape(-1, table.shape[2])
         floor = 1e-12 * np.sum((y[second] - y[first]) ** 2) + 1e-300
         gain, changes = _stepwise(table[:, :-1], table[:, -1], count, floor)

@@ -79,16 +79,16 @@ class Regressor:
         snapshots: SnapshotMatrix,
         gradients: Array,
     ) -> Regression:
-        """Suspects are left out and named, unless held-out runs speak for them."""
+        """Suspects are left out and named, unless held-out runs prefer them to their correction."""
         target, regression = self.target, regress(gradients)
         columns = target.snapshots.columns
         for each in list(find_suspects(target.quantities, rows, snapshots, gradients, columns)):
-            fewer = np.where(each.where[:, None], np.nan, gradients)
-            without = regress(None if np.isnan(fewer).all() else fewer)
-            errors = [own.fit.error(own.samples) for own in (regression, without)]
+            corrected = regress(gradients * each.factors)
+            errors = [own.fit.error(own.samples) for own in (regression, corrected)]
             if errors[0] > each.clearance * errors[1]:
-                notices = (*regression.notices, each.notice)
-                gradients, regression = fewer, attrs.evolve(without, notices=notices)
+                gradients, notices = each.left_out(gradients), (*regression.notices, each.notice)
+                without = regress(None if np.isnan(gradients).all() else gradients)
+                regression = attrs.evolve(without, notices=notices)
         return regression
 
     def _regress(

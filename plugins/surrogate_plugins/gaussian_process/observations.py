@@ -33,6 +33,7 @@ class Observations:
     stretch: Array  # (N,): du/dx, which a derivative by x was divided by; 1 for a value
     own_noise: Array  # (N,): the variance that the kernel's hyperparameters give
     noise: Array  # (N,): with the jitter, and that of outliers
+    axes: Array | None = None  # (d, k), orthonormal: if the slots are for those, not the inputs
 
     @classmethod
     def of(
@@ -69,9 +70,17 @@ class Observations:
     @cached_property
     def linear(self) -> Array:
         """(N, d): what each observation makes of the functions u₁, …, u_d of the trend."""
-        linear: Array = (self.slots[:, None] == np.arange(1, self.known.shape[1])) * 1.0
+        directions = np.eye(self.u.shape[1]) if self.axes is None else self.axes.T
+        linear: Array = np.vstack([self.u[:1], directions])[self.slots]
         linear[self.edges[:-1]] = self.u
         return linear
+
+    def along(self, axes: Array) -> Self:
+        """For their covariance alone: the derivatives along other axes, of independent noise."""
+        table = self.table(self.noise[:, None])[0]
+        table = np.column_stack([table[:, 0], table[:, 1:] @ axes**2])
+        noise, (rows, slots) = table[table > 0], np.nonzero(table)
+        return attrs.evolve(self, known=table > 0, rows=rows, slots=slots, noise=noise, axes=axes)
 
     def terms(self, order: int = 2, rows: slice = slice(None)) -> list["Term"]:
         """Between some `rows` and all up to their last, with that many derivatives of k."""
@@ -83,7 +92,14 @@ class Observations:
             squares = matern.extend_rows(points[rows]) @ matern.extend_columns(points)
             np.fill_diagonal(squares[:, rows], 0)
             k = kernel.amplitudes[term] * matern.derivatives(smoothness, squares, order)
-            terms.append(Term(self.u[: rows.stop], metric, k))
+            u, pulled = self.u[: rows.stop], self.u[: rows.stop] @ metric
+            if self.axes is not None:
+                u, pulled, metric = (
+                    u @ self.axes,
+                    pulled @ self.axes,
+                    self.axes.T @ metric @ self.axes,
+                )
+            terms.append(Term(u, pulled, metric, k))
         return terms
 
     def table(self, vectors: Array) -> Array:
@@ -107,7 +123,7 @@ class Observations:
             matrix[own, : own.stop] = self._strip(part, own)
             matrix[own, own] = np.tril(matrix[own, own])
 
-        (context or Context()).map(fill, strips(len(self.u), len(self) ** 2 // len(self.u), 1))
+        (context or Context()).map(fill, strips(len(self.u), len(self) ** 2 // len(self.u), 4))
         np.fill_diagonal(matrix, (1 + jitter) * matrix.diagonal() + self.noise)
         return matrix
 
@@ -136,13 +152,9 @@ class Term:
     """One term of the kernel between rows. Its covariance acts on a vector in O(n² d)."""
 
     u: Array  # (n, d)
+    pulled: Array  # (n, d): u M, whose differences are q
     metric: Array  # (d, d): M
     k: Array  # (1 + order, n, n): its amplitude times k, k', …
-
-    @cached_property
-    def pulled(self) -> Array:
-        """u M, whose differences are q."""
-        return self.u @ self.metric
 
     @property
     def padded(self) -> tuple[Array, Array]:

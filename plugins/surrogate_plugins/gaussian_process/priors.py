@@ -52,6 +52,8 @@ class Prior:
         low, high = (np.full(kernel.warp.parameters.shape, bound) for bound in (LOWEST, HIGHEST))
         low[1, kernel.warp.parameters[1] >= 1], high[1, kernel.warp.parameters[1] <= 0] = 1, 0
         floors = dict.fromkeys(["log_noise", "log_gradient_noise"], LOWEST_NOISE)
+        if "log_gradient_noise" in free:  # or derivatives of 0 would pull the overall scale down
+            floors["log_trend"] = LOWEST_NOISE
         lowest = _per_entry(kernel, free, {**floors, "warp_parameters": low}, LOWEST)
         highest = _per_entry(kernel, free, {"warp_parameters": high}, HIGHEST)
         return cls(free, _per_entry(kernel, free, means, 0), precision, lowest, highest)

@@ -1,5 +1,7 @@
 """Richer kernels to start from, suggested by what a simpler one has learned and missed."""
 
+from typing import cast
+
 import attrs
 import numpy as np
 
@@ -33,6 +35,21 @@ def skew_warp(x: Array) -> InputWarp:
     widths = [np.quantile(gap[gap > 0], 0.05) for gap in gaps.T[crowded]]
     parameters = np.array([np.full(len(crowded), 3.0), ends[crowded], np.log(widths)])
     return InputWarp(columns[crowded], parameters)
+
+
+def with_observed_rates(kernel: Kernel, data: TuningSet) -> Kernel:
+    """Those at which the process has the mean squared gradients that the rows show, over y².
+
+    From equal rates, tuning would sooner shorten a few lengths to nothing than lengthen many.
+    """
+    squares = np.sum(cast(Array, data.gradients) ** 2, axis=2) / kernel.warp.slopes(data.x) ** 2
+    counts = np.sum(~np.isnan(squares), axis=0)
+    unit = -2 * matern.derivatives(kernel.smoothness[0], np.zeros(1), 1)[1] * np.sum(data.y**2)
+    shown = np.nansum(squares, axis=0) / np.maximum(counts, 1) * len(data) / (unit + 1e-300)
+    rates = np.where(counts, np.log(shown.clip(1e-12, 1e4)) / 2, kernel.log_rates[0])
+    return attrs.evolve(
+        kernel, log_rates=rates[None], log_gradient_noise=2 * rates + kernel.log_noise
+    )
 
 
 def with_warps(tuned: KernelFit) -> Kernel:
@@ -84,21 +101,15 @@ def with_directions(tuned: KernelFit) -> Kernel:
     easy to find as their sum.
     """
     kernel, u = tuned.kernel, tuned.kernel.inputs(tuned.data.x)
+    if tuned.data.gradients is not None:
+        return _with_observed_directions(tuned)
     variances, axes = eigenpairs(np.cov(u.T))
     present = variances > 1e-12 * variances[0]
     lengths = np.sqrt(np.maximum(variances[present] / variances[0], 1e-8))
-    frame = axes[:, present] / lengths
-    moments = np.zeros((len(frame), len(frame)))
-    for part in tuned.blocks:
-        mean = part.expansion()
-        moments += jacobian_gram(
-            mean.slopes(mean.centres[: GRADIENT_ROWS // len(tuned.blocks) + 1])
-        )
+    frame, moments = axes[:, present] / lengths, _slope_moments(tuned)
     inverse = axes[:, present] * lengths
     strengths, directions = eigenpairs(inverse.T @ moments @ inverse)
     count = ROTATING_DIRECTIONS if kernel.can_rotate else FIXED_DIRECTIONS
-    if tuned.data.gradients is not None:  # with one for each run, they would explain anything
-        count = min(count, len(u) // RUNS_PER_DIRECTION + 1)
     strengths, directions = strengths[:count], directions[:, :count]
     oblique_rates = np.maximum(strengths / max(strengths[0], 1e-300), 1e-6) ** 0.25
     extent = (u @ frame @ directions * oblique_rates).var(axis=0).sum()
@@ -111,6 +122,41 @@ def with_directions(tuned: KernelFit) -> Kernel:
         directions=directions,
         log_oblique_rates=np.log(oblique_rates),
     )
+
+
+def _with_observed_directions(tuned: KernelFit) -> Kernel:
+    """A metric in proportion to Σ JᵀJ: its leading directions, and the diagonal of the rest."""
+    kernel, (strengths, directions) = tuned.kernel, eigenpairs(_slope_moments(tuned))
+    strengths = np.maximum(strengths / max(strengths.sum(), 1e-300), 1e-12) * np.sum(
+        kernel.rates[0] ** 2
+    )
+    most = ROTATING_DIRECTIONS if kernel.can_rotate else FIXED_DIRECTIONS
+    # With one for each run, they would explain anything.
+    count = min(most, len(tuned.data) // RUNS_PER_DIRECTION + 1, len(strengths) - 1)
+    rest = directions[:, count:] ** 2 @ strengths[count:] + 1e-12 * strengths[0]
+    rates = np.vstack([np.log(rest) / 2, kernel.log_rates[1:]])
+    return attrs.evolve(
+        kernel,
+        log_rates=rates,
+        log_trend=np.minimum(kernel.log_trend, np.log(rest.mean())),
+        frame=np.eye(len(rest)),
+        directions=directions[:, :count],
+        log_oblique_rates=np.log(strengths[:count]) / 2,
+        log_gradient_noise=np.minimum(kernel.log_gradient_noise, np.log(rest)),
+    )
+
+
+def _slope_moments(tuned: KernelFit) -> Array:
+    """(d, d): Σ JᵀJ over some rows, of their own gradients or else of the prediction's."""
+    moments = np.zeros((len(tuned.kernel.frame),) * 2)
+    for part in tuned.blocks:
+        mean, rows = part.expansion(), slice(GRADIENT_ROWS // len(tuned.blocks) + 1)
+        slopes = mean.slopes(mean.centres[rows])
+        if (given := part.block.gradients) is not None:
+            given = given[rows].mT / tuned.kernel.warp.slopes(part.block.x[rows])[:, None]
+            slopes = np.where(np.isnan(given), slopes, given)
+        moments += jacobian_gram(slopes)
+    return moments
 
 
 def with_detail(tuned: KernelFit) -> Kernel:

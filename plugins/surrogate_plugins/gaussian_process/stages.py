@@ -28,7 +28,10 @@ def lengths(data: TuningSet, smoothness: float, warp: bool, context: Context) ->
     pilot, starts = data.head(PILOT_ROWS), [InputWarp.identity()]
     if warp and len((skew := proposals.skew_warp(pilot.x)).columns):
         starts.append(skew)
-    trials = [tune(Kernel.initial(pilot.x, smoothness, s), pilot, context, 10) for s in starts]
+    kernels = [Kernel.initial(pilot.x, smoothness, start) for start in starts]
+    if pilot.gradients is not None:
+        kernels.append(proposals.with_observed_rates(kernels[0], pilot))
+    trials = [tune(kernel, pilot, context, 10) for kernel in kernels]
     best = min(trials, key=lambda trial: trial.aic)
     if len(data) == len(pilot):
         return best
@@ -37,7 +40,9 @@ def lengths(data: TuningSet, smoothness: float, warp: bool, context: Context) ->
 
 
 def warps(tuned: KernelFit, context: Context) -> KernelFit:
-    if len(tuned.data) < LEAST_ROWS:
+    # With many inputs few runs' gradients are tuned on, and chance warps would bend the directions.
+    is_wide = tuned.data.gradients is not None and not tuned.kernel.can_rotate
+    if len(tuned.data) < LEAST_ROWS or is_wide:
         return tuned
     trial = tune(proposals.with_warps(tuned), tuned.data, context, 8)
     pruned = proposals.without_idle_warps(trial, SIGNIFICANT)

@@ -13,9 +13,10 @@ from surrogate_plugins.warped import OutputWarp
 
 MOST_ROWS = 5000
 MOST_OUTPUTS = 32
-COPY = 1e-4
+COPY, DITHER = 1e-4, 1e-4
 BLOCK, SMALL_BLOCK = 500, 300
-GRADIENT_BLOCK, GRADIENT_BLOCK_ROWS, GRADIENT_BLOCKS = 750, 200, 3  # the first in observations
+GRADIENT_BLOCK, GRADIENT_BLOCK_ROWS = 750, 200  # the first in observations, as are the next
+OBSERVATIONS, ENOUGH_ROWS = (2250, 6000), 50  # their range, within which so many rows are taken
 
 
 @final
@@ -43,10 +44,10 @@ class TuningSet:
         y = rows.y - np.average(rows.y, axis=0, weights=rows.weights)
         gradients = None
         if samples.gradients is not None:
-            gradients = samples.gradients[:MOST_ROWS][distinct].mT
+            gradients = _dithered(samples.gradients[:MOST_ROWS][distinct].mT)
         numbers, block = np.flatnonzero(distinct), np.arange(count)
         data = cls(numbers, rows.x, y, rows.weights, np.zeros(count), (block,), gradients)
-        return data.head(count, GRADIENT_BLOCKS * GRADIENT_BLOCK)
+        return data.head(count, np.clip(data.counts[:ENOUGH_ROWS].sum(), *OBSERVATIONS))
 
     def __len__(self) -> int:
         return len(self.x)
@@ -109,6 +110,16 @@ class TuningSet:
     @cached_property
     def blocks(self) -> list[Self]:
         return [self.take(rows) for rows in self.groups]
+
+
+def _dithered(gradients: Array) -> Array:
+    """With a trace of noise. Derivatives that are exactly 0, as by an idle input, would be ever
+    likelier as the overall scale fell, and would so drive all the lengths to 0."""
+    sizes = np.sqrt(np.mean(np.nan_to_num(gradients) ** 2, axis=(0, 1)))
+    noisy: Array = gradients + DITHER * sizes * np.random.default_rng(0).normal(
+        size=gradients.shape
+    )
+    return noisy
 
 
 def _bisect(points: Array, size: int) -> tuple[Indices, ...]:

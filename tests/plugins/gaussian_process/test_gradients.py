@@ -4,7 +4,7 @@ import attrs
 import numpy as np
 import pytest
 
-from surrogate import Context, Samples
+from surrogate import Context, Samples, create
 from surrogate_plugins.gaussian_process import gradient_conditioning
 from surrogate_plugins.gaussian_process.kernel import Kernel
 from surrogate_plugins.gaussian_process.observations import Observations
@@ -99,7 +99,7 @@ def test_a_held_out_run_takes_its_gradient_with_it():
         0
     ]
     np.testing.assert_allclose(residuals[9:], samples.y[9:] - others.predict(samples.x[9:]))
-    data = attrs.evolve(TuningSet.of(samples), y=samples.y)
+    data = attrs.evolve(TuningSet.of(samples), y=samples.y, gradients=samples.gradients.mT)
     np.testing.assert_allclose(KernelFit.of(kernel, data, Context()).held_out[0], residuals)
 
 
@@ -110,3 +110,12 @@ def test_conjugate_gradients_agree_with_the_factorisation():
     exact, expected = gradient_conditioning.exact(kernel, by_folds, none, 100, Context())
     np.testing.assert_allclose(mean.predict(samples.x / 2), exact.predict(samples.x / 2), atol=1e-3)
     np.testing.assert_allclose(residuals, expected, atol=1e-3)
+
+
+def test_idle_inputs_do_not_spoil_the_lengths():
+    x, new = np.random.default_rng(0).random((2, 12, 12))
+    gradients = np.zeros((12, 12))
+    gradients[:, 0] = 4 * np.cos(4 * x[:, 0])
+    samples = Samples.of(x, np.sin(4 * x[:, 0]), gradients=gradients)
+    model = create("gaussian_process", warp=False, detail=False).fit(samples, Context()).model
+    np.testing.assert_allclose(model.predict(new)[:, 0], np.sin(4 * new[:, 0]), atol=0.02)
