@@ -93,7 +93,7 @@ def gradient_weights(misses: Array, gradient_misses: Array) -> Array:
     """
     squares = np.sum(gradient_misses**2, axis=1)
     known = np.sum(~np.isnan(squares), axis=0)
-    variances = np.nansum(squares, axis=0) / np.maximum(known, 1)
+    variances: Array = np.nansum(squares, axis=0) / np.maximum(known, 1)
     if not known.any():
         return variances
     floor = 0.1 * np.median(variances[known > 0]) + 1e-6 * variances.max() + 1e-24

@@ -20,6 +20,7 @@ from surrogate.encoding.snapshots import SnapshotMatrix
 
 MOST_RUNS, FEW_RUNS, NEIGHBOURS, COLUMNS = 400, 8, 3, 8
 STEEP = 3.0  # times an input's upper quartile: near such a derivative the rule fails
+ZERO = 1e-12  # stands in for an input's derivatives of 0, which no factor could correct
 EVIDENCE = 7.0  # twice the log likelihood that a factor must gain, beyond 2 log(candidates)
 INPUT_FACTORS, RUN_FACTORS = (0.6, 1.6), (0.125, 8.0)  # those between pass for curvature
 # Suspects are cleared if the squared held-out error with them as given, over that with them
@@ -33,7 +34,7 @@ MILD_FACTORS = 0.25, 4.0
 class Suspects:
     """Gradients of one quantity that the values seem to contradict."""
 
-    factors: Array  # broadcast over (n, m, d): they would correct them, and are 1 for the others
+    factors: Array  # broadcast over (n, m, d): they would correct them, or are NaN; else 1
     notice: Warning
     clearance: float
 
@@ -49,23 +50,31 @@ def find_suspects(
     at: Indices,
 ) -> Iterator[Suspects]:
     """In the `values` and their `gradients`, (n, m, d), which are the flat columns `at`."""
-    known = ~np.isnan(gradients[:, 0])
-    have: Mask = np.any(known, axis=1)
+    known: Mask = ~np.isnan(gradients[:, 0])
+    is_flat = np.any(known, axis=1) & ~np.any(np.abs(gradients) > 0, axis=(1, 2))
+    if is_flat.any():  # as an adjoint solver that has failed may leave them
+        text = f"The gradients of {listed(q.name for q in quantities)} disagree with its values"
+        text += " in {rows}, where they are all 0, and were left out. Write NaN for missing ones."
+        notice = RowsWarning(text, rows.numbers[is_flat].tolist())
+        yield Suspects(np.where(is_flat, np.nan, 1)[:, None, None], notice, CLEARANCE)
+    have = np.any(known, axis=1) & ~is_flat
     runs = np.argsort(~have, kind="stable")[: np.clip(have.sum(), FEW_RUNS, MOST_RUNS)]
-    inputs = rows.source.inputs
-    names = [inputs.names[number] for number in inputs.origin]
-    y = values.take(values.rows[runs]).read()
+    if len(runs) < 3 or not have.any():
+        return
+    inputs, y = rows.source.inputs, values.take(values.rows[runs]).read()
     for quantity in quantities:
-        own = np.flatnonzero(is_own := np.isin(at, quantity.columns))
-        if not len(own := own[np.ptp(y[:, own], axis=0) > 0]) or len(runs) < 3:
+        is_own = np.isin(at, quantity.columns)
+        if not len(own := np.flatnonzero(is_own & (np.ptp(y, axis=0) > 0))):
             continue
         ranked = own[np.argsort(-y[:, own].std(axis=0), kind="stable")]
         own = ranked[: max(len(own) // 2, COLUMNS) : len(own) // (2 * COLUMNS) + 1]
-        by_input, by_run = _factors(rows.x[runs], y[:, own], gradients[np.ix_(runs, own)])
+        slopes = np.where(have[runs, None, None], gradients[np.ix_(runs, own)], np.nan)
+        by_input, by_run = _factors(rows.x[runs], y[:, own], slopes)
         lead = f"The gradients of {quantity.name}"
         if (wrong := _outside(by_input, INPUT_FACTORS) & known.any(axis=0)).any():
-            text = _account([names[k] for k in np.flatnonzero(wrong)], by_input[wrong])
+            text = _account([inputs.names[k] for k in inputs.origin[wrong]], by_input[wrong])
             factors = np.where(is_own[:, None] & wrong, by_input, 1)[None]
+            factors[..., wrong & _stand_for_zero(by_input)] = np.nan
             clearance = GROSS_CLEARANCE if _outside(factors, MILD_FACTORS).any() else CLEARANCE
             yield Suspects(factors, SurrogateWarning(f"{lead} {text}"), clearance)
         if (wrong := _outside(by_run, RUN_FACTORS) & have[runs]).any():
@@ -77,17 +86,22 @@ def find_suspects(
             yield Suspects(factors, notice, CLEARANCE)
 
 
+def _stand_for_zero(factors: Array) -> Mask:
+    return np.abs(factors) > 1e-3 / ZERO
+
+
 def _outside(factors: Array, limits: tuple[float, float]) -> Mask:
     return (factors < limits[0]) | (factors > limits[1])
 
 
 def _account(names: Sequence[str], factors: Array) -> str:
     alike: dict[str, list[str]] = {}
-    for name, factor in zip(names, factors.tolist(), strict=True):
+    for name, factor, is_zero in zip(names, factors, _stand_for_zero(factors), strict=True):
         size = f"about {float(f'{max(abs(factor), 1 / (abs(factor) + 1e-300)):.2g}'):g} times too"
-        faults = ["of the wrong sign"] * (factor < 0)
+        faults = ["of the wrong sign"] if factor < 0 else []
         if not INPUT_FACTORS[0] <= abs(factor) <= INPUT_FACTORS[1]:
             faults.append(f"{size} {'small' if abs(factor) > 1 else 'large'}")
+        faults = ["to be 0 by mistake"] if is_zero else faults
         alike.setdefault(" and ".join(faults), []).append(name)
     causes = "; ".join(f"by {listed(own)} they seem {fault}" for fault, own in alike.items())
     return (
@@ -102,9 +116,10 @@ def _factors(x: Array, y: Array, gradients: Array) -> tuple[Array, Array]:
     known, steps = ~np.isnan(gradients), (x[second] - x[first])[:, None]
     means = np.nansum(gradients, axis=0) / np.maximum(known.sum(axis=0), 1)
     gradients = np.where(known, gradients, means)
+    gradients = np.where(np.any(gradients, axis=(0, 1)), gradients, ZERO * y.std())
     sizes = np.linalg.norm(gradients, axis=1)
     excess = np.max(
-        sizes / (STEEP * np.quantile(sizes, 0.75, axis=0) + 1e-9 * sizes.max() + 1e-300), axis=1
+        sizes / (STEEP * np.quantile(sizes, 0.75, axis=0) + 1e-6 * sizes.max() + 1e-300), axis=1
     )
     damping = 1 / np.maximum(np.maximum(excess[first], excess[second]), 1)[:, None, None] ** 2
     unknown = steps[:, 0, ~known.any(axis=(0, 1))]  # such an input gets a slope of its own

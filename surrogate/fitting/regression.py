@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 
 from surrogate.core.arrays import Array, Indices
+from surrogate.core.errors import SurrogateWarning
 from surrogate.core.fitted import Fit
 from surrogate.core.numerics import exponential_reach, noise_variance
 from surrogate.core.samples import Samples
@@ -21,8 +22,9 @@ from surrogate.encoding.value_maps import Angle, Logarithm, ValueMap, log_magnit
 from surrogate.fitting.disagreement import find_suspects
 from surrogate.fitting.levels import Level, shared_codec, spanning, with_coarser
 from surrogate.fitting.targets import Target
-from surrogate.validation.comparison import optimism
+from surrogate.validation.comparison import beats, optimism
 
+EXACT, HARM = 1e-4, 0.2  # a squared error that clears gradients; the gain that condemns them
 ABSURD = 20.0  # times the largest coordinate of the thousands of rows in memory
 
 
@@ -37,6 +39,11 @@ class Regression:
     decoder: Decoder
     fit: Fit
     notices: tuple[Warning, ...] = ()
+
+    @property
+    def losses(self) -> Array:
+        """(n,): the size of the error to be expected at each row."""
+        return optimism(self.fit, self.samples) * np.sqrt(self.fit.squared_errors())
 
     def held_out(self, columns: Any) -> Array:
         """(n, k): the held-out predictions in the user's units, in the order of the whole fit."""
@@ -87,9 +94,18 @@ class Regressor:
             errors = [own.fit.error(own.samples) for own in (regression, corrected)]
             if errors[0] > each.clearance * errors[1]:
                 gradients, notices = each.left_out(gradients), (*regression.notices, each.notice)
-                without = regress(None if np.isnan(gradients).all() else gradients)
-                regression = attrs.evolve(without, notices=notices)
-        return regression
+                regression = attrs.evolve(regress(gradients), notices=notices)
+        if regression.samples.gradients is None or regression.fit.error(regression.samples) < EXACT:
+            return regression
+        alone = regress(None)  # for the faults that are no factor
+        if not beats(alone.losses, regression.losses, rows.weights, gain=HARM, sigmas=1.5):
+            return regression
+        text = (
+            f"The gradients of {target.name} disagree with its values, which predict held-out runs "
+            "better alone. They were left out. Unless it jumps, check the order of the runs and "
+            "the inputs."
+        )
+        return attrs.evolve(alone, notices=(*regression.notices, SurrogateWarning(text)))
 
     def _regress(
         self,
@@ -99,6 +115,7 @@ class Regressor:
         snapshots: SnapshotMatrix,
         gradients: Array | None,
     ) -> Regression:
+        gradients = None if gradients is None or np.isnan(gradients).all() else gradients
         learned = (level.learned(self.target.snapshots.columns, value_map) for level in self.levels)
         if levels := [level for level in learned if level is not None]:
             rows = spanning(rows, levels)

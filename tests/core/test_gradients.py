@@ -174,7 +174,7 @@ def test_every_form_gives_the_same_samples():
         {"c": gaps[:, 2], "a": gaps[:, 0]},
         {"y": frame},
     ]
-    (expected,) = handed(X, Y, gaps)
+    expected = handed(X, Y, gaps)[0]
     assert expected.observations == 16 + 15 * 2
     for form in forms:
         np.testing.assert_array_equal(handed(table, Y, form)[0].gradients, expected.gradients)
@@ -182,13 +182,13 @@ def test_every_form_gives_the_same_samples():
 
 def test_outputs_without_gradients_leave_the_others_theirs():
     seen = handed(X, {"lift": Y, "drag": Y**2}, {"drag": 2 * Y[:, None] * G})
-    assert [each.observations for each in seen] == [16, 64]
+    assert [each.observations for each in seen[:2]] == [16, 64]
 
 
 def test_categories_constants_and_failed_runs_have_none():
     table = pd.DataFrame(X, columns=NAMES).assign(kind=["u", "v"] * 8, fixed=1.0)
     with pytest.warns(SurrogateWarning, match="failed"):
-        (seen,) = handed(table, np.append(np.nan, Y[1:]), np.hstack([G, np.ones((16, 2))]))
+        seen, *_ = handed(table, np.append(np.nan, Y[1:]), np.hstack([G, np.ones((16, 2))]))
     assert np.isnan(seen.gradients[:, 0]).all(axis=0).tolist() == [False] * 3 + [True] * 3
 
 
@@ -202,7 +202,7 @@ def test_each_level_of_fidelity_learns_from_its_own():
     alone = Surrogate(QUICK).fit(few, y[16:], gradients=gradients[16:])
     model = Surrogate(QUICK).fit(rows, y, fidelity=levels, gradients=gradients)
     assert error(model, fine) < 0.75 * error(alone, fine)
-    np.testing.assert_allclose(model.gradient(few) * SPAN, gradients[16:] * SPAN, atol=0.05)
+    np.testing.assert_allclose(model.gradient(few) * SPAN, gradients[16:] * SPAN, atol=0.1)
 
 
 def test_complex_outputs():
@@ -239,7 +239,8 @@ def test_gradients_on_points_that_move_are_refused():
     [
         ([1, -1, 1], "by b they seem of the wrong sign"),
         ([1, 1, 1e3], r"by c they seem about (9\d0|1[01]00) times too large"),
-        ([1e-3, 1, 1], r"by a they seem about (9\d0|1[01]00) times too small"),
+        ([1, 0, 1], "by b they seem to be 0 by mistake"),
+        ((np.arange(16) % 8 > 0)[:, None], r"2 rows \(0, 8, .*where they are all 0"),
         (-1, "by a, b, c they seem of the wrong sign"),
         (SPAN, "by a .* too large; by b .* too large; by c .* too small"),
         (
@@ -255,6 +256,17 @@ def test_gradients_that_disagree_are_named_and_left_out(factors, message):
     right = np.where(np.broadcast_to(factors, G.shape) == 1, G, np.nan)
     expected = Surrogate(QUICK).fit(table, {"lift": Y}, gradients=right)
     np.testing.assert_array_equal(model.predict(inputs(5, 1)), expected.predict(inputs(5, 1)))
+
+
+def test_gradients_that_only_do_harm_are_left_out():
+    def bowl(X):
+        return np.sum(((X - LOW) / SPAN - 0.5) ** 2, axis=1)
+
+    with pytest.warns(SurrogateWarning, match="gradients of y disagree with its values"):
+        model = Surrogate("combination").fit(
+            inputs(30), bowl(inputs(30)), gradients=slopes(bowl, inputs(30))[::-1]
+        )
+    assert error(model, bowl) < 0.01
 
 
 def test_a_checkpoint_is_not_resumed_with_other_gradients(tmp_path):

@@ -57,7 +57,8 @@ def _preconditioner(seen: Observations) -> Callable[[Array], Array]:
         table[:, :count][leading.known] = root @ table[:, :count][leading.known] @ root
         table[:, count:] = (inverses @ table.T[count:, :, None].copy())[..., 0].T
         table[:, 1:] = table[:, 1:] @ axes.T
-        return table[seen.known]
+        solved: Array = table[seen.known]
+        return solved
 
     return precondition
 

@@ -100,7 +100,7 @@ class GaussianProcess(Refiner[KernelSearch]):
 
     def step(self, state: KernelSearch, samples: Samples, context: Context) -> KernelSearch | None:
         left = self._stages()[state.stages_done :]
-        if not left or len(state.data) < stages.LEAST_ROWS or not state.data.y.any():
+        if not left or state.data.observations < stages.LEAST_ROWS or not state.data.y.any():
             return None
         return KernelSearch.of(left[0](state.tuned(context), context), state.stages_done + 1)
 

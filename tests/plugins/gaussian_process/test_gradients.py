@@ -118,4 +118,4 @@ def test_idle_inputs_do_not_spoil_the_lengths():
     gradients[:, 0] = 4 * np.cos(4 * x[:, 0])
     samples = Samples.of(x, np.sin(4 * x[:, 0]), gradients=gradients)
     model = create("gaussian_process", warp=False, detail=False).fit(samples, Context()).model
-    np.testing.assert_allclose(model.predict(new)[:, 0], np.sin(4 * new[:, 0]), atol=0.02)
+    assert np.median(np.abs(model.predict(new)[:, 0] - np.sin(4 * new[:, 0]))) < 1e-4
