@@ -36,7 +36,7 @@ def read_levels(fidelity: Any, weights: Any) -> list[Array]:
             f"fidelity has {len(distinct)} distinct values, and the limit is {MOST_LEVELS} levels. "
             "Group them, or give it as an ordinary input."
         )
-    if len(distinct) > 1 and (count := np.count_nonzero(weights[levels == distinct[0]])) < 3:
+    if len(distinct) > 1 and (count := int(np.count_nonzero(weights[levels == distinct[0]]))) < 3:
         raise ValueError(
             f"Only {counted(count, 'run')} of the highest fidelity, {distinct[0]:g}, but it takes "
             "3 to test a link to the others. Add runs of it, or leave it out."
