@@ -110,18 +110,22 @@ def value_columns(table: "Table") -> list[str]:
 
 def runs_of(table: "Table", bounds: Mapping[str, Any], outputs: tuple[str, ...]) -> tuple[Any, Any]:
     """Inputs and outputs by name. An array Y keeps its values in their places."""
+    import numpy as np
+
     from surrogate.files.values import numbers
+    from surrogate.learning.given import numbered
 
     X, taken = read_inputs(table, bounds), set(map(table.find, bounds))
     if table.outputs in (("Y",), ("y",)) and not any(map(table.find, outputs)):
         return X, numbers(table, table.outputs[0])[:]
-    columns: dict[str, str] = {}
-    for name in outputs:
-        parts = [c for c in table.columns if re.fullmatch(rf"{re.escape(name)}(_\d+)+", c, re.I)]
-        whole = table.find(name) or not parts
-        columns |= {name: table.name(name)} if whole else {part: part for part in parts}
-    columns = columns or {column: column for column in value_columns(table) if column not in taken}
-    if not columns:
+    Y = {}
+    for name in outputs or (column for column in value_columns(table) if column not in taken):
+        if table.find(name) or not (parts := numbered(table.columns, name)):
+            Y[name] = numbers(table, table.name(name))[:]
+            continue
+        values = np.column_stack([numbers(table, part)[:] for part in parts.values()])
+        shape = [len(set(indices)) for indices in zip(*parts, strict=False)]
+        Y[name] = values.reshape(-1, *shape) if np.prod(shape) == len(parts) else values
+    if not Y:
         raise ValueError(f"{table.source} has the inputs only. Add a column for each output.")
-    Y = {name: numbers(table, column)[:] for name, column in columns.items()}
     return X, Y

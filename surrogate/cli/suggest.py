@@ -58,24 +58,22 @@ def suggest(
     """Suggest the next runs, given those in DATA, or the first ones without it.
 
     A row of DATA whose outputs are empty is a pending run. One with inf, or a --missing value, has
-    failed. The new rows have the columns of DATA: append them, and fill in their outputs.
+    failed. The new rows have the form of DATA: append them, and fill in their outputs.
 
     \b
         surrogate suggest runs.csv --input t=1:5 --input metal=steel,alu \\
             --minimize mass --subject-to 'stress<=250' -n 4 -o next.csv
     """
     import surrogate
-    from surrogate.files import read_table
     from surrogate.files.output import WRITERS, write_csv, write_table
 
     if output and output.suffix.lower() not in WRITERS:
         raise ValueError(f"Cannot write {output}. End its name in one of {', '.join(WRITERS)}.")
     bounds = read_bounds(inputs)
     names = tuple(name.strip() for text in outputs for name in text.split(","))
-    if not (names or derived) and goal and all(isinstance(name, str) for name in goal.outputs):
-        names = tuple(name for name in goal.outputs if name not in bounds)
-    table = read_table(data, sheet=sheet, decimal=decimal) if data else None
-    X, Y = (None, None) if table is None else runs_of(table, bounds, names)
+    names = _needed(names, goal, derived, bounds)
+    table = _read(data, sheet, decimal) if data else None
+    X, Y = runs_of(table, bounds, names) if table else (None, None)
     options: dict[str, Any] = {
         "condition": conditions,
         "derive": derived,
@@ -83,13 +81,50 @@ def suggest(
     }
     chosen = surrogate.suggest(X, Y, bounds, count, goal, **options, random_state=seed)
     rows = [_new_rows(chosen, bounds, table, names)]
+    form = _form(table, decimal)
     if output is None:
         if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
             sys.stdout.reconfigure(encoding="utf-8")  # as with -o, so that names read back
-        write_csv(sys.stdout, rows)
-    else:
-        with publishing(output, data) as draft:
+        write_csv(sys.stdout, rows, *form)
+        return
+    with publishing(output, data) as draft:
+        if form and data and output.suffix.lower() == data.suffix.lower():
+            with draft.open("w", encoding="utf-8", newline="") as file:
+                write_csv(file, rows, *form)
+        else:
             write_table(draft, rows)
+
+
+def _needed(
+    names: tuple[str, ...], goal: Any, derived: dict[str, str], bounds: Mapping[str, Any]
+) -> tuple[str, ...]:
+    """Those outputs, and all that the goal and the definitions take. Numbers count among all."""
+    from surrogate.emulator.definitions import names_in
+
+    if goal is None or not all(isinstance(name, str) for name in goal.outputs):
+        return names
+    taken = [*goal.outputs, *(name for text in derived.values() for name in sorted(names_in(text)))]
+    others = [name for name in taken if name not in bounds and name not in derived]
+    return tuple(dict.fromkeys([*names, *others]))
+
+
+def _read(data: Path, sheet: str | None, decimal: str | None) -> "Table":
+    from surrogate.files import read_table
+    from surrogate.files.table import NoRowsError
+
+    try:
+        return read_table(data, sheet=sheet, decimal=decimal)
+    except NoRowsError as error:
+        return error.table
+
+
+def _form(table: "Table | None", decimal: str | None) -> tuple[str, ...]:
+    """The separator and the decimal mark of a text table, so that new rows can be added to it."""
+    if table is None or table.separator is None:
+        return ()
+    # A spreadsheet that writes semicolons would read 1.234567 as a million.
+    usual = "," if table.separator == ";" else "."
+    return table.separator, decimal or table.decimal or usual
 
 
 def _new_rows(

@@ -7,11 +7,12 @@ from itertools import takewhile
 from typing import NamedTuple
 
 import attrs
+import numpy as np
 
 from surrogate.core.errors import FileFormatError
 from surrogate.core.wording import counted, listed
 from surrogate.files.cells import decimal_mark, is_number, key, parse_column, tidy
-from surrogate.files.table import Table, warn
+from surrogate.files.table import NoRowsError, Table, warn
 
 HEAD_ROWS = 200  # the layout is judged from these
 _AVERAGE = re.compile(
@@ -50,7 +51,13 @@ class Header(NamedTuple):
         return names or [f"column{i + 1}" for i in range(self.width)]
 
 
-def tabulate(source: str, header: Header, rows: Sequence[Row], decimal: str | None) -> Table:
+def tabulate(
+    source: str,
+    header: Header,
+    rows: Sequence[Row],
+    decimal: str | None,
+    separator: str | None = None,
+) -> Table:
     """The table of the rows under `header`. A header that is repeated is passed over."""
     width = header.width
     rows = [r for r in rows if r.line >= header.first_line and r.cells[:width] != header.titles]
@@ -61,7 +68,13 @@ def tabulate(source: str, header: Header, rows: Sequence[Row], decimal: str | No
                 f"{source}, row {row.line} has {counted(row.reach, 'value')}, but the table has "
                 f"{counted(width, 'column')}. Each run needs one row, with a cell for each column."
             )
-    table = Table(source, {}, [row.line for row in rows], titled=bool(header.titles))
+    table = Table(
+        source, {}, [row.line for row in rows], titled=bool(header.titles), separator=separator
+    )
+    if not rows:
+        error = NoRowsError(f"{source} has a header and no rows under it.")
+        error.table = attrs.evolve(table, columns=dict.fromkeys(header.names, np.empty(0)))
+        raise error
     texts = dict(zip(header.names, zip(*(r.cells for r in rows), strict=False), strict=False))
     marks = {name: decimal or decimal_mark(cells) for name, cells in texts.items()}
     in_file = set(filter(None, marks.values()))
@@ -69,7 +82,7 @@ def tabulate(source: str, header: Header, rows: Sequence[Row], decimal: str | No
         name: parse_column(cells, marks[name] or _open_mark(table, name, cells, in_file))
         for name, cells in texts.items()
     }
-    return attrs.evolve(table, columns=columns)
+    return attrs.evolve(table, columns=columns, decimal=max(in_file, default=None))
 
 
 def _open_mark(table: Table, name: str, cells: Sequence[str], in_file: set[str]) -> str:

@@ -23,6 +23,9 @@ def find_header(source: str, rows: Sequence[Row], others: Iterable[Row] = ()) ->
 
     `others` are comments and other ways to cut the rows, in order of their lines.
     """
+    if len(rows) == 1 and not rows[0].has_numbers:
+        (row,) = rows
+        return Header(row.cells[: row.reach], row.reach, row.line, row.line + 1)
     start, width = _first_run(source, rows)
     first = rows[start]
     others = takewhile(lambda row: row.line < first.line, others)
@@ -58,8 +61,6 @@ def _first_run(source: str, rows: Sequence[Row]) -> tuple[int, int]:
     if not rows:
         raise FileFormatError(f"{source} holds no table: it is empty, or all comments.")
     body = [row for row in rows if row.has_numbers][-20:] or list(rows[1:])
-    if not body:
-        raise FileFormatError(f"{source} has a header and no rows under it.")
     width = Counter(row.reach for row in reversed(body)).most_common(1)[0][0]
     columns = list(zip(*(row.cells[:width] for row in body if row.reach == width), strict=True))
     numeric = {i for i, cells in enumerate(columns) if 2 * sum(map(is_number, cells)) >= len(cells)}

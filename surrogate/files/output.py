@@ -33,22 +33,30 @@ def write_table(path: Path, chunks: Iterable[Chunk]) -> None:
         WRITERS[path.suffix.lower()](scratch, chunks)
 
 
-def write_csv(file: TextIO, chunks: Iterable[Chunk], separator: str = ",") -> None:
+def write_csv(
+    file: TextIO, chunks: Iterable[Chunk], separator: str = ",", decimal: str = "."
+) -> None:
     """A header, then every digit of every number."""
     for number, chunk in enumerate(chunks):
         if number == 0:
             names = (scalar_names(name, values.shape[1:]) for name, values in chunk.items())
             titles = (_quoted(title, separator) for title in chain.from_iterable(names))
             file.write(separator.join(titles) + "\n")
-        columns = [_cells(values, separator) for values in chunk.values()]
+        columns = [_cells(values, separator, decimal) for values in chunk.values()]
         file.writelines(separator.join(row) + "\n" for row in zip(*columns, strict=True))
 
 
-def _cells(values: NDArray[Any], separator: str) -> Iterable[str]:
+def _cells(values: NDArray[Any], separator: str, decimal: str) -> Iterable[str]:
     """The text of each row. Joining it here takes half the time of the csv module."""
     if is_text(values):
         return map(cache(partial(_quoted, separator=separator)), values.tolist())
-    spell = _complex if values.dtype.kind == "c" else repr
+    plain = _complex if values.dtype.kind == "c" else repr
+
+    def marked(value: Any) -> str:
+        text = plain(value).replace(".", decimal)
+        return f'"{text}"' if separator == decimal else text
+
+    spell = plain if decimal == "." else marked
     if values.ndim == 1:
         return map(spell, values.tolist())
     return (separator.join(map(spell, row.ravel().tolist())) for row in values)

@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from surrogate.core.errors import SurrogateWarning
+from surrogate.core.errors import FileFormatError, SurrogateWarning
 from surrogate.core.wording import listed
 from surrogate.files.cells import key
 
@@ -46,6 +46,8 @@ class Table:
     aliases: Mapping[str, str] = attrs.Factory(dict)  # other names of the columns
     inputs: tuple[str, ...] = ()  # where the file itself tells inputs from outputs
     outputs: tuple[str, ...] = ()
+    separator: str | None = None  # of a text file
+    decimal: str | None = None  # the mark that its cells show; a point if they show both
 
     def __len__(self) -> int:
         return next(iter(self.columns.values())).shape[0]
@@ -101,6 +103,12 @@ class Table:
 
     def line(self, row: int) -> int:
         return row + 1 if self.lines is None else self.lines[row]
+
+
+class NoRowsError(FileFormatError):
+    """A header stands alone. For a study that has yet to begin, its empty `table` will do."""
+
+    table: Table
 
 
 def is_text(column: Column) -> bool:

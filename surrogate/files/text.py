@@ -60,7 +60,7 @@ def _parse(source: str, lines: list[str], decimal: str | None) -> Table:
                     f"{source}, row {row.line}: a quotation mark is not closed. Remove it."
                 )
     _warn_of_commented_runs(source, lines, separator, header)
-    return tabulate(source, header, rows, decimal)
+    return tabulate(source, header, rows, decimal, separator)
 
 
 def _plain_table(
@@ -92,9 +92,8 @@ def _plain_table(
         return None
     columns = [np.frompyfunc(str.strip, 1, 1)(c) if c.dtype == object else c for c in columns]
     numbers = range(header.first_line, header.first_line + len(body))
-    return Table(
-        source, dict(zip(header.names, columns, strict=True)), numbers, bool(header.titles)
-    )
+    named = dict(zip(header.names, columns, strict=True))
+    return Table(source, named, numbers, bool(header.titles), separator=separator, decimal=".")
 
 
 def _separator(lines: Sequence[str]) -> str:

@@ -50,6 +50,8 @@ def given_inputs(X: Any, bounds: Bounds) -> NDArray[Any]:
         if is_frame(X)
         else np.array(X, object)
     )
+    if cells.ndim == len(bounds) == 1:
+        cells = cells[:, None]
     if cells.shape[1:] != (len(bounds),) or not np.isfinite(table := bounds.table(cells.T)).all():
         raise ValueError(
             f"The given runs' X has shape {cells.shape}, or holds NaN. Give a row of "
@@ -105,7 +107,9 @@ def _select(offered: Fields, wanted: Fields, optional: set[str]) -> tuple[Indice
         if title := spellings.get(name, spellings.get(key(name))):
             found = list(parts[title])
         else:
-            found = [place for column in _numbered(offered, name) for place in parts[column]]
+            found = [
+                place for column in numbered(offered, name).values() for place in parts[column]
+            ]
         if not found and name in optional:  # the solver lacks it at times too
             continue
         if not found:
@@ -118,8 +122,8 @@ def _select(offered: Fields, wanted: Fields, optional: set[str]) -> tuple[Indice
     return np.array(order, dtype=np.intp), shapes
 
 
-def _numbered(titles: Iterable[str], name: str) -> list[str]:
-    """Those like U_1_2, in the order of their indices."""
-    pattern = re.compile(re.escape(key(name)) + r"((?:_\d+)+)")
-    indices = {title: match[1] for title in titles if (match := pattern.fullmatch(key(title)))}
-    return sorted(indices, key=lambda title: list(map(int, indices[title].split("_")[1:])))
+def numbered(titles: Iterable[str], name: str) -> dict[tuple[int, ...], str]:
+    """Those like U_1_2, by their indices and in their order."""
+    pattern = re.compile(re.escape(key(name)) + r"_(\d+(?:_\d+)*)")
+    found = ((match[1], title) for title in titles if (match := pattern.fullmatch(key(title))))
+    return dict(sorted((tuple(map(int, text.split("_"))), title) for text, title in found))

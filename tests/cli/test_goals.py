@@ -8,6 +8,7 @@ from click.testing import CliRunner
 from surrogate import load
 from surrogate.cli import main
 from surrogate.cli.goals import read_limits
+from surrogate.files import read_table
 from surrogate.learning import read_runs
 
 INPUTS = ["--input", "t=0.5:4", "--input", "metal=steel,alu"]
@@ -56,6 +57,35 @@ def test_suggested_rows_go_back_into_the_table_and_into_fit():
     run("fit", "runs.csv", "--inputs=t,metal", "--outputs=mass,stress", "--refiner=combination")
     assert load("model.h5").emulator.inputs.categories == (None, ("alu", "steel"))
     assert "runs.csv" in run("suggest", "runs.csv", *INPUTS, "-o", "runs.csv", code=1)
+
+
+@pytest.mark.parametrize(("separator", "mark"), [(";", ","), (";", "."), ("\t", ","), (",", ".")])
+def test_a_study_starts_from_a_header_and_new_rows_take_the_tables_form(separator, mark):
+    table = Path("runs.csv")
+    table.write_text(separator.join(["t", "metal", "mass", "stress"]) + "\n")
+    first = "--decimal=point" if mark == "." else "--decimal=comma"
+    for options in ([first, "-n", "7"], ["-n", "2"]):
+        run("suggest", "runs.csv", *INPUTS, *LIGHTEST, *options, "-o", "next.csv")
+        for row in csv.DictReader(Path("next.csv").read_text().splitlines(), delimiter=separator):
+            assert mark in row["t"]
+            cells = solved(row | {"t": row["t"].replace(mark, ".")}).values()
+            line = separator.join(str(cell).replace(".", mark) for cell in cells)
+            table.write_text(f"{table.read_text()}{line}\n")
+    assert len(read_table(table).columns["t"][:].astype(float)) == 9
+
+
+@pytest.mark.parametrize(
+    "goal",
+    [
+        ["--maximize=a", "--subject-to=T<=1"],
+        ["--exceedance=top>1", "--derive=top=max(T)"],
+        ["--match=T=0.5,1", "--noise=0.01"],
+    ],
+)
+def test_a_goal_takes_numbered_columns_for_one_curve(goal):
+    save([{"a": a, "T_10": 2 * a, "T_9": a} for a in (0.1, 0.2, 0.3, 0.7, 0.8, 1)])
+    row = run("suggest", "runs.csv", "--input=a=0:1", *goal).splitlines()[1]
+    assert float(row.split(",")[0]) == pytest.approx(0.5, abs=0.03)
 
 
 def test_a_program_is_led_to_each_goal_in_turn():
