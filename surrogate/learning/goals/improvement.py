@@ -5,6 +5,7 @@ from typing import Self, final
 import attrs
 import numpy as np
 from scipy import optimize, special
+from scipy.spatial.distance import cdist
 
 from surrogate.core.arrays import Array, Indices, Mask
 from surrogate.learning import sampling
@@ -16,6 +17,8 @@ CANDIDATES, POPULATION, GENERATIONS = 512, 48, 12
 MARGINS = (0.0, 1.0, 2.0)  # on the constraints, in standard deviations
 DIFFERENCE = 1e-4  # of the box, for slopes
 LOCAL_DOUBT = 0.5  # near a good run, a step is to exploit more than to explore
+AMBITION = 0.1  # of the costs' deviation: by which a look everywhere is to beat the pending runs
+APART = 0.08  # from a pending run, of its distance from those that have ended
 HOPELESS = -1e30
 
 
@@ -31,14 +34,15 @@ class Improvement:
     best: float  # the cost to beat; infinite while no run is feasible
     centre: Array  # (d,)
     box: Array  # (2, d)
-    doubt: float  # how much of the cost's deviation counts
+    is_local: bool
+    taken: tuple[Array, Array] | None = None  # the pending runs' features, and radii around them
 
     @classmethod
     def everywhere(cls, evidence: Evidence, terms: Array, ranking: Indices) -> Self:
         rest = evidence.rng.permutation(np.setdiff1d(range(len(terms)), ranking[: MOST_RUNS // 4]))
         order = np.r_[ranking[: MOST_RUNS // 4], rest]
         box = np.outer([0.0, 1.0], np.ones(len(evidence.bounds)))
-        return cls._of(evidence, terms, order, MOST_RUNS, box, 1.0)
+        return cls._of(evidence, terms, order, MOST_RUNS, box, is_local=False)
 
     @classmethod
     def around(cls, evidence: Evidence, terms: Array, row: int) -> Self:
@@ -51,11 +55,11 @@ class Improvement:
         reach = np.array([_reach(*each, radius) for each in zip(bounds.axes, centre, strict=True)])
         box = np.clip([centre - reach, centre + reach], 0, 1)
         most = min(6 * bounds.freedom + 4, MOST_RUNS)
-        return cls._of(evidence, terms, order, most, box, LOCAL_DOUBT)
+        return cls._of(evidence, terms, order, most, box, is_local=True)
 
     @classmethod
     def _of(
-        cls, evidence: Evidence, terms: Array, order: Indices, most: int, box: Array, doubt: float
+        cls, evidence: Evidence, terms: Array, order: Indices, most: int, box: Array, is_local: bool
     ) -> Self:
         """From the `most` first runs in that order. The very first is the one to beat."""
         x, known = evidence.bounds.features(evidence.points), np.isfinite(terms)
@@ -70,7 +74,7 @@ class Improvement:
         is_feasible = usable[first] and evidence.eligible[first] and np.all(terms[first, 1:] <= 0)
         best = terms[first, 0] if is_feasible else np.inf
         centre = evidence.points[first].clip(*box)
-        return cls(evidence, usable, cost, tuple(limits), best, centre, box, doubt)
+        return cls(evidence, usable, cost, tuple(limits), best, centre, box, is_local)
 
     def greatest(self, pending: Array) -> tuple[Array, float]:
         """The point, and its expected improvement in the cost's unit."""
@@ -101,7 +105,10 @@ class Improvement:
         return point, float(this.best - warp.inverse(warp(this.best) - np.exp(logs.max())))
 
     def _believing(self, pending: Array) -> Self:
-        """With the pending runs taken to come out as predicted."""
+        """With the pending runs taken to come out as predicted, and some room kept around them.
+
+        Without that room, a process that is sure of its optimum would spend a whole batch there.
+        """
         if not len(pending):
             return self
         x = self.evidence.bounds.features(pending)
@@ -110,7 +117,9 @@ class Improvement:
             counts &= limit.mean(x)[:, 0] <= limit.warp(0.0)
         best = self.cost.warp.inverse(self.cost.mean(x)[counts]).min(initial=self.best)
         limits = tuple(limit.believing(x) for limit in self.limits)
-        return attrs.evolve(self, cost=self.cost.believing(x), limits=limits, best=best)
+        radii = APART * cdist(x, self.evidence.bounds.features(self.evidence.points)).min(axis=1)
+        cost = self.cost.believing(x)
+        return attrs.evolve(self, cost=cost, limits=limits, best=best, taken=(x, radii))
 
     def _logs(self, points: Array) -> Array:
         """(p,): the logarithm of the improvement; without a feasible run, of the chance of one."""
@@ -122,8 +131,14 @@ class Improvement:
             logs += special.log_ndtr((limit.warp(0.0) - mean) / np.hypot(deviation, limit.noise))
         if np.isfinite(self.best):
             mean, deviation = self.cost.predict(x)
-            logs += _log_shortfall(self.cost.warp(self.best) - mean, self.doubt * deviation)
-        return np.where(bounds.permits(points), np.maximum(logs[:, 0], HOPELESS), 2 * HOPELESS)
+            lead = self.cost.warp(self.best) - mean
+            if self.taken and not self.is_local:
+                lead -= AMBITION * self.cost.z.std()
+            logs += _log_shortfall(lead, deviation * (LOCAL_DOUBT if self.is_local else 1))
+        allowed = bounds.permits(points)
+        if self.taken:
+            allowed &= np.all(cdist(x, self.taken[0]) > self.taken[1], axis=1)
+        return np.where(allowed, np.maximum(logs[:, 0], HOPELESS), 2 * HOPELESS)
 
     def _polished(self, start: Array) -> list[Array]:
         """The least predicted cost under each margin, by SLSQP on the continuous inputs.
