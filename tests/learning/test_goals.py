@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.spatial.distance import pdist
 
 from surrogate import (
     Exceedance,
@@ -118,6 +119,17 @@ def test_runs_gather_in_both_modes_of_a_posterior(quick_learn):
     np.testing.assert_allclose(model.best_.y, [0.25, 0.7], atol=0.02)
 
 
+def test_a_narrow_pulse_is_found_although_its_curves_have_little_in_common():
+    def pulse(x):
+        return x[2] * np.exp(-(((np.linspace(1, 10, 40) - x[0]) / x[1]) ** 2))
+
+    bounds, truth = [(1, 10), (0.3, 2), (0.5, 2)], [6.2, 0.6, 1.3]
+    X = suggest(None, None, bounds, 8)
+    for _ in range(16):
+        X = np.vstack([X, suggest(X, list(map(pulse, X)), bounds, 1, Match(pulse(truth), 0.03))])
+    assert np.abs(X - truth).max(axis=1).min() < 0.1
+
+
 def test_a_curve_is_matched_at_the_times_of_its_measurements(quick_learn):
     def decay(x):
         t = np.linspace(0, 1, 30 + int(20 * x[0]))
@@ -162,6 +174,18 @@ def test_suggestions_lead_to_the_optimum_and_avoid_pending_runs():
         assert not np.allclose(first, second)
         X = np.vstack([X, first, second])
     assert min(y["mass"] for y in map(plate, X) if y["stress"] <= 1) < 4.04
+
+
+def test_a_batch_is_not_spent_on_one_design_however_sure_its_optimum_is():
+    X = np.random.default_rng(0).random((12, 2))
+    batch = suggest(X, np.sum((X - 0.4) ** 2, axis=1), SQUARE, 6, Minimize(0))
+    assert batch[0] == pytest.approx(0.4, abs=0.01)
+    assert pdist(batch).min() > 0.005 and np.median(pdist(batch)) > 0.05
+
+
+def test_the_runs_of_a_single_input_may_be_a_plain_list():
+    x = [0, 0.2, 0.5, 0.7, 1]
+    assert suggest(x, x, [(0, 1)], 1, Match(0.6, 0.01)) == pytest.approx(0.6, abs=0.03)
 
 
 @pytest.mark.parametrize("finished", [0, 4, 20])

@@ -121,6 +121,12 @@ class Kriging:
         z = warp(y)
         return cls(Kernel.of(logs), warp, origin, unit, x, z, z.mean(axis=0), scales, value)
 
+    def of_outputs(self, y: Array) -> Self:
+        """The same kernel for other outputs of these runs, (n, r), each at its likeliest scale."""
+        offset = (z := self.warp(y)).mean(axis=0)
+        scales = np.sqrt(np.mean((self._whitening.T @ (z - offset)) ** 2, axis=0) + 1e-200)
+        return attrs.evolve(self, z=z, offset=offset, scales=scales)
+
     def mean(self, x: Array) -> Array:
         """(p, r)."""
         return self.offset + self.kernel(self._scaled(x), self.x) @ self._weights

@@ -19,8 +19,9 @@ from surrogate.uncertainty.distributions import is_labelled
 
 COORDINATES = "x", "y", "z"
 MOST_COMPONENTS = 32
+RUNS_PER_COMPONENT = 2  # of those that the kernel is fitted to
 LEAST_VARIANCE = 1e-3  # of a component over the runs, in variances of the noise
-CAUTION = (1.0, 1.0, 3.0)  # on the deviation, in turn: the last looks for other modes
+CAUTION = (0.2, 1.0, 3.0)  # on the deviation, in turn: from the best guess to other modes
 
 
 @final
@@ -37,7 +38,10 @@ class Matching(Goal):
         variances, axes = principal_axes(residuals[rows] - residuals[rows].mean(axis=0))
         rank = np.clip(np.sum(variances > LEAST_VARIANCE * len(rows)), 1, MOST_COMPONENTS)
         x = evidence.bounds.features(evidence.points[rows])
-        process = Kriging.fit(x, residuals[rows] @ axes[:, :rank], 0.0)
+        scores = residuals[rows] @ axes[:, :rank]
+        # All the scores of n runs are uncorrelated by construction, and would look like pure noise.
+        leading = scores[:, : max(len(rows) // RUNS_PER_COMPONENT, 2)]
+        process = Kriging.fit(x, leading, 0.0).of_outputs(scores)
         caution = CAUTION[len(misfits) % len(CAUTION)]
 
         def log_doubt(mean: Array, deviation: Array) -> Array:
