@@ -158,6 +158,8 @@ class Planner:
         """The model, and the warnings to give if it is the last."""
         X, (Y, groups) = self.bounds.columns(runs.X), declared(runs, self.template.groups)
         model: Surrogate = clone(self.template).set_params(groups=groups)
+        if self.goal and model.refiner == "auto" and runs.Y.size == len(runs.Y):
+            model.set_params(refiner=self.goal.refiner)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", SurrogateWarning)
             own = sum(run.number is not None for run in runs)

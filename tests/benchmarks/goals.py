@@ -11,8 +11,9 @@ import design_problems
 import numpy as np
 import reliability_problems as reliability
 from scipy import special, stats
+from sklearn.base import clone
 
-from surrogate import Exceedance, Match, Minimize, Surrogate, learn
+from surrogate import Exceedance, Match, Minimize, learn
 
 TIMES = np.linspace(0, 1, 20)
 
@@ -49,7 +50,7 @@ def branches(seeds):
         for seed in seeds:
             whole = learn(solver, inputs, 50, goal=Exceedance(0, limit), random_state=seed)
             X, Y = whole.runs_.X, whole.runs_.Y
-            models = [*(Surrogate().fit(X[:count], Y[:count]) for count in budgets[:-1]), whole]
+            models = [*(clone(whole).fit(X[:count], Y[:count]) for count in budgets[:-1]), whole]
             errors.append([abs(m.propagate(inputs).exceedance(limit) / true - 1) for m in models])
         cells = (f"{np.median(each):.1%} / {max(each):.1%}" for each in np.transpose(errors))
         yield name, f"{true:.2e}", *cells

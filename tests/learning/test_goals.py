@@ -105,6 +105,13 @@ def test_a_chance_far_out_in_the_tail_is_read_from_the_model():
     assert model.propagate(inputs).exceedance(limit) == pytest.approx(1e-7, rel=0.15)
 
 
+def test_a_limit_state_is_fitted_by_a_process_unless_another_model_is_asked_for():
+    def refiner(**options):
+        return learn(np.sum, [(0, 1)], 5, goal=Exceedance(0, 0.5), **options).refiner
+
+    assert (refiner(), refiner(surrogate="combination")) == ("gaussian_process", "combination")
+
+
 def test_the_limit_state_of_a_single_input_is_found(quick_learn):
     runs = quick_learn(lambda x: np.exp(x[0]), [stats.norm()], 14, goal=Exceedance(0, 99)).runs_
     assert len(runs) == 14

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, final
+from typing import TYPE_CHECKING, Any, ClassVar, final
 
 import attrs
 import numpy as np
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 class Goal(ABC):
     """Chooses the runs of `learn` and `suggest`. Only `propose` must be written."""
+
+    refiner: ClassVar[str] = "auto"  # stands in for "auto" where the solver gives one number
 
     @abstractmethod
     def propose(self, evidence: "Evidence", count: int) -> Iterable[NDArray[Any]]:

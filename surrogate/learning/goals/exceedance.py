@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from numbers import Real
-from typing import Any, final
+from typing import Any, ClassVar, final
 
 import attrs
 import numpy as np
@@ -38,6 +38,9 @@ class Exceedance(Goal):
         output: A number, by its name or its place from 0. For a field, derive its peak.
         limit: In the output's unit.
     """
+
+    # Runs that crowd on the limit flatter a polynomial's validation, though it errs between them.
+    refiner: ClassVar[str] = "gaussian_process"
 
     output: Output = attrs.field(converter=as_output)
     limit: float = attrs.field(converter=_finite)
