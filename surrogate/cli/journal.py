@@ -79,9 +79,8 @@ def _brief(value: Any) -> str:
     return start if values.size <= 4 else f"{start}, ... ({values.size:,} values)"
 
 
-def write_log(program: Program, model: "Surrogate", sources: list[Path | None]) -> None:
+def write_log(program: Program, runs: Runs, emulator: Emulator, sources: list[Path | None]) -> None:
     """The inputs and outputs of each run that the program made, or why it failed."""
-    runs: Runs = model.runs_
     folder = program.folder
     own = [run for run in runs if run.number]
     if not own:
@@ -93,7 +92,7 @@ def write_log(program: Program, model: "Surrogate", sources: list[Path | None]) 
         "why it failed": np.array([run.reason or "" for run in own], dtype=object),
     }
     log = {"run": np.array([run.number for run in own])} | inputs
-    rows = [dict(_logged(run, model.emulator)) for run in own]
+    rows = [dict(_logged(run, emulator)) for run in own]
     for name in {name: None for row in rows for name in row}:
         title = f"{name} (output)" if name in log | outcomes else name
         log[title] = np.array([row.get(name, np.nan) for row in rows])

@@ -9,6 +9,7 @@ from surrogate.cli import shared
 from surrogate.cli.derive import save_derived
 from surrogate.cli.goals import goal_options
 from surrogate.cli.inputs import condition_option, input_option, read_bounds, runs_of
+from surrogate.cli.levels import fidelity_option, levels_of
 from surrogate.cli.overwriting import check_model_target, check_target
 from surrogate.cli.recipes import read_refiner
 from surrogate.cli.record import keep_runs_to_draw, number_runs, record, units_option
@@ -24,6 +25,7 @@ POSITIVE = click.FloatRange(min=0, min_open=True)
 @input_option
 @condition_option
 @goal_options
+@fidelity_option
 @click.option("--budget", type=click.IntRange(min=1), required=True, help="The most runs to make.")
 @click.option(
     "-o", "--output", type=shared.NEW_FILE, help="Where to save the model.  [default: model.h5]"
@@ -85,6 +87,7 @@ def learn(
     inputs: tuple[str, ...],
     conditions: tuple[str, ...],
     goal: Any,
+    fidelity: str | None,
     budget: int,
     output: Path | None,
     templates: tuple[Path, ...],
@@ -144,6 +147,7 @@ def learn(
     words = split_command(command, set(map(str, local)))
     roots = tuple(path.absolute() for path in templates)
     program = Program(words, tuple(bounds), folder.absolute(), reader, roots, timeout)
+    levels = levels_of(program, fidelity) if fidelity else []
     sources = [runs, inner_product, Path(refiner), *program.shared_files(), *dict(files)]
     check_model_target(target, checkpoint, *sources)
     product = inner_product and read_matrix(inner_product)
@@ -166,7 +170,7 @@ def learn(
     try:
         with locked(folder / ".surrogate-lock", busy), shared.cluster(scheduler):
             model = learning.learn(
-                program,
+                [*levels] or program,
                 bounds,
                 budget,
                 checkpoint,
@@ -199,7 +203,10 @@ def learn(
     keep_runs_to_draw(model.emulator, model.runs_.meshes, lambda n: finished[n].outputs, derived)
     check_model_target(target)  # again, since a file may have appeared during the study
     save_derived(model, derived, target)
-    write_log(program, model, sources)
+    write_log(program, model.runs_, model.emulator, sources)
+    for number, (coarser, _) in enumerate(levels[:-1]):
+        write_log(coarser, model.levels_[number], model.emulator.underived, sources)
+        shared.say(f"Made {len(model.levels_[number]):,} coarser runs in {coarser.folder}")
     shared.say(f"Fitted on {len(model.runs_.succeeded):,} runs, and saved as {target}")
     shared.say(*error_lines(model.emulator), *best_lines(model))
 

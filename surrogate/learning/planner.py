@@ -16,6 +16,8 @@ from surrogate.encoding.interpolation import OffPointsError
 from surrogate.encoding.outputs import OutputLayout
 from surrogate.estimators.regressor import Surrogate
 from surrogate.files.fields import mesh_attachment
+from surrogate.files.levels import on_finest_mesh
+from surrogate.files.meshes import Snapshots
 from surrogate.fitting.declarations import declared_limits, declared_marks
 from surrogate.learning import sampling
 from surrogate.learning.bounds import Bounds, design_key
@@ -23,8 +25,8 @@ from surrogate.learning.given import given_inputs
 from surrogate.learning.goals.base import Evidence, Goal
 from surrogate.learning.outcomes import Outcomes, declared
 from surrogate.learning.rounding import Rounding
-from surrogate.learning.run import Run
-from surrogate.learning.runs import Runs
+from surrogate.learning.run import Fields, Run
+from surrogate.learning.runs import Runs, flat_shape
 from surrogate.recipes import as_local_model
 from surrogate.runtime.executor import serial_blas
 
@@ -181,6 +183,8 @@ class Planner:
         if runs.failed:
             raise ValueError(f"The solvers' outputs differ in form: {runs.failed[0].reason}.")
         fidelity = np.repeat(np.arange(len(levels))[::-1], list(map(len, finest_first)))
+        if runs.meshes and not levels[-1].meshes:
+            runs = _on_finest_mesh(runs, fidelity == fidelity[0], levels[-1].fields)
         importance = np.concatenate([self._shares(each) for each in levels[::-1]])
         model, notices = self.fit(runs, fidelity=fidelity, importance=importance)
         model.runs_, model.levels_ = levels[-1], tuple(levels)
@@ -238,6 +242,20 @@ class Planner:
     def _outcomes(self, runs: Runs) -> Outcomes:
         points, solved = self._in_unit_cube(runs)
         return Outcomes.of(runs, points[solved], self.template)
+
+
+def _on_finest_mesh(runs: Runs, finest: Mask, fields: Fields) -> Runs:
+    """Those runs keep their meshes if the nodes of the finest move."""
+    padded = {name: np.array([run.outputs[name] for run in runs]) for name in runs.fields}
+    snapshots = on_finest_mesh(Snapshots(runs.meshes[0], padded, tuple(runs.meshes)), finest)
+    if snapshots.meshes or fields.keys() != padded.keys():
+        return runs
+    rows = np.hstack([snapshots.fields[name].reshape(len(runs), -1) for name in fields])
+    moved = [
+        attrs.evolve(run, y=y.reshape(flat_shape(fields)), fields=fields, mesh=snapshots.mesh)
+        for run, y in zip(runs, rows, strict=True)
+    ]
+    return Runs.of(moved, runs.input_names)
 
 
 def _naming_runs(warning: Any, runs: Runs) -> Warning:

@@ -52,6 +52,7 @@ class Program(Solver):
     timeout: float | None = None
     here: Path = attrs.field(factory=Path.cwd)
     whole: frozenset[str] = frozenset()  # the inputs that are written with no decimal point
+    constants: tuple[tuple[str, str], ...] = ()  # more placeholders, each with its text
     _supervisor: Supervisor = attrs.field(factory=Supervisor, init=False, repr=False, eq=False)
 
     def __attrs_post_init__(self) -> None:
@@ -72,6 +73,10 @@ class Program(Solver):
             )
         return found
 
+    def fills(self, name: str) -> bool:
+        """Whether the command or a template has this placeholder, with no format."""
+        return placeholders.formats(self._texts(), [name]).get(name) == {""}
+
     def origin(self) -> dict[str, str]:
         """What decides the answers. Paths count from the starting folder, so a study can move."""
         templates = {str(place): source for source, place in template_files(self.templates)}
@@ -82,6 +87,7 @@ class Program(Solver):
             "--step": self.results.step or "",
             "the set of templates": ", ".join(sorted(templates)),
         }
+        origin |= {f"{{{name}}}": text for name, text in self.constants}
         files = {f"the template {place}": source for place, source in templates.items()}
         for word in self.words:  # not only the first, which may be mpirun
             command = word.replace("{here}", str(self.here))
@@ -104,6 +110,7 @@ class Program(Solver):
         # A folder that cannot be made is no failure of the solver, so that error is not caught.
         folder, inputs = self.run_folder(number), self._inputs(x)
         values: dict[str, float | str] = {**inputs, "run": number, "here": str(self.here)}
+        values.update(self.constants)
         self._prepare(folder, inputs, values)
         commands = [
             [os.fsdecode(placeholders.fill(os.fsencode(word), values)) for word in words]

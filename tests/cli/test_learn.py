@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 
@@ -226,3 +227,29 @@ def test_mistakes_are_refused_before_any_run(command, options, message):
     assert result.exit_code
     assert message in result.output
     assert not list(Path().glob("*/run_*"))
+
+
+def test_a_placeholder_sets_the_fidelity(tmp_path, monkeypatch):
+    def learn_with(levels):
+        words = [
+            "learn",
+            "awk 'BEGIN { print \"y =\", sin(5 * {a}) + {h} * {a} }'",
+            "--input=a=0:1",
+        ]
+        words += [
+            "--budget=45",
+            "--outputs=y",
+            "--refiner=gaussian_process",
+            f"--fidelity={levels}",
+        ]
+        return CliRunner().invoke(main, words).output
+
+    monkeypatch.chdir(tmp_path)
+    assert "needs {size} in the command" in learn_with("size=2:1,1:8")
+    assert "two or more levels" in learn_with("h=2,1")
+    assert "coarser runs in" in learn_with("h=2:1,0.5:8")
+    coarse, fine = (pd.read_csv(f"model-runs/{each}log.csv") for each in ("level0/", ""))
+    assert len(coarse) + 8 * len(fine) == 60
+    np.testing.assert_allclose(coarse.y, np.sin(5 * coarse.a) + 2 * coarse.a, atol=1e-5)
+    assert load("model.h5").predict([[0.3]]).item() == pytest.approx(np.sin(1.5) + 0.15, abs=0.01)
+    assert "{h}" in learn_with("h=3:1,0.5:8")

@@ -274,3 +274,11 @@ def test_coarse_meshes_help_a_few_runs_on_a_fine_one():
     assert "15 rows with 'level' under 2" in run(
         "validate model.h5 runs.csv --snapshots run*.vtu", status=1
     )
+
+
+def test_a_study_of_two_meshes_predicts_on_the_finer():
+    Path("solve.awk").write_text(SOLVER.replace("(1 + a) * i / (n + 1)", "i / (n + 1)"))
+    options = "--fidelity n=5:1,20:8 --budget 40 --derive top=max(T)"
+    run(f"{LEARN} {options}", "awk -v a={a} -v n={n} -f ./solve.awk")
+    expected = 0.3 + np.r_[np.linspace(0, 1, 22), 1]
+    np.testing.assert_allclose(load("model.h5").predict([[0.3]])[0], expected, atol=1e-4)
