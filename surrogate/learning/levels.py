@@ -7,17 +7,21 @@ import warnings
 from collections.abc import Callable, Sequence
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, final
+from typing import TYPE_CHECKING, Any, Self, final
 
 import attrs
 import numpy as np
 
+from surrogate.core.arrays import Array
 from surrogate.core.errors import SurrogateWarning
+from surrogate.learning.run import Run
 from surrogate.learning.runs import Runs
 
 if TYPE_CHECKING:
     from surrogate.estimators.regressor import Surrogate
     from surrogate.learning.planner import Planner
+
+Fitted = tuple["Surrogate", list[Warning]]
 
 FEWEST_RUNS = 3
 START_SHARE = 0.4  # of the budget, in equal parts for the levels
@@ -26,63 +30,92 @@ HELPS = 0.8  # the error with a coarser level over that without, below which tha
 OWN_SHARE = 0.25  # of a level's squared error that is put down to its own runs, at least
 
 
-def read_costs(levels: Sequence[Any], budget: Any) -> list[float]:
-    """From pairs of a solver and the cost of its runs."""
-    costs = [each[1] if isinstance(each, tuple | list) and len(each) == 2 else 0 for each in levels]
-    if len(costs) < 2 or not all(isinstance(cost, Real) and float(cost) > 0 for cost in costs):
-        raise ValueError(
-            "Give two or more solvers as pairs with the cost of a run, from the coarsest to the "
-            "finest: [(coarse, 1), (fine, 20)]."
-        )
-    if costs != sorted(costs):
-        raise ValueError(f"Got the costs {costs}. List the solvers from the cheapest up.")
-    if not (isinstance(budget, Real) and FEWEST_RUNS * sum(costs) <= float(budget) < math.inf):
-        raise ValueError(
-            f"Got budget={budget!r}, but {FEWEST_RUNS} runs of each solver cost "
-            f"{FEWEST_RUNS * sum(costs):g}. Give a budget of at least that, in the costs' unit."
-        )
-    return list(map(float, costs))
-
-
 @final
-@attrs.frozen
+@attrs.define
 class LevelledStudy:
     """Each round grows the level with the most squared error for each unit that it has cost."""
 
-    learn_level: Callable[[int, int, Path], "Surrogate"]  # from the level, its runs and its file
-    costs: list[float]
+    solvers: list[Any]  # from the coarsest up
+    costs: Array
+    study: Callable[[Any, int, Path, list[Run]], Fitted]  # of one solver, to that many runs
     planner: "Planner"
+    given: list[Run]  # of the finest level
+    alone: dict[int, "Surrogate"] = attrs.Factory(dict)  # by level, of its own runs so far
+    runs: dict[int, Runs] = attrs.Factory(dict)  # by level
 
-    def pursue(self, budget: float, checkpoint: str | os.PathLike[str] | None) -> "Surrogate":
-        with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
-            warnings.simplefilter("ignore", SurrogateWarning)  # of models that are not returned
-            finest = Path(checkpoint or Path(folder) / "study.h5")
-            files = [
-                finest.with_stem(f"{finest.stem}-level{n}") for n in range(len(self.costs) - 1)
-            ]
-            model, notices = self._rounds(budget, [*files, finest])
-        for notice in notices:
-            warnings.warn(notice, stacklevel=3)
-        return model
+    @classmethod
+    def of(cls, pairs: Sequence[Any], study: Any, planner: "Planner", given: list[Run]) -> Self:
+        costs = [p[1] if isinstance(p, tuple | list) and len(p) == 2 else 0 for p in pairs]
+        if len(costs) < 2 or not all(isinstance(cost, Real) and float(cost) > 0 for cost in costs):
+            raise ValueError(
+                "Give two or more solvers as pairs with the cost of a run, from the coarsest to "
+                "the finest: [(coarse, 1), (fine, 20)]."
+            )
+        if costs != sorted(costs):
+            raise ValueError(f"Got the costs {costs}. List the solvers from the cheapest up.")
+        return cls([pair[0] for pair in pairs], np.array(costs, float), study, planner, given)
 
-    def _rounds(self, budget: float, files: list[Path]) -> tuple["Surrogate", list[Warning]]:
-        costs = np.array(self.costs)
-        spare = START_SHARE * (budget - FEWEST_RUNS * costs.sum()) / len(costs)
-        counts = np.minimum(FEWEST_RUNS + spare // costs, 2 * self.planner.start_size).astype(int)
-        alone = [self.learn_level(n, int(count), files[n]) for n, count in enumerate(counts)]
-        exhausted = np.zeros(len(costs), dtype=bool)
+    def pursue(self, budget: Any, checkpoint: str | os.PathLike[str] | None) -> Fitted:
+        least = FEWEST_RUNS * self.costs.sum()
+        if not (isinstance(budget, Real) and least <= float(budget) < math.inf):
+            raise ValueError(
+                f"Got budget={budget!r}, but {FEWEST_RUNS} runs of each solver cost {least:g}. "
+                "Give a budget of at least that, in the costs' unit."
+            )
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(checkpoint or Path(folder) / "study.h5")
+            try:
+                self._start(float(budget), file)
+                with warnings.catch_warnings():
+                    warnings.simplefilter("ignore", SurrogateWarning)  # the start has given them
+                    return self._rounds(float(budget), file)
+            except BaseException as error:
+                vars(error)["levels"] = tuple(self.runs.values())
+                vars(error).setdefault("runs", self.runs.get(len(self.costs) - 1))
+                raise
+
+    def _start(self, budget: float, file: Path) -> None:
+        spare = START_SHARE * (budget - FEWEST_RUNS * self.costs.sum()) / len(self.costs)
+        counts = np.minimum(FEWEST_RUNS + spare // self.costs, 2 * self.planner.start_size)
+        for level, count in enumerate(counts):
+            self._grow(level, int(count), file)
+
+    def _rounds(self, budget: float, file: Path) -> Fitted:
+        exhausted = np.zeros(len(self.costs), dtype=bool)
         while True:
-            runs: list[Runs] = [each.runs_ for each in alone]
-            fits = [self.planner.fit_levels(runs[:n]) for n in range(2, len(runs) + 1)]
+            alone, runs = list(self.alone.values()), list(self.runs.values())
             counts = np.array([sum(run.number is not None for run in each) for each in runs])
-            affordable = (budget - counts @ costs + 1e-9) // costs * ~exhausted
-            if not (affordable > 0).any():
-                return fits[-1]
-            shares = _error_shares(alone, [alone[0], *(model for model, _ in fits)])
-            level = int(np.argmax(np.where(affordable > 0, shares / (counts * costs), -1)))
-            wanted = int(counts[level] + min(math.ceil(GROWTH * counts[level]), affordable[level]))
-            alone[level] = self.learn_level(level, wanted, files[level])
-            exhausted[level] = len(alone[level].runs_) == len(runs[level])
+            affordable = (budget - counts @ self.costs + 1e-9) // self.costs * ~exhausted
+            short = [n for n, each in enumerate(runs) if n and len(each.succeeded) < FEWEST_RUNS]
+            if short:  # make up for those that failed
+                level, more = short[-1], 1
+                if affordable[level] < 1:
+                    raise ValueError(
+                        f"Only {len(runs[level].succeeded)} of {len(runs[level])} runs of solver "
+                        f"{level + 1} succeeded within budget={budget:g}, and it takes "
+                        f"{FEWEST_RUNS}. Raise the budget."
+                    )
+            else:
+                fits = [self.planner.fit_levels(runs[:n]) for n in range(2, len(runs) + 1)]
+                if not (affordable > 0).any():
+                    return fits[-1]
+                shares = _error_shares(alone, [alone[0], *(model for model, _ in fits)])
+                level = int(np.argmax(np.where(affordable > 0, shares / (counts * self.costs), -1)))
+                more = min(math.ceil(GROWTH * counts[level]), affordable[level])
+            self._grow(level, int(counts[level] + more), file)
+            exhausted[level] = len(self.runs[level]) == len(runs[level])
+
+    def _grow(self, level: int, count: int, file: Path) -> None:
+        is_finest = level == len(self.costs) - 1
+        own = file if is_finest else file.with_stem(f"{file.stem}-level{level}")
+        try:
+            model, _ = self.study(self.solvers[level], count, own, self.given * is_finest)
+        except BaseException as error:
+            error.add_note(f"That was solver {level + 1} of {len(self.costs)}.")
+            if "runs" in vars(error):
+                self.runs[level] = vars(error)["runs"]
+            raise
+        self.alone[level], self.runs[level] = model, model.runs_
 
 
 def _error_shares(alone: Sequence["Surrogate"], linked: Sequence["Surrogate"]) -> Any:

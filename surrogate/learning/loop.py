@@ -15,7 +15,7 @@ from surrogate.files.meshes.times import warn_of_unequal_times
 from surrogate.learning.bounds import Bounds, design_key
 from surrogate.learning.dispatch import Batch, Dispatcher
 from surrogate.learning.given import given_runs, matched
-from surrogate.learning.levels import LevelledStudy, read_costs
+from surrogate.learning.levels import LevelledStudy
 from surrogate.learning.origin import changes, origin_of, reconcile
 from surrogate.learning.program import Program
 from surrogate.learning.progress import Watch, reporting
@@ -105,74 +105,95 @@ def learn(
         raise ValueError("Got both axis and points. Give the one or the other.")
     named = () if isinstance(gradients, bool) else gradients  # True is what SciPy's `jac` takes
     slopes = (named,) if isinstance(named, str) else tuple(named)
-    if isinstance(solver, list | tuple):
-        if goal is not None or tolerance is not None:
-            raise ValueError(
-                "Several solvers take no goal or tolerance. Optimise the model instead."
-            )
-        costs, space, solvers = read_costs(solver, budget), Bounds.of(bounds, condition), solver
-        planner = Planner.of(space, Rounding.of(space, {}), surrogate, random_state)
-        shared: dict[str, Any] = {
-            "condition": condition, "keep_runs": keep_runs, "axis": axis, "points": points,
-            "timeout": timeout, "n_jobs": n_jobs, "surrogate": surrogate,
-            "random_state": planner.seed, "callback": callback, "gradients": slopes,
-        }  # fmt: skip
-
-        def learn_level(level: int, count: int, file: os.PathLike[str]) -> "Surrogate":
-            given = runs if level == len(costs) - 1 else None
-            return learn(solvers[level][0], bounds, count, file, runs=given, **shared)
-
-        planner = attrs.evolve(planner, axis=axis, points=points)
-        model = LevelledStudy(learn_level, costs, planner).pursue(budget, checkpoint)
-        for each in model.levels_:
-            _warn_of_failures(each)
-        model.best_ = None
-        return model.derive(**derive) if derive else model
-    _check_limits(budget, tolerance, timeout)
-    budget = int(budget)
+    is_several = isinstance(solver, list | tuple)
+    if is_several and (goal is not None or tolerance is not None):
+        raise ValueError("Several solvers take no goal or tolerance. Optimise the model instead.")
     if goal is not None and tolerance is not None:
         raise ValueError("Got both a goal and a tolerance. A goal spends the whole budget.")
     space = Bounds.of(bounds, condition)
     given = given_runs(runs, space)
-    if isinstance(solver, Program):
-        whole = (name for name, each in zip(solver.names, space.axes, strict=True) if each.is_whole)
-        solver = attrs.evolve(solver, whole=frozenset(whole))
-    rounding = Rounding.of(space, solver.formats() if isinstance(solver, Program) else {})
-    planner = Planner.of(space, rounding, surrogate, random_state)
-    planner = attrs.evolve(
-        planner, axis=axis, points=points, goal=as_goal(goal), derived=dict(derive or {})
-    )
-    planner = attrs.evolve(planner, gradients=slopes)
-    dispatcher = Dispatcher.of(solver, timeout, n_jobs)
-    origin = {} if checkpoint is None else origin_of(solver)
-    with storing(checkpoint, space) as store, closing(dispatcher):
-        reconcile(store, solver, origin, keep_runs)
-        study = _Study(
-            store, given, dispatcher, planner, () if keep_runs else _asked_of(solver, axis)
-        )
-        try:
-            with reporting(callback, len(store.ended), budget) as report:
-                model, met = study.pursue(budget, tolerance, report)
-            model.best_ = planner.best(model.runs_)
-            if derive:
-                model.derive(**derive)
-        except BaseException as error:
-            dispatcher.close()
-            vars(error).setdefault("runs", study.finished_runs())
-            raise
-    if isinstance(solver, Program) and (changed := changes(origin, solver.origin())):
-        message = f"Changed during the study, so its runs may disagree: {listed(changed.values())}."
-        warnings.warn(message, SurrogateWarning, stacklevel=2)
-    for notice in study.notices:
+    planner = Planner.of(space, Rounding.of(space, {}), surrogate, random_state)
+    planner = attrs.evolve(planner, axis=axis, points=points, goal=as_goal(goal), gradients=slopes)
+    setup = _Setup(planner, tolerance, keep_runs, timeout, n_jobs, callback)
+    if isinstance(solver, list | tuple):
+        levels = LevelledStudy.of(solver, setup.study, planner, given)
+        model, notices = levels.pursue(budget, checkpoint)
+        model.best_ = None
+        model = model.derive(**derive) if derive else model
+    else:
+        model, notices = setup.study(solver, budget, checkpoint, given, derive)
+
+    for notice in notices:
         warnings.warn(notice, stacklevel=2)
     if model.best_ is None and (cause := NO_BEST.get(type(goal))):
         warnings.warn(f"There is no best run, since {cause}", SurrogateWarning, stacklevel=2)
-    _warn_of_failures(model.runs_)
-    if gradients and not any(run.gradients for run in model.runs_):
+    made = model.levels_ if is_several else [model.runs_]
+    for each in made:
+        _warn_of_failures(each)
+    if gradients and not any(run.gradients for each in made for run in each):
         message = "No run gave gradients. Check their names, or return the pair (y, gradients)."
         warnings.warn(message, SurrogateWarning, stacklevel=2)
-    _warn_of_shortfalls(model, None if met else tolerance)
+    if timed := [run for run in model.runs_.succeeded if run.time is not None]:
+        warn_of_unequal_times([f"run {run.number}" for run in timed], [r.time or 0 for r in timed])
     return model
+
+
+@final
+@attrs.frozen
+class _Setup:
+    """The arguments of `learn` that hold for any solver."""
+
+    planner: "Planner"
+    tolerance: float | None
+    keep_runs: bool
+    timeout: float | None
+    n_jobs: int | None
+    callback: Callable[[Run], object] | None
+
+    def study(
+        self,
+        solver: Function | Solver,
+        budget: float,
+        checkpoint: str | os.PathLike[str] | None,
+        given: list[Run],
+        derive: Mapping[str, Any] | None = None,
+    ) -> tuple["Surrogate", list[Warning]]:
+        """The model of one solver, and the warnings to give if it is the last."""
+        _check_limits(budget, self.tolerance, self.timeout)
+        planner, space = attrs.evolve(self.planner, derived=dict(derive or {})), self.planner.bounds
+        if isinstance(solver, Program):
+            axes = zip(solver.names, space.axes, strict=True)
+            solver = attrs.evolve(solver, whole=frozenset(n for n, axis in axes if axis.is_whole))
+            planner = attrs.evolve(planner, rounding=Rounding.of(space, solver.formats()))
+        dispatcher = Dispatcher.of(solver, self.timeout, self.n_jobs)
+        origin = {} if checkpoint is None else origin_of(solver)
+        with storing(checkpoint, space) as store, closing(dispatcher):
+            reconcile(store, solver, origin, self.keep_runs)
+            expected = () if self.keep_runs else _asked_of(solver, planner.axis)
+            study = _Study(store, given, dispatcher, planner, expected)
+            try:
+                with reporting(self.callback, len(store.ended), int(budget)) as report:
+                    model, met = study.pursue(int(budget), self.tolerance, report)
+                model.best_ = planner.best(model.runs_)
+                if derive:
+                    model.derive(**derive)
+            except BaseException as error:
+                dispatcher.close()
+                vars(error).setdefault("runs", study.finished_runs())
+                raise
+        if isinstance(solver, Program) and (changed := changes(origin, solver.origin())):
+            text = (
+                f"Changed during the study, so its runs may disagree: {listed(changed.values())}."
+            )
+            study.notices.append(SurrogateWarning(text))
+        if self.tolerance is not None and not met:
+            text = (
+                f"The budget ran out before the tolerance of {self.tolerance:g} was confirmed. "
+                f"The validated error is {model.emulator.relative_error:.3g}. "
+                "Raise the budget to go on."
+            )
+            study.notices.append(SurrogateWarning(text))
+        return model, study.notices
 
 
 @final
@@ -224,7 +245,7 @@ class _Study:
                 if not len(self.runs()):
                     raise ValueError("Found no design within the bounds that meets the condition.")
                 message = "The bounds, the condition and the formats leave no other inputs to run."
-                warnings.warn(message, SurrogateWarning, stacklevel=3)
+                warnings.warn(message, SurrogateWarning, stacklevel=4)
                 budget = len(self.store.ended)
             self.dispatcher.run(batch, record)
             self._stop_if_broken(budget)
@@ -323,17 +344,5 @@ def _warn_of_failures(runs: Runs) -> None:
         message = (
             f"{len(failed)} of {len(runs)} runs failed, and the model knows nothing of where they "
             f"did. The first was run {failed[0].number}: {failed[0].reason}"
-        )
-        warnings.warn(message, SurrogateWarning, stacklevel=3)
-
-
-def _warn_of_shortfalls(model: "Surrogate", missed: float | None) -> None:
-    runs: Runs = model.runs_
-    if timed := [run for run in runs.succeeded if run.time is not None]:
-        warn_of_unequal_times([f"run {run.number}" for run in timed], [r.time or 0 for r in timed])
-    if missed is not None:
-        message = (
-            f"The budget ran out before the tolerance of {missed:g} was confirmed. The validated "
-            f"error is {model.emulator.relative_error:.3g}. Raise the budget to go on."
         )
         warnings.warn(message, SurrogateWarning, stacklevel=3)
