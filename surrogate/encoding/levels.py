@@ -1,11 +1,13 @@
 """Reading `fidelity`: which runs are of which level, and coarse meshes as the finest one."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from surrogate.core.arrays import Array, Mask
+from surrogate.core.errors import SurrogateWarning
 from surrogate.core.wording import counted
 from surrogate.encoding.clouds import SizedPoints
 from surrogate.encoding.interpolation import OffPointsError, stencils
@@ -41,7 +43,15 @@ def read_levels(fidelity: Any, weights: Any) -> list[Array]:
             f"Only {counted(count, 'run')} of the highest fidelity, {distinct[0]:g}, but it takes "
             "3 to test a link to the others. Add runs of it, or leave it out."
         )
-    return [weights * (levels == level) for level in distinct] or [weights]
+    by_level = [weights * (levels == level) for level in distinct] or [weights]
+    if (most := np.count_nonzero(by_level[0])) > 2 * (few := np.count_nonzero(by_level[-1])):
+        message = (
+            f"The model predicts the highest fidelity, {distinct[0]:g}, which has {most} runs, "
+            f"while {distinct[-1]:g} has {few}. If these are cell sizes, so that the lowest is the "
+            "finest, negate them."
+        )
+        warnings.warn(message, SurrogateWarning, stacklevel=3)
+    return by_level
 
 
 def on_finest_points(y: Any, points: Any, finest: Mask, marks: list[float]) -> tuple[Any, Any]:
@@ -62,15 +72,17 @@ def on_finest_points(y: Any, points: Any, finest: Mask, marks: list[float]) -> t
 
 
 def _shared(name: str, runs: Any, points: Any, finest: Mask, marks: list[float]) -> tuple[Any, Any]:
-    if isinstance(points, SizedPoints) or not are_own(runs, points) or len(runs) != len(finest):
+    if isinstance(points, SizedPoints) or not are_own(runs, points) or len(points) != len(finest):
         return runs, points
-    values = [blanked(np.ma.filled(np.ma.asarray(run) * 1.0, np.nan), marks) for run in runs]
+    each_run = runs if isinstance(runs, list | tuple) else np.asarray(runs[:])
+    values, places = zip(*map(_unpadded, each_run, points), strict=True)
+    values = tuple(blanked(run, marks) for run in values)
     placed: dict[int, Placement] = {}
     for number in np.argsort(~finest, kind="stable").tolist():
         if np.isfinite(values[number]).any():
             first = next(iter(placed.values()), None)
             label = f"Run {number} of {name}"
-            placed[number] = run_placement(label, values[number], points[number], first)
+            placed[number] = run_placement(label, values[number], places[number], first)
     fine = [number for number in placed if finest[number]]
     is_padded = any(np.isnan(f).any() for each in placed.values() for f in each.points.factors)
     if (
@@ -80,7 +92,7 @@ def _shared(name: str, runs: Any, points: Any, finest: Mask, marks: list[float])
     ):
         return runs, points
     wanted = placed[fine[0]]
-    table = np.full((len(runs), *wanted.shape), np.nan, np.result_type(*values))
+    table = np.full((len(values), *wanted.shape), np.nan, np.result_type(*values))
     last: tuple[Placement, Any] | None = None
     for number, own in placed.items():
         if last is None or not own.points.equals(last[0].points):
@@ -91,7 +103,15 @@ def _shared(name: str, runs: Any, points: Any, finest: Mask, marks: list[float])
             table[number] = np.einsum("bkva,kv->bka", grid[:, sources], shares).reshape(
                 wanted.shape
             )
-    return table, points[fine[0]]
+    return table, places[fine[0]]
+
+
+def _unpadded(run: Any, points: Any) -> tuple[Array, Any]:
+    """Curves of unlike lengths come in one array, filled up with steps at NaN."""
+    values = np.ma.filled(np.ma.asarray(run) * 1.0, np.nan)
+    if isinstance(points, np.ndarray) and points.shape == values.shape[:1]:
+        return values[~np.isnan(points)], points[~np.isnan(points)]
+    return values, points
 
 
 def _stencils(own: Placement, wanted: Placement) -> Any:

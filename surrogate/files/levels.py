@@ -18,7 +18,14 @@ def read_fidelity(table: Table, name: str, failed: Indices) -> Array:
     """Of the runs that finished."""
     column = numbers(table, name, ". Number the levels, with the highest for the finest")
     check_filled(table, {name: column}, failed)
-    return np.delete(np.asarray(column[:], dtype=float), failed, axis=0)
+    levels = np.asarray(column[:], dtype=float)
+    finished = np.delete(levels, failed, axis=0)
+    if (highest := np.nanmax(levels)) not in finished:
+        raise ValueError(
+            f"{table.source} has no finished run with '{name}' at {highest:g}, the level to "
+            "predict. Add their outputs, or delete those rows to predict a coarser level."
+        )
+    return finished
 
 
 def on_finest_mesh(snapshots: Snapshots, finest: Mask) -> Snapshots:

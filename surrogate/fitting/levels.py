@@ -7,8 +7,10 @@ import attrs
 import numpy as np
 
 from surrogate.core.arrays import Array, Indices
+from surrogate.core.errors import SurrogateWarning
 from surrogate.core.fitted import Model
 from surrogate.core.samples import Samples
+from surrogate.core.wording import counted
 from surrogate.emulator.part import Part
 from surrogate.emulator.pointwise import Pointwise
 from surrogate.encoding.completion import complete
@@ -44,7 +46,11 @@ class Level:
             layout = attrs.evolve(layout, quantities=given)
             for target in Survey(snapshots, rows, layout, None, True, True, notices).targets():
                 regular[np.ix_(~target.failed, target.snapshots.columns)] = True
-        return cls(rows.in_memory(), np.where(regular & np.isfinite(values), values, np.nan))
+        regular &= np.isfinite(values)
+        if (count := int(np.any(regular, axis=1).sum())) < FEWEST_RUNS:
+            text = f"Left out a coarser level with {counted(count, 'usable run')}"
+            notices.append(SurrogateWarning(f"{text}: it takes {FEWEST_RUNS}."))
+        return cls(rows.in_memory(), np.where(regular, values, np.nan))
 
     def learned(self, columns: Indices, value_map: ValueMap | None) -> Self | None:
         """The runs that have those outputs, under the map and with their gaps filled."""

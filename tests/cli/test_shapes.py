@@ -255,6 +255,19 @@ def test_decisions_take_each_design_s_own_mesh():
     assert pd.read_csv("posterior.csv").a.mean() == pytest.approx(0.3, abs=0.01)
 
 
+def test_curves_of_coarse_steps_help_those_of_fine_ones():
+    runs = [(a, 0, 9) for a in np.linspace(0, 1, 15)] + [(a, 1, 20) for a in (0.1, 0.5, 0.8)]
+    rows = [(a, n, t, (1 + n) * (a * a * t + a)) for a, n, m in runs for t in np.linspace(0, 1, m)]
+    table = pd.DataFrame(rows, columns=["a", "level", "t", "u"])
+    table.to_csv("runs.csv", index=False)
+    run(command := f"fit runs.csv --outputs u --axis t --fidelity level {QUICK}")
+    expected = 2 * (0.09 * np.linspace(0, 1, 20) + 0.3)
+    np.testing.assert_allclose(load("model.h5").predict([[0.3]])[0], expected, atol=0.02)
+
+    table.assign(u=table.u.where(table.level == 0)).to_csv("runs.csv", index=False)
+    assert "no finished run with 'level' at 1" in run(f"{command} -o other.h5", status=1)
+
+
 def test_coarse_meshes_help_a_few_runs_on_a_fine_one():
     def write(name, a, count, bias):
         x = np.linspace(0, 1, count)
