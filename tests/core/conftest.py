@@ -15,6 +15,7 @@ def pytest_generate_tests(metafunc):
     if "regressor" in metafunc.fixturenames:
         offers = installed().offers.items()
         names = [name for name, offer in offers if offer.kind in ("refiner", "local model")]
+        names.remove("multifidelity")  # without levels it only calls `auto`
         metafunc.parametrize("regressor", names)
 
 

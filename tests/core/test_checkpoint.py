@@ -103,6 +103,16 @@ def test_a_change_in_a_row_that_is_not_held_is_noticed(tmp_path, offer, monkeypa
         model.fit(X, changed)
 
 
+def test_levels_of_fidelity_resume(tmp_path, offer):
+    levels, seen = np.repeat([0, 1], [40, 8]), []
+    data = X[:48], Y[:48, 0] * (1 + levels)
+    offer(watch=seen.append)
+    expected = Surrogate("combination", n_jobs=1).fit(*data, fidelity=levels).predict(X)
+    model = Surrogate("combination", checkpoint=tmp_path / "fit.h5", n_jobs=1)
+    interrupt(offer, model, *data, after=len(seen) // 2, fidelity=levels)
+    np.testing.assert_array_equal(model.fit(*data, fidelity=levels).predict(X), expected)
+
+
 def test_a_finished_checkpoint_is_reused_by_its_fit_and_replaced_by_another(tmp_path, offer):
     model = Surrogate("combination", checkpoint=tmp_path / "fit.h5", n_jobs=1).fit(X, Y)
     seen = []

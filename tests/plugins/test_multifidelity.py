@@ -82,11 +82,27 @@ def test_three_levels_that_are_not_nested_with_three_fine_runs():
     assert error(model, lambda x: fine(x) + 1) < 0.15 * fine(NEW).std()
 
 
+def test_a_useless_middle_level_does_not_hide_the_coarsest(nested):
+    junk = np.sin(1e4 * NEW[:12].sum(axis=1))
+    model = fit([(X, coarse(X)), (NEW[:12], junk), (X[:7], fine(X[:7]))])
+    assert error(model) < 1.1 * error(nested)
+
+
+def test_levels_that_look_like_cell_sizes_are_questioned():
+    with pytest.warns(SurrogateWarning, match="0.5, which has 36 runs, while 0.1 has 4"):
+        Surrogate(PROCESS).fit(X, coarse(X), fidelity=[0.5] * 36 + [0.1] * 4)
+
+
 def test_failed_coarse_runs_are_left_out():
     y = np.where(np.arange(40) < 3, -999.0, coarse(X))
     with pytest.warns(SurrogateWarning, match="as failed"):
         model = fit([(X, y), (X[5:12], fine(X[5:12]))], missing=-999)
     assert error(model) < 0.1 * fine(NEW).std()
+
+
+def test_a_level_whose_runs_all_failed_is_named():
+    with pytest.warns(SurrogateWarning, match="coarser level with 0 usable runs"):
+        fit([(X, np.full(40, np.nan)), (X[:7], fine(X[:7]))])
 
 
 def field(x, s):
@@ -148,3 +164,32 @@ def test_learn_spends_a_budget_of_cost_and_resumes(tmp_path):
     assert sum(calls) == 130
     with pytest.raises(ValueError, match="3 runs of each solver cost 63"):
         learn([(coarse, 1), (fine, 20)], [(0, 1)] * 2, 50)
+
+
+def study(solvers, budget, checkpoint=None, **options):
+    return learn(
+        solvers, [(0, 1)] * 2, budget, checkpoint, surrogate=PROCESS, callback=id, **options
+    )
+
+
+def test_learn_makes_up_for_failed_fine_runs_and_loses_none():
+    solvers = [(coarse, 4), (lambda x: np.nan if x[0] > 0.5 else fine(x), 20)]
+    with pytest.raises(ValueError, match="of 3 runs of solver 2 succeeded") as caught:
+        study(solvers, 75)
+    assert [len(each) for each in caught.value.levels] == [3, 3]
+    assert caught.value.runs is caught.value.levels[1]
+    assert len(study(solvers, 170).runs_.succeeded) >= 3
+
+
+def test_learn_notices_another_solver_at_a_level(tmp_path):
+    study([(coarse, 1), (fine, 20)], 63, tmp_path / "study.h5")
+    with pytest.warns(SurrogateWarning, match="Changed since the 3 runs in .*study.h5"):
+        study([(coarse, 1), (lambda x: -fine(x), 20)], 63, tmp_path / "study.h5")
+
+
+def test_learn_predicts_curves_at_the_steps_of_the_finest_solver():
+    def solver(steps):
+        return lambda x: {"t": (t := np.linspace(0, 1, steps)), "u": field(x, t)}
+
+    model = study([(solver(8), 1), (solver(20), 20)], 70, axis="t")
+    assert model.predict(NEW).shape == (40, 20)

@@ -43,8 +43,17 @@ class Multifidelity(LocalModel):
         alone = self.local_model.fit(samples.evolve(coarser=None), context)
         if samples.coarser is None or alone.projects or len(np.unique(samples.runs)) < FEWEST_RUNS:
             return alone
-        fine, coarser = samples.in_memory().replace(), samples.coarser
-        context = context.child("coarser")
+        fine = samples.in_memory().replace()
+        coarser: Samples | None = samples.coarser
+        while coarser is not None:  # a useless level must not hide the ones below it
+            context = context.child("coarser")
+            if linked := self._linked(alone, fine, coarser, context):
+                return linked
+            coarser = coarser.coarser
+        return alone
+
+    def _linked(self, alone: Fit, fine: Samples, coarser: Samples, context: Context) -> Fit | None:
+        """None if the fine runs do as well alone."""
         below = _Below.of(Rescaled.fit(self, coarser, context.child("level")), coarser, fine.x)
         linker = Linker(self.local_model, fine, coarser, below.fitted, below.twins, below.model)
         links = linker.candidates()
@@ -56,7 +65,7 @@ class Multifidelity(LocalModel):
         rivals = _Rivals(fits, fine.replace(x=np.hstack([fine.x, below.fitted])), below, held)
         weights = rivals.weights(coarser.head(PROBES).x)
         if weights[0] == 1:
-            return alone
+            return None
         return attrs.evolve(rivals.mixed(weights), validated=alone.validated)
 
 

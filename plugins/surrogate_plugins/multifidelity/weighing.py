@@ -7,7 +7,7 @@ from surrogate import Array, Indices
 DRAWS = 400
 LEAST_WEIGHT = 0.25  # of the greatest
 DOUBT = 2.0  # the true error of a simple model may be that many times the held-out one
-ODDS, SIMPLE_ODDS = 20.0, 3.0  # a priori: on the fine runs alone, and on a constant link
+ODDS, SIMPLE_ODDS = 60.0, 3.0  # a priori: on the fine runs alone, and on a constant link
 MOST_RUNS = 20  # that count as evidence, so that close rivals are still averaged
 
 
