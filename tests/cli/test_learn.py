@@ -237,7 +237,7 @@ def test_a_placeholder_sets_the_fidelity(tmp_path, monkeypatch):
             "--input=a=0:1",
         ]
         words += [
-            "--budget=45",
+            "--budget=60",
             "--outputs=y",
             "--refiner=gaussian_process",
             f"--fidelity={levels}",
@@ -249,7 +249,7 @@ def test_a_placeholder_sets_the_fidelity(tmp_path, monkeypatch):
     assert "two or more levels" in learn_with("h=2,1")
     assert "coarser runs in" in learn_with("h=2:1,0.5:8")
     coarse, fine = (pd.read_csv(f"model-runs/{each}log.csv") for each in ("level0/", ""))
-    assert len(coarse) + 8 * len(fine) == 45
+    assert len(coarse) + 8 * len(fine) == 60
     np.testing.assert_allclose(coarse.y, np.sin(5 * coarse.a) + 2 * coarse.a, atol=1e-5)
     assert load("model.h5").predict([[0.3]]).item() == pytest.approx(np.sin(1.5) + 0.15, abs=0.01)
     assert "{h}" in learn_with("h=3:1,0.5:8")
