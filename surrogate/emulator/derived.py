@@ -140,16 +140,16 @@ class Derivation(Evaluated):
         return np.asarray(self.derive(jets, columns)[0])
 
     def interval(self, coverage: float, columns: Any = ALL) -> tuple[Array, Array]:
-        """Quantiles of its draws, stretched to hold the prediction."""
+        """From quantiles of its draws."""
         count = int(np.clip(math.ceil(DRAWS_IN_TAILS / (1 - coverage) - 1e-9), *DRAWS))
-        tails = np.rint((count + 1) * (1 + np.array([-coverage, coverage])) / 2 - 1).astype(int)
+        ranks = np.rint((count + 1) * (1 + np.array([-coverage, 0, coverage])) / 2 - 1).astype(int)
         values, own = self.values(columns), np.arange(len(self.submodel.columns))[columns]
         bounds = np.empty((2, *values.shape))
         for rows, some in self._blocks(count * min(len(own), COLUMNS_AT_ONCE)):
             for part in blocks.ranges(len(own), COLUMNS_AT_ONCE):
                 draws = np.sort(some.sample(count, 0, own[part], coverage), axis=0)
-                bounds[:, rows, part] = draws[tails.clip(0, count - 1)]
-        return np.minimum(bounds[0], values), np.maximum(bounds[1], values)
+                bounds[:, rows, part] = _around(values[rows, part], draws, ranks.clip(0, count - 1))
+        return bounds[0], bounds[1]
 
     def sample(
         self, count: int, seed: int, columns: Any = ALL, coverage: float | None = None
@@ -214,3 +214,17 @@ class Derivation(Evaluated):
 
     def _values(self, columns: Any) -> Array:
         return np.asarray(self.derive(lambda s, needed: s.values(needed)[None], columns)[0])
+
+
+def _around(values: Array, draws: Array, ranks: Indices) -> tuple[Array, Array]:
+    """The outer quantiles of sorted draws, each at least as far from `values` as from the median.
+
+    Noise lengthens a vector, so nearly all draws of a norm or a peak may lie above the prediction,
+    though the truth need not. A sign that the prediction and all draws share is kept.
+    """
+    low, median, high = draws[ranks]
+    bias = median - values
+    floor = np.where(np.minimum(draws[0], values) >= 0, 0, -np.inf)
+    ceiling = np.where(np.maximum(draws[-1], values) <= 0, 0, np.inf)
+    low, high = np.minimum(low - np.maximum(bias, 0), values), high - np.minimum(bias, 0)
+    return np.maximum(low, floor), np.minimum(np.maximum(high, values), ceiling)

@@ -88,12 +88,13 @@ def test_draws_are_joint(model):
 
 @pytest.mark.parametrize("name", ["mises", "peak"])
 def test_stated_errors_and_intervals_hold(model, name):
-    true = plane_von_mises(stress(NEW))
+    new = np.random.default_rng(1).random((400, 2))
+    true = plane_von_mises(stress(new))
     true = true.max(axis=1) if name == "peak" else true
-    low, high = model.predict_interval(NEW, 0.9, output=name)
+    low, high = model.predict_interval(new, 0.9, output=name)
     assert 0.8 < np.mean((low <= true) & (true <= high)) < 0.995
     stated = model.rmse_[model.emulator.outputs.columns_of(name)]
-    ratio = np.mean((model.predict(NEW, output=name) - true) ** 2) / np.mean(stated**2)
+    ratio = np.mean((model.predict(new, output=name) - true) ** 2) / np.mean(stated**2)
     assert 0.6 < np.sqrt(ratio) < 1.5
 
 
@@ -228,3 +229,18 @@ def test_mistakes_are_named_and_change_nothing(model, definitions, message):
     with pytest.raises(ValueError, match=message):
         model.derive(**definitions)
     assert list(model.emulator.definitions) == ["mises", "peak"]
+
+
+@pytest.mark.parametrize("name", ["size", "mises", "margin"])
+def test_a_wide_interval_of_a_norm_reaches_to_both_sides(name):
+    rng = np.random.default_rng(0)
+    rates, phases = rng.normal(size=(2, 10, 6)), rng.uniform(0, 7, (10, 6))
+    S, new = (np.sin(4 * np.tensordot(x, rates, 1) + phases) for x in (X[:12], NEW))
+    definitions = {"size": "magnitude(S)", "mises": "von_mises(S)", "margin": lambda size: -size}
+    model = Surrogate(ROUGH).fit(X[:12], {"S": S}).derive(**definitions)
+    true = np.array([derive_run(definitions, {"S": each})[name] for each in new])
+    low, high = model.predict_interval(NEW, 0.9, output=name)
+    predicted = model.predict(NEW, output=name)
+    assert np.mean((low <= true) & (true <= high)) > 0.85
+    assert np.all((low < predicted) & (predicted < high))
+    assert np.all(low * high >= 0)
