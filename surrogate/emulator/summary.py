@@ -1,10 +1,12 @@
 """A fitted model in words."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from surrogate.core.arrays import Array
 from surrogate.core.fitted import Description
 from surrogate.core.wording import listed
 from surrogate.emulator.emulator import Emulator
@@ -15,6 +17,12 @@ from surrogate.validation.validation import Validation
 MOST_LISTED = 30  # quantities, each with an error of its own
 MUCH_OF_THE_BOX = 1 / 3
 ROUGH_RUNS = 20
+
+
+class _Survey(NamedTuple):
+    validation: Validation
+    probes: Array  # (k, d): inputs in its box that a user may ask for
+    share: float  # of those, that are untested
 
 
 def summarize(emulator: Emulator) -> str:
@@ -82,18 +90,19 @@ def caveats(emulator: Emulator) -> Iterator[str]:
             f"The validated error rests on {runs} runs of the finest level, so the true one may be "
             f"{math.sqrt((runs - 1) / chdtri(runs - 1, 0.95)):.1f} times as large."
         )
-    if validation := _least_tested(emulator):
+    if survey := _least_tested(emulator):
         yield (
             f"The validated error holds only near the runs, which leave "
-            f"{validation.untested_share:.0%} of their box untested: {_causes(validation)}."
+            f"{survey.share:.0%} of their box untested: {_causes(survey)}."
         )
 
 
 def untested_warning(emulator: Emulator) -> str | None:
     """For runs that do not fill their box: why, and which would help."""
-    if (validation := _least_tested(emulator)) is None:
+    if (survey := _least_tested(emulator)) is None:
         return None
-    box, causes = validation.region.box, validation.causes()
+    validation, probes, share = survey
+    box, causes = validation.region.box, validation.causes(probes)
     named = [n for n, name in enumerate(box.names) if any(name in each for each in causes)]
     if validation.region.unseen:
         named = list(range(len(box.names)))
@@ -104,28 +113,43 @@ def untested_warning(emulator: Emulator) -> str | None:
 
     runs = (
         f"({listed((setting(n, run[n]) for n in named), 8)})"
-        for run in validation.region.suggestions(3)
+        for run in validation.region.suggestions(probes, 3)
     )
     return (
-        f"The runs leave {validation.untested_share:.0%} of their box untested: "
-        f"{_causes(validation)}. The validated error does not hold there, and intervals are wider. "
+        f"The runs leave {share:.0%} of their box untested: "
+        f"{_causes(survey)}. The validated error does not hold there, and intervals are wider. "
         f"If you will predict there, add runs that fill the box, such as {', '.join(runs)}."
     )
 
 
-def _least_tested(emulator: Emulator) -> Validation | None:
-    varying = (each.validation for each in emulator.submodels if each.std.any())
-    lacking = (v for v in varying if v.untested_share > MUCH_OF_THE_BOX or v.region.unseen)
-    return max(lacking, key=lambda validation: validation.untested_share, default=None)
+def _least_tested(emulator: Emulator) -> _Survey | None:
+    study = emulator.attachments.get("bounds", {}).get("inputs", {})
+    surveys = (_survey(each.validation, study) for each in emulator.submodels if each.std.any())
+    lacking = (s for s in surveys if s.share > MUCH_OF_THE_BOX or s.validation.region.unseen)
+    return max(lacking, key=lambda survey: survey.share, default=None)
 
 
-def _causes(validation: Validation) -> str:
-    causes = validation.causes()
+def _survey(validation: Validation, study: Mapping[str, Any]) -> _Survey:
+    """An input that the `study` declared as whole or listed is probed only at its levels."""
+    region = validation.region
+    probes = region.probes.copy()
+    for name, labels, values in zip(region.box.names, region.box.categories, probes.T, strict=True):
+        kind, *levels = study.get(name, ("",))
+        if kind == "listed" and not labels:
+            values[:] = np.take(levels, np.abs(values[:, None] - levels).argmin(axis=1))
+        elif "int" in kind.split():
+            values[:] = np.rint(values)
+    share = float(validation.untested(probes).mean()) if region.aliases else 0.0
+    return _Survey(validation, probes, share)
+
+
+def _causes(survey: _Survey) -> str:
+    causes = survey.validation.causes(survey.probes)
     alone = [names[0] for names in causes if len(names) == 1]
     together = [f"({listed(names)})" for names in causes if len(names) > 1]
     phrases = [f"they have few or uneven values of {listed(alone)}"] * bool(alone)
     phrases += [f"they do not vary {listed(together, 4)} independently"] * bool(together)
-    if unseen := validation.region.unseen:
+    if unseen := survey.validation.region.unseen:
         phrases.append(f"an output has no usable run with {listed(unseen)}")
     return ", and ".join(phrases) or "they do not vary the inputs independently"
 

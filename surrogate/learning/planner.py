@@ -12,6 +12,7 @@ from sklearn.base import clone
 from surrogate.core.arrays import Array, Mask
 from surrogate.core.errors import RowsWarning, SurrogateWarning, UntestedWarning
 from surrogate.decisions.space import remember_study
+from surrogate.emulator.summary import untested_warning
 from surrogate.encoding.interpolation import OffPointsError
 from surrogate.encoding.outputs import OutputLayout
 from surrogate.estimators.regressor import Surrogate
@@ -164,9 +165,7 @@ class Planner:
             model.set_params(refiner=self.goal.refiner)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", SurrogateWarning)
-            own = sum(run.number is not None for run in runs)
-            if own >= min(len(runs), self.start_size):  # the design is ours
-                warnings.simplefilter("ignore", UntestedWarning)
+            warnings.simplefilter("ignore", UntestedWarning)  # the fit knows no kinds of input
             weighing = weighing or {"importance": self._shares(runs)}
             model.fit(X, Y, points=runs.points or self.points, gradients=runs.gradients, **weighing)
         if self.axis:
@@ -174,7 +173,11 @@ class Planner:
         remember_study(model.emulator, self.bounds, [run.x for run in runs.failed])
         model.emulator.attachments.update(mesh_attachment(runs.mesh))
         model.runs_ = runs
-        return model, [_naming_runs(each.message, runs) for each in caught]
+        notices = [_naming_runs(each.message, runs) for each in caught]
+        is_ours = sum(run.number is not None for run in runs) >= min(len(runs), self.start_size)
+        if not is_ours and (text := untested_warning(model.emulator)):
+            notices.append(UntestedWarning(text))
+        return model, notices
 
     def fit_levels(self, levels: Sequence[Runs]) -> tuple[Surrogate, list[Warning]]:
         """From the runs of each fidelity, the coarsest first. `runs_` are those of the finest."""

@@ -128,23 +128,23 @@ class Region:
             ]
         ]
 
-    def causes(self, least: float) -> Iterator[tuple[str, ...]]:
-        """The sets of inputs whose aliases reach `least` on much of the box, the smallest first."""
+    def causes(self, probes: Array, least: float) -> Iterator[tuple[str, ...]]:
+        """The sets of inputs whose aliases reach `least` at many probes, the smallest first."""
         named: set[int] = set()
         for aliases in (each for each in self.aliases if isinstance(each, Aliases)):
-            matters = np.mean(aliases(self._coordinates(self.probes)) > least, axis=1) > 0.1
+            matters = np.mean(aliases(self._coordinates(probes)) > least, axis=1) > 0.1
             inputs = aliases.inputs[matters] % len(self.box.names)
             sets = [each for each in inputs.tolist() if named.isdisjoint(each)]
             yield from (tuple(self.box.names[number] for number in each) for each in sets)
             named.update(*sets)
 
-    def suggestions(self, count: int) -> Array:
-        """(count, d): runs that would test most, far from each other."""
-        gains, u, chosen = self.untested(self.probes), self.marginals.to_unit(self.probes), []
+    def suggestions(self, probes: Array, count: int) -> Array:
+        """(count, d): the probes that would test most, far from each other."""
+        gains, u, chosen = self.untested(probes), self.marginals.to_unit(probes), []
         for _ in range(count):
             chosen.append(int(gains.argmax()))
             gains = gains * np.abs(u - u[chosen[-1]]).mean(axis=1)
-        return self.probes[chosen]
+        return probes[chosen]
 
     def _coordinates(self, table: Array) -> Array:
         """(n, 3 d): the inputs in the unit box by their marginals, in proportion, and as given."""

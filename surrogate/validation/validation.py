@@ -1,6 +1,5 @@
 """The error model of one fitted model. Intervals, samples and the stated error all read it."""
 
-from functools import cached_property
 from typing import final
 
 import attrs
@@ -53,14 +52,9 @@ class Validation:
         untested: Mask = unlike | (self.region.box.outside(table) > OUTSIDE)
         return untested
 
-    @cached_property
-    def untested_share(self) -> float:
-        """Of the box."""
-        return float(self.untested(self.region.probes).mean()) if self.region.aliases else 0.0
-
-    def causes(self) -> list[tuple[str, ...]]:
-        """The sets of inputs that the runs do not vary enough."""
-        return list(self.region.causes(self._noteworthy))
+    def causes(self, probes: Array) -> list[tuple[str, ...]]:
+        """The sets of inputs that the runs do not vary enough to test the probes."""
+        return list(self.region.causes(probes, self._noteworthy))
 
     @property
     def _noteworthy(self) -> float:

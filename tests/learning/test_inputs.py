@@ -113,3 +113,26 @@ def test_the_command_line_has_each_kind():
     for entry in ("0.2-0.4", "0.2..0.4", "0,2:0,4", "nrom(0,1)", "[1,2]", "a,", ""):
         with pytest.raises(ValueError, match="Write it like"):
             read_bounds((f"x={entry}",))
+
+
+@pytest.mark.parametrize("known", [0, 20])
+def test_nothing_between_the_levels_of_a_study_counts_as_untested(quick_learn, known, recwarn):
+    def solver(x):
+        return x[0] * x[1] + x[2]
+
+    bounds = {"ribs": range(2, 5), "t": {1, 2.5}, "w": (0, 1)}
+    X = np.random.default_rng(0).uniform([2, 0, 0], [5, 2, 1], (known, 3))
+    X[:, 0], X[:, 1] = X[:, 0] // 1, 1 + 1.5 * (X[:, 1] // 1)
+    model = quick_learn(
+        solver, bounds, 1 if known else 24, runs=(X, solver(X.T)) if known else None
+    )
+    assert "untested" not in model.summary() + "".join(str(each.message) for each in recwarn)
+    plain = quick_learn.keywords["surrogate"].fit(model.runs_.X.astype(float), model.runs_.Y)
+    assert "of their box untested" in plain.summary()
+
+
+def test_a_level_that_a_study_never_ran_is_untested(quick_learn):
+    X = np.column_stack([np.tile([1, 9], 12), np.linspace(0, 1, 24)])
+    with pytest.warns(SurrogateWarning, match=r"untested.*such as \(t=[2-8]\), \(t=[2-8]\)"):
+        model = quick_learn(np.sum, {"t": range(1, 10), "w": (0, 1)}, 1, runs=(X, X.sum(axis=1)))
+    assert "of their box untested" in model.summary()
