@@ -115,8 +115,11 @@ def _measured(text: str) -> Iterator[tuple[str | int, Any]]:
 
 
 def _noise(texts: tuple[str, ...], observed: dict[str | int, Any]) -> Any:
+    from surrogate.files.cells import spelled
+
     noise = {name: _number(word) for name, _, word in (text.rpartition("=") for text in texts)}
     if None in noise.values():
         raise ValueError("Give --noise as one number for all, or as NAME=0.1 for an output.")
     usual = dict.fromkeys(observed, noise.pop("")) if "" in noise else {}
-    return usual | {_output(name): sd for name, sd in noise.items()}
+    names = list(map(str, observed))
+    return usual | {_output(spelled(name, names) or name): sd for name, sd in noise.items()}

@@ -71,8 +71,8 @@ def suggest(
         raise ValueError(f"Cannot write {output}. End its name in one of {', '.join(WRITERS)}.")
     bounds = read_bounds(inputs)
     names = tuple(name.strip() for text in outputs for name in text.split(","))
-    names = _needed(names, goal, derived, bounds)
     table = _read(data, sheet, decimal) if data else None
+    names = _needed(names, goal, derived, bounds, table)
     X, Y = runs_of(table, bounds, names) if table else (None, None)
     options: dict[str, Any] = {
         "condition": conditions,
@@ -96,14 +96,21 @@ def suggest(
 
 
 def _needed(
-    names: tuple[str, ...], goal: Any, derived: dict[str, str], bounds: Mapping[str, Any]
+    names: tuple[str, ...],
+    goal: Any,
+    derived: dict[str, str],
+    bounds: Mapping[str, Any],
+    table: "Table | None",
 ) -> tuple[str, ...]:
     """Those outputs, and all that the goal and the definitions take. Numbers count among all."""
     from surrogate.emulator.definitions import names_in
+    from surrogate.files.cells import spelled
 
     if goal is None or not all(isinstance(name, str) for name in goal.outputs):
         return names
-    taken = [*goal.outputs, *(name for text in derived.values() for name in sorted(names_in(text)))]
+    known = [*derived, *names, *(bounds if table else ())]  # only a table tells t from T
+    aims = (n if table and n in table.columns else spelled(n, known) or n for n in goal.outputs)
+    taken = [*aims, *(name for text in derived.values() for name in sorted(names_in(text)))]
     others = [name for name in taken if name not in bounds and name not in derived]
     return tuple(dict.fromkeys([*names, *others]))
 

@@ -131,3 +131,19 @@ def test_limits_are_read_either_way_round_and_the_tightest_holds():
 def test_a_goal_that_makes_no_sense_costs_no_run(options, message):
     assert message in CliRunner().invoke(main, [*ECHO, "--budget=5", *options]).output
     assert not list(Path().glob("*/run_*"))
+
+
+@pytest.mark.parametrize(
+    "goal",
+    [
+        "--minimize=Y --subject-to=A>=0.1",
+        "--maximize=TOP --derive=top=peak(y) --subject-to=Y<=0.9",
+        "--exceedance=Y>0.5",
+        "--match=Y=0.5 --noise=y=0.1",
+    ],
+)
+def test_a_goal_ignores_letter_case(goal):
+    said = run(*ECHO, "--budget=4", *goal.split())
+    assert ("The best run" in said) != ("exceedance" in goal)
+    save([{"a": a, "y": a} for a in (0.0, 0.3, 0.6, 1.0)])
+    assert run("suggest", "runs.csv", "--input=a=0:1", *goal.split()).startswith("a,y\n")

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from surrogate.core.arrays import Array, Indices, Mask
 from surrogate.encoding.clouds import SizedPoints
 from surrogate.encoding.interpolation import stencil
+from surrogate.files.cells import key
 from surrogate.learning import sampling
 from surrogate.learning.bounds import Bounds
 from surrogate.learning.run import Run
@@ -83,6 +84,7 @@ class Evidence:
 
         One that has points of its own in each run is repeated to a common length.
         """
+        output = self.spelled(output)
         if output in self._derived or output in self.ragged:
             rows = [np.ravel(outputs[str(output)]) for outputs in self._outputs]
             values = np.array([np.resize(row, max(map(len, rows))) for row in rows])
@@ -114,7 +116,17 @@ class Evidence:
 
     def columns_of(self, output: str | int) -> Indices:
         """An output's places in those rows."""
-        return self._outcomes.layout.columns_of(output)
+        return self._outcomes.layout.columns_of(self.spelled(output))
+
+    def spelled(self, output: str | int) -> str | int:
+        """The output or input as the study spells it, if only one matches in any letter case."""
+        if not isinstance(output, str):
+            return output
+        layout = self._outcomes.layout
+        fitted = *(each.name for each in layout.quantities), *(layout.names or ())
+        names = {*fitted, *self.runs.fields, *self._derived, *self._numeric_inputs}
+        found = [name for name in names if key(name) == key(output)]
+        return found[0] if len(found) == 1 else output
 
     @cached_property
     def points(self) -> Array:

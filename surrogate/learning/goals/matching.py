@@ -73,6 +73,7 @@ class Matching(Goal):
             noise = {output: size for output, size in dict(noise).items() if output not in taken}
 
         def values(output: str | int) -> Array:
+            output = evidence.spelled(output)
             if positions is not None and output in placed:
                 return evidence.values_at(str(output), positions)
             if output in evidence.ragged:
