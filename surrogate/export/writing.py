@@ -13,7 +13,7 @@ from surrogate.core.errors import SurrogateWarning
 from surrogate.core.wording import listed
 from surrogate.emulator import Emulator
 from surrogate.emulator.units import unit_of
-from surrogate.export.c.source import prefix_of, source_and_header
+from surrogate.export.c.source import absent_forms, prefix_of, source_and_header
 from surrogate.export.documentation import MARK
 from surrogate.export.dynamics import of_dynamics
 from surrogate.export.fmu.archive import fmu
@@ -63,9 +63,11 @@ def export(
     if suffix == ".c":
         _check_sources(target, header := target.with_suffix(".h"))
     program = _with_units(program_of(fitted), units or {}, whole)
+    absent: list[str] = []
     if suffix == ".c":
         texts = source_and_header(program, name, header.name)
         contents = {target: texts[0].encode(), header: texts[1].encode()}
+        absent = [] if program.motion else absent_forms(name, texts[1])
     elif suffix == ".onnx":
         contents = {target: onnx_model(program, name)}
     else:
@@ -74,6 +76,7 @@ def export(
     with ExitStack() as stack:
         for file, content in contents.items():
             stack.enter_context(replacing(file)).write_bytes(content)
+    _warn_of_absent(absent, name)
     return Export(tuple(contents), program.deviation)
 
 
@@ -129,6 +132,18 @@ def _check_deviation(deviation: float) -> None:
     if deviation > EXACT:
         warnings.warn(
             f"The export {said}. That is rounding: the model sums large terms that nearly cancel.",
+            SurrogateWarning,
+            stacklevel=4,
+        )
+
+
+def _warn_of_absent(functions: list[str], name: str) -> None:
+    if functions:
+        others = (f"{each}_using" for each in functions if each != f"{name}_predict_batch")
+        warnings.warn(
+            f"The code has no {' or '.join(functions)}: they would need too much stack. Call "
+            f"{' or '.join(others)}, whose last argument is an array of {name.upper()}_WORK "
+            "doubles that you keep off the stack.",
             SurrogateWarning,
             stacklevel=4,
         )

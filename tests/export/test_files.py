@@ -88,7 +88,8 @@ def test_two_models_in_one_program(beam, odd, tmp_path):
 def test_a_large_field_needs_little_stack(tmp_path, compiled):
     field = np.outer(X[:8, 0], np.linspace(1, 2, 50_000))
     model = Surrogate("ppca", limits=(0, None)).fit(X[:8, :1], {"T": field, "mass": X[:8, 0]})
-    written = model.export(tmp_path / "big.c")
+    with pytest.warns(SurrogateWarning, match="no big_gradient or big_derivative.*BIG_WORK"):
+        written = model.export(tmp_path / "big.c")
     code = compiled(written.files[0], f"-Wframe-larger-than={2**12}")
     np.testing.assert_allclose(code.predict([[0.5]], 50_001), model.predict([[0.5]]))
     assert not hasattr(code.library, "big_gradient")

@@ -83,6 +83,12 @@ def source_and_header(program: Program, name: str, header_file: str) -> tuple[st
     return "\n".join([*top, *unit.lines(), "", sections(".c")]), header
 
 
+def absent_forms(name: str, header: str) -> list[str]:
+    """The plain functions that a predictor's header leaves out for the stack they would need."""
+    functions = (f"{name}_{key}" for key in ("predict", "predict_batch", "gradient", "derivative"))
+    return [each for each in functions if f"\nvoid {each}(" not in header]
+
+
 def _derivatives(program: Program) -> dict[str, Function]:
     """The reverse sweep keeps all its intermediate results, so it may not fit on the stack."""
     if program.motion:
