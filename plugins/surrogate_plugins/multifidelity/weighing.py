@@ -40,6 +40,7 @@ def weigh(errors: Array, weights: Array, runs: Indices, simple: Indices) -> Arra
     scores[:, simple] += np.log(SIMPLE_ODDS)
     chances = np.exp(scores - scores.max(axis=1, keepdims=True))
     shares: Array = np.mean(chances / chances.sum(axis=1, keepdims=True), axis=0)
+    shares[0] *= shares[0] >= LEAST_WEIGHT * shares[1:].sum()  # the links stand against it as one
     shares[shares < LEAST_WEIGHT * shares.max()] = 0
     shares /= shares.sum()
     return shares
