@@ -12,6 +12,7 @@ from surrogate.core.wording import listed
 from surrogate.encoding.columns import as_array, as_frame, column_names, is_frame
 from surrogate.encoding.completion import complete
 from surrogate.encoding.inputs import InputCodec
+from surrogate.encoding.modes import with_light_rows
 from surrogate.encoding.outputs import OutputLayout
 from surrogate.encoding.placement import Placement
 from surrogate.encoding.rows import Rows
@@ -21,7 +22,7 @@ from surrogate.encoding.value_maps import Logarithm, ValueMap
 
 LARGEST = 1e100  # beyond it a value is a mark, and could not be squared
 MOST_TANGENTS, TANGENT_VALUES = 600, 1 << 25
-TANGENT_STEP, TANGENT_SHARE = 0.2, 1e-4  # in widths of the box; of the weight of all rows
+TANGENT_STEP = 0.2  # in widths of the box
 
 
 def read_gradients(
@@ -157,6 +158,4 @@ def with_tangents(
     most = min(MOST_TANGENTS, TANGENT_VALUES // snapshots.width + 1)
     rows, columns = (each[:most] for each in np.nonzero(~np.isnan(gradients[:, 0])))
     y = snapshots.read()
-    moved = y[rows] + TANGENT_STEP * gradients[rows, :, columns]
-    light = np.full(len(rows), TANGENT_SHARE * weights.sum() / len(rows))
-    return SnapshotMatrix.of(np.vstack([y, moved])), np.append(weights, light)
+    return with_light_rows(y, weights, y[rows] + TANGENT_STEP * gradients[rows, :, columns])

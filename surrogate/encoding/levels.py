@@ -16,6 +16,7 @@ from surrogate.encoding.placement import Placement, by_name
 from surrogate.encoding.snapshots import blanked
 
 MOST_LEVELS = 10
+FEWEST_RUNS = 3  # of a level, for it to be of use
 
 
 def read_levels(fidelity: Any, weights: Any) -> list[Array]:
@@ -38,17 +39,18 @@ def read_levels(fidelity: Any, weights: Any) -> list[Array]:
             f"fidelity has {len(distinct)} distinct values, and the limit is {MOST_LEVELS} levels. "
             "Group them, or give it as an ordinary input."
         )
-    if len(distinct) > 1 and (count := int(np.count_nonzero(weights[levels == distinct[0]]))) < 3:
-        raise ValueError(
-            f"Only {counted(count, 'run')} of the highest fidelity, {distinct[0]:g}, but it takes "
-            "3 to test a link to the others. Add runs of it, or leave it out."
-        )
     by_level = [weights * (levels == level) for level in distinct] or [weights]
-    if (most := np.count_nonzero(by_level[0])) > 2 * (few := np.count_nonzero(by_level[-1])):
+    finest, coarsest = (int(np.count_nonzero(by_level[end])) for end in (0, -1))
+    if len(distinct) > 1 and finest < FEWEST_RUNS:
+        raise ValueError(
+            f"Only {counted(finest, 'run')} of the highest fidelity, {distinct[0]:g}, but it takes "
+            f"{FEWEST_RUNS} to test a link to the others. Add runs of it, or leave it out."
+        )
+    if finest > 2 * coarsest:
         message = (
-            f"The model predicts the highest fidelity, {distinct[0]:g}, which has {most} runs, "
-            f"while {distinct[-1]:g} has {few}. If these are cell sizes, so that the lowest is the "
-            "finest, negate them."
+            f"The model predicts the highest fidelity, {distinct[0]:g}, which has {finest} runs, "
+            f"while {distinct[-1]:g} has {coarsest}. If these are cell sizes, so that the lowest "
+            "is the finest, negate them."
         )
         warnings.warn(message, SurrogateWarning, stacklevel=3)
     return by_level

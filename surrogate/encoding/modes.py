@@ -17,6 +17,7 @@ from surrogate.storage.flatten import stored_as
 
 WIDE = 1 << 16  # values in all the modes together
 ALL = slice(None)
+LIGHT_SHARE = 1e-4  # of the weight of the runs
 
 
 @stored_as("modes")
@@ -105,6 +106,12 @@ class ModalCodec:
             return Subspace(self.mean.copy(), modes)
         modes = inner_product.orthonormalize(self.matrix, self.modes.T @ subspace.modes)
         return Subspace(self.decode(subspace.mean[None])[0], modes)
+
+
+def with_light_rows(y: Array, weights: Array, more: Array) -> tuple[SnapshotMatrix, Array]:
+    """Snapshots whose modes span `more` rows too, which hardly move the mean and the scale."""
+    light = np.full(len(more), LIGHT_SHARE * weights.sum() / len(more))
+    return SnapshotMatrix.of(np.vstack([y, more])), np.append(weights, light)
 
 
 def _gain(groups: Indices, variances: Array) -> Array:

@@ -16,15 +16,15 @@ from surrogate.emulator.pointwise import Pointwise
 from surrogate.encoding.completion import complete
 from surrogate.encoding.gradients import learned_gradients
 from surrogate.encoding.inputs import InputCodec
-from surrogate.encoding.modes import ModalCodec
+from surrogate.encoding.levels import FEWEST_RUNS
+from surrogate.encoding.modes import ModalCodec, with_light_rows
 from surrogate.encoding.outputs import OutputLayout
 from surrogate.encoding.rows import Rows
 from surrogate.encoding.snapshots import SnapshotMatrix
 from surrogate.encoding.value_maps import Angle, Logarithm, ValueMap, log_magnitude
 from surrogate.fitting.survey import Survey
 
-FEWEST_RUNS = 3  # of a level, for it to be of use
-BASIS_RUNS, BASIS_SHARE = 300, 1e-4  # of a level; and their weight, beside the finest runs'
+BASIS_RUNS = 300  # of a level, that add to the modes
 
 
 @final
@@ -87,14 +87,12 @@ def shared_codec(
     if snapshots.width == 1 or not levels:
         return ModalCodec.fit(snapshots, weights, groups, matrix)
     y = snapshots.read()
-    mean, varies, parts = np.average(y, 0, weights), np.ptp(y, axis=0) > 0, [y]
+    mean, varies, parts = np.average(y, 0, weights), np.ptp(y, axis=0) > 0, []
     for level in levels:
         shapes = (level.values - level.values.mean(axis=0))[:BASIS_RUNS] * varies
         own, other = (np.bincount(groups, each.var(axis=0)) for each in (y, shapes))
         parts.append(mean + shapes * np.sqrt(own / (other + 1e-300 * own + 1e-300))[groups])
-    count = sum(map(len, parts[1:]))
-    weights = np.append(weights, np.full(count, BASIS_SHARE * weights.sum() / count))
-    codec, z = ModalCodec.fit(SnapshotMatrix.of(np.vstack(parts)), weights, groups, matrix)
+    codec, z = ModalCodec.fit(*with_light_rows(y, weights, np.vstack(parts)), groups, matrix)
     return codec, z[: len(y)]
 
 

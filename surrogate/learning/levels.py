@@ -14,6 +14,7 @@ import numpy as np
 
 from surrogate.core.arrays import Array
 from surrogate.core.errors import SurrogateWarning
+from surrogate.encoding.levels import FEWEST_RUNS
 from surrogate.learning.run import Run
 from surrogate.learning.runs import Runs
 
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 
 Fitted = tuple["Surrogate", list[Warning]]
 
-FEWEST_RUNS = 3
 START_SHARE = 0.4  # of the budget, in equal parts for the levels
 GROWTH = 0.5  # of a level's runs, in one round
 HELPS = 0.8  # the error with a coarser level over that without, below which that level counts
