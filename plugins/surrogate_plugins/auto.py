@@ -4,7 +4,7 @@ from typing import Any, final
 
 import attrs
 
-from surrogate import Context, Fit, LocalModel, Refiner, Samples, create, hookimpl
+from surrogate import Context, Fit, LocalModel, Refiner, Samples, at_least, create, hookimpl
 
 MANY_ROWS = 4000  # with more, warps are learned on a larger subsample, and serve fields' grids too
 MANY_INPUTS = 32  # more are screened for the process, and not warped for the grids
@@ -58,9 +58,21 @@ class Tree(LocalModel):
 @final
 @attrs.frozen
 class Auto(Refiner[Any]):
-    """Chooses the family, the rank and the splits by validation."""
+    """Chooses the family, the rank and the splits by validation.
 
+    Attributes:
+        time_limit: Seconds for the whole fit. After them nothing more is tried or refined, and
+            what has been begun is finished. The model then depends on the machine's speed.
+        tolerance: A held-out RMS error, over the outputs' standard deviation, that is good enough.
+    """
+
+    time_limit: float | None = attrs.field(default=None, validator=at_least(0, optional=True))
+    tolerance: float = attrs.field(default=1e-6, validator=at_least(0))
     separates_quantities = True
+
+    def budget(self, context: Context) -> Context:
+        timed = context if self.time_limit is None else context.within(self.time_limit)
+        return attrs.evolve(timed, tolerance=self.tolerance)
 
     def start(self, samples: Samples, context: Context) -> Any:
         return recipe(samples).start(samples, context)
@@ -70,7 +82,7 @@ class Auto(Refiner[Any]):
 
     def finish(self, state: Any, samples: Samples, context: Context) -> Fit:
         fit = recipe(samples).finish(state, samples, context)
-        if not network_could_win(fit, samples):
+        if context.is_late or not network_could_win(fit, samples):
             return fit
         blend: LocalModel = create("blend", models=[Tree(fit), create("network")])
         return blend.fit(samples, context.child("network"))

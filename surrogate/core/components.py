@@ -46,12 +46,16 @@ class Refiner(LocalModel, Generic[State]):
 
     @abstractmethod
     def finish(self, state: State, samples: Samples, context: Context) -> Fit:
-        """The model of the last state."""
+        """The model of the last state, which under a time limit can be any."""
+
+    def budget(self, context: Context) -> Context:
+        """The context of the loop and of all fits within it: a place to set a deadline."""
+        return context
 
     @final
     def fit(self, samples: Samples, context: Context) -> Fit:
         """Run the loop, from where the checkpoint left it if there is one."""
-        return run_refinement(self, samples, context, self.finish)
+        return run_refinement(self, samples, self.budget(context), self.finish)
 
 
 def run_refinement(
@@ -60,7 +64,7 @@ def run_refinement(
     context: Context,
     finish: Callable[[State, Samples, Context], Fit],
 ) -> Fit:
-    """The loop behind `Refiner.fit`: `start`, `step` until it gives None, and then `finish`."""
+    """The loop behind `Refiner.fit`: `start`, `step` while it pays and time is left, `finish`."""
     saved = context.recall()
     if isinstance(saved, Fit):
         return saved
@@ -71,7 +75,9 @@ def run_refinement(
     try:
         while True:
             context.observer(Step(refiner, context.path, number, state, done=False))
-            refined = refiner.step(state, samples, context.child(number))
+            refined = (
+                None if context.is_late else refiner.step(state, samples, context.child(number))
+            )
             if refined is None:
                 break
             number, state = number + 1, refined

@@ -1,5 +1,7 @@
-"""What a fit knows of its surroundings: seed, cores, observer and checkpoint."""
+"""What a fit knows of its surroundings: seed, cores, observer, checkpoint and when to stop."""
 
+import math
+import time
 import zlib
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol, Self, TypeVar, final
@@ -44,6 +46,12 @@ class Context:
     """A place in the tree of components.
 
     Seeds and checkpoints derive from the `path`, so nested, parallel and resumed fits agree.
+
+    Attributes:
+        tolerance: A held-out RMS error, over the outputs' standard deviation, that is good enough.
+        deadline: When to stop refining, as a `time.time()`, which other processes share.
+        started: When the whole fit began.
+        share: The part of the whole fit's time that is this model's, as one of several.
     """
 
     seed: int = 0
@@ -51,6 +59,20 @@ class Context:
     observer: Callable[[Step], object] = ignore
     checkpoint: Memory | None = None
     path: Path = ()
+    tolerance: float = 0.0
+    deadline: float = math.inf
+    started: float = attrs.field(factory=time.time, eq=False)
+    share: float = 1.0
+
+    @property
+    def is_late(self) -> bool:
+        """Has the deadline passed?"""
+        return time.time() > self.deadline
+
+    def within(self, seconds: float) -> Self:
+        """With a deadline, for a whole fit that may take that long."""
+        due = min(self.started + seconds, time.time() + self.share * seconds)
+        return attrs.evolve(self, deadline=min(self.deadline, due))
 
     def child(self, name: str | int) -> Self:
         """The context of a nested fit. Siblings need different names."""
@@ -83,4 +105,5 @@ class Context:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Another process gets one core, and leaves watching and recording to its parent.
-        return Context, (self.seed, Executor(), ignore, None, self.path)
+        limits = self.tolerance, self.deadline, self.started, self.share
+        return Context, (self.seed, Executor(), ignore, None, self.path, *limits)

@@ -42,6 +42,8 @@ class _ComponentFits:
     component: LocalModel
     open_context: Callable[[object], AbstractContextManager[Context]]
     stack: ExitStack
+    started: float
+    targets: int = 1
     root: Context | None = None
 
     def __call__(self, samples: Samples, rows: Rows) -> Fit:
@@ -54,7 +56,8 @@ class _ComponentFits:
         else:
             memory = self.root.checkpoint
             context = attrs.evolve(self.root, checkpoint=memory and Section.of(memory, data))
-        return component.fit(samples, context)
+        timed = attrs.evolve(context, started=self.started, share=1 / self.targets)
+        return component.fit(samples, timed)
 
 
 def _identity(samples: Samples | None) -> tuple[Any, ...]:
@@ -99,6 +102,7 @@ def fit_emulator(
             resampled=[each for each in placements if not each.is_common],
         )
         targets, notices = bundle(survey.targets(), rows, jointly=not separately), survey.notices
+        fits.targets = len(targets)
         fitter = SubmodelFitter(
             rows, importance, groups, matrix, maps_values, fits, context, notices, levels
         )
@@ -106,7 +110,7 @@ def fit_emulator(
         return targets, sorted(chooser.fit(targets), key=lambda each: each.columns[0]), notices
 
     with ExitStack() as stack:
-        fits = _ComponentFits(component, open_context, stack)
+        fits = _ComponentFits(component, open_context, stack, context.started)
         try:
             targets, submodels, notices = attempt(thorough=False)
         except GapError:  # in a column of a wide field that the survey had passed over

@@ -55,11 +55,12 @@ class Network(Refiner[Progress]):
             net = Perceptron.random(*sizes, context.child(number).rng())
             moments = tuple(map(Moments.of, net.matrices))
             members.append(Member(net, moments, net.astype(np.float32)))
-        return Progress(0, tuple(members), (), samples.y)
+        return self._train(Progress(0, tuple(members), (), samples.y), samples, context)
 
     def step(self, state: Progress, samples: Samples, context: Context) -> Progress | None:
-        if state.stage == STAGES:
-            return None
+        return None if state.stage == STAGES else self._train(state, samples, context)
+
+    def _train(self, state: Progress, samples: Samples, context: Context) -> Progress:
         plan, scaling = Plan.of(samples, self.effort), _scaling(samples)
         rows, holds_out = redrawn(samples, context), state.stage < plan.held_stages
         x, y = standardized(rows.x, *scaling).astype(np.float32), rows.y.astype(np.float32)
