@@ -9,10 +9,28 @@ from surrogate import Array, Context, Indices, Samples, cholesky, leave_one_out,
 from surrogate_plugins.gaussian_process import triangular
 from surrogate_plugins.gaussian_process.kernel import Kernel, strips
 from surrogate_plugins.gaussian_process.posterior import Expansion
+from surrogate_plugins.gaussian_process.tuning import KernelFit
 
-INDUCING_ROWS = 1024
+MANY_ROWS = 2048  # from here on, the cube of their number is worth avoiding
 CHUNK_ROWS = 1024
 MOST_LEVERAGE = 0.8  # a random estimate of it, summed over a run, can pass 1
+SINGLE_NOISE = 3e-4  # of the variance: more noise hides the rounding of single precision
+
+
+def condition(
+    tuned: KernelFit, samples: Samples, outlier_noise: Array, most_rows: int, context: Context
+) -> tuple[Expansion, Array]:
+    """Exactly, unless noise hides all but a kernel of low rank, or fewer rows are good enough."""
+    kernel, (residuals, variances) = tuned.kernel, tuned.held_out
+    noise = np.exp(kernel.log_noise[0])
+    if len(samples) > min(MANY_ROWS, most_rows) and noise > np.median(variances) / 2:
+        centres = _pivots(kernel, samples)
+        if len(samples) > most_rows or 4 * len(centres) < len(np.unique(samples.runs)):
+            weights = noise / (noise / samples.weights + outlier_noise)
+            return sparse(kernel, samples.replace(weights=weights), centres, context)
+    if np.sum(residuals**2) < context.tolerance**2 * np.sum(tuned.data.y**2):
+        most_rows = min(most_rows, MANY_ROWS)
+    return exact(kernel, samples, outlier_noise, most_rows, context)
 
 
 def exact(
@@ -41,7 +59,8 @@ def hold_out(factor: Array, alpha: Array, runs: Indices, context: Context) -> Ar
     cuts = edges[np.searchsorted(edges, np.arange(0, len(runs), triangular.TILE))]
 
     def of_range(start: int, stop: int) -> Array:
-        root = triangular.forward(factor[start:, start:], np.eye(stop - start, len(runs) - start))
+        units = np.eye(stop - start, len(runs) - start, dtype=factor.dtype)
+        root = triangular.forward(factor[start:, start:], units)
         residuals: Array = alpha[start:stop] / np.vecdot(root, root)[:, None]
         for first, last in pairwise(edges[(start <= edges) & (edges <= stop)] - start):
             if last - first > 1:
@@ -56,17 +75,22 @@ def hold_out(factor: Array, alpha: Array, runs: Indices, context: Context) -> Ar
 
 def _factor(kernel: Kernel, u: Array, noise: Array, context: Context) -> Array:
     """With more noise if need be: a kernel tuned on blocks can be singular on all rows."""
+    variance = kernel.variance(u)
+    is_noisy = len(u) > MANY_ROWS and np.median(noise / variance) > SINGLE_NOISE
 
     def factorize(jitter: float) -> Array:
-        matrix = kernel.lower_triangle(u, noise + jitter * kernel.variance(u), context)
+        dtype = np.float32 if is_noisy and not jitter else np.float64
+        matrix = kernel.lower_triangle(u, noise + jitter * variance, context, dtype)
         return triangular.factorize_by_tiles(matrix, context)
 
     return with_least_jitter(factorize)
 
 
-def sparse(kernel: Kernel, samples: Samples, context: Context) -> tuple[Expansion, Array]:
+def sparse(
+    kernel: Kernel, samples: Samples, centres: Array, context: Context
+) -> tuple[Expansion, Array]:
     """Ridge regression of all rows on the kernels at a few (the subset of regressors)."""
-    centres = _pivots(kernel, kernel.inputs(samples.x[: 4 * INDUCING_ROWS]), samples)
+    centres = centres[: MANY_ROWS // 2]
     jitter = 1e-9 * kernel.variance(centres)
     whiten = triangular.invert(_factor(kernel, centres, jitter, context))
     features = partial(_features, kernel, centres, whiten)
@@ -96,15 +120,13 @@ def _features(kernel: Kernel, centres: Array, whiten: Array, x: Array) -> Array:
     return np.concatenate(parts) @ whiten.T
 
 
-def _pivots(kernel: Kernel, u: Array, samples: Samples) -> Array:
-    """Centres by pivoted Cholesky, until the variance left is under a hundredth of the noise."""
-    left, columns = kernel.variance(u), kernel.columns(u)
-    enough = np.exp(kernel.log_noise[0]) * len(u) / len(samples) / 100 + 1e-8 * left.max()
-    factor, chosen = np.empty((INDUCING_ROWS, len(u))), list[int]()
-    while len(chosen) < min(INDUCING_ROWS, len(u)) and (not chosen or left.max() > enough):
-        pivot, done = int(left.argmax()), factor[: len(chosen)]
-        row = kernel.covariance(u[[pivot]], u, columns)[0] - done[:, pivot] @ done
-        factor[len(chosen)] = row / np.sqrt(left[pivot])
-        left = left - factor[len(chosen)] ** 2
-        chosen.append(pivot)
-    return u[chosen]
+def _pivots(kernel: Kernel, samples: Samples) -> Array:
+    """Centres by pivoted Cholesky, until the variance left is far below what all rows can tell."""
+    from scipy.linalg import lapack
+
+    u = kernel.inputs(samples.x[:MANY_ROWS])
+    enough = np.exp(kernel.log_noise[0]) * 40 / len(samples) + 1e-8 * kernel.variance(u).max()
+    matrix = kernel.lower_triangle(u, np.zeros(len(u))).T
+    _, pivots, rank, _ = lapack.dpstrf(matrix, tol=enough, overwrite_a=True)
+    centres: Array = u[pivots[: max(rank, 1)] - 1]
+    return centres

@@ -134,9 +134,11 @@ class Kernel:
         variance: Array = 1 + self.trend * np.vecdot(u, u) + self.amplitudes.sum()
         return variance
 
-    def lower_triangle(self, u: Array, noise: Array, context: Context | None = None) -> Array:
+    def lower_triangle(
+        self, u: Array, noise: Array, context: Context | None = None, dtype: type = float
+    ) -> Array:
         """(n, n): the covariance of noisy rows, with zeros above the diagonal."""
-        matrix, columns = np.zeros((len(u), len(u))), self.columns(u)
+        matrix, columns = np.zeros((len(u), len(u)), dtype), self.columns(u)
 
         def fill(part: slice) -> None:
             left = [prepared[:, : part.stop] for prepared in columns]

@@ -198,9 +198,7 @@ class GaussianProcess(Refiner[KernelSearch]):
             return gradient_conditioning.iterative(kernel, rows, outlier_noise, context)
         if kernel.log_gradient_noise.size and not too_many:
             return gradient_conditioning.exact(kernel, rows, outlier_noise, self.max_rows, context)
-        if too_many and np.exp(kernel.log_noise[0]) > 0.5 * np.median(tuned.held_out[1]):
-            return conditioning.sparse(kernel, rows, context)
-        return conditioning.exact(kernel, rows, outlier_noise, self.max_rows, context)
+        return conditioning.condition(tuned, rows, outlier_noise, self.max_rows, context)
 
 
 def _outputs(samples: Samples, offset: Array, columns: Indices) -> Samples:

@@ -15,6 +15,7 @@ from surrogate import Array, Context, Indices, Samples
 from surrogate_plugins.gaussian_process.kernel import Kernel, strips
 
 MOST_ROWS = 4096
+OWN_ROWS = 20_480  # later ones take the spread of the nearest centre, which is ten times quicker
 CHUNK_ROWS = 2048
 
 
@@ -45,11 +46,13 @@ class LocalSpread:
             rows = slice(start, start + CHUNK_ROWS)
             return unscaled._condition(u[rows], runs[rows], runs[:MOST_ROWS])
 
-        parts = context.map(of_chunk, range(0, len(u), CHUNK_ROWS))
+        parts = context.map(of_chunk, range(0, min(len(u), OWN_ROWS), CHUNK_ROWS))
         nearest, deviations = map(np.concatenate, zip(*parts, strict=True))
-        errors = (np.linalg.norm(residuals, axis=1) / deviations)[:MOST_ROWS] + 1e-150
+        errors = np.linalg.norm(residuals[:MOST_ROWS], axis=1) / deviations[:MOST_ROWS] + 1e-150
         fitted = cls(kernel, unscaled.centres, errors / errors.mean())
-        return fitted, deviations * fitted._local_error(nearest)
+        spread, later = deviations * fitted._local_error(nearest), u[OWN_ROWS:]
+        closest = context.map(fitted._closest, np.array_split(later, len(later) // CHUNK_ROWS + 1))
+        return fitted, np.concatenate([spread, *(spread[each] for each in closest)])
 
     def spread(self, x: Array) -> Array:
         nearest, deviations = self._condition(self.kernel.inputs(x))
@@ -58,6 +61,12 @@ class LocalSpread:
     @cached_property
     def _columns(self) -> Array:
         return self.kernel.columns(self.centres)[0]
+
+    def _closest(self, u: Array) -> Indices:
+        closest = np.empty(len(u), np.intp)
+        for part in strips(len(u), len(self.centres)):
+            closest[part] = self.kernel.squares(u[part], self._columns, 0).argmin(axis=1)
+        return closest
 
     def _local_error(self, nearest: Indices) -> Array:
         local: Array = self.errors[nearest].mean(axis=1) ** self.exponent

@@ -34,7 +34,7 @@ def forward(factor: Array, rows: Array) -> Array:
     from scipy.linalg import blas
 
     if len(factor) <= SMALL:
-        rows[...] = blas.dtrsm(1.0, factor.T, rows, side=1)
+        rows[...] = blas.get_blas_funcs("trsm", (factor,))(1.0, factor.T, rows, side=1)
         return rows
     half = len(factor) // 2
     rows[:, half:] -= forward(factor[:half, :half], rows[:, :half]) @ factor[half:, :half].T
@@ -61,4 +61,5 @@ def solve(factor: Array, right: Array) -> Array:
     """(L Lᵀ)⁻¹ right, for (n, m) right-hand sides."""
     from scipy.linalg import lapack
 
-    return np.ascontiguousarray(lapack.dpotrs(factor.T, right)[0])
+    potrs = lapack.get_lapack_funcs("potrs", (factor,))
+    return np.ascontiguousarray(potrs(factor.T, right)[0], dtype=float)

@@ -103,7 +103,9 @@ def test_held_out_residuals_equal_refits_without_each_run(monkeypatch):
 def test_the_sparse_process_agrees_with_the_exact_one():
     kernel, samples = rich_kernel(4.5), rows(300)
     exact, _ = conditioning.exact(kernel, samples, np.zeros(300), 300, Context())
-    sparse, _ = conditioning.sparse(kernel, samples, Context())
+    sparse, _ = conditioning.sparse(
+        kernel, samples, conditioning._pivots(kernel, samples), Context()
+    )
     np.testing.assert_allclose(
         sparse.predict(samples.x), exact.predict(samples.x), atol=5e-3
     )  # noise: 0.05
