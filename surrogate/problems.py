@@ -1,4 +1,4 @@
-"""Test problems with known answers, for the demo, the examples and the tests."""
+"""Test problems with known answers, for the examples, the tests and the benchmarks."""
 
 from typing import final
 

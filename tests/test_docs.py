@@ -31,7 +31,7 @@ DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
 STUDY, DECISIONS = DOCS / "shape-study.md", DOCS / "decisions.md"
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-SMALLER = {"demo": ["--runs", "60"], "learn": ["--budget", "6"]}  # the last value counts
+SMALLER = {"demo": ["--runs", "20"], "learn": ["--budget", "6"]}  # the last value counts
 
 BEAM = "import sys\nprint(float(sys.argv[2]) / float(sys.argv[4]) ** 3)\n"
 SOLVE = """

@@ -96,7 +96,7 @@ def test_commands_run_without_extras_or_name_the_one_they_need(python, tmp_path)
     printed = python(COMMAND, "predict", "model.h5", "new.npz").stdout
     assert float(printed.rpartition(",")[2]) == pytest.approx(1, abs=1e-3)
     for extra, command in {
-        "fem": "demo",
+        "demo": "demo",
         "plots": "report model.h5",
         "server": "serve model.h5 --port 0",
         "tables": "predict model.h5 new.npz -o out.parquet",
