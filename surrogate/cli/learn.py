@@ -70,7 +70,7 @@ POSITIVE = click.FloatRange(min=0, min_open=True)
 )
 @click.option("--checkpoint", type=shared.NEW_FILE, help="[default: checkpoint.h5 in that folder]")
 @click.option("--timeout", type=POSITIVE, metavar="SECONDS", help="Kill a run after this long.")
-@click.option("--tolerance", type=POSITIVE, help="Stop at this error, as a share of the spread.")
+@click.option("--tolerance", type=POSITIVE, help="Stop at this RMSE over the standard deviation.")
 @click.option("--runs", type=shared.EXISTING_FILE, help="A table of runs that you have already.")
 @click.option(
     "--keep-runs",

@@ -58,7 +58,7 @@ def error_lines(emulator: Emulator) -> list[str]:
     kind = "projection " * first.validation.projects
     if first.decoder.codec.matrix is not None:
         share = _percent(emulator.relative_error)
-        lines.append(f"Validated {kind}error in the inner product: {share} of the spread")
+        lines.append(f"Validated {kind}error in the inner product: {share} of the std. dev.")
     quantities = emulator.outputs.quantities
     hardest = sorted(quantities, key=lambda each: -np.nan_to_num(relative_error(emulator, each)))
     for quantity in (each for each in quantities if each in hardest[:MOST_LISTED]):
@@ -165,7 +165,7 @@ def _against(emulator: Emulator, quantity: Quantity) -> str:
     if not std > 0:
         return "0 (constant)" if std == 0 else "unknown (missing in every run)"
     size = _percent(error / math.hypot(mean, std))
-    return f"{error:.4g} ({_percent(error / std)} of the spread), {size} of its size"
+    return f"{error:.4g} ({_percent(error / std)} of its std. dev., {size} of its RMS)"
 
 
 def _percent(share: float) -> str:

@@ -84,7 +84,7 @@ def _compress_wide(snapshots: SnapshotMatrix, shares: Array, scaling: Scaling) -
     if left_out > 2 * LEFT_OUT_OF_LARGE:
         warnings.warn(
             f"The outputs need more than the {rank} modes that fit in memory. The rest, "
-            f"{100 * left_out**0.5:.2g}% of the spread, is left out and adds to the error.",
+            f"{100 * left_out**0.5:.2g}% of the std. dev., is left out and adds to the error.",
             SurrogateWarning,
             stacklevel=5,
         )

@@ -189,7 +189,7 @@ class Surrogate(MultiOutputMixin, RegressorMixin, Estimator):  # type: ignore[mi
         return low, high
 
     def sample(self, X: Any, count: int = 100, *, points: Any = None, output: Output = None) -> Any:
-        """(count, n, ...): joint draws of the outputs, spread as the intervals say.
+        """(count, n, ...): joint draws of the outputs, as wide as the intervals.
 
         Errors are correlated between outputs as they were in validation, and between nearby inputs.
         """

@@ -60,7 +60,7 @@ def learn(
         derive: Definitions of further outputs, as for `Surrogate.derive`. The goal may name them.
         condition: What a design must meet to be run: a function that takes the solver's inputs
             and returns True or False, a comparison such as "2 * r < w", or a list of those.
-        tolerance: Stop once the RMS error on random inputs is this share of each output's spread.
+        tolerance: Stop once each output's RMSE is this share of its standard deviation.
         runs: Those that you have already, as `(X, Y)` or another model's `runs_`. They do not
             count toward the budget. Named inputs and outputs are matched by name.
         keep_runs: Vouch that the checkpoint's runs still hold although the solver's code has

@@ -29,7 +29,7 @@ TOO_FEW = "Too few runs, or nothing that varies"
 
 
 def errors(model: Any, *, ax: Axes | None = None) -> Axes:
-    """The RMSE of each output, as a share of its spread."""
+    """The RMSE of each output, as a share of its standard deviation."""
     study, ax = Study.of(model), axes(ax)
     if not (shown := study.hardest(MOST_BARS)) or not study.is_validated:
         return say(ax, TOO_FEW)
@@ -37,7 +37,7 @@ def errors(model: Any, *, ax: Axes | None = None) -> Axes:
     bars = ax.barh(range(len(shown)), 100 * np.array(shares), 0.6, color=BLUE)
     ax.bar_label(bars, [percent(share) for share in shares], padding=3)
     name_rows(ax, [plain(quantity.name) for quantity in shown], least=4)
-    ax.set_xlabel(f"{study.runs.error_name}, % of the spread")
+    ax.set_xlabel(f"{study.runs.error_name}, % of std. dev.")
     return ax
 
 
@@ -145,7 +145,7 @@ def run_errors(model: Any, *, ax: Axes | None = None) -> Axes:
         ax.plot(100 * error, 100 * level, "o", color=BLUE, markersize=4)
         note = f"{level:.0%} below {percent(error)}"
         ax.annotate(note, (100 * error, 100 * level), (7, -9), textcoords="offset points")
-    ax.set(xlabel="a run's error, % of the spread", ylabel=f"{runs.kind} runs, %", ylim=(0, 102))
+    ax.set(xlabel="a run's error, % of std. dev.", ylabel=f"{runs.kind} runs, %", ylim=(0, 102))
     ax.set_xlim(left=0)
     return ax
 
@@ -166,7 +166,7 @@ def worst_runs(model: Any, *, ax: Axes | None = None) -> Axes:
         f"{counted(len(worst), 'worst run')}; ringed: {study.row} {runs.numbers[worst[0]]}",
         size="medium",
     )
-    ax.set_ylabel("error, % of the spread")
+    ax.set_ylabel("error, % of std. dev.")
     for axis, number in zip((ax.xaxis, ax.yaxis), chosen, strict=False):
         axis.set_label_text(plain(study.labelled(codec.names[number])))
         if (labels := codec.categories[number]) and len(labels) <= 12:

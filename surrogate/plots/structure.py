@@ -96,7 +96,7 @@ def tree(model: Any, output: str | int | None = None, *, ax: Axes | None = None)
             ink = "white" if scale(error) > 0.65 else INK
             place: dict[str, Any] = {"ha": "center", "va": "center_baseline", "fontsize": "small"}
             ax.text(left + width / 2, node["depth"], plain(name, max(room, 4)), color=ink, **place)
-    bar = ax.figure.colorbar(boxes, ax=ax, label="held-out error, % of the spread", format="%.2g")
+    bar = ax.figure.colorbar(boxes, ax=ax, label="held-out error, % of std. dev.", format="%.2g")
     if scale.vmin is not None and highest < 20 * scale.vmin:
         bar.set_ticks(np.geomspace(scale.vmin, highest, 4).tolist())
         bar.minorticks_off()

@@ -58,9 +58,9 @@ def body(study: Study) -> dict[str, list[Passage]]:
 
 def _errors(study: Study) -> list[Passage]:
     emulator, evidence = study.emulator, [study.held_out, *filter(None, [study.tested])]
-    error, titles = "projection " * emulator.is_basis_only + "RMSE", ["Output", "Spread"]
+    error, titles = "projection " * emulator.is_basis_only + "RMSE", ["Output", "Std. dev."]
     for kind in ("Validated", "Test")[: len(evidence)]:
-        titles += [f"{kind} {error}", "Of spread", "Of value"]
+        titles += [f"{kind} {error}", "Of std. dev.", "Of value"]
     chosen, rows = tabulated(study), []
     for quantity in chosen:
         sizes = spread(emulator, quantity), magnitude(emulator, quantity)
@@ -70,13 +70,13 @@ def _errors(study: Study) -> list[Passage]:
             rows[-1] += [figure(rmse), *(share(rmse, size) for size in sizes)]
     text = (
         "The typical error is the root mean square error (RMSE). Here it is also set against the "
-        "spread: how much the output varies from run to run, as a standard deviation. The typical "
-        "value is the root mean square over the training runs. The validated error is what the "
-        "model expects of new runs, and may differ from that of the few that are plotted."
+        "standard deviation over the training runs: always predicting the mean would give 100%. "
+        "The typical value is their root mean square. The validated error is what the model "
+        "expects of new runs, and may differ from that of the few that are plotted."
     )
     if emulator.submodels[0].decoder.codec.matrix is not None:
         whole = percent(emulator.relative_error)
-        text += f" In the inner product of the fit, the validated error is {whole} of the spread."
+        text += f" In the fit's inner product, that error is {whole} of the standard deviation."
     if len(chosen) < len(study.quantities):
         text += f" The table has the hardest {len(chosen)} of {len(study.quantities)} outputs."
     if not study.compares_runs:
@@ -87,8 +87,8 @@ def _errors(study: Study) -> list[Passage]:
     dropped = [part for part, error in parts if part > max(0.1 * error**2, 1e-10)]
     if dropped and not study.tested:
         text += (
-            f" The runs kept for the plots lack {percent(max(dropped) ** 0.5)} of the spread, so"
-            " they look better than they are. The table is not affected."
+            f" The runs kept for the plots lack {percent(max(dropped) ** 0.5)} of the standard"
+            " deviation, so they look better than they are. The table is not affected."
         )
     if study.level:
         text += f" Orange points lie outside their {study.level:.0%} interval."
@@ -141,7 +141,7 @@ def _worst_runs(study: Study) -> list[Passage]:
     titles = [study.row.title(), *(study.labelled(codec.names[i]) for i in inputs)]
     titles += ["Largest miss", "Solver", "Predicted", "Error, of value"]
     in_file = "example_rows" in study.emulator.attachments and not study.tested
-    text = f"The {runs.kind} runs of largest RMS error in any output, as a share of its spread."
+    text = f"The {runs.kind} runs of largest RMS error in any output, over its standard deviation."
     if study.row == "run":
         text += " Runs are numbered as in the study's log; any that it was given are 0."
     elif not study.tested:

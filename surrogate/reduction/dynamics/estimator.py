@@ -82,7 +82,7 @@ class Dynamics(Estimator):
             self.fitted_ = fit_dynamics(study, fixed, self._seed())
         if (error := self.fitted_.relative_error) > POOR:
             warnings.warn(
-                f"The equations miss held-out runs by {error:.0%} of their spread. Check that Y "
+                f"The equations miss held-out runs by {error:.0%} of their std. dev. Check that Y "
                 "holds the whole state and signals all that drives it, or add runs. A Surrogate "
                 "of whole trajectories needs neither.",
                 SurrogateWarning,

@@ -135,7 +135,7 @@ class FittedDynamics:
         lost = np.linalg.norm(scaled - z @ self.modes, axis=1).max()
         if lost > max(NOTABLE, 3 * self.relative_error):
             _warn(
-                f"{what} is unlike the runs' states: a part of it, {lost:.0%} of their spread, "
+                f"{what} is unlike the runs' states: a part of it, {lost:.0%} of their std. dev., "
                 "lies outside the basis and is dropped. Add runs that start like this."
             )
         return z

@@ -38,7 +38,7 @@ def model_lines(fitted: FittedDynamics) -> Iterator[str]:
             "and signals, or over a whole run, may be far greater."
         )
     error, share = np.sqrt(np.mean(fitted.rmse**2)), 100 * fitted.relative_error
-    yield f"Validated RMSE: {error:.4g} ({share:.3g}% of the spread)"
+    yield f"Validated RMSE: {error:.4g} ({share:.3g}% of the std. dev.)"
 
 
 def title(fitted: FittedDynamics) -> str:
