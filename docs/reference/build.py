@@ -106,7 +106,7 @@ def signature(name, function):
     """Without annotations, whose text depends on the versions of Python and NumPy."""
     given = inspect.signature(function).parameters.values()
     bare = [p.replace(annotation=p.empty) for p in given if p.name != "self"]
-    return f"{name}{inspect.Signature(bare)}"
+    return re.sub(r"<function (\w+) at \w+>", r"\1", f"{name}{inspect.Signature(bare)}")
 
 
 def parse(thing):
