@@ -173,7 +173,7 @@ class Comparison:
     def relative_errors(self) -> Array:
         """(n,): each run's RMS error over the spread, in the quantity where that is largest."""
         squares = [
-            ratio(e.squares, e.counts * self._spreads[q] ** 2) for q, e in self.errors.items()
+            ratio(e.squares, e.counts * self.deviations[q] ** 2) for q, e in self.errors.items()
         ]
         errors: Array = np.sqrt(np.fmax.reduce(squares))
         return errors
@@ -194,32 +194,6 @@ class Comparison:
                     errors[~is_held] = np.nan
         return errors[~np.isnan(errors)]
 
-    def inputs_by_contrast(self) -> Indices:
-        """First those whose fifths differ most in their mean error."""
-        excess = np.nan_to_num(self.relative_errors - known_mean(self.relative_errors))
-        fifths = np.argsort(np.argsort(self.table, 0), 0) * 5 // len(self)
-        contrast = sum((excess @ (fifths == fifth)) ** 2 for fifth in range(5))
-        codec = self.emulator.inputs
-        return np.argsort(-contrast * (codec.high > codec.low), kind="stable")
-
-    def worst(self, count: int) -> Indices:
-        """The runs of largest `relative_errors`."""
-        order = np.argsort(-self.relative_errors, kind="stable")[:count]
-        return order[~np.isnan(self.relative_errors[order])]
-
-    def telling(self, quantity: Quantity, among: Mask | bool = True) -> dict[str, int]:
-        """The "typical" run, whose RMS error is nearest the median, and the "worst", which has
-        the largest error in any value of a quantity.
-        """
-        errors = self.errors[quantity]
-        if not len(runs := np.flatnonzero(among & (errors.counts > 0))):
-            return {}
-        squares = ratio(errors.squares, errors.counts)
-        fair = squares[: self.fair] if errors.counts[: self.fair].any() else squares
-        gaps = np.abs(squares[runs] - np.nanquantile(fair, 0.5, method="lower"))
-        typical, worst = runs[[gaps.argmin(), errors.largest[runs].argmax()]].tolist()
-        return {"typical": typical, "worst": worst}
-
     def alone(self, run: int) -> "Comparison":
         """One run, with the model on its points."""
         if self.singles:
@@ -235,11 +209,6 @@ class Comparison:
             given=given,
             predicted=predicted,
         )
-
-    def most_missed(self, run: int) -> Quantity:
-        """That with the run's largest error in any value, as a share of the spread."""
-        varying = (q for q, e in self.errors.items() if self._spreads[q] and e.counts[run])
-        return max(varying, key=lambda q: self.errors[q].largest[run] / self._spreads[q])
 
     @property
     def outside(self) -> Mask:
@@ -263,7 +232,8 @@ class Comparison:
         return int(np.isin(hash_rows(self.table), hash_rows(kept)).sum())
 
     @cached_property
-    def _spreads(self) -> dict[Quantity, float]:
+    def deviations(self) -> dict[Quantity, float]:
+        """The standard deviation of each quantity."""
         return {quantity: spread(self.emulator, quantity) for quantity in self.errors}
 
     @cached_property

@@ -11,6 +11,7 @@ from surrogate.analysis.comparison import Comparison
 from surrogate.analysis.counterparts import in_every_shape
 from surrogate.analysis.coverage import GroupCoverage, coverage_by_group, shares_inside
 from surrogate.analysis.fresh_runs import comparison_of
+from surrogate.analysis.highlights import telling_runs
 from surrogate.analysis.principal_components import PrincipalComponents
 from surrogate.analysis.quantities import (
     is_complex,
@@ -195,7 +196,7 @@ class Study:
         kept = {} if self.tested else saved_run_meshes(self.emulator)
         rows, fields = self.emulator.held_out().numbers.tolist(), {}
         among = np.isin(rows, list(kept)) if kept and self.is_remeshed(quantity) else True
-        for label, run in self.runs.telling(quantity, among).items():
+        for label, run in telling_runs(self.runs, quantity, among).items():
             alone = self.runs.alone(run)
             if kept and (mesh := kept.get(rows[run])):
                 true = self.emulator.attachments.get("run_fields", {}).get(str(rows[run]), {})

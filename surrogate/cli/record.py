@@ -82,6 +82,7 @@ def keep_runs_to_draw(
     keeps enough to tell a mesh of another shape.
     """
     from surrogate.analysis.comparison import Comparison
+    from surrogate.analysis.highlights import telling_runs
     from surrogate.files.fields import run_meshes_attachment
     from surrogate.files.likeness import shape_attachment
     from surrogate.files.shapes import remeshed_fields
@@ -95,7 +96,7 @@ def keep_runs_to_draw(
     runs, sources = Comparison.held_out(whole), set(map(whole.field_of, whole.definitions))
     drawn = {name for name in whole.all_placements if whole.field_of(name) in names} - sources
     fields = (each for each in whole.outputs.quantities if each.name in drawn)
-    telling = [run for each in fields for run in runs.telling(each).values()]
+    telling = [run for each in fields for run in telling_runs(runs, each).values()]
     rows = sorted(set(whole.held_out().numbers[telling].tolist()))
     emulator.attachments.update(run_meshes_attachment({row: meshes[row] for row in rows}))
     emulator.attachments["run_fields"] = {

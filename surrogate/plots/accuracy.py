@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from surrogate.analysis.comparison import known_mean
+from surrogate.analysis.highlights import inputs_by_contrast, least_accurate
 from surrogate.analysis.quantities import is_slow, magnitude, spread, uniform_sample
 from surrogate.analysis.study import Study
 from surrogate.core.wording import counted
@@ -156,8 +157,11 @@ def worst_runs(model: Any, *, ax: Axes | None = None) -> Axes:
     if not study.shown or not study.is_validated:
         return say(ax, TOO_FEW)
     codec, runs = study.emulator.inputs, study.runs
-    relative, worst = np.nan_to_num(runs.relative_errors), runs.worst(min(10, len(runs) // 4 + 1))
-    chosen = runs.inputs_by_contrast()[:2]
+    relative, worst = (
+        np.nan_to_num(runs.relative_errors),
+        least_accurate(runs, min(10, len(runs) // 4 + 1)),
+    )
+    chosen = inputs_by_contrast(runs)[:2]
     across, up = np.column_stack([runs.table[:, chosen], 100 * relative]).T[:2]
     ax.scatter(across[: MOST_POINTS // 4], up[: MOST_POINTS // 4], 9, PALE, linewidths=0)
     ax.scatter(across[worst], up[worst], 20 + 70 * relative[worst] / (relative.max() or 1), ORANGE)

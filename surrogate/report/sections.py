@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from surrogate import plots
+from surrogate.analysis.highlights import least_accurate, most_missed
 from surrogate.analysis.quantities import magnitude, spread
 from surrogate.analysis.study import SHOWN, Study
 from surrogate.core.wording import counted, listed
@@ -129,8 +130,8 @@ def _worst_runs(study: Study) -> list[Passage]:
         return []
     runs, codec = study.runs, study.emulator.inputs
     inputs, rows = study.leading_inputs(INPUTS_OF_A_RUN), []
-    for run in runs.worst(WORST_RUNS):
-        miss = study.miss(run, quantity := runs.most_missed(run))
+    for run in least_accurate(runs, WORST_RUNS):
+        miss = study.miss(run, quantity := most_missed(runs, run))
         values = (
             f"{figure(y, 5)} {study.unit(quantity.name)}".strip()
             for y in (miss.true, miss.predicted)

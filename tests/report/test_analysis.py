@@ -11,6 +11,7 @@ from scipy.stats import qmc
 from surrogate import Surrogate
 from surrogate.analysis import quantities
 from surrogate.analysis.comparison import Comparison
+from surrogate.analysis.highlights import least_accurate
 from surrogate.analysis.scores import Score
 from surrogate.analysis.study import Study
 
@@ -69,7 +70,8 @@ def test_scores_in_chunks_and_the_study_agree_with_numpy_where_values_are_missin
     capped = next(group for group in study.coverages if group.label == "yield")
     assert (capped.share, capped.runs) == pytest.approx((scores[0].share_covered, 34))
     assert (
-        40 not in study.runs.worst(60) and study.miss(50, study.quantity(1)).name == "spectrum[8]"
+        40 not in least_accurate(study.runs, 60)
+        and study.miss(50, study.quantity(1)).name == "spectrum[8]"
     )
 
 
@@ -156,7 +158,7 @@ def test_a_wide_field_is_never_decoded_whole_and_its_hot_spot_is_seen():
     study = Study(model)
     field = study.quantity(0)
     shares, components = study.sensitivity(field), study.components(field)
-    assert study.coverages and len(study.runs.worst(3)) == 3
+    assert study.coverages and len(least_accurate(study.runs, 3)) == 3
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 8 * Y.size / 2
