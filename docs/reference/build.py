@@ -90,7 +90,8 @@ def entry(name):
 def members(cls):
     """The documented methods and properties, with those inherited within the package."""
     owners = [base for base in cls.__mro__ if base.__module__.startswith("surrogate")]
-    for name in dict.fromkeys(name for owner in owners for name in vars(owner)):
+    names = dict.fromkeys(name for owner in owners for name in vars(owner))
+    for name in sorted(names, key=lambda name: name != "fit"):
         member = getattr(cls, name, None)
         is_property = isinstance(member, property | cached_property)
         if name.startswith("_") and name != "__call__":

@@ -5,6 +5,8 @@ all of those modules, so they import NumPy and the rest of the package inside th
 A subcommand reports a user's mistake by raising ValueError or OSError, and a caveat by warning.
 """
 
+import atexit
+import gc
 import importlib
 import io
 import sys
@@ -35,10 +37,17 @@ COMMANDS = (
     "plugins",
 )
 MISTAKES = (ValueError, OSError, MemoryError, MissingExtraError)
+YOUNG_OBJECTS = 50_000  # between two collections
 
 
 @final
 class _Commands(click.Group):
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        """As a whole process, which need not search its imports for garbage again and again."""
+        gc.set_threshold(YOUNG_OBJECTS)
+        atexit.register(gc.freeze)
+        return super().__call__(*arguments, **options)
+
     def main(self, *arguments: Any, **options: Any) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a letter of a name
             sys.stdout.reconfigure(errors="backslashreplace")

@@ -9,7 +9,7 @@ from surrogate.cli import shared
 from surrogate.cli.overwriting import check_model_target
 
 if TYPE_CHECKING:
-    from surrogate import Surrogate
+    from surrogate.estimators.plain import PlainSurrogate
 
 
 @click.command()
@@ -26,17 +26,20 @@ def derive(model: Path, derived: dict[str, str], output: Path | None) -> None:
     \b
         surrogate derive plate.h5 'mises=von_mises(S)' 'peak=peak(mises)'
     """
-    from surrogate import Surrogate, load
+    from surrogate.emulator.emulator import Emulator, read_model
+    from surrogate.emulator.own_runs import with_derived
     from surrogate.emulator.summary import error_lines
+    from surrogate.storage import hdf5
 
     check_model_target(output := output or model)
-    if not isinstance(loaded := load(model), Surrogate):
-        raise ValueError(f"{model} holds a classifier, which has no outputs to derive from.")
-    loaded.derive(**derived).save(output)
-    shared.say(f"Saved as {output}", *error_lines(loaded.emulator))
+    if not isinstance(fitted := (saved := read_model(model))["fitted"], Emulator):
+        raise ValueError(f"{model} holds no regression model, and so no outputs to derive from.")
+    fitted = with_derived(fitted, fitted.definitions | derived)
+    hdf5.write(output, "model", saved | {"fitted": fitted.stored()})
+    shared.say(f"Saved as {output}", *error_lines(fitted))
 
 
-def save_derived(model: "Surrogate", derived: dict[str, str], path: Path) -> None:
+def save_derived(model: "PlainSurrogate", derived: dict[str, str], path: Path) -> None:
     """Save a new model with its derived outputs. A mistake in those does not lose the fit."""
     try:
         model.derive(**derived)

@@ -1,7 +1,6 @@
 """`surrogate export`: a saved model as C, ONNX or an FMU."""
 
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -30,24 +29,24 @@ def export(
     model: Path, output: Path, fmi: int, units: dict[str, str], only: str | None, mesh: Path | None
 ) -> None:
     """Write MODEL as C, ONNX or an FMU, for use without Python."""
-    from surrogate import Surrogate, load
-    from surrogate.export.writing import check_suffix
+    from surrogate.emulator.emulator import Emulator, read_model
+    from surrogate.emulator.views import view
+    from surrogate.export import writing
 
-    check_suffix(output)
+    writing.check_suffix(output)
     with publishing(output, model, mesh) as draft:
-        loaded, options = load(model), dict[str, Any]()
-        if isinstance(loaded, Surrogate):
-            options = {"output": only}
-            if mesh:
-                loaded.fitted_ = on_mesh(loaded.emulator, mesh)
-            elif not only and not all(each.is_common for each in loaded.emulator.placements):
+        fitted, whole = read_model(model)["fitted"], None
+        if isinstance(fitted, Emulator):
+            whole = on_mesh(fitted, mesh) if mesh else fitted
+            if not (mesh or only or all(each.is_common for each in whole.placements)):
                 raise ValueError(
                     f"Each run of {model} had points of its own. Say where to give the fields: "
                     "with --mesh, or in Python with points=."
                 )
+            fitted = view(whole, None, only)
         elif only or mesh:
             raise ValueError(f"{model} holds no regression model. Leave out --only and --mesh.")
-        written = loaded.export(draft, fmi=fmi, units=units, **options)
+        written = writing.export(fitted, draft, fmi, units, whole)
     shared.say(
         f"Wrote {' and '.join(str(output.with_name(file.name)) for file in written.files)}",
         f"It differs from predict by at most {written.deviation:.1e} of an output's range",

@@ -86,6 +86,7 @@ def fit(
     from surrogate.cli.accounts import source_lines
     from surrogate.emulator.failures import note_failures
     from surrogate.emulator.summary import error_lines
+    from surrogate.estimators.plain import PlainSurrogate
     from surrogate.files.curves import along_axis
     from surrogate.files.formats import read_matrix, read_table
     from surrogate.files.meshes import companion
@@ -122,12 +123,8 @@ def fit(
     training = along_axis(training, axis) if axis else training
     shared.say(*source_lines(training), *[f"Snapshots: {pairing}"] * bool(pairing))
 
-    from surrogate.estimators.regressor import (
-        Surrogate,  # after the checks, since it is slow to import
-    )
-
     Y, groups = training.declared_outputs()
-    model = Surrogate(
+    model = PlainSurrogate(
         component,
         inner_product=inner_product and training.inner_product(read_matrix(inner_product)),
         groups=groups,

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import count, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, final
+from typing import Any, final
 
 import attrs
 import numpy as np
@@ -19,12 +19,10 @@ from surrogate.files.shapes import curves_of, is_on_mesh
 from surrogate.files.table import warn
 from surrogate.files.views import scalar_names
 from surrogate.learning import Run, Runs
+from surrogate.learning.learned import Learned
 from surrogate.learning.outcomes import on_own_points
 from surrogate.learning.program import Program
 from surrogate.learning.results import Reading
-
-if TYPE_CHECKING:
-    from surrogate import Surrogate
 
 MOST_LINES = 12
 MOST_COLUMNS = 12  # in the log, for one output
@@ -110,7 +108,7 @@ def write_log(program: Program, runs: Runs, emulator: Emulator, sources: list[Pa
         shared.say(f"The log is {path.name}, since log.csv holds something else.")
 
 
-def best_lines(model: "Surrogate") -> Iterator[str]:
+def best_lines(model: Learned) -> Iterator[str]:
     """The best run of a goal, or those on its Pareto front, with the solver's own outputs."""
     runs = list(best) if isinstance(best := model.best_, Runs) else [best] * (best is not None)
     if runs:

@@ -123,9 +123,10 @@ def learn(
         surrogate learn './beam --load {F} --height {h}' \\
             --input F=1:1e4:log --input h=0.1:0.3 --budget 100 -o beam.h5
     """
-    from surrogate import Surrogate, learning
+    from surrogate import learning
     from surrogate.cli.journal import Announcer, best_lines, write_log
     from surrogate.emulator.summary import error_lines
+    from surrogate.estimators.plain import PlainSurrogate
     from surrogate.files.formats import read_matrix, read_table
     from surrogate.files.table import warn
     from surrogate.learning.program import Program, split_command, template_files
@@ -151,7 +152,7 @@ def learn(
     sources = [runs, inner_product, Path(refiner), *program.shared_files(), *dict(files)]
     check_model_target(target, checkpoint, *sources)
     product = inner_product and read_matrix(inner_product)
-    surrogate = Surrogate(
+    surrogate = PlainSurrogate(
         read_refiner(refiner),
         inner_product=product,
         limits=limits,

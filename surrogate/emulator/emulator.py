@@ -1,7 +1,6 @@
 """A fitted regression from end to end: encode, predict, decode. It needs no scikit-learn."""
 
 import os
-import warnings
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from numbers import Integral
@@ -12,23 +11,31 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surrogate.core.arrays import Array, Indices
-from surrogate.core.errors import FileFormatError, SurrogateWarning
+from surrogate.core.errors import FileFormatError
 from surrogate.core.fitted import Description, Subspace
 from surrogate.core.migrations import added
 from surrogate.core.tracing import is_traced
-from surrogate.core.wording import listed
-from surrogate.emulator import bases, density, deriving, format_1, narrowing, pointwise  # noqa: F401 (stored names)
-from surrogate.emulator.definitions import Definition, names_in
+from surrogate.emulator import (  # noqa: F401 (stored names)
+    bases,
+    classes,
+    density,
+    derived_outputs,
+    deriving,
+    format_1,
+    narrowing,
+    pointwise,
+)
+from surrogate.emulator.definitions import Definition
 from surrogate.emulator.derived import Derived
 from surrogate.emulator.part import Evaluated, Part
 from surrogate.emulator.predictions import HeldOut, Predictions, side_by_side
-from surrogate.encoding.columns import as_array, column_names, declared_categories, labelled
+from surrogate.emulator.streaming import predict_lazily
+from surrogate.encoding.columns import as_array
 from surrogate.encoding.inputs import InputCodec
 from surrogate.encoding.modes import ALL
 from surrogate.encoding.outputs import OutputLayout
 from surrogate.encoding.placement import Placement
 from surrogate.runtime import blocks
-from surrogate.runtime.batching import on_dask
 from surrogate.storage import hdf5
 from surrogate.storage.flatten import stored_as
 
@@ -112,14 +119,7 @@ class Emulator:
     @cached_property
     def all_placements(self) -> dict[str, Placement]:
         """By name, with those of the derived fields."""
-        found = {each.name: each for each in self.placements}
-        for part in self.derived:
-            if source := found.get(part.formula.field or ""):
-                after = part.formula.shape[len(source.points.shape) :]
-                found[part.name] = Placement(
-                    part.name, part.columns, source.points, (), after, source.is_common
-                )
-        return found
+        return derived_outputs.placements(self.derived, self.placements)
 
     def field_of(self, name: str) -> str:
         """The fitted field on whose points a derived one sits. Any other name is returned."""
@@ -140,18 +140,7 @@ class Emulator:
 
     def stored(self) -> "Emulator":
         """As a file holds it: derived outputs are text, with their stated errors."""
-        kept: dict[str, Any] = {}
-        for each in self.derived:
-            text, lacking = each.definition, self.definitions.keys() - kept.keys()
-            if isinstance(text, str) and lacking.isdisjoint(names_in(text)):
-                kept[each.name] = text, deriving.statistics_of(each)
-        if lost := [name for name in self.definitions if name not in kept]:
-            warnings.warn(
-                f"Saving all but {listed(lost)}: a file cannot hold a Python function, since "
-                "loading never runs code. Call derive again after loading.",
-                SurrogateWarning,
-                stacklevel=3,
-            )
+        kept = derived_outputs.as_text(self.derived)
         attachments = self.attachments | ({"derived": kept} if kept else {})
         return attrs.evolve(self.underived, attachments=attachments)
 
@@ -165,11 +154,7 @@ class Emulator:
         """(n, m), from flat rows of the fitted outputs."""
         if self.base is None:
             return fitted
-        given, flat = np.arange(fitted.shape[1]), np.full((len(fitted), self.outputs.size), np.nan)
-        flat[:, given] = fitted
-        for each in self.derived:
-            flat[:, each.place] = each.of_flat(fitted[None], given, each.formula.places)[0]
-        return flat
+        return derived_outputs.completed(self.derived, fitted, self.outputs.size)
 
     def at(self, table: Array, n_jobs: int | None = -1) -> Predictions:
         """The predictions for a table, with their `values(columns)` and `interval(coverage)`."""
@@ -193,7 +178,9 @@ class Emulator:
 
     def predict(self, X: Any, n_jobs: int | None = -1) -> Any:
         if type(X) is not np.ndarray and blocks.is_lazy(X):
-            return self._predict_lazily(as_array(X, "X"), n_jobs)
+            return predict_lazily(
+                self._predict_table, self.inputs, self.outputs, as_array(X, "X"), n_jobs
+            )
         return self._predict_table(self.inputs.table(X), n_jobs)
 
     def predict_interval(
@@ -288,26 +275,6 @@ class Emulator:
 
     def _predict_table(self, table: Array, n_jobs: int | None) -> NDArray[Any]:
         return self.outputs.restore(self.flat_predict(table, n_jobs))
-
-    def _predict_lazily(self, X: Any, n_jobs: int | None) -> Any:
-        """A Dask array for a Dask array; else one array, with the inputs read block by block."""
-        inputs, outputs = self.inputs, self.outputs
-        names, categories = column_names(X), declared_categories(X)
-
-        def read(rows: slice, block: Any) -> Array:
-            return inputs.table(labelled(block, names, categories), rows.start)
-
-        read(slice(0, 0), np.empty((0, *X.shape[1:])))  # wrong columns are refused at once
-        kind = complex if outputs.is_complex else float
-        if blocks.is_dask(X) and X.shape[0]:
-            parts = blocks.row_parts([X], X.shape[1] + outputs.size)
-            return on_dask(lambda *p: self._predict_table(read(*p), 1), parts, outputs.shape, kind)
-        if len(parts := blocks.row_parts([X], X.shape[1] + min(outputs.size, 1000))) == 1:
-            return self._predict_table(read(*parts[0]), n_jobs)
-        predicted = np.empty((X.shape[0], *outputs.shape), kind)
-        for rows, block in parts:
-            predicted[rows] = self._predict_table(read(rows, block), n_jobs)
-        return predicted
 
 
 def read_model(path: str | os.PathLike[str]) -> dict[str, Any]:

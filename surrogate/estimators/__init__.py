@@ -1,1 +1,1 @@
-"""The scikit-learn estimators, the only objects that change."""
+"""The estimators, the only objects that change."""

@@ -15,14 +15,14 @@ import numpy as np
 from surrogate.core.arrays import Array
 from surrogate.core.errors import SurrogateWarning
 from surrogate.encoding.levels import FEWEST_RUNS
+from surrogate.learning.learned import Learned
 from surrogate.learning.run import Run
 from surrogate.learning.runs import Runs
 
 if TYPE_CHECKING:
-    from surrogate.estimators.regressor import Surrogate
     from surrogate.learning.planner import Planner
 
-Fitted = tuple["Surrogate", list[Warning]]
+Fitted = tuple[Learned, list[Warning]]
 
 START_SHARE = 0.4  # of the budget, in equal parts for the levels
 GROWTH = 0.5  # of a level's runs, in one round
@@ -40,7 +40,7 @@ class LevelledStudy:
     study: Callable[[Any, int, Path, list[Run]], Fitted]  # of one solver, to that many runs
     planner: "Planner"
     given: list[Run]  # of the finest level
-    alone: dict[int, "Surrogate"] = attrs.Factory(dict)  # by level, of its own runs so far
+    alone: dict[int, Learned] = attrs.Factory(dict)  # by level, of its own runs so far
     runs: dict[int, Runs] = attrs.Factory(dict)  # by level
 
     @classmethod
@@ -118,7 +118,7 @@ class LevelledStudy:
         self.alone[level], self.runs[level] = model, model.runs_
 
 
-def _error_shares(alone: Sequence["Surrogate"], linked: Sequence["Surrogate"]) -> Any:
+def _error_shares(alone: Sequence[Learned], linked: Sequence[Learned]) -> Any:
     """What each level adds to the squared error of the finest. A level passes its own upward."""
     without, within = (np.array([m.emulator.relative_error for m in ms]) for ms in (alone, linked))
     helps = np.append(within[1:] < HELPS * without[1:], True)

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import attrs
 
@@ -11,6 +11,7 @@ from surrogate.core.errors import SurrogateWarning
 from surrogate.files.meshes.times import warn_of_unequal_times
 from surrogate.learning.bounds import Bounds
 from surrogate.learning.given import given_runs
+from surrogate.learning.learned import best_attachment
 from surrogate.learning.levels import LevelledStudy
 from surrogate.learning.rounding import Rounding
 from surrogate.learning.run import Run
@@ -87,7 +88,7 @@ def learn(
         SolverError: If the first runs all fail. Like any other exception that ends the study,
             KeyboardInterrupt too, it carries the finished runs as `runs`.
     """
-    # Imported here, since worker processes import this package and need no scikit-learn.
+    # Imported here, since worker processes import this package and need no fitting.
     from surrogate.learning.goals.choice import NO_BEST, as_goal
     from surrogate.learning.planner import Planner
 
@@ -113,6 +114,7 @@ def learn(
     else:
         model, notices = setup.study(solver, budget, checkpoint, given, derive)
 
+    model.emulator.attachments.update(best_attachment(model.best_))
     for notice in notices:
         warnings.warn(notice, stacklevel=2)
     if model.best_ is None and (cause := NO_BEST.get(type(goal))):
@@ -125,7 +127,7 @@ def learn(
         warnings.warn(message, SurrogateWarning, stacklevel=2)
     if timed := [run for run in model.runs_.succeeded if run.time is not None]:
         warn_of_unequal_times([f"run {run.number}" for run in timed], [r.time or 0 for r in timed])
-    return model
+    return cast("Surrogate", model)
 
 
 def _warn_of_failures(runs: Runs) -> None:

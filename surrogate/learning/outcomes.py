@@ -16,7 +16,8 @@ from surrogate.encoding.modes import ModalCodec
 from surrogate.encoding.outputs import OutputLayout, read_outputs
 from surrogate.encoding.own_points import OwnPoints
 from surrogate.encoding.snapshots import SAMPLED_COLUMNS, SnapshotMatrix
-from surrogate.estimators.regressor import Surrogate
+from surrogate.estimators.base import as_seed
+from surrogate.estimators.plain import PlainSurrogate
 from surrogate.files.fields import declaration, output_fields
 from surrogate.files.shapes import moved, remeshed_fields
 from surrogate.fitting import marks
@@ -65,9 +66,9 @@ class Outcomes:
     matrix: Any  # the inner product, sparse (m, m), or None
 
     @classmethod
-    def of(cls, runs: Runs, x: Array, settings: Surrogate, keep_absurd: bool = False) -> Self:
+    def of(cls, runs: Runs, x: Array, settings: PlainSurrogate, keep_absurd: bool = False) -> Self:
         y, groups = declared(runs, settings.groups)
-        y = OwnPoints.read(y, runs.points, None, [], settings._seed()).y
+        y = OwnPoints.read(y, runs.points, None, [], as_seed(settings.random_state)).y
         Y, shapes = read_outputs(y)
         snapshots = SnapshotMatrix.of(Y)
         layout = divide(snapshots, column_names(y), shapes, groups)

@@ -3,19 +3,21 @@
 import math
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from typing import Any, Self, final
 
 import attrs
 import numpy as np
-from sklearn.base import clone
 
 from surrogate.core.arrays import Array, Mask
 from surrogate.core.errors import RowsWarning, SurrogateWarning, UntestedWarning
 from surrogate.decisions.space import remember_study
 from surrogate.emulator.summary import untested_warning
+from surrogate.emulator.views import view
 from surrogate.encoding.interpolation import OffPointsError
 from surrogate.encoding.outputs import OutputLayout
-from surrogate.estimators.regressor import Surrogate
+from surrogate.estimators.base import as_seed
+from surrogate.estimators.plain import PlainSurrogate
 from surrogate.files.fields import mesh_attachment
 from surrogate.files.levels import on_finest_mesh
 from surrogate.files.meshes import Snapshots
@@ -24,6 +26,7 @@ from surrogate.learning import sampling
 from surrogate.learning.bounds import Bounds, design_key
 from surrogate.learning.given import given_inputs
 from surrogate.learning.goals.base import Evidence, Goal
+from surrogate.learning.learned import Learned
 from surrogate.learning.outcomes import Outcomes, declared
 from surrogate.learning.rounding import Rounding
 from surrogate.learning.run import Fields, Run
@@ -45,7 +48,7 @@ class Planner:
     """A plan depends on the runs and the seed, and not on the budget: a larger one continues."""
 
     bounds: Bounds
-    template: Surrogate
+    template: PlainSurrogate  # the models are of its class
     seed: int
     rounding: Rounding
     marks: list[float]  # of failure, as the template declares them
@@ -57,8 +60,10 @@ class Planner:
 
     @classmethod
     def of(cls, bounds: Bounds, rounding: Rounding, surrogate: Any, random_state: Any) -> Self:
-        seed = Surrogate(random_state=random_state)._seed()
-        if not isinstance(surrogate, Surrogate):
+        seed = as_seed(random_state)
+        if not isinstance(surrogate, PlainSurrogate):
+            from surrogate.estimators.regressor import Surrogate
+
             surrogate = Surrogate(surrogate, random_state=seed)
         # A mistake in the settings must not wait until the runs are made.
         as_local_model(surrogate.refiner)
@@ -125,7 +130,7 @@ class Planner:
         """Whether there are enough runs to believe `meets`."""
         return len(runs.succeeded) >= self.start_size + LEAST_HELD_BACK
 
-    def meets(self, model: Surrogate, tolerance: float) -> bool:
+    def meets(self, model: Learned, tolerance: float) -> bool:
         """Whether the RMS error on random inputs is within this share of each quantity's spread.
 
         The validated error flatters a model that was tuned on few runs, and a test after every
@@ -151,18 +156,18 @@ class Planner:
             if runs.meshes:
                 errors = outcomes.errors_on_meshes(earlier.emulator, runs.succeeded[kept:])
             else:
-                predicted = earlier.predict(runs.X[kept:], points=grids)
+                predicted = view(earlier.emulator, grids).predict(runs.X[kept:], model.n_jobs)
                 errors = outcomes.values[kept:] - emulator.outputs.flatten(predicted)
         except OffPointsError:  # the latest curves reach beyond all others
             return False
         return bool(np.all(outcomes.mean_squares(errors, shares[kept:]) <= allowed))
 
-    def fit(self, runs: Runs, **weighing: Any) -> tuple[Surrogate, list[Warning]]:
+    def fit(self, runs: Runs, **weighing: Any) -> tuple[Learned, list[Warning]]:
         """The model, and the warnings to give if it is the last."""
         X, (Y, groups) = self.bounds.columns(runs.X), declared(runs, self.template.groups)
-        model: Surrogate = clone(self.template).set_params(groups=groups)
+        model: Learned = deepcopy(attrs.evolve(self.template, groups=groups))
         if self.goal and model.refiner == "auto" and runs.Y.size == len(runs.Y):
-            model.set_params(refiner=self.goal.refiner)
+            model.refiner = self.goal.refiner
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", SurrogateWarning)
             warnings.simplefilter("ignore", UntestedWarning)  # the fit knows no kinds of input
@@ -179,7 +184,7 @@ class Planner:
             notices.append(UntestedWarning(text))
         return model, notices
 
-    def fit_levels(self, levels: Sequence[Runs]) -> tuple[Surrogate, list[Warning]]:
+    def fit_levels(self, levels: Sequence[Runs]) -> tuple[Learned, list[Warning]]:
         """From the runs of each fidelity, the coarsest first. `runs_` are those of the finest."""
         finest_first = [each.succeeded for each in levels[::-1]]
         runs = Runs.of([run for each in finest_first for run in each], levels[-1].input_names)

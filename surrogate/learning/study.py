@@ -14,6 +14,7 @@ from surrogate.core.wording import listed
 from surrogate.learning.bounds import design_key
 from surrogate.learning.dispatch import Batch, Dispatcher
 from surrogate.learning.given import matched
+from surrogate.learning.learned import Learned
 from surrogate.learning.origin import changes, origin_of, reconcile
 from surrogate.learning.program import Program
 from surrogate.learning.progress import Watch, reporting
@@ -24,7 +25,6 @@ from surrogate.learning.solvers import Function, Solver
 from surrogate.learning.store import Store, storing
 
 if TYPE_CHECKING:
-    from surrogate.estimators.regressor import Surrogate
     from surrogate.learning.planner import Planner
 
 TRIAL_RUNS = 8  # if a call's first runs all fail, it stops
@@ -49,7 +49,7 @@ class Setup:
         checkpoint: str | os.PathLike[str] | None,
         given: list[Run],
         derive: Mapping[str, Any] | None = None,
-    ) -> tuple["Surrogate", list[Warning]]:
+    ) -> tuple[Learned, list[Warning]]:
         """The model of one solver, and the warnings to give if it is the last."""
         _check_limits(budget, self.tolerance, self.timeout)
         planner, space = attrs.evolve(self.planner, derived=dict(derive or {})), self.planner.bounds
@@ -117,7 +117,7 @@ class _Study:
 
     def pursue(
         self, budget: int, tolerance: float | None, report: Callable[[Run], object]
-    ) -> tuple["Surrogate", bool]:
+    ) -> tuple[Learned, bool]:
         """The model, and whether it meets the tolerance."""
         watch = Watch(map(self.planner.screen, self.store.runs))
 
@@ -154,7 +154,7 @@ class _Study:
         if any(run.number for run in runs.succeeded):
             self.planner.best(runs)
 
-    def _good_enough(self, tolerance: float) -> "Surrogate | None":
+    def _good_enough(self, tolerance: float) -> Learned | None:
         runs = self.runs()
         if not self.planner.can_judge(runs):
             return None

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surrogate.core.errors import SurrogateWarning
+from surrogate.estimators.plain import PlainSurrogate
 from surrogate.learning.bounds import Bounds
 from surrogate.learning.given import given_runs
 from surrogate.learning.goals.choice import as_goal
@@ -41,12 +42,12 @@ def suggest(
         missing: A value that marks a failure, such as -999, or a list of them.
         random_state: The seed. Keep it from call to call, so that the first runs spread evenly.
     """
-    from surrogate.estimators.regressor import Surrogate
-
     if not isinstance(count, Integral) or int(count) < 1:
         raise ValueError(f"Got count={count!r}. Give a whole number of runs, at least 1.")
     space = Bounds.of(bounds, condition)
-    planner = Planner.of(space, Rounding.of(space, {}), Surrogate(missing=missing), random_state)
+    planner = Planner.of(
+        space, Rounding.of(space, {}), PlainSurrogate(missing=missing), random_state
+    )
     planner = attrs.evolve(planner, goal=as_goal(goal), derived=dict(derive or {}))
     given = [] if X is None or not len(X) else given_runs((X, Y), space)
     waits = [run.y is not None and bool(np.isnan(run.y).all()) for run in given]

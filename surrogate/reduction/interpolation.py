@@ -80,7 +80,7 @@ class Sampler:
 
     def _regress(self) -> Approximation:
         """The process predicts the judged values' principal components, and those give all."""
-        from surrogate.estimators.regressor import Surrogate
+        from surrogate.estimators.plain import PlainSurrogate
 
         for point in self.box.scatter(self.budget - len(self._samples), seed=1):
             self._sample(point)
@@ -89,13 +89,14 @@ class Sampler:
         left, sizes = left_singular(values[:, : self.judged] - mean[: self.judged])
         left, sizes = left[:, sizes > SLOW**2 * sizes[0]], sizes[sizes > SLOW**2 * sizes[0]]
         with warnings.catch_warnings(action="ignore", category=SurrogateWarning):
-            model = Surrogate("gaussian_process", groups=0, n_jobs=1).fit(points, left * sizes)
+            process = PlainSurrogate("gaussian_process", groups=0, n_jobs=1)
+            model = process.fit(points, left * sizes).emulator
 
         def weights(point: Array) -> Numbers:
-            return np.append(1, model.emulator.predict(point[None], 1)[0] / sizes)
+            return np.append(1, model.predict(point[None], 1)[0] / sizes)
 
         def doubt(point: Array) -> float:
-            return float(np.linalg.norm(np.subtract(*model.predict_interval(point[None], 0.5))))
+            return float(np.linalg.norm(np.subtract(*model.predict_interval(point[None], 0.5, 1))))
 
         return Approximation(weights, np.vstack([mean, left.conj().T @ (values - mean)]), doubt)
 

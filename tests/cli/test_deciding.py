@@ -8,15 +8,10 @@ import pytest
 from click.testing import CliRunner
 from scipy import stats
 
+from commands import run_line
 from surrogate.cli import main
 
 QUICK = ("--refiner", "combination(level=3)", "--jobs", "1")
-
-
-def run(line, *more, status=0):
-    result = CliRunner().invoke(main, [*line.split(), *more], catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result.output
 
 
 @pytest.fixture(scope="module")
@@ -29,10 +24,10 @@ def folder(tmp_path_factory):
     runs = X.assign(mass=mass, Stress=5 + 2 * X.F - 2 * X.a - X.ribs)
     runs.loc[X.a + X.F < 0.3, ["mass", "Stress"]] = np.nan
     runs.to_csv(folder / "runs.csv", index=False)
-    run(f"fit {folder}/runs.csv --outputs mass,Stress -o {folder}/rod.h5", *QUICK)
+    run_line(f"fit {folder}/runs.csv --outputs mass,Stress -o {folder}/rod.h5", *QUICK)
     curves = X[["a", "F"]].merge(pd.DataFrame({"t": np.linspace(0, 1, 21)}), how="cross")
     curves.assign(u=curves.a + curves.F * curves.t).to_csv(folder / "curves.csv", index=False)
-    run(f"fit {folder}/curves.csv --outputs u --axis t -o {folder}/curve.h5", *QUICK)
+    run_line(f"fit {folder}/curves.csv --outputs u --axis t -o {folder}/curve.h5", *QUICK)
     return folder
 
 
@@ -42,24 +37,26 @@ def inside(folder, monkeypatch):
 
 
 def test_the_best_design_is_whole_and_reads_back():
-    said = run("optimize rod.h5 --minimize MASS --subject-to stress<=2.5 --input f=0.5 -o best.csv")
+    said = run_line(
+        "optimize rod.h5 --minimize MASS --subject-to stress<=2.5 --input f=0.5 -o best.csv"
+    )
     best = pd.read_csv("best.csv").iloc[0]
     assert (best.ribs, best.metal, best.F) == (3, "alu", 0.5)
     assert best.a == pytest.approx(0.25, abs=0.01) and best.Stress_high <= 2.5
     assert "at most 2.5" in said
-    run("predict rod.h5 best.csv -o again.csv")
+    run_line("predict rod.h5 best.csv -o again.csv")
     assert pd.read_csv("again.csv").mass[0] == pytest.approx(best.mass)
 
 
 def test_the_saved_model_knows_where_runs_failed():
-    said = run("optimize rod.h5 --minimize mass --input F=0.05 -o safe.csv")
+    said = run_line("optimize rod.h5 --minimize mass --input F=0.05 -o safe.csv")
     assert "better designs where runs failed" in said
     assert pd.read_csv("safe.csv").a[0] > 0.25
 
 
 def test_a_front_is_written_and_drawn():
     line = "optimize rod.h5 --minimize mass,stress --input F=0.5 --input ribs=2 --input metal=ALU"
-    run(f"{line} --count 5 -o front.csv --plot front.png")
+    run_line(f"{line} --count 5 -o front.csv --plot front.png")
     assert np.diff(pd.read_csv("front.csv").a) == pytest.approx([0.25] * 4, abs=0.01)
     assert Path("front.png").read_bytes().startswith(b"\x89PNG")
 
@@ -69,17 +66,19 @@ def test_a_curve_is_calibrated_at_its_own_times():
     measured = pd.DataFrame({"t": t, "u": 0.3 + 0.6 * t, "F": 0.6})
     measured.loc[1, "u"] = np.nan
     measured.to_csv("measured.csv", index=False)
-    said = run("calibrate curve.h5 measured.csv --noise 0.03 -o post.csv --plot post.svg")
+    said = run_line("calibrate curve.h5 measured.csv --noise 0.03 -o post.csv --plot post.svg")
     samples = pd.read_csv("post.csv")
     assert "Converged" in said and set(samples.F) == {0.6}
     assert samples.a.mean() == pytest.approx(0.3, abs=0.003)
     assert samples.a.std() == pytest.approx(0.03 / np.sqrt(3), rel=0.1)
-    assert "Mean" in run("propagate curve.h5 --samples post.csv")
+    assert "Mean" in run_line("propagate curve.h5 --samples post.csv")
 
 
 def test_propagate_agrees_with_the_normal_distribution():
     inputs = "--input a=norm(0.5,0.04) --input F=norm(0.5,0.03) --input ribs=2"
-    said = run(f"propagate rod.h5 {inputs} --exceedance stress<2.6 --outputs stress -o stats.csv")
+    said = run_line(
+        f"propagate rod.h5 {inputs} --exceedance stress<2.6 --outputs stress -o stats.csv"
+    )
     found = pd.read_csv("stats.csv").iloc[0]
     expected = [3, 0.1, stats.norm(3, 0.1).ppf(0.95), 0.64, 0.36]
     assert list(found[["Mean", "Deviation", "95%", "first_a", "total_F"]]) == pytest.approx(

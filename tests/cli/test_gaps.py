@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
+from commands import run
 from surrogate import load
 from surrogate.cli import main
 from surrogate.files import output_fields, read_snapshots, read_table
@@ -17,12 +18,6 @@ from surrogate.learning import read_runs
 QUICK = ("--refiner", "combination(level=2)", "--jobs", "1")
 FIT = ("fit", "runs.csv", "--outputs", "p,q", "-o", "m.h5", *QUICK)
 LEARN = ("learn", "sh solve.sh {run} {a} {b}", "--input", "a=0:1", "--input", "b=0:1", *QUICK)
-
-
-def run(*arguments, status=0):
-    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result.output
 
 
 def draw(seed, count=30):

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+from commands import run
 from surrogate import load
 from surrogate.cli import main
 from surrogate.cli.goals import read_limits
@@ -19,12 +20,6 @@ ECHO = ["learn", "echo y = {a}", "--input=a=0:1", "--outputs=y", "--refiner=comb
 @pytest.fixture(autouse=True)
 def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def run(*words, code=0):
-    result = CliRunner().invoke(main, words, catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return result.stdout if code == 0 else result.output
 
 
 def solved(row):
@@ -56,7 +51,7 @@ def test_suggested_rows_go_back_into_the_table_and_into_fit():
     assert pending not in run("suggest", "runs.csv", *INPUTS)
     run("fit", "runs.csv", "--inputs=t,metal", "--outputs=mass,stress", "--refiner=combination")
     assert load("model.h5").emulator.inputs.categories == (None, ("alu", "steel"))
-    assert "runs.csv" in run("suggest", "runs.csv", *INPUTS, "-o", "runs.csv", code=1)
+    assert "runs.csv" in run("suggest", "runs.csv", *INPUTS, "-o", "runs.csv", status=1)
 
 
 @pytest.mark.parametrize(("separator", "mark"), [(";", ","), (";", "."), ("\t", ","), (",", ".")])
@@ -108,7 +103,7 @@ def test_measurements_come_from_a_table_and_a_gap_in_the_inputs_is_named():
     words = "suggest", "runs.csv", "--input=a=0:1", "--match=test.csv", "--noise=0.01"
     assert float(run(*words).splitlines()[1].split(",")[0]) == pytest.approx(0.5, abs=0.03)
     save([*rows, {"a": "", "y": 1}])
-    assert "row 7, column 'a'" in run(*words, code=1)
+    assert "row 7, column 'a'" in run(*words, status=1)
 
 
 def test_limits_are_read_either_way_round_and_the_tightest_holds():

@@ -1,10 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from click.testing import CliRunner
 
+from commands import run
 from surrogate import load
-from surrogate.cli import main
 from surrogate.files.derivatives import identify
 
 QUICK = "--refiner", "gaussian_process(smoothness=4.5, warp=false, rotate=false, detail=false)"
@@ -13,12 +12,6 @@ QUICK = "--refiner", "gaussian_process(smoothness=4.5, warp=false, rotate=false,
 @pytest.fixture(autouse=True)
 def _in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def run(*arguments, status=0):
-    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result.output
 
 
 def table(count=8):

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
+from commands import run
 from surrogate import load
 from surrogate.cli import main
 from surrogate.learning import read_runs
@@ -26,10 +27,7 @@ def empty_folder(tmp_path, monkeypatch):
 
 
 def learn(command, budget, *options, code=0):
-    words = ["learn", command, "--budget", str(budget), *SQUARE, *options]
-    result = CliRunner().invoke(main, words, catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return result.output
+    return run("learn", command, "--budget", str(budget), *SQUARE, *options, status=code)
 
 
 def script(text, name="solver"):

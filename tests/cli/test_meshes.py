@@ -6,10 +6,9 @@ import meshio
 import numpy as np
 import pytest
 import pyvista
-from click.testing import CliRunner
 
+from commands import run
 from surrogate import load
-from surrogate.cli import main
 from surrogate.files import Mesh, output_fields, read_snapshots, read_table, saved_mesh
 from surrogate.files.meshes import write_mesh
 from surrogate.files.pairing import Pairing
@@ -19,12 +18,6 @@ POINTS = np.array([[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0], [2, 0.5, 0]])
 CELLS = [("quad", np.array([[0, 1, 2, 3]])), ("triangle", np.array([[1, 4, 2]]))]
 HEAT = np.linspace(1, 2, 12).tolist()
 FIT = ("fit", "runs.csv", "--refiner", "combination(level=1)", "--jobs", "1", "-o", "m.h5")
-
-
-def run(*arguments, status=0):
-    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result.output
 
 
 def solve(heat, points=POINTS, cells=CELLS):

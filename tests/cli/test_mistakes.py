@@ -7,17 +7,10 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from click.testing import CliRunner
 
-from surrogate.cli import main
+from commands import run
 
 FIT = ("fit", "runs.csv", "--outputs", "drag", "--refiner", "combination(level=2)", "-o", "m.h5")
-
-
-def run(*arguments, status=0):
-    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result.output
 
 
 @pytest.fixture(autouse=True)

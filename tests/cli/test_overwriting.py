@@ -13,6 +13,7 @@ import openpyxl
 import pytest
 from click.testing import CliRunner
 
+from commands import run
 from surrogate import Surrogate, create
 from surrogate.cli import main
 from surrogate.files import Mesh, output, read_table
@@ -20,12 +21,6 @@ from surrogate.files.fields import mesh_attachment
 
 TRUE_RUNS = "a,y\n0.25,0.251\n0.5,0.499\n"
 LEARN = ("learn", "sh solve.sh {a}", "--input", "a=0:1", "--refiner", "combination", "-o", "m.h5")
-
-
-def run(*arguments, status=0):
-    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result.output
 
 
 def save_model(slope, name="a", on_mesh=False):

@@ -7,10 +7,9 @@ import meshio
 import numpy as np
 import pandas as pd
 import pytest
-from click.testing import CliRunner
 
+from commands import run_line
 from surrogate import load
-from surrogate.cli import main
 from surrogate.encoding.own_points import OwnPoints
 from surrogate.files import read_snapshots
 from surrogate.files.fields import saved_run_meshes
@@ -44,14 +43,8 @@ def _in_a_folder(tmp_path, monkeypatch):
     Path("solve.awk").write_text(SOLVER)
 
 
-def run(line, *more, status=0):
-    result = CliRunner().invoke(main, [*line.split(), *more], catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result.output
-
-
 def learn(options, n=0, status=0):
-    return run(f"{LEARN} {options}", f"awk -v a={{a}} -v n={n} -f ./solve.awk", status=status)
+    return run_line(f"{LEARN} {options}", f"awk -v a={{a}} -v n={n} -f ./solve.awk", status=status)
 
 
 def strip(path, a, count):
@@ -73,29 +66,33 @@ def test_fit_validate_and_predict_on_meshes_of_their_own():
         strip(f"run_{number}.vtu", a, 4 + number)
     files = [f"run_{number}.vtu" * (number != 5) for number in range(13)]
     pd.DataFrame({"a": values, "file": files}).to_csv("runs.csv", index=False)
-    run(f"fit runs.csv --snapshots file --field T,q {QUICK} --derive top=max(T) --units t=K")
+    run_line(f"fit runs.csv --snapshots file --field T,q {QUICK} --derive top=max(T) --units t=K")
     assert np.isnan(read_snapshots("run_*.vtu", ["T"]).fields["T"][0, 6:]).all()
 
     Path("new.csv").write_text("a\n0.3\n0.7\n")
     x = [strip("new_1.vtu", 0.3, 9), strip("new_2.vtu", 0.7, 30)]
-    assert max(errors(run("validate model.h5 new.csv --snapshots new_*.vtu")).values()) < 1e-3
-    run("predict model.h5 new.csv --mesh new_*.vtu -o out.vtu --coverage 0.5")
+    assert max(errors(run_line("validate model.h5 new.csv --snapshots new_*.vtu")).values()) < 1e-3
+    run_line("predict model.h5 new.csv --mesh new_*.vtu -o out.vtu --coverage 0.5")
     out = meshio.read("out_2.vtu")
     np.testing.assert_allclose(out.point_data["T"], 0.7 + x[1], atol=1e-3)
     assert (out.point_data["T_low"] <= out.point_data["T_high"]).all()
     assert out.cell_data["q"][0].shape == (30,)
-    run("predict model.h5 new.csv --mesh new_*.vtu -o out.csv")
+    run_line("predict model.h5 new.csv --mesh new_*.vtu -o out.csv")
     np.testing.assert_allclose(pd.read_csv("out.csv"), [[0.3, 1.6], [0.7, 2.4]], atol=1e-3)
     for target in "a.vtu", "a.csv":
-        assert "--mesh new.vtu" in run(f"predict model.h5 new.csv -o {target}", status=1)
-    assert "but not that of design 2" in run("predict model.h5 new.csv --mesh new_1.vtu", status=1)
+        assert "--mesh new.vtu" in run_line(f"predict model.h5 new.csv -o {target}", status=1)
+    assert "but not that of design 2" in run_line(
+        "predict model.h5 new.csv --mesh new_1.vtu", status=1
+    )
     Path("same.csv").write_text("a\n0.3\n0.3\n")
-    assert "Warning" not in run("predict model.h5 same.csv --mesh new_1.vtu")
-    assert "not the whole shape" in run("predict model.h5 same.csv --mesh new_2.vtu")
-    assert "overwrite" in run("predict model.h5 same.csv --mesh out_1.vtu -o out.vtu", status=1)
+    assert "Warning" not in run_line("predict model.h5 same.csv --mesh new_1.vtu")
+    assert "not the whole shape" in run_line("predict model.h5 same.csv --mesh new_2.vtu")
+    assert "overwrite" in run_line(
+        "predict model.h5 same.csv --mesh out_1.vtu -o out.vtu", status=1
+    )
 
     strip("metres.vtu", 999, 9)
-    assert "Check its units" in run("predict model.h5 new.csv --mesh metres.vtu -o far.csv")
+    assert "Check its units" in run_line("predict model.h5 new.csv --mesh metres.vtu -o far.csv")
 
     emulator = load("model.h5").emulator
     assert emulator.attachments["study"]["units"] == {"T": "K"}
@@ -109,10 +106,10 @@ def test_a_deck_of_shells_is_refused_for_a_model_of_their_solids():
     for number in range(3):
         Path(f"run_{number}.frd").write_bytes((files / "shell.frd").read_bytes())
     Path("runs.csv").write_text("a\n0\n1\n2\n")
-    run(f"fit runs.csv --snapshots run_*.frd --field STRESS {QUICK} --derive top=peak(STRESS)")
+    run_line(f"fit runs.csv --snapshots run_*.frd --field STRESS {QUICK} --derive top=peak(STRESS)")
     predict = "predict model.h5 runs.csv -o out.csv --mesh"
-    assert "*NO ANALYSIS" in run(predict, str(files / "shell.inp"), status=1)
-    run(predict, str(files / "unsolved.frd"))
+    assert "*NO ANALYSIS" in run_line(predict, str(files / "shell.inp"), status=1)
+    run_line(predict, str(files / "unsolved.frd"))
     np.testing.assert_allclose(pd.read_csv("out.csv").top, 6 * 10 / (2 * 0.5**2), rtol=1e-3)
 
 
@@ -145,11 +142,11 @@ def test_series_with_steps_of_their_own_are_kept():
     for number, a in enumerate(values):
         series(f"run{number}.vtu.series", a, 5 + number % 3, end=0.5 if number == 2 else 1)
     pd.DataFrame({"a": values}).to_csv("runs.csv", index=False)
-    said = run(f"fit runs.csv --snapshots run*.series --step all {QUICK}")
+    said = run_line(f"fit runs.csv --snapshots run*.series --step all {QUICK}")
     assert "interpolated to 7 steps up to t=1" in said and "Fitted on 7 rows" in said
     Path("new.csv").write_text("a\n0.4\n")
     series("new.vtu.series", 0.4, 9)
-    assert errors(run("validate model.h5 new.csv --snapshots new*.series"))["T"] < 0.01
+    assert errors(run_line("validate model.h5 new.csv --snapshots new*.series"))["T"] < 0.01
 
     own = [read_run(Path(f"run{number}.vtu.series"), ["T"], "all") for number in range(7)]
     runs = [Run(1, a[None], mesh=m).giving(y) for a, (m, y, _) in zip(values, own, strict=True)]
@@ -169,9 +166,9 @@ def test_one_study_takes_a_field_a_curve_and_a_number():
     steps = "".join(f"0.4,{t},{1.4 * t},0.8,new.vtu\n" for t in (0.1, 0.55, 1))
     Path("new.csv").write_text(f"a,t,F,mass,file\n{steps}")
     strip("new.vtu", 0.4, 7)
-    found = errors(run("validate model.h5 new.csv --snapshots file"))
+    found = errors(run_line("validate model.h5 new.csv --snapshots file"))
     assert found.keys() == {"T", "F", "mass"} and max(found.values()) < 1e-3
-    assert "Left out T" in run("predict model.h5 new.csv -o out.csv")
+    assert "Left out T" in run_line("predict model.h5 new.csv -o out.csv")
     np.testing.assert_allclose(pd.read_csv("out.csv").F, [0.14, 0.77, 1.4], atol=1e-3)
 
 
@@ -183,11 +180,11 @@ def test_a_tolerance_is_judged_on_each_runs_mesh():
 def test_learn_predicts_nodes_that_move():
     learn("--field T", n=8)
     Path("new.csv").write_text("a\n0.4\n")
-    run("predict model.h5 new.csv -o out.vtu")
+    run_line("predict model.h5 new.csv -o out.vtu")
     out = meshio.read("out.vtu")
     np.testing.assert_allclose(out.points[:, 0], np.linspace(0, 1.4, 10), atol=1e-3)
     x = strip("fine.vtu", 0.4, 23)
-    run("predict model.h5 new.csv -o out.vtu --mesh fine.vtu")
+    run_line("predict model.h5 new.csv -o out.vtu --mesh fine.vtu")
     np.testing.assert_allclose(meshio.read("out.vtu").point_data["T"], 0.4 + x, atol=1e-3)
 
 
@@ -202,9 +199,9 @@ def test_runs_that_could_not_be_read_are_not_solved_again():
 def test_a_result_that_was_mended_is_read_on_resuming():
     command = "echo v = {a} && sh -c 'test {run} = 3 || cp stdout.txt out.txt' && echo done"
     line = f"learn --input a=0:1 --budget 5 {QUICK} --result out.txt --outputs v"
-    assert "Fitted on 4 runs" in run(line, command)
+    assert "Fitted on 4 runs" in run_line(line, command)
     Path("model-runs/run_0003/stdout.txt").rename("model-runs/run_0003/out.txt")
-    assert "Run 3" not in run(line, command)
+    assert "Run 3" not in run_line(line, command)
     runs = read_runs("model-runs/checkpoint.h5")
     assert runs.Y.tolist() == runs.X[:, 0].tolist() and len(runs.Y) == 5
 
@@ -212,24 +209,24 @@ def test_a_result_that_was_mended_is_read_on_resuming():
 def test_a_name_in_two_files_needs_its_file():
     command = "sh -c 'echo v = {a}; echo v = -{a} > b.txt'"
     line = f"learn --input a=1:2 --budget 2 {QUICK} --result - --result b.txt --outputs"
-    assert "Say which" in run(line, "v", command, status=1)
-    run(line, "b.txt:v,-:v", command)
+    assert "Say which" in run_line(line, "v", command, status=1)
+    run_line(line, "b.txt:v,-:v", command)
     runs = read_runs("model-runs/checkpoint.h5")
     assert runs[0].outputs == {"-:v": runs.X[0, 0], "b.txt:v": -runs.X[0, 0]}
 
 
 def test_fixed_inputs_may_be_left_out_of_new_designs():
-    run(
+    run_line(
         f"learn --input a=0:1 --input b=3 --input c=steel --budget 5 {QUICK}",
         "echo {a} && true {b} {c}",
     )
     Path("new.csv").write_text("a\n0.4\n")
-    run("predict model.h5 new.csv -o out.csv")
+    run_line("predict model.h5 new.csv -o out.csv")
     assert pd.read_csv("out.csv").to_numpy().tolist() == [[0.4, 3, "steel", pytest.approx(0.4)]]
 
 
 def test_a_command_that_fails_stops_those_after_it():
-    said = run("learn --input a=0:1 --budget 1", "false {a} && touch reached", status=1)
+    said = run_line("learn --input a=0:1 --budget 1", "false {a} && touch reached", status=1)
     assert "false exited" in said and not Path("model-runs/run_0001/reached").exists()
 
 
@@ -238,20 +235,22 @@ def test_decisions_take_each_design_s_own_mesh():
     learn("--result - --outputs T,mass --derive top=max(T)")
     Path("mesh.awk").write_text(SOLVER.replace("../calls", "calls"))
     search = "optimize model.h5 --maximize mass --subject-to top<=2 -o best.csv"
-    assert "with --mesher if the shape varies" in run(search, status=1)
-    run(f"{search} --mesh out.vtk --mesher", "awk -v a={a} -f ./mesh.awk")
+    assert "with --mesher if the shape varies" in run_line(search, status=1)
+    run_line(f"{search} --mesh out.vtk --mesher", "awk -v a={a} -f ./mesh.awk")
     assert pd.read_csv("best.csv").a[0] == pytest.approx(0.5, abs=0.02)
-    assert "did not write out.vtk" in run(f"{search} --mesh out.vtk --mesher", "true {a}", status=1)
+    assert "did not write out.vtk" in run_line(
+        f"{search} --mesh out.vtk --mesher", "true {a}", status=1
+    )
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("surrogate.server.run", lambda bridge, listener: None)
-        assert "belong to no mesh" in run("serve model.h5 --port 0")
+        assert "belong to no mesh" in run_line("serve model.h5 --port 0")
         strip("new.vtu", 0.4, 7)
-        said = run("serve model.h5 --port 0 --mesh new.vtu")
+        said = run_line("serve model.h5 --port 0 --mesh new.vtu")
         assert "T: from 0 on, shape (9,)" in said and "top: from 10 on, max(T)" in said
 
     Path("sensors.csv").write_text("x;y;T\n0,4;0,5;0,7\n0,9;0,5;1,2\n")
-    run("calibrate model.h5 sensors.csv --noise 0.02 --count 100 -o posterior.csv")
+    run_line("calibrate model.h5 sensors.csv --noise 0.02 --count 100 -o posterior.csv")
     assert pd.read_csv("posterior.csv").a.mean() == pytest.approx(0.3, abs=0.01)
 
 
@@ -260,12 +259,12 @@ def test_curves_of_coarse_steps_help_those_of_fine_ones():
     rows = [(a, n, t, (1 + n) * (a * a * t + a)) for a, n, m in runs for t in np.linspace(0, 1, m)]
     table = pd.DataFrame(rows, columns=["a", "level", "t", "u"])
     table.to_csv("runs.csv", index=False)
-    run(command := f"fit runs.csv --outputs u --axis t --fidelity level {QUICK}")
+    run_line(command := f"fit runs.csv --outputs u --axis t --fidelity level {QUICK}")
     expected = 2 * (0.09 * np.linspace(0, 1, 20) + 0.3)
     np.testing.assert_allclose(load("model.h5").predict([[0.3]])[0], expected, atol=0.02)
 
     table.assign(u=table.u.where(table.level == 0)).to_csv("runs.csv", index=False)
-    assert "no finished run with 'level' at 1" in run(f"{command} -o other.h5", status=1)
+    assert "no finished run with 'level' at 1" in run_line(f"{command} -o other.h5", status=1)
 
 
 def test_coarse_meshes_help_a_few_runs_on_a_fine_one():
@@ -279,12 +278,12 @@ def test_coarse_meshes_help_a_few_runs_on_a_fine_one():
     for n in range(18):
         write(f"run{n:02}.vtu", a[n], 9 * level[n], 0.5 * level[n])
     pd.DataFrame({"a": a, "level": level}).to_csv("runs.csv", index=False)
-    said = run(f"fit runs.csv --snapshots run*.vtu --fidelity LEVEL {QUICK}")
+    said = run_line(f"fit runs.csv --snapshots run*.vtu --fidelity LEVEL {QUICK}")
     assert "Inputs: a\n" in said
     assert "rests on 3 runs of the finest level" in said
     expected = 0.3**2 * np.linspace(0, 1, 18) + np.sin(1.5)
     np.testing.assert_allclose(load("model.h5").predict([[0.3]])[0], expected, atol=0.02)
-    assert "15 rows with 'level' under 2" in run(
+    assert "15 rows with 'level' under 2" in run_line(
         "validate model.h5 runs.csv --snapshots run*.vtu", status=1
     )
 
@@ -292,6 +291,6 @@ def test_coarse_meshes_help_a_few_runs_on_a_fine_one():
 def test_a_study_of_two_meshes_predicts_on_the_finer():
     Path("solve.awk").write_text(SOLVER.replace("(1 + a) * i / (n + 1)", "i / (n + 1)"))
     options = "--fidelity n=5:1,20:8 --budget 40 --derive top=max(T)"
-    run(f"{LEARN} {options}", "awk -v a={a} -v n={n} -f ./solve.awk")
+    run_line(f"{LEARN} {options}", "awk -v a={a} -v n={n} -f ./solve.awk")
     expected = 0.3 + np.r_[np.linspace(0, 1, 22), 1]
     np.testing.assert_allclose(load("model.h5").predict([[0.3]])[0], expected, atol=1e-4)

@@ -5,10 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
+from commands import run
 from surrogate import load
-from surrogate.cli import main
 from surrogate.learning import read_runs
 from surrogate.storage import hdf5
 from surrogate.storage.atomic import locked
@@ -42,9 +41,7 @@ def study(tmp_path, monkeypatch):
 
 def learn(*words, budget=3, inputs="a=1:2", code=0):
     options = ["--budget", str(budget), "--input", inputs, "--refiner", "combination"]
-    result = CliRunner().invoke(main, ["learn", *words, *options], catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return result.output
+    return run("learn", *words, *options, status=code)
 
 
 def test_the_first_run_shows_what_was_read():

@@ -10,19 +10,15 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
+from commands import invoke
 from surrogate import Surrogate, create, load
 from surrogate.cli import main
 from surrogate.cli.recipes import read_refiner
+from surrogate.estimators.plain import PlainSurrogate
 from surrogate.files import formats, table
 from surrogate.runtime.executor import dask_client
 
 QUICK = ("--refiner", "combination(level=2)", "--jobs", "1")
-
-
-def run(*arguments, status=0):
-    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
 
 
 def frame_of(text):
@@ -47,7 +43,7 @@ def runs(tmp_path, monkeypatch):
 
 @pytest.fixture
 def fitted(runs):
-    return run("fit", "runs.csv", "--outputs", "drag", "-o", "m.h5", *QUICK)
+    return invoke("fit", "runs.csv", "--outputs", "drag", "-o", "m.h5", *QUICK)
 
 
 def test_fit_says_what_it_used_and_ends_with_the_error(fitted):
@@ -62,10 +58,10 @@ def test_fit_says_what_it_used_and_ends_with_the_error(fitted):
 def test_the_same_seed_gives_the_same_model_as_python(runs, suffix):
     runs.to_parquet("runs.parquet")
     options = ("--refiner", "combination", "--seed", "3", "--jobs", "1")
-    run("fit", f"runs.{suffix}", "--outputs", "drag", *options)
+    invoke("fit", f"runs.{suffix}", "--outputs", "drag", *options)
     X = runs[["gap", "load", "kind"]]
     expected = Surrogate("combination", random_state=3, n_jobs=1).fit(X, runs.drag).predict(X)
-    predicted = frame_of(run("predict", "model.h5", f"runs.{suffix}").stdout)
+    predicted = frame_of(invoke("predict", "model.h5", f"runs.{suffix}").stdout)
     assert list(predicted) == ["run", "gap", "load", "kind", "drag"]
     assert predicted.drag.tolist() == expected.tolist()
 
@@ -74,7 +70,7 @@ def test_columns_and_categories_match_whatever_their_order_and_case(fitted):
     pd.DataFrame({" KIND": ["Steel"] * 2, "other": [1, 2], "Load": 0.5, "gap ": [0.5, 9]}).to_csv(
         "new.csv", index=False, sep=";", decimal=","
     )
-    result = run("predict", "m.h5", "new.csv", "--coverage", "0.9")
+    result = invoke("predict", "m.h5", "new.csv", "--coverage", "0.9")
     X = {"gap": [0.5, 9], "load": [0.5] * 2, "kind": ["steel"] * 2}
     low, high = load("m.h5").predict_interval(X, 0.9)
     predicted = frame_of(result.stdout)
@@ -85,20 +81,20 @@ def test_columns_and_categories_match_whatever_their_order_and_case(fitted):
 
 def test_a_constant_that_changes_is_pointed_out(runs):
     runs.assign(g=9.81).to_csv("runs.csv", index=False)
-    run("fit", "runs.csv", "--outputs", "drag", *QUICK)
-    assert "ignores" not in run("predict", "model.h5", "runs.csv").stderr
+    invoke("fit", "runs.csv", "--outputs", "drag", *QUICK)
+    assert "ignores" not in invoke("predict", "model.h5", "runs.csv").stderr
     runs.assign(g=1.62).to_csv("moon.csv", index=False)
-    assert "ignores 'g': it was 9.81" in run("predict", "model.h5", "moon.csv").stderr
+    assert "ignores 'g': it was 9.81" in invoke("predict", "model.h5", "moon.csv").stderr
 
 
 def test_formulas_stay_text_and_can_be_read_again(runs):
     runs.rename(columns={"gap": "=1+1"}).replace("alu", "@x").to_csv("runs.csv", index=False)
-    run("fit", "runs.csv", "--outputs", "drag", *QUICK)
-    run("predict", "model.h5", "runs.csv", "-o", "out.csv")
+    invoke("fit", "runs.csv", "--outputs", "drag", *QUICK)
+    invoke("predict", "model.h5", "runs.csv", "-o", "out.csv")
     written = pd.read_csv("out.csv")
     assert "'=1+1" in written
     assert set(written.kind) == {"'@x", "steel"}
-    assert run("predict", "model.h5", "out.csv").stdout.count("'@x") == sum(runs.kind == "alu")
+    assert invoke("predict", "model.h5", "out.csv").stdout.count("'@x") == sum(runs.kind == "alu")
 
 
 def test_validate_agrees_with_numpy(fitted):
@@ -108,27 +104,27 @@ def test_validate_agrees_with_numpy(fitted):
     true, predicted = unseen.drag.to_numpy(), model.predict(unseen)
     low, high = model.predict_interval(unseen, 0.9)
     errors = abs(predicted - true)
-    result = run("validate", "m.h5", "test.csv")
+    result = invoke("validate", "m.h5", "test.csv")
     _, *figures, coverage = result.stdout.splitlines()[-1].split()
     peak = abs(predicted.max() - true.max())
     expected = [np.sqrt(np.mean(errors**2)), errors.max(), errors.argmax() + 3, peak]
     assert list(map(float, figures)) == pytest.approx(expected, rel=1e-3)
     assert coverage == f"{np.mean((low <= true) & (true <= high)):.1%}"
     assert "in training" not in result.stderr
-    assert "in training" in run("validate", "m.h5", "runs.csv").stderr
+    assert "in training" in invoke("validate", "m.h5", "runs.csv").stderr
 
 
 def test_complex_fields_keep_their_shape(runs):
     X = runs[["gap", "load"]].to_numpy()
     Y = np.multiply.outer(X[:, 0] + 1j * X[:, 1], np.arange(6).reshape(2, 3))
     np.savez("runs.npz", X=X, Y=Y)
-    run("fit", "runs.npz", *QUICK)
-    run("predict", "model.h5", "runs.npz", "-o", "out.npz", "--coverage", "0.8")
+    invoke("fit", "runs.npz", *QUICK)
+    invoke("predict", "model.h5", "runs.npz", "-o", "out.npz", "--coverage", "0.8")
     with np.load("out.npz") as out:
         assert list(out) == ["X", "Y", "Y_low", "Y_high"]
         np.testing.assert_allclose(out["Y"], Y, atol=1e-4)
-    run("predict", "model.h5", "runs.npz", "-o", "out.csv")
-    assert float(run("validate", "model.h5", "out.csv").stdout.split()[-5]) == 0
+    invoke("predict", "model.h5", "runs.npz", "-o", "out.csv")
+    assert float(invoke("validate", "model.h5", "out.csv").stdout.split()[-5]) == 0
 
 
 def test_a_model_without_names_takes_columns_in_order(runs):
@@ -136,10 +132,10 @@ def test_a_model_without_names_takes_columns_in_order(runs):
     model = Surrogate(create("combination", level=2), n_jobs=1).fit(X.to_numpy(), runs.drag.values)
     model.save("m.h5")
     X.to_csv("new.csv", index=False)
-    result = run("predict", "m.h5", "new.csv")
+    result = invoke("predict", "m.h5", "new.csv")
     assert frame_of(result.stdout).y.tolist() == model.predict(X.to_numpy()).tolist()
     assert "in this order: gap, load" in result.stderr
-    assert "takes 2 inputs" in run("predict", "m.h5", "runs.csv", status=1).stderr
+    assert "takes 2 inputs" in invoke("predict", "m.h5", "runs.csv", status=1).stderr
 
 
 def test_files_that_stay_on_disk_give_the_same_result(runs, monkeypatch):
@@ -149,8 +145,8 @@ def test_files_that_stay_on_disk_give_the_same_result(runs, monkeypatch):
     for held, chunk in ((10**6, 10**6), (0, 100)):
         monkeypatch.setattr(formats, "HELD_VALUES", held)
         monkeypatch.setattr(table, "CHUNK_VALUES", chunk)
-        assert "Left out 9 rows" in run("fit", "runs.h5", "-o", "m.h5", *QUICK).stderr
-        run("predict", "m.h5", "runs.h5", "-o", "out.h5")
+        assert "Left out 9 rows" in invoke("fit", "runs.h5", "-o", "m.h5", *QUICK).stderr
+        invoke("predict", "m.h5", "runs.h5", "-o", "out.h5")
         with h5py.File("out.h5") as file:
             results.append(file["y"][:])
     np.testing.assert_allclose(*results, rtol=1e-12)
@@ -161,7 +157,7 @@ def test_weights_runs_and_inner_product_reach_the_fit(runs):
     runs.to_csv("runs.csv", index=False)
     np.save("mass.npy", [1.0, 50.0])
     options = ("--weights", "w", "--runs", "job", "--inner-product", "mass.npy")
-    run("fit", "runs.csv", "--inputs", "gap,load", "--outputs", "drag,lift", *options, *QUICK)
+    invoke("fit", "runs.csv", "--inputs", "gap,load", "--outputs", "drag,lift", *options, *QUICK)
     model = Surrogate(create("combination", level=2), inner_product=[1.0, 50.0], n_jobs=1)
     model.fit(runs[["gap", "load"]], runs[["drag", "lift"]], runs.w, runs.job)
     assert load("model.h5").summary() == model.summary()
@@ -216,14 +212,19 @@ def test_a_mistake_gets_one_line_and_changes_nothing(fitted, tmp_path, arguments
 
 
 def test_show_and_plugins(fitted):
-    shown = run("show", "m.h5").stdout
+    shown = invoke("show", "m.h5").stdout
     assert "kind: alu, steel" in shown
     assert load("m.h5").describe()["lines"][0] in shown
-    assert "ppca(rank=None" in run("plugins").stdout
+    assert "ppca(rank=None" in invoke("plugins").stdout
 
 
 @pytest.mark.parametrize(
-    ("arguments", "library"), [(["--help"], "numpy"), (["predict", "m.h5", "runs.csv"], "sklearn")]
+    ("arguments", "library"),
+    [
+        (["--help"], "numpy"),
+        (["predict", "m.h5", "runs.csv"], "sklearn"),
+        (["fit", "runs.csv", "--outputs", "drag", "-o", "m.h5", *QUICK], "sklearn"),
+    ],
 )
 def test_commands_start_without_heavy_imports(fitted, arguments, library):
     command = [sys.executable, "-X", "importtime", "-m", "surrogate", *arguments]
@@ -235,15 +236,15 @@ def test_commands_start_without_heavy_imports(fitted, arguments, library):
 def test_the_fit_runs_with_a_client_of_the_scheduler(monkeypatch):
     from distributed import LocalCluster
 
-    schedulers, fit = [], Surrogate.fit
+    schedulers, fit = [], PlainSurrogate.fit
 
     def watched_fit(*arguments, **options):
         schedulers.append(dask_client().scheduler.address)
         return fit(*arguments, **options)
 
-    monkeypatch.setattr(Surrogate, "fit", watched_fit)
+    monkeypatch.setattr(PlainSurrogate, "fit", watched_fit)
     options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=1, processes=False, **options) as cluster:
-        run(*FIT, *QUICK, "--scheduler", cluster.scheduler_address)
+        invoke(*FIT, *QUICK, "--scheduler", cluster.scheduler_address)
         assert schedulers == [cluster.scheduler_address]
     assert dask_client() is None

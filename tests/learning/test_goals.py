@@ -11,6 +11,7 @@ from surrogate import (
     Minimize,
     SurrogateWarning,
     learn,
+    load,
     suggest,
 )
 from surrogate.learning.goals.kriging import Kriging, Warp, _Likelihood
@@ -81,6 +82,18 @@ def test_several_objectives_give_runs_along_the_front(quick_learn):
     front = quick_learn(lambda x: [x[0], 1 - x[0] + x[1]], SQUARE, 14, goal=Minimize([0, 1])).best_
     on_it = front.X[front.X[:, 1] < 0.01, 0]
     assert np.diff(np.sort([0, *on_it, 1])).max() < 0.4
+
+
+@pytest.mark.parametrize("goal", [LIGHTEST, Minimize(["mass", "stress"]), None])
+def test_the_best_runs_are_saved_with_the_model(quick_learn, tmp_path, goal):
+    def facts(best):
+        runs = [best] if hasattr(best, "x") else best or []
+        return type(best), [(run.number, run.x.tolist(), run.outputs) for run in runs]
+
+    model = quick_learn(plate, PLATE | {"metal": {"alu", "steel"}}, 8, goal=goal)
+    model.save(tmp_path / "model.h5")
+    assert facts(load(tmp_path / "model.h5").best_) == facts(model.best_)
+    assert bool(facts(model.best_)[1]) == bool(goal)
 
 
 def test_no_run_is_best_unless_it_is_feasible_and_within_bounds(quick_learn):

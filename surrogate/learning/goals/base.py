@@ -19,6 +19,7 @@ from surrogate.learning.run import Run
 from surrogate.learning.runs import Runs
 
 if TYPE_CHECKING:
+    from surrogate.estimators.plain import PlainSurrogate
     from surrogate.estimators.regressor import Surrogate
     from surrogate.learning.outcomes import Outcomes
 
@@ -67,7 +68,7 @@ class Evidence:
     pending: NDArray[Any]
     rng: np.random.Generator
     axis: str | None
-    _settings: "Surrogate" = attrs.field(repr=False)
+    _settings: "PlainSurrogate" = attrs.field(repr=False)
     _derived: Mapping[str, Any] = attrs.field(repr=False)
     _fit: Callable[[], "Surrogate"] = attrs.field(repr=False)
 

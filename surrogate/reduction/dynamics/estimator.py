@@ -10,7 +10,8 @@ from surrogate.core.arrays import Array
 from surrogate.core.errors import SurrogateWarning
 from surrogate.core.wording import counted, listed
 from surrogate.encoding.inputs import InputCodec
-from surrogate.estimators.base import Estimator
+from surrogate.estimators.base import as_seed
+from surrogate.estimators.conventions import Estimator
 from surrogate.reduction.dynamics import histories
 from surrogate.reduction.dynamics.fitted import STEP_TOLERANCE, FittedDynamics
 from surrogate.reduction.dynamics.fitting import Study, fit_dynamics
@@ -36,6 +37,8 @@ class Dynamics(Estimator):
         quadratic: Whether the equations have a quadratic term. False also rules out a cubic one.
         random_state: Seeds the compression of large states.
     """
+
+    _saved_name = "dynamics"
 
     def __init__(
         self,
@@ -79,7 +82,7 @@ class Dynamics(Estimator):
         signals = histories.read_signals(histories.in_order(signals, names), times)
         study = Study(inputs, np.asarray(table, dtype=float), shape, states, times, signals, names)
         with serial_blas():
-            self.fitted_ = fit_dynamics(study, fixed, self._seed())
+            self.fitted_ = fit_dynamics(study, fixed, as_seed(self.random_state))
         if (error := self.fitted_.relative_error) > POOR:
             warnings.warn(
                 f"The equations miss held-out runs by {error:.0%} of their std. dev. Check that Y "
@@ -135,9 +138,6 @@ class Dynamics(Estimator):
         names = self._fitted.inputs.names
         inputs = [f"Inputs ({len(names)}): {listed(names)}"] * bool(names)
         return "\n".join([title(self._fitted), *inputs, *model_lines(self._fitted)])
-
-    def _saved_name(self) -> str:
-        return "dynamics"
 
     def _fixed(self) -> dict[str, Any]:
         if not (self.rank is None or (isinstance(self.rank, Integral) and self.rank > 0)):
