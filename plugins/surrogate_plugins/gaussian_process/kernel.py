@@ -138,7 +138,8 @@ class Kernel:
         self, u: Array, noise: Array, context: Context | None = None, dtype: type = float
     ) -> Array:
         """(n, n): the covariance of noisy rows, with zeros above the diagonal."""
-        matrix, columns = np.zeros((len(u), len(u)), dtype), self.columns(u)
+        matrix: Array = np.zeros((len(u), len(u)), dtype)
+        columns = self.columns(u)
 
         def fill(part: slice) -> None:
             left = [prepared[:, : part.stop] for prepared in columns]
