@@ -125,7 +125,8 @@ def _pivots(kernel: Kernel, samples: Samples) -> Array:
     from scipy.linalg import lapack
 
     u = kernel.inputs(samples.x[:MANY_ROWS])
-    enough = np.exp(kernel.log_noise[0]) * 40 / len(samples) + 1e-8 * kernel.variance(u).max()
+    noise = np.exp(kernel.log_noise[0]) * len(u) / len(samples)
+    enough = noise / 50 + 1e-8 * kernel.variance(u).max()
     matrix = kernel.lower_triangle(u, np.zeros(len(u))).T
     _, pivots, rank, _ = lapack.dpstrf(matrix, tol=enough, overwrite_a=True)
     centres: Array = u[pivots[: max(rank, 1)] - 1]
