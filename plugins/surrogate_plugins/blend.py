@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 from typing import final
 
 import attrs
@@ -32,7 +33,7 @@ from surrogate import (
 
 LEAST_WEIGHT, LEAST_GAIN = 0.2, 0.04  # a model below both is not worth the time to evaluate
 POWER = 0.8  # under 1, since a candidate may also go astray alone
-TRIAL_ROWS, TRIALS_FROM = 1000, 4000
+TRIAL_ROWS = 1000
 
 
 @final
@@ -94,8 +95,8 @@ class Blend(LocalModel):
     """Fit several models, and keep those that lower the held-out error together.
 
     Attributes:
-        models: Local models or refiners. With many rows, all but the first are tried on
-            a subsample, and are dropped if they look unable to catch up with the first.
+        models: Local models or refiners. Put the quickest first: the others are fitted only if
+            it is not good enough, and with many rows only if they do well on a subsample.
     """
 
     models: tuple[LocalModel, ...] = attrs.field(
@@ -116,7 +117,7 @@ class Blend(LocalModel):
         energies = samples.weights @ blended**2 + 1e-300
         shares = weights @ energies / energies.sum()
 
-        outcomes = [f"{_kind(model)} dropped after a trial" for model in self.models]
+        outcomes = [f"{_kind(model)} passed over" for model in self.models]
         for (number, fit), share, factor in zip(fits.items(), shares, factors, strict=True):
             error = f"{100 * factor * np.sqrt(fit.error(samples)):.3g}% error"
             outcomes[number] = f"{share:.0%} {_kind(self.models[number])} ({error})"
@@ -143,25 +144,20 @@ class Blend(LocalModel):
         def fit(number: int) -> Fit:
             return self.models[number].fit(samples, context.child(number))
 
-        numbers = range(len(self.models))
-        if len(samples) <= TRIALS_FROM:
-            return dict(enumerate(context.map(fit, numbers)))
-        few = samples.head(TRIAL_ROWS)
+        def could_catch_up(number: int) -> bool:
+            few = samples.head(TRIAL_ROWS)
+            trial = self.models[number].fit(few, context.child(f"trial{number}"))
+            # The error of a fourth-order method falls as n^(-4/d). The factor 2 is a margin.
+            ratio = 2 * (len(samples) / TRIAL_ROWS) ** (4 / samples.x.shape[1])
+            return trial.error(few) < first.error(samples) * ratio**2
 
-        def try_out(number: int) -> Fit:
-            # The name is part of the seed, and of saved checkpoints.
-            return self.models[number].fit(few, context.child(f"audition{number}"))
-
-        first, *trials = context.map(lambda n: try_out(n) if n else fit(n), numbers)
-        # The error of a fourth-order method falls as n^(-4/d). The factor 2 is a margin.
-        error_ratio = 2 * (len(samples) / TRIAL_ROWS) ** (4 / samples.x.shape[1])
-        limits = np.full(len(few), first.error(samples) * error_ratio**2)
-        passed = [
-            number
-            for number, trial in enumerate(trials, 1)
-            if beats(trial.squared_errors(), limits, few.weights, sigmas=0)
-        ]
-        return {0: first} | dict(zip(passed, context.map(fit, passed), strict=True))
+        first, others = fit(0), list(range(1, len(self.models)))
+        enough = context.tolerance**2 * samples.y.var(axis=0).sum()
+        if context.is_late or optimism(first, samples) ** 2 * first.error(samples) < enough:
+            return {0: first}
+        if len(samples) > 4 * TRIAL_ROWS:
+            others = list(compress(others, context.map(could_catch_up, others)))
+        return {0: first} | dict(zip(others, context.map(fit, others), strict=True))
 
 
 def stack(residuals: Array, row_weights: Array) -> Array:

@@ -28,11 +28,10 @@ def test_a_model_that_adds_next_to_nothing_is_dropped():
 
 
 def test_with_many_rows_a_hopeless_model_is_only_tried_on_a_few(monkeypatch):
-    monkeypatch.setattr(blend, "TRIALS_FROM", 200)
     monkeypatch.setattr(blend, "TRIAL_ROWS", 60)
     x = draw(300, 4)
     model = Surrogate("blend").fit(x, x[:, 0] * x[:, 1] ** 3 + x[:, 2])
-    assert "gaussian process dropped after a trial" in model.summary()
+    assert "gaussian process passed over" in model.summary()
 
 
 def test_auto_takes_the_sparse_grid_for_a_polynomial_and_says_so():

@@ -8,13 +8,13 @@ import numpy as np
 
 from surrogate import FOLDS, Samples
 
-RATE, FASTEST_RATE, WARM_UP = 0.012, 0.08, 0.02
+TABLE_RATE, FIELD_RATE, FASTEST_RATE, WARM_UP = 0.04, 0.012, 0.08, 0.02
 LEAST_TRAVEL = 8.0  # the peak rate times the steps: a short schedule needs a higher rate
 STAGES = 8
-LEAST_STEPS, MOST_TABLE_STEPS, MOST_FIELD_STEPS = 48, 4000, 6400
+LEAST_STEPS, MOST_TABLE_STEPS, MOST_FIELD_STEPS = 48, 1200, 6400
 FEW_ROWS = 200
 MOST_WORTH = 8  # of a row with its gradient, in rows without
-PROCESS_STEPS = 100  # in a stage: fewer are not worth sending to another process
+PROCESS_STEPS = 200  # in a stage: fewer are not worth sending to another process
 
 
 @final
@@ -28,27 +28,28 @@ class Plan:
     depth: int
     batch: int
     stage_steps: int
+    rate: float
 
     @classmethod
     def of(cls, samples: Samples, effort: float) -> Self:
-        """One step for each row, within limits.
+        """A step for each row of a field. A table gets 13 √n, since more would learn its noise.
 
         A field's work goes to two deep members. They hold out the same runs, which so test their
         disagreement as a measure of error.
         """
         rows, folds = len(samples), tuple(np.unique(samples.folds).tolist())
+        worth = worth_in_rows(samples)
         if samples.layout.positions:
             held: Any = (folds[: 2 if len(folds) == FOLDS else 1],) * 2
-            stages = 4
-            width, depth, batch, most = 31, 5, 512, MOST_FIELD_STEPS
+            stages, depth, batch, rate = 4, 5, 512, FIELD_RATE
+            steps = min(max(worth, LEAST_STEPS), MOST_FIELD_STEPS)
         else:
-            held, stages = tuple((fold,) for fold in folds), 5
-            width, depth, batch, most = 31, 3, 256, MOST_TABLE_STEPS
-        worth = worth_in_rows(samples)
-        if worth < FEW_ROWS:
-            width, depth = 11, 2
-        steps = effort * min(max(worth, LEAST_STEPS), most)
-        return cls(held, stages, width, depth, min(batch, 2 * rows), math.ceil(steps / STAGES))
+            held = tuple((fold,) for fold in folds)
+            stages, depth, batch, rate = 5, 3, 256, TABLE_RATE
+            steps = min(13 * math.isqrt(worth), MOST_TABLE_STEPS)
+        width, depth = (11, 2) if worth < FEW_ROWS else (31, depth)
+        stage_steps = math.ceil(effort * steps / STAGES)
+        return cls(held, stages, width, depth, min(batch, 2 * rows), stage_steps, rate)
 
     @property
     def is_long(self) -> bool:
@@ -57,7 +58,7 @@ class Plan:
     def rates(self, stage: int) -> list[float]:
         """A short warm-up, and then a linear decay to zero."""
         done = (stage + (np.arange(self.stage_steps) + 0.5) / self.stage_steps) / STAGES
-        peak = np.clip(LEAST_TRAVEL / (STAGES * self.stage_steps), RATE, FASTEST_RATE)
+        peak = np.clip(LEAST_TRAVEL / (STAGES * self.stage_steps), self.rate, FASTEST_RATE)
         rates: list[float] = (peak * np.minimum(done / WARM_UP, 1 - done)).tolist()
         return rates
 

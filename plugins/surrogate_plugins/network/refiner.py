@@ -17,7 +17,7 @@ from surrogate_plugins.network.training import Member, Stage
 
 INPUT_SCALE, POSITION_SCALE = 0.4, 2.0  # standard deviations: fields vary faster in space
 LEAST_DEVIATION = 0.05
-DECAY, MOST_DECAY = 1500.0, 0.5
+DECAY, MOST_DECAY = 18.0, 0.006  # of the weights in a step; much more would leave none
 SHARED_ERROR, ERROR_ROWS = 0.7, 4096  # of the median error on that many training rows
 
 
@@ -65,9 +65,8 @@ class Network(Refiner[Progress]):
         rows, holds_out = redrawn(samples, context), state.stage < plan.held_stages
         x, y = standardized(rows.x, *scaling).astype(np.float32), rows.y.astype(np.float32)
         # Few or noisy rows need a strong prior, and many exact ones next to none.
-        decay = min(
-            DECAY * _error(state, samples, plan) ** 0.5 / worth_in_rows(samples), MOST_DECAY
-        )
+        scarcity = _error(state, samples, plan) ** 0.5 / worth_in_rows(samples)
+        decay = min(DECAY * scarcity, MOST_DECAY) / plan.rate
         trust = _trust(state, samples, plan)
 
         def stage(number: int) -> Stage:
