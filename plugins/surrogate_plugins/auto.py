@@ -25,9 +25,6 @@ def recipe(samples: Samples) -> Refiner[Any]:
     models = [create("combination")]
     if samples.x.shape[1] <= PROCESS_INPUTS:
         models.append(process)
-    if samples.x.shape[1] <= MANY_INPUTS and (len(samples) > MANY_ROWS or not is_field):
-        rows = 300 if len(samples) <= MANY_ROWS else 900
-        models.append(create("warped", local_model="combination", outputs=True, rows=rows))
     local = create("blend", models=models)
     if is_field:
         local = create("ppca", coordinates=local)
