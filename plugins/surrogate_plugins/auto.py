@@ -6,27 +6,24 @@ import attrs
 
 from surrogate import Context, Fit, LocalModel, Refiner, Samples, at_least, create, hookimpl
 
-MANY_ROWS = 4000  # with more, warps are learned on a larger subsample, and serve fields' grids too
-MANY_INPUTS = 32  # more are screened for the process, and not warped for the grids
-PROCESS_INPUTS = 1200  # with more, the grids stand alone
+MANY_INPUTS = 32  # more are screened for the process
+PROCESS_INPUTS = 1200  # with more, the sparse grid stands alone
 NETWORK_ROWS, NETWORK_ERROR = 1000, 0.03  # with fewer rows or a smaller error, no network is tried
 NETWORK_OBSERVATIONS = 300  # with gradients, that many values and derivatives will do
 
 
 def recipe(samples: Samples) -> Refiner[Any]:
-    """A shallow tree, usually of one leaf, over a blend of sparse grids and a Gaussian process."""
+    """A shallow tree, usually of one leaf, over a blend of a sparse grid and a Gaussian process."""
     if samples.layout.positions:
         network: Refiner[Any] = create("network")
         return network
-    is_field = samples.layout.is_field
+    inputs = samples.x.shape[1]
     process = create("warped", local_model="gaussian_process", inputs=False, outputs=True, rows=300)
-    if samples.x.shape[1] > MANY_INPUTS:
+    if inputs > MANY_INPUTS:
         process = create("screened", local_model=process)
-    models = [create("combination")]
-    if samples.x.shape[1] <= PROCESS_INPUTS:
-        models.append(process)
-    local = create("blend", models=models)
-    if is_field:
+    families = ["combination", process] if inputs <= PROCESS_INPUTS else ["combination"]
+    local = create("blend", models=families)
+    if samples.layout.is_field:
         local = create("ppca", coordinates=local)
     tree: Refiner[Any] = create("tree", local_model=local, max_depth=3, min_gain=0.3, min_rows=15)
     return tree

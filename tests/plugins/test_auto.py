@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import optimize
 
-from surrogate import Surrogate, create
+from surrogate import Context, Surrogate, create
 from surrogate_plugins import blend
 
 
@@ -40,6 +40,41 @@ def test_auto_takes_the_sparse_grid_for_a_polynomial_and_says_so():
     model = Surrogate().fit(x[:100], y[:100])
     assert np.abs(model.predict(x[100:]) - y[100:]).mean() < 1e-5
     assert "Sparse grid" in model.summary()
+
+
+def test_a_loose_tolerance_is_met_without_the_process():
+    x = draw(1200, 3)
+    y = np.exp(x[:, 0] * x[:, 1]) + np.sin(3 * x[:, 2])
+    loose, tight = (
+        Surrogate(create("auto", tolerance=each)).fit(x[:200], y[:200]) for each in (0.02, 0)
+    )
+    assert "gaussian process passed over" in loose.summary()
+    assert "passed over" not in tight.summary()
+    assert np.std(loose.predict(x[200:]) - y[200:]) < 0.02 * y.std()
+
+
+@pytest.mark.parametrize("outputs", [1, 2, 30])
+def test_with_no_time_at_all_there_is_still_a_model_that_states_its_error(outputs):
+    x = draw(1300, 3)
+    y = np.sin(np.outer(x @ [1, 2, 0.5], np.linspace(1, 2, outputs)))
+    model = Surrogate(create("auto", time_limit=0)).fit(x[:300], y[:300])
+    error = np.sqrt(np.mean((model.predict(x[300:]) - y[300:]) ** 2))
+    assert "Gaussian process on" not in model.summary()
+    assert np.sqrt(np.mean(model.rmse_**2)) == pytest.approx(error, rel=0.3)
+
+
+def test_a_time_limit_that_is_not_reached_changes_nothing():
+    x = draw(60, 2)
+    y = np.sin(4 * x[:, 0] * x[:, 1])
+    fits = (Surrogate(create("auto", time_limit=each)).fit(x[:30], y[:30]) for each in (None, 1e6))
+    np.testing.assert_array_equal(*(model.predict(x[30:]) for model in fits))
+
+
+def test_quantities_share_the_time_limit(monkeypatch):
+    monkeypatch.setattr("time.time", lambda: 103.0)
+    assert Context(started=100, share=1 / 4).within(8).deadline == 105
+    assert Context(started=100, share=1 / 2).within(4).deadline == 104
+    assert Context(started=100).within(2).is_late
 
 
 def test_auto_takes_the_process_for_a_ridge_and_says_so():
