@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from surrogate.core.arrays import Array, Indices
 from surrogate.emulator import Emulator
+from surrogate.emulator.submodel import MAPPED_COST
 from surrogate.encoding.outputs import Quantity
 
 SAMPLED_COLUMNS = 1000
@@ -52,7 +53,10 @@ def column_name(emulator: Emulator, quantity: Quantity, column: int) -> str:
 
 def is_slow(emulator: Emulator, quantity: Quantity) -> bool:
     """Is it predicted point by point, or derived from several values?"""
-    return any(each.cost > 1 and quantity.columns[0] in each.columns for each in emulator.submodels)
+    return any(
+        each.cost > MAPPED_COST and quantity.columns[0] in each.columns
+        for each in emulator.submodels
+    )
 
 
 def _sample_size(emulator: Emulator, quantity: Quantity) -> int:

@@ -58,6 +58,7 @@ class Problem:
     walls: Mapping[str, Wall]  # the first is the conditions, behind which nothing is evaluated
     _measured: list[Array] = attrs.Factory(list)
     _margins: list[Array] = attrs.Factory(list)
+    _known: dict[bytes, Array] = attrs.Factory(dict)  # rows, by their points
 
     @cached_property
     def effort(self) -> float:
@@ -80,8 +81,17 @@ class Problem:
         return np.reshape(self._measured, (-1, self.responses.space.width))
 
     def rows(self, u: Array) -> Array:
-        """(n, k + d): the responses and the inputs."""
-        return np.hstack([self.responses.values(u), self.responses.space.table(u)])
+        """(n, k + d): the responses and the inputs. They are kept, since each may take a mesh."""
+        keys, rows = [point.tobytes() for point in u], np.empty((len(u), len(self.scales)))
+        is_new = np.array([key not in self._known for key in keys], bool)
+        if len(new := u[is_new]):
+            rows[is_new] = np.hstack([self.responses.values(new), self.responses.space.table(new)])
+        for key, row in zip(keys, rows, strict=True):
+            if key in self._known:
+                row[:] = self._known[key]
+            elif len(self._known) * len(row) < blocks.BLOCK_VALUES:
+                self._known[key] = row.copy()
+        return rows
 
     def slopes(self, u: Array) -> Array:
         """(k + d, width): of the row at one point."""

@@ -8,7 +8,7 @@ from typing import Any, Self, final
 import attrs
 import numpy as np
 
-from surrogate.core.arrays import Array, Indices
+from surrogate.core.arrays import Array, Indices, distinct
 from surrogate.core.fitted import Description
 from surrogate.core.tracing import is_traced
 from surrogate.emulator.definitions import Definition, reader
@@ -41,6 +41,15 @@ class Derived(Part):
         """As if each value were worked out from its sources anew."""
         needed = len(self.formula.needs(self.formula.places))
         return max(needed * max(1, *(each.cost for each in self.sources)) // len(self.columns), 1)
+
+    @cached_property
+    def needed(self) -> Indices:
+        """The flat columns of its sources that it takes."""
+        return self.needed_for(self.formula.places)
+
+    def needed_for(self, places: Indices) -> Indices:
+        """Those that some of its values take, rising."""
+        return flat_columns(distinct(self.formula.needs(places)), self.is_complex)
 
     @cached_property
     def is_wide_peak(self) -> bool:
@@ -180,11 +189,12 @@ class Derivation(Evaluated):
             )
         outputs, halves = np.divmod(np.arange(len(part.columns))[columns], 1 + part.is_complex)
         places, inverse = np.unique(outputs, return_inverse=True)
-        needed = flat_columns(np.unique(part.formula.needs(places)), part.is_complex)
+        is_whole = len(places) == math.prod(part.formula.shape)
+        needed = part.needed if is_whole else part.needed_for(places)
         result = np.empty((depth, count, len(outputs)))
         if not result.size:
             return result
-        chunks = blocks.ranges(count, blocks.READ_VALUES // (depth * len(needed)))
+        chunks = blocks.ranges(count, 2 * blocks.BLOCK_VALUES // (depth * len(needed)))
         for rows in chunks:
             source = (self if len(chunks) == 1 else self.take(np.arange(count)[rows])).source
             flat = part.of_flat(jets(source, needed), needed, places)
@@ -204,8 +214,7 @@ class Derivation(Evaluated):
         """Its part, with a peak that is sought only where it lies in these rows, or nearly does."""
         part, formula = self.submodel, self.submodel.formula
         assert isinstance(formula, Extreme)
-        needed = flat_columns(np.unique(formula.needs(formula.places)), part.is_complex)
-        read = part.reader(self.source.values(needed)[None], needed)
+        read = part.reader(self.source.values(part.needed)[None], part.needed)
         return attrs.evolve(part, formula=formula.near(read, CONTENDERS))
 
     @cached_property

@@ -75,7 +75,11 @@ class Reduction(Formula):
         for argument, own in self.arguments:
             jet = argument.apply(read, own[places].ravel())
             jets.append(jet.reshape(*jet.shape[:2], len(places), own.shape[1]))
-        return self.reduce(jets[0] if len(jets) == 1 else np.concatenate(jets, axis=-1))
+        return self.reduce(_joined(jets))
+
+
+def _joined(jets: list[Jet]) -> Jet:
+    return jets[0] if len(jets) == 1 else np.concatenate(jets, axis=-1)
 
 
 def norm(form: Array, jet: Jet) -> Jet:
@@ -90,6 +94,8 @@ def norm(form: Array, jet: Jet) -> Jet:
 
 
 def absolute(jet: Jet) -> Jet:
+    if len(jet) == 1 and not is_traced(jet):
+        return np.asarray(np.abs(jet[..., 0]))
     is_complex = jet.shape[1] > 1 if is_traced(jet) else np.iscomplexobj(jet)
     return norm(np.eye(1), jet) if is_complex else np.sign(jet[0, ..., 0]) * jet[..., 0]
 
@@ -116,9 +122,13 @@ class Extreme(Formula):
         return np.concatenate([each.needs(own) for each, own in self.arguments])
 
     def apply(self, read: Reader, places: Indices) -> Jet:
-        jet = np.concatenate([each.apply(read, own).real for each, own in self.arguments], axis=-1)
+        jet = _joined([each.apply(read, own).real for each, own in self.arguments])
         if is_traced(jet):
             return _as_real(self.sign * self._heights(jet)[0].max(), jet[..., :1])
+        if len(jet) == 1:
+            return np.asarray(
+                (np.fmax if self.sign > 0 else np.fmin).reduce(jet, -1, keepdims=True)
+            )
         return np.take_along_axis(jet, self._heights(jet).argmax(axis=1)[None, :, None], axis=-1)
 
     def near(self, read: Reader, count: int) -> Self:
@@ -126,7 +136,10 @@ class Extreme(Formula):
         arguments = []
         for each, own in self.arguments:
             heights = self._heights(each.apply(read, own).real)
-            order = np.argsort(np.argsort(np.argsort(-heights), axis=1).min(axis=0), kind="stable")
+            ranked = np.argsort(-heights).ravel("F")  # each run's first, then each one's second
+            firsts = np.empty(len(own), np.intp)
+            firsts[ranked[::-1]] = np.arange(len(ranked))[::-1]
+            order = ranked[np.sort(firsts)]
             chosen = np.union1d(order[:count], order[:: len(own) // count + 1])
             arguments.append((each, own[chosen]))
         return attrs.evolve(self, arguments=tuple(arguments))

@@ -1,9 +1,9 @@
 """What an `Emulator` asks of the model of some outputs, whatever their encoding."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import attrs
 import numpy as np
@@ -16,6 +16,9 @@ from surrogate.encoding.modes import ALL, ModalCodec
 from surrogate.encoding.snapshots import as_range
 from surrogate.runtime import blocks
 from surrogate.validation.validation import Validation
+
+Factors: TypeAlias = Callable[..., Iterable[tuple[Array, ...]]]
+"""Gives pairs of arrays, each linear in its arguments and blind to a shift of them all."""
 
 
 @attrs.frozen(eq=False)
@@ -139,20 +142,14 @@ class Evaluated(ABC):
 
     def variance(self) -> Array:
         """(m,), over the rows."""
-        return np.maximum(self.mean_product(lambda y: (y - y.mean(axis=0),) * 2), 0)
+        return np.maximum(self.mean_products(lambda y: [(y - y.mean(axis=0),) * 2]), 0).ravel()
 
-    def mean_product(
-        self, factors: Callable[..., tuple[Array, ...]], *others: Self, columns: Any = ALL
-    ) -> Array:
-        """(k,): the mean of u v over the rows, for (u, v) = factors(y, *others' y).
-
-        Both must be linear and blind to a shift.
-        """
+    def mean_products(self, factors: Factors, *others: Self, columns: Any = ALL) -> Array:
+        """(p, k): the mean of u v over the rows, for each (u, v) in factors(y, *others' y)."""
 
         def of_block(y: Array, part: Any) -> Array:
-            u, v = factors(y, *(other.unwrapped(part) for other in others))
-            products: Array = np.einsum("nm,nm->m", u, v) / len(u)
-            return products
+            pairs = factors(y, *(other.unwrapped(part) for other in others))
+            return np.array([np.einsum("nm,nm->m", u, v) / len(u) for u, v in pairs])
 
         return self.by_column(of_block, columns)
 
@@ -170,8 +167,9 @@ class Evaluated(ABC):
         key = self.submodel.columns[columns].tobytes()
         if (y := self._known.get(key)) is None:
             y = values(columns)
-            if sum(each.size for each in self._known.values()) < blocks.READ_VALUES:
-                self._known[key] = y
+            if sum(each.size for each in (y, *self._known.values())) > blocks.READ_VALUES:
+                return y
+            self._known[key] = y
         return y.copy()
 
     @cached_property

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from surrogate.core.arrays import Array, Indices
-from surrogate.emulator.part import Evaluated
+from surrogate.emulator.part import Evaluated, Factors
 from surrogate.encoding.modes import ALL
 from surrogate.encoding.snapshots import as_range
 from surrogate.runtime import blocks
@@ -29,6 +29,10 @@ class Predictions:
 
     def values(self, columns: Any = ALL) -> Array:
         """(n, k)."""
+        if len(self.evaluations) == 1 and self.rows[0] is ALL:  # a wide field is not copied
+            (only,), wanted = self.evaluations, self._wanted(columns)
+            if np.array_equal(wanted, only.submodel.columns):
+                return only.values(slice(0, len(wanted)))
         return self.gather(lambda each, own: each.values(own), columns)
 
     def interval(self, coverage: float, columns: Any = ALL) -> tuple[Array, Array]:
@@ -87,14 +91,15 @@ class Predictions:
                 values[:, places] += gaps - value_map.shortest(gaps)
         return values
 
-    def mean_product(self, factors: Any, *others: Self, columns: Any = ALL) -> Array:
-        """(k,): `Evaluated.mean_product`, with other predictions of as many rows."""
-        wanted = self._wanted(columns)
-        products = np.full(len(wanted), np.nan)
+    def mean_products(self, factors: Factors, *others: Self, columns: Any = ALL) -> Array:
+        """(p, k): `Evaluated.mean_products`, with other predictions of as many rows."""
+        wanted, none = self._wanted(columns), np.zeros((1, 0))
+        count = len(list(factors(*[none] * (1 + len(others)))))
+        products = np.full((count, len(wanted)), np.nan)
         for own, *rest in zip(self.evaluations, *(e.evaluations for e in others), strict=True):
             places, mine = _shared(wanted, own.submodel.columns)
             if len(places):
-                products[places] = own.mean_product(factors, *rest, columns=as_range(mine))
+                products[:, places] = own.mean_products(factors, *rest, columns=as_range(mine))
         return products
 
     def per_output(self, statistic: Callable[[Evaluated], Array]) -> Array:
@@ -120,7 +125,9 @@ class Predictions:
 
 def _shared(wanted: Indices, offered: Indices) -> tuple[Indices, Indices]:
     """The places in each of the columns that both have."""
-    own = np.searchsorted(offered, wanted).clip(max=len(offered) - 1)
+    has_gaps = offered[-1] - offered[0] >= len(offered)
+    own = np.searchsorted(offered, wanted) if has_gaps else wanted - offered[0]
+    own = own.clip(0, len(offered) - 1)
     places = np.flatnonzero(offered[own] == wanted)
     return places, own[places]
 

@@ -6,7 +6,7 @@ from typing import Any, Self, final
 import attrs
 import numpy as np
 
-from surrogate.core.arrays import Array, Indices
+from surrogate.core.arrays import Array, Indices, distinct
 from surrogate.core.fitted import Description
 from surrogate.core.tracing import is_traced
 from surrogate.emulator.derived import Derived
@@ -139,7 +139,7 @@ def _moved(part: Pointwise, old: Placement, new: Placement) -> Pointwise:
     columns = np.sort(new.column(points[:, None], components), axis=None)
     if new.points is old.points:
         return attrs.evolve(part, columns=new.column(*old.locate(part.columns)), placement=new)
-    known = np.unique(old.locate(part.columns)[0])
+    known = distinct(old.locate(part.columns)[0])
     known = known[:: len(known) // GUIDING_POINTS + 1]
     point, component = new.locate(columns)
     sources = old.column(known[nearest(old.points[known], new.points[points])][point], component)
@@ -236,7 +236,7 @@ class Interpolated(Part):
     def mixed(self, read: Callable[[Indices], Array], columns: Any) -> Array:
         """(..., k), from `read(the source's columns)`."""
         mixing = self.mixing[np.arange(len(self.columns))[columns]]
-        known = read(needed := np.unique(mixing.indices))
+        known = read(needed := distinct(mixing.indices))
         y: Array = known.reshape(-1, len(needed)) @ mixing[:, needed].T
         return y.reshape(*known.shape[:-1], mixing.shape[0])
 

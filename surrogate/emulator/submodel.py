@@ -11,7 +11,7 @@ import numpy as np
 from surrogate.core.arrays import Array, Indices
 from surrogate.core.fitted import Description, Model, Subspace
 from surrogate.core.numerics import principal_axes
-from surrogate.emulator.part import Evaluated, Part
+from surrogate.emulator.part import Evaluated, Factors, Part
 from surrogate.encoding import inner_product
 from surrogate.encoding.modes import ALL
 from surrogate.encoding.snapshots import as_range
@@ -23,6 +23,7 @@ from surrogate.validation.examples import Examples
 from surrogate.validation.local_error import LocalError
 
 BATCHED_OUTPUTS = 32  # more are decoded in one product, on BLAS's own threads
+MAPPED_COST = 4  # of a value that takes an exponential, against decoding one
 
 
 @stored_as("submodel")
@@ -73,7 +74,7 @@ class Submodel(Part):
 
     @property
     def cost(self) -> int:
-        return 0 if self.decoder.is_linear else 1
+        return MAPPED_COST if self.decoder.value_map else int(not self.decoder.is_linear)
 
     def _jacobian(self, table: Array, n_jobs: int | None = -1) -> tuple[Array, Array | float]:
         """Its factors: dy/dx = slopes[:, :, None] × (modes.T @ J), with J (n, r, d) and slopes."""
@@ -229,14 +230,12 @@ class Evaluation(Evaluated):
     def quantiles(self, levels: Array) -> Array:
         return self._wrap(super().quantiles(levels))
 
-    def mean_product(
-        self, factors: Callable[..., tuple[Array, ...]], *others: Self, columns: Any = ALL
-    ) -> Array:
+    def mean_products(self, factors: Factors, *others: Self, columns: Any = ALL) -> Array:
         """A linear decoder need decode nothing."""
-        if self.submodel.decoder.is_linear:
-            u, v = factors(self.z, *(other.z for other in others))
-            return self.submodel.decoder.codec.quadratic_form(u.T @ v / len(u), columns)
-        return Evaluated.mean_product(self, factors, *others, columns=columns)
+        if not (decoder := self.submodel.decoder).is_linear:
+            return Evaluated.mean_products(self, factors, *others, columns=columns)
+        pairs = factors(self.z, *(other.z for other in others))
+        return np.array([decoder.codec.quadratic_form(u.T @ v / len(u), columns) for u, v in pairs])
 
     @cached_property
     def error(self) -> LocalError:
@@ -266,7 +265,8 @@ class Evaluation(Evaluated):
         middle = own.decoder.invert(centre.copy(), columns)
         reach = min(own.validation.calibration.reach, 1e100)  # a constant's range stays 0
         ranges = reach * np.outer(self.error.widening, own.std[columns])
-        return np.clip(y, middle - np.abs(middle) - ranges, middle + np.abs(middle) + ranges)
+        ranges += np.abs(middle)
+        return np.minimum(np.maximum(y, middle - ranges, out=y), middle + ranges, out=y)
 
 
 def _include(low: Array, high: Array, rows: Any, values: Array) -> None:

@@ -26,7 +26,7 @@ def along_axis(training: Training, axis: str) -> Training:
     check_filled(table, {axis: column}, skipped)
     steps = _steps(training, positions, axis)
     rows = training.X.source_rows(steps[:, 0])
-    others = np.setdiff1d(np.arange(len(table)), rows)
+    others = np.delete(np.arange(len(table)), rows)
     outputs, curves = {}, []
     for name, stack in training.outputs.items():
         y = padded_steps(stack[:], steps)

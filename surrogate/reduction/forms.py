@@ -147,7 +147,7 @@ class Unknowns:
                 f"or a mask of {size}."
             )
         fixed = numbers.astype(np.intp)
-        return cls(shape, size, fixed, np.setdiff1d(np.arange(size), fixed))
+        return cls(shape, size, fixed, np.delete(np.arange(size), fixed))
 
     def matrix(self, given: Any, what: str) -> Any:
         shape = given.shape if hasattr(given, "shape") else type(given).__name__

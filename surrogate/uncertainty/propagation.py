@@ -26,6 +26,7 @@ ENOUGH_HITS = 200  # fewer leave a probability rougher than 7%
 STATES, PILOT_STATES, DRAWN_VALUES = 1 << 16, 1 << 10, 1 << 21  # in a level of subset simulation
 REFINED_IN_FIELD = 3
 FEWEST_ROWS, DRAWN_EFFORT = 256, 16  # the latter of an interval from draws, against a value
+DRAWN_COST = 32  # the most of a number whose interval is drawn for every sample
 ANCHORS = 32  # rows near the limit, at which a costly interval is drawn
 
 Reader = Callable[[Evaluated, Any], Array]
@@ -208,9 +209,8 @@ def _affordable(work: int, most: int) -> int:
 
 
 def _has_costly_interval(part: Part) -> bool:
-    """Is it one number, such as a pointwise field's peak, with too many draws for each sample?"""
-    is_number = isinstance(part, Derived) and len(part.columns) == 1
-    return is_number and _affordable(DRAWN_EFFORT * max(part.cost, 1), STATES) <= PILOT_STATES
+    """Is it one number, such as a field's peak, with too many draws for each sample?"""
+    return isinstance(part, Derived) and len(part.columns) == 1 and part.cost > DRAWN_COST
 
 
 def _flat_limits(outputs: OutputLayout, limit: Any) -> Array:

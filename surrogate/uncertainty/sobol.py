@@ -1,6 +1,7 @@
 """Sobol indices by quasi-Monte Carlo, with bounds that include the model's own error."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, final
 
 import attrs
@@ -16,8 +17,8 @@ from surrogate.uncertainty.distributions import Distributions, warn_if_untested
 
 PREDICTIONS, DECODED_VALUES = 1 << 18, 1 << 31
 LOG2_POINTS = 10, 14  # the fewest and the most
-SCREENED_TOGETHER = 16
-ERROR_POINTS, ERROR_VALUES = 256, 1 << 24
+SCREENED_TOGETHER, DECODED_TOGETHER = 16, 6  # sets of inputs
+ERROR_POINTS, ERROR_VALUES = 256, 1 << 22
 
 
 @final
@@ -99,19 +100,27 @@ def variance_parts(
     """
     at_a, at_b = emulator.at(a, n_jobs), emulator.at(b, n_jobs)
 
-    def mean_product(factors: Any, *tables: Predictions) -> Array:
-        return tables[0].mean_product(factors, *tables[1:], columns=columns)
-
-    variance = mean_product(lambda *y: (np.vstack(y) - np.vstack(y).mean(axis=0),) * 2, at_a, at_b)
+    (variance,) = at_a.mean_products(_deviations, at_b, columns=columns)
     rounding = 1e-24 * emulator.std[columns] ** 2 + 1e-30 * emulator.mean[columns] ** 2
     variance[variance < rounding] = 0
     first, total = np.zeros((2, len(variance), len(sets)))
-    for number, mixed in _mixtures(emulator, at_a, b, sets, n_jobs):
-        total[:, number] = mean_product(lambda i, a: (i - a, (i - a) / 2), mixed, at_a)
-        first[:, number] = mean_product(
-            lambda i, a, b: (i - a, b - b.mean(axis=0)), mixed, at_a, at_b
-        )
+    mixtures = _mixtures(emulator, at_a, b, sets, n_jobs)
+    while some := dict(islice(mixtures, DECODED_TOGETHER)):
+        products = at_a.mean_products(_changes, at_b, *some.values(), columns=columns)
+        first[:, list(some)], total[:, list(some)] = products[::2].T, products[1::2].T / 2
     return variance, first, total
+
+
+def _deviations(a: Array, b: Array) -> Iterator[tuple[Array, Array]]:
+    both = np.vstack([a, b])
+    both -= both.mean(axis=0)
+    yield both, both
+
+
+def _changes(a: Array, b: Array, *mixed: Array) -> Iterator[tuple[Array, Array]]:
+    centred = b - b.mean(axis=0)
+    for change in (each - a for each in mixed):
+        yield from ((change, centred), (change, change))
 
 
 def _mixtures(
