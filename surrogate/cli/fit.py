@@ -47,7 +47,8 @@ def _columns(name: str, text: str) -> Callable[[shared.Command], shared.Command]
     "--refiner",
     default="auto",
     show_default=True,
-    help="A name, a composition like 'tree(max_depth=3)', or a .toml file.",
+    help="A name; one with options, like 'auto(time_limit=10, tolerance=1e-3)' or "
+    "'tree(max_depth=3)'; or a .toml file.",
 )
 @click.option("--inner-product", type=shared.EXISTING_FILE, help="A mass matrix or nodal weights.")
 @click.option("--checkpoint", type=shared.NEW_FILE, help="Lets an interrupted fit resume.")

@@ -166,7 +166,8 @@ class Planner:
         """The model, and the warnings to give if it is the last."""
         X, (Y, groups) = self.bounds.columns(runs.X), declared(runs, self.template.groups)
         model: Learned = deepcopy(attrs.evolve(self.template, groups=groups))
-        if self.goal and model.refiner == "auto" and runs.Y.size == len(runs.Y):
+        is_default = as_local_model(model.refiner) == as_local_model("auto")
+        if self.goal and is_default and runs.Y.size == len(runs.Y):
             model.refiner = self.goal.refiner
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", SurrogateWarning)
