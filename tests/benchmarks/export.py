@@ -17,8 +17,9 @@ import generated
 import large
 import numpy as np
 import onnxruntime
-from features import duration, seconds, simulate
-from speed import friedman, lightgbm
+from feature_cases import waves
+from large import friedman, lightgbm
+from timing import duration, seconds
 
 from surrogate import Dynamics, Surrogate, SurrogateWarning
 from surrogate.export.interpreter import evaluate
@@ -161,9 +162,9 @@ def fields(folder):
     s = np.linspace(0, 1, 10_000)
     front = np.tanh((s - 0.3 - 0.4 * x[:, :1]) / (0.02 + 0.05 * x[:, 1:2])) * (1 + x[:, 2:])
     for name, y in {
-        "1,000 values, smooth": simulate(x, 1000),
-        "10,000 values, smooth": simulate(x, 10_000),
-        "100,000 values, smooth": simulate(x, 100_000),
+        "1,000 values, smooth": waves(x, 1000),
+        "10,000 values, smooth": waves(x, 10_000),
+        "100,000 values, smooth": waves(x, 100_000),
         "10,000 values, a moving front": front,
     }.items():
         model = fitted("auto", x, y)

@@ -1,120 +1,151 @@
-"""The time of every feature of the default model, through every interface, at several sizes."""
+"""The time of every feature of the default model, through every interface, at several sizes.
 
-import socket
-import subprocess
+python tests/benchmarks/features.py [WORD ...]
+
+With words, only the rows that hold one of them are timed.
+"""
+
 import sys
 import tempfile
-import time
 import warnings
-from contextlib import contextmanager
-from http.client import HTTPConnection
+from contextlib import ExitStack
+from functools import cache, partial
 from pathlib import Path
 
+import feature_studies
+import mesher
 import numpy as np
 import orjson
-from scipy import stats
+from feature_cases import NEW, Arrays, Meshes, names
+from timing import command, duration, header, row, seconds, served
 
-from surrogate import Surrogate, learn, load, report
+from surrogate import Maximize, Surrogate, load, report
 
-COMMAND = Path(sys.executable).with_name("surrogate")
-SIZES = [(20, 1, 1), (2000, 10, 1), (1_000_000, 10, 1), (2000, 1000, 1), (200, 4, 1_000_000)]
-BATCH = 100
-
-
-def seconds(function, *arguments, patience=0.5):
-    """The median time of as many calls as fit in `patience` seconds."""
-    times = []
-    while sum(times) < patience:
-        began = time.perf_counter()
-        function(*arguments)
-        times.append(time.perf_counter() - began)
-    return np.median(times)
+CASES = [
+    partial(Arrays, rows=20, count=2, outputs=1),
+    partial(Arrays, rows=2000, count=10, outputs=1),
+    partial(Arrays, rows=500, count=100, outputs=1),
+    partial(Arrays, rows=200, count=4, outputs=100_000),
+    partial(Meshes, rows=40),
+]
+UNKNOWNS = 4  # of a calibration; the other inputs are known
+PATIENCE = 0.1
 
 
-def duration(time):
-    scale, unit = (1, "s") if time >= 1 else (1e3, "ms") if time >= 1e-3 else (1e6, "µs")
-    return f"{time * scale:.{int(time * scale < 10)}f} {unit}"
+def known_inputs(case):
+    pairs = list(zip(names(case.x.shape[1]), case.new[0].tolist(), strict=True))
+    return dict(pairs[UNKNOWNS:] if case.points is None else pairs[:1])
 
 
-def simulate(x, outputs):
-    phase = 3 * x[:, 0] + np.sin(2 * x[:, :5] @ np.cos(np.arange(min(x.shape[1], 5))))
-    waves = np.sin(np.outer(phase, np.arange(1, 9) / 4)) / np.arange(1, 9)
-    if outputs == 1:
-        return waves.sum(axis=1)
-    return waves @ np.sin(np.outer(np.arange(1, 9), np.linspace(0, 3, outputs)))
+def in_python(case):
+    """Pairs of a title and a function to time. All but the fit use the command's model."""
+    folder, new, at = case.folder, case.new, {"points": case.points}
+    model, peaked, number = load(folder / "model.h5"), load(folder / "model.h5"), 0
+    field = model.emulator.outputs.quantities[0].name
+    derive = partial(peaked.derive, peak=f"peak({field})")
+    if case.is_field:
+        derive()
+        number = "peak"
+    chance = partial(peaked.propagate, None, output=number, **at)
+    lightest = Maximize("x1", subject_to={number: (None, case.limit)})
+    meshed = None if case.points is None else lambda x: np.array(mesher.plate(x[0])[0])
+    measured = case.observed.squeeze(), 0.01, known_inputs(case)
+
+    yield "predict, one row", partial(model.predict, new[:1], **at)
+    yield f"predict, {NEW} rows", partial(model.predict, new, **at)
+    yield f"intervals, {NEW} rows", partial(model.predict_interval, new, **at)
+    yield "sample, 100 draws of one row", partial(model.sample, new[:1], **at)
+    yield "gradient, one row", partial(model.gradient, new[:1], **at)
+    if case.is_field:
+        yield "derive a peak", derive
+        yield (
+            f"its intervals, {NEW} rows",
+            partial(peaked.predict_interval, new, output="peak", **at),
+        )
+    yield "Sobol indices", partial(model.sobol, **at)
+    yield "propagate, mean", lambda: model.propagate(None, **at).mean
+    yield "exceedance, with bounds", lambda: chance().exceedance_interval(case.highest)
+    yield "optimize", partial(peaked.optimize, lightest, points=meshed)
+    yield "calibrate", partial(model.calibrate, *measured, points=case.sensors)
+    for suffix, title in (("c", "C"), ("onnx", "ONNX"), ("fmu", "FMU")):
+        yield f"export, {title}", partial(model.export, folder / f"model.{suffix}", **at)
+    yield "save", partial(model.save, folder / "again.h5")
+    yield "load", partial(load, folder / "model.h5")
+    yield "report", partial(report.write, model, folder / "page.html")
 
 
-def run(folder, *arguments):
-    subprocess.run([COMMAND, *arguments], cwd=folder, check=True, capture_output=True)
+def on_the_command_line(case):
+    field = "Y" if case.points is None else "T"
+    number, model = ("peak", "peaked.h5") if case.is_field else (field, "model.h5")
+    meshing = "--mesh", "plate.vtk", "--mesher", f"{sys.executable} -S {mesher.__file__} {{x1}}"
+    known = " ".join(f"--input {name}={value}" for name, value in known_inputs(case).items())
+    lines = {
+        "predict": f"model.h5 {case.rows} --coverage 0.9",
+        "validate": f"model.h5 {case.tests}",
+        "derive": f"model.h5 peak=peak({field}) -o peaked.h5",
+        "propagate": f"{model} --outputs {number} --exceedance {number}>{case.highest} {case.mesh}",
+        "optimize": f"{model} --maximize x1 --subject-to {number}<={case.limit}",
+        "calibrate": f"model.h5 {case.measured} --noise 0.01 {known}",
+        "export": f"model.h5 -o again.c {case.mesh}",
+        "report": "model.h5 -o again.html",
+    }
+    for name, line in lines.items():
+        more = meshing if name == "optimize" and case.mesh else ()
+        if case.is_field or name != "derive":
+            yield f"`surrogate {name}`", partial(command, case.folder, f"{name} {line}", *more)
 
 
-@contextmanager
-def served(path):
-    """A function that posts to a server of the model, on this machine."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    command = [COMMAND, "serve", path, "--port", str(port)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as server:
-        try:
-            server.stdout.readline()  # it names its address once it listens
-            connection = HTTPConnection("127.0.0.1", port)
-
-            def post(route, body):
-                connection.request("POST", route, body, {"Content-Type": "application/json"})
-                answer = connection.getresponse()
-                assert answer.read()
-                assert answer.status == 200
-
-            yield post
-        finally:
-            server.terminate()
-
-
-def column(rows, inputs, outputs, folder):
-    x = np.random.default_rng(1).random((rows + BATCH, inputs))
-    y, path, model = simulate(x, outputs), folder / "model.h5", Surrogate()
-    (x, new), (y, true) = np.split(x, [rows]), np.split(y, [rows])
-    np.savez(folder / "runs.npz", X=x, Y=y)
-    np.savez(folder / "new.npz", X=new, Y=true)
-    yield "fit", seconds(model.fit, x, y)
-    yield "predict, one row", seconds(model.predict, new[:1])
-    yield f"predict, {BATCH} rows", seconds(model.predict, new)
-    yield f"intervals, {BATCH} rows", seconds(model.predict_interval, new)
-    yield "gradient, one row", seconds(model.gradient, new[:1])
-    yield "Sobol indices", seconds(model.sobol)
-    yield "propagate, mean", seconds(lambda: model.propagate([stats.uniform()] * inputs).mean)
-    yield f"project, {BATCH} rows", seconds(model.project, new, true)
-    yield "save", seconds(model.save, path)
-    yield "load", seconds(load, path)
-    yield "report", seconds(report.write, model, folder / "page.html")
-    if inputs <= 10:
-        solver, bounds = lambda point: simulate(point[None], outputs)[0], [(0, 1)] * inputs
-        yield "learn, 40 runs", seconds(learn, solver, bounds, 40)
-    for arguments in (
-        ("fit", "runs.npz", "-o", "again.h5"),
-        ("predict", "model.h5", "new.npz", "-o", "out.npz"),
-        ("validate", "model.h5", "new.npz"),
-        ("show", "model.h5"),
-        ("report", "model.h5", "-o", "again.html"),
+def on_the_server(case, stack):
+    post = cache(lambda: stack.enter_context(served(case.folder, f"model.h5 {case.mesh}")))
+    request = {"name": "forward", "input": case.new[:1].tolist(), "inWrt": 0, "outWrt": 0}
+    outputs = case.y[0].size if case.points is None else len(case.points)
+    for title, route, more in (
+        ("evaluate", "/Evaluate", {}),
+        ("with intervals", "/Evaluate", {"config": {"coverage": 0.9}}),
+        ("gradient", "/Gradient", {"sens": [1.0] * outputs}),
     ):
-        yield f"`surrogate {arguments[0]}`", seconds(run, folder, *arguments)
-    request = {"name": "forward", "input": new[:1].tolist(), "config": {}, "inWrt": 0, "outWrt": 0}
-    with served(path) as post:
-        yield "server, evaluate", seconds(post, "/Evaluate", orjson.dumps(request))
-        body = orjson.dumps(request | {"sens": [1.0] * outputs})
-        yield "server, gradient", seconds(post, "/Gradient", body)
+        if is_wanted(title := f"server, {title}"):
+            post()(route, body := orjson.dumps(request | more))
+            yield title, partial(post(), route, body)
 
 
-def interfaces():
+def is_wanted(title):
+    return not sys.argv[1:] or any(word in title for word in sys.argv[1:])
+
+
+def timed(jobs):
+    return {
+        title: duration(seconds(job, patience=PATIENCE)) for title, job in jobs if is_wanted(title)
+    }
+
+
+def column(make):
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        case = make(folder)
+        cells = timed([("fit", lambda: case.fit(Surrogate()))])
+        fitting = seconds(command, folder, f"fit {case.runs} -o model.h5", patience=PATIENCE)
+        cells |= timed(in_python(case)) | {"`surrogate fit`": duration(fitting)}
+        cells |= timed(on_the_command_line(case)) | timed(on_the_server(case, stack))
+        cells["The model's file"] = f"{Path(folder, 'model.h5').stat().st_size / 1e6:.2g} MB"
+    return case.title, cells
+
+
+def table(corner, columns):
+    header(corner, *columns)
+    for title in max(columns.values(), key=len):
+        row(title, *(cells.get(title, "") for cells in columns.values()))
+
+
+def study_column(is_large):
+    with tempfile.TemporaryDirectory() as folder:
+        return timed(feature_studies.jobs(Path(folder), is_large))
+
+
+if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    columns = []
-    for size in SIZES:
-        with tempfile.TemporaryDirectory() as folder:
-            columns.append(dict(column(*size, Path(folder))))
-    titles = (" × ".join(f"{count:,}" for count in size) for size in SIZES)
-    print(
-        f"\n| Rows × inputs × outputs | {' | '.join(titles)} |\n" + "|---" * (len(SIZES) + 1) + "|"
-    )
-    for feature in columns[0]:
-        cells = (duration(times[feature]) if feature in times else "" for times in columns)
-        print(f"| {feature} | {' | '.join(cells)} |")
+    with tempfile.TemporaryDirectory() as folder:  # so that no cell holds the time of an import
+        first = CASES[0](folder)
+        first.fit(Surrogate()).save(first.folder / "model.h5")
+        timed(in_python(first))
+    table("Runs × inputs × outputs", dict(map(column, CASES)))
+    table("Work", {"Small": study_column(False), "Large": study_column(True)})

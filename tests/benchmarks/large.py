@@ -1,20 +1,30 @@
-"""Data sets too large to hold twice, and fits of them in processes of their own."""
+"""Time and memory of fits on large data.
+
+python tests/benchmarks/large.py [SECTION ...]
+
+The sections are the functions in SECTIONS. It needs the extra `benchmarks`, Linux, 2 GB of scratch
+space and 6 GB of memory.
+"""
 
 import multiprocessing
+import sys
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import h5py
 import numpy as np
+from timing import duration, header, row, seconds
 
 
-def write_snapshots(file, scale):
-    """500 runs of 4 inputs; a million values each, of rank 50."""
+def write_snapshots(file):
+    """500 runs of 4 inputs; 400,000 values each, of rank 50."""
     rng, ranks = np.random.default_rng(0), np.arange(1, 51)
     x, waves = rng.random((510, 4)), rng.normal(size=(4, 50))
     coordinates = np.sin(1.5 * x @ waves + ranks) * 0.85**ranks
-    nodes = np.linspace(0, np.pi, int(1e6 * scale))
+    nodes = np.linspace(0, np.pi, 400_000)
     file["X"], file["X_new"] = x[:500], x[500:]
     y = file.create_dataset("Y", (500, len(nodes)), float)
     y_new = file.create_dataset("Y_new", (10, len(nodes)), float)
@@ -29,9 +39,21 @@ def friedman1(x):
     return 10 * np.sin(np.pi * x[:, 0] * x[:, 1]) + 20 * (x[:, 2] - 0.5) ** 2 + x[:, 3:5] @ [10, 5]
 
 
-def write_rows(file, scale):
+def friedman(rows):
+    rng = np.random.default_rng(0)
+    x = rng.random((rows, 10))
+    return x, friedman1(x) + rng.normal(size=rows)
+
+
+def lightgbm():
+    from lightgbm import LGBMRegressor
+
+    return LGBMRegressor(verbose=-1)
+
+
+def write_rows(file):
     """10 million noisy rows of Friedman 1."""
-    rng, rows = np.random.default_rng(0), int(1e7 * scale)
+    rng, rows = np.random.default_rng(0), 10_000_000
     file.create_dataset("X", (rows, 10), float)
     file.create_dataset("Y", (rows,), float)
     for start in range(0, rows, 100_000):
@@ -40,6 +62,14 @@ def write_rows(file, scale):
         file["Y"][start : start + len(x)] = friedman1(x) + rng.normal(size=len(x))
     file["X_new"] = rng.random((10_000, 10))
     file["Y_new"] = friedman1(file["X_new"][...])
+
+
+@contextmanager
+def written(write):
+    with tempfile.TemporaryDirectory() as folder:
+        with h5py.File(path := Path(folder, "runs.h5"), "w") as file:
+            write(file)
+        yield path
 
 
 def isolated(function, *arguments):
@@ -56,27 +86,80 @@ def _with_peak(function, *arguments):
 
 
 def fit_ours(path, refiner):
-    """Seconds to fit, seconds to predict the rows (ten of a field), and the error on new ones."""
+    """The seconds to fit, and the error on new runs."""
     from surrogate import Surrogate
 
     with h5py.File(path) as file:
         began = time.perf_counter()
         model = Surrogate(refiner).fit(file["X"], file["Y"])
-        fitted = time.perf_counter()
-        model.predict(file["X"] if file["Y"].ndim == 1 else file["X"][:10])
-        return fitted - began, time.perf_counter() - fitted, _error(model.predict, file)
+        return time.perf_counter() - began, _error(model.predict, file)
 
 
-def fit_ezyrb(path, method):
-    from ezyrb import POD, RBF, Database, ReducedOrderModel
+def fit_pod(path):
+    """The same for a randomised POD of rank 50, with radial basis functions."""
+    from scipy.interpolate import RBFInterpolator
+    from sklearn.decomposition import PCA
 
     with h5py.File(path) as file:
-        began = time.perf_counter()
-        runs = Database(file["X"][...], file["Y"][...])
-        model = ReducedOrderModel(runs, POD(method, rank=50), RBF()).fit()
-        return time.perf_counter() - began, _error(model.predict, file)
+        began, pod = (
+            time.perf_counter(),
+            PCA(50, copy=False, svd_solver="randomized", iterated_power=1),
+        )
+        radial = RBFInterpolator(file["X"][...], pod.fit_transform(file["Y"][...]))
+        return time.perf_counter() - began, _error(lambda x: pod.inverse_transform(radial(x)), file)
 
 
 def _error(predict, file):
     true = file["Y_new"][...]
     return np.sqrt(np.mean((predict(file["X_new"][...]) - true) ** 2) / true.var(axis=0).mean())
+
+
+def report(data, model, function, *arguments):
+    taken, error, memory = isolated(function, *arguments)
+    row(data, model, duration(taken), f"{error:.1e}", f"{memory:.2f} GB")
+
+
+def in_memory():
+    from surrogate import Surrogate
+
+    (x, y), new = friedman(1_000_000), np.random.default_rng(1).random((10_000, 10))
+    Surrogate("combination").fit(x[:100], y[:100])
+    for name, model in (("`combination`", Surrogate("combination")), ("LightGBM", lightgbm())):
+        taken = seconds(model.fit, x, y, patience=2)
+        error = np.sqrt(np.mean((model.predict(new) - friedman1(new)) ** 2) / friedman1(new).var())
+        row("A million noisy rows of 10 inputs", name, duration(taken), f"{error:.1e}", "")
+
+
+def many_rows():
+    with written(write_rows) as path:
+        for refiner in ("combination", "auto"):
+            report("10 million, from HDF5 (0.9 GB)", f"`{refiner}`", fit_ours, path, refiner)
+
+
+def wide_field():
+    with written(write_snapshots) as path:
+        data = "500 runs of 400,000 values, from HDF5 (1.6 GB)"
+        report(data, "`auto`", fit_ours, path, "auto")
+        report(data, "POD and radial basis functions", fit_pod, path)
+
+
+def two_cores():
+    import tree
+
+    for jobs in (1, 2):
+        taken = tree.fit_time("Plate, 20,000 rows", jobs)
+        row(
+            "20,000 runs of a plate",
+            f"A tree of 255 leaves, `n_jobs={jobs}`",
+            duration(taken),
+            "",
+            "",
+        )
+
+
+SECTIONS = {each.__name__: each for each in (in_memory, many_rows, wide_field, two_cores)}
+
+if __name__ == "__main__":
+    header("Data", "Model", "Fit", "Error", "Peak memory")
+    for name in sys.argv[1:] or SECTIONS:
+        SECTIONS[name]()

@@ -1,141 +1,101 @@
-"""The speed targets beside their peers, then every feature through every interface.
+"""The time of default fits, and of predictions and commands beside their peers.
 
-    python tests/benchmarks/speed.py [SECTION ...]
+python tests/benchmarks/speed.py [SECTION ...]
 
-The sections are the functions in SECTIONS. It needs the extra `benchmarks`, Linux, 5 GB of
-scratch space and, for EZyRB, 20 GB of memory.
+The sections are the functions in SECTIONS. It needs the extra `benchmarks`.
 """
 
 import subprocess
 import sys
 import tempfile
-import time
+import warnings
 from pathlib import Path
 
-import features
 import generated
-import h5py
-import large
 import numpy as np
-import tree
-from features import duration, seconds
+from feature_cases import inputs, waves, write_csv
+from large import friedman, friedman1, lightgbm
+from timing import command, duration, header, row, seconds
 
 from surrogate import Surrogate
 
-
-def row(work, ours, peer, theirs, target):
-    cells = (work, duration(ours), f"{peer}: {duration(theirs)}", f"{ours / theirs:.2f}", target)
-    print("| " + " | ".join(cells) + " |", flush=True)
+TEST_ROWS = 10_000
 
 
-def lightgbm():
-    from lightgbm import LGBMRegressor
-
-    return LGBMRegressor(verbose=-1)
-
-
-def friedman(rows):
-    rng = np.random.default_rng(0)
-    x = rng.random((rows, 10))
-    return x, large.friedman1(x) + rng.normal(size=rows)
-
-
-def one_row():
-    rng = np.random.default_rng(0)
-    arm = rng.random((2000, 8))
-    cases = [
-        ("`combination`", "combination", friedman(2000), "0.25"),
-        ("default, Friedman 1", "auto", friedman(2000), "0.5"),
-        ("default, robot arm", "auto", (arm, generated.robot_arm(arm)), "0.5"),
-    ]
-    for name, refiner, (x, y), target in cases:
-        models = Surrogate(refiner).fit(x, y), lightgbm().fit(x, y)
-        ours, theirs = (seconds(model.predict, x[7:8]) for model in models)
-        row(f"One row, {name}, fitted on 2,000", ours, "LightGBM", theirs, target)
+def fits():
+    header("Default fit", "Time", "Test error")
+    Surrogate().fit(*friedman(30))
+    for name, function, rows, count, noise in (
+        ("exact rows of 3 inputs", waves, 60, 3, 0),
+        ("exact rows of the robot arm, 8 inputs", generated.robot_arm, 60, 8, 0),
+        ("noisy rows of Friedman 1, 10 inputs", friedman1, 60, 10, 1),
+        ("exact rows of 10 inputs", waves, 2000, 10, 0),
+        ("exact rows of 10 inputs", waves, 200_000, 10, 0),
+    ):
+        x, new, model = inputs(rows, count), inputs(TEST_ROWS, count, seed=2), Surrogate()
+        y, true = function(x) + noise * np.random.default_rng(0).normal(size=rows), function(new)
+        taken = seconds(model.fit, x, y, patience=1.5)
+        error = np.sqrt(np.mean((model.predict(new) - true) ** 2) / true.var())
+        row(f"{rows:,} {name}", duration(taken), f"{error:.1e}")
 
 
-def many_rows():
-    Surrogate("combination").fit(*friedman(100))
-    tenth, data = seconds(Surrogate("combination").fit, *friedman(100_000)), friedman(1_000_000)
-    ours = seconds(Surrogate("combination").fit, *data, patience=3)
-    work = "Fit a million rows, `combination`"
-    row(work, ours, "LightGBM", seconds(lightgbm().fit, *data, patience=3), "0.5")
-    row(work, ours, "100,000 rows", tenth, "11")
+def commands():
+    header("Whole process", "Time")
+    importing = [sys.executable, "-c", "import numpy"]
+    row('`python -c "import numpy"`', duration(seconds(subprocess.check_call, importing)))
+    with tempfile.TemporaryDirectory() as folder:
+        y = waves(x := inputs(20, 2))
+        np.savez(Path(folder, "runs.npz"), X=x, Y=y)
+        write_csv(Path(folder, "runs.csv"), {"a": x[:, 0], "b": x[:, 1], "y": y})
+        for title, line in (
+            ("`surrogate --help`", "--help"),
+            ("`surrogate fit`, 20 rows of 2 inputs in npz", "fit runs.npz -o model.h5"),
+            ("`surrogate fit`, the same in CSV", "fit runs.csv --outputs y -o model.h5"),
+            ("`surrogate predict`, those rows", "predict model.h5 runs.csv"),
+        ):
+            row(title, duration(seconds(command, folder, line, patience=2)))
 
 
-def few_rows():
+def beside(work, ours, peer, theirs):
+    row(work, duration(ours), f"{peer}: {duration(theirs)}", f"{ours / theirs:.2f}")
+
+
+def kriging(x, y):
     from smt.surrogate_models import KRG
 
-    def kriging(x, y):
-        model = KRG(print_global=False)
-        model.set_training_values(x, y)
-        model.train()
-
-    Surrogate().fit(*friedman(30))
-    for name in ("borehole, 200 runs", "robot arm"):
-        x, y = (array[:200] for array in generated.make(name)[:2])
-        ours, theirs = seconds(Surrogate().fit, x, y, patience=3), seconds(kriging, x, y)
-        row(f"Default fit, 200 runs of {name.split(',')[0]}", ours, "SMT kriging", theirs, "0.2")
+    model = KRG(print_global=False)
+    model.set_training_values(x, y)
+    model.train()
 
 
-def snapshots():
-    with tempfile.TemporaryDirectory() as folder:
-        with h5py.File(path := Path(folder, "runs.h5"), "w") as file:
-            large.write_snapshots(file, 1)
-        ours, _, error, memory = large.isolated(large.fit_ours, path, "auto")
-        methods = ("correlation_matrix", "randomized_svd")
-        theirs, their_error, their_memory = min(
-            large.isolated(large.fit_ezyrb, path, m) for m in methods
-        )
-    work = f"Fit 500 × 1,000,000 from HDF5 ({memory:.1f} GB, error {error:.2g})"
-    peer = f"EZyRB ({their_memory:.0f} GB, error {their_error:.2g})"
-    row(work, ours, peer, theirs, "0.5, and 2 GB")
+def peers():
+    header("Work", "Time", "Peer", "Ratio")
+    x, y = generated.make("borehole, 200 runs")[:2]
+    ours, theirs = seconds(Surrogate().fit, x, y, patience=2), seconds(kriging, x, y)
+    beside("Default fit, 200 runs of the borehole", ours, "SMT kriging", theirs)
+
+    arm = inputs(2000, 8, seed=0)
+    for name, refiner, (x, y) in (
+        ("`combination`, Friedman 1", "combination", friedman(2000)),
+        ("default, Friedman 1", "auto", friedman(2000)),
+        ("default, robot arm", "auto", (arm, generated.robot_arm(arm))),
+    ):
+        models = Surrogate(refiner).fit(x, y), lightgbm().fit(x, y)
+        ours, theirs = (seconds(model.predict, x[7:8]) for model in models)
+        beside(f"Predict one row: {name}, fitted on 2,000", ours, "LightGBM", theirs)
+
+    x, nodes = inputs(1200, 4, seed=0), np.linspace(0, 1, 100_000)
+    y = np.exp(-((nodes - x[:200, :1]) ** 2) / (0.02 + x[:200, 1:2])) * (1 + x[:200, 2:3])
+    model = Surrogate().fit(x[:200], y - 0.5)  # of both signs, so that its decoder is linear
+    modes = np.ascontiguousarray(model.basis(x[0])[1].T)
+    product = seconds(np.matmul, np.ones((1000, len(modes))), modes, patience=1)
+    ours = seconds(model.predict, x[200:], patience=1)
+    beside("Predict 1,000 fields of 100,000 values", ours, "The product with the modes", product)
 
 
-def wide_field():
-    x = np.random.default_rng(0).random((1200, 4))
-    for width in (20_000, 200_000):
-        nodes = np.linspace(0, 1, width)
-        y = np.exp(-((nodes - x[:200, :1]) ** 2) / (0.02 + x[:200, 1:2])) * (1 + x[:200, 2:3])
-        model = Surrogate().fit(x[:200], y - 0.5)  # of both signs, so that its decoder is linear
-        modes = np.ascontiguousarray(model.basis(x[0])[1].T)
-        product = seconds(np.matmul, np.ones((1000, len(modes))), modes, patience=2)
-        ours = seconds(model.predict, x[200:], patience=2)
-        row(f"Predict 1,000 fields of {width:,} values", ours, "The product", product, "1.5")
-
-
-def out_of_core():
-    with tempfile.TemporaryDirectory() as folder:
-        with h5py.File(path := Path(folder, "runs.h5"), "w") as file:
-            large.write_rows(file, 1)
-        for refiner in ("combination", "auto"):
-            fitting, predicting, _, memory = large.isolated(large.fit_ours, path, refiner)
-            work = f"Fit and predict 10 million rows from HDF5, `{refiner}`"
-            times = f"{duration(fitting)} + {duration(predicting)}"
-            print(f"| {work} | {times} | | {memory:.2f} GB | 1 GB |", flush=True)
-
-
-def two_cores():
-    case = "Plate, 20,000 rows"
-    one, cold, warm = (tree.fit_time(case, jobs) for jobs in (1, 2, 2))
-    row("A tree of 255 leaves, `n_jobs=2`, first fit", cold, "One core", one, "0.63")
-    row("The same, with the workers running", warm, "One core", one, "0.63")
-
-
-def start_up():
-    def run(*command):
-        subprocess.run(command, check=True, capture_output=True)
-
-    ours = seconds(run, features.COMMAND, "--help")
-    theirs = seconds(run, sys.executable, "-c", "import numpy")
-    row("`surrogate --help`", ours, "`import numpy`", theirs, "3")
-
-
-TARGETS = [one_row, many_rows, few_rows, snapshots, wide_field, out_of_core, two_cores, start_up]
-SECTIONS = {section.__name__: section for section in [*TARGETS, features.interfaces]}
+SECTIONS = {each.__name__: each for each in (fits, commands, peers)}
 
 if __name__ == "__main__":
-    print("| Work | Time | Peer | Ratio | Target |\n|---|---|---|---|---|")
+    warnings.simplefilter("ignore")
     for name in sys.argv[1:] or SECTIONS:
         SECTIONS[name]()
-        time.sleep(0.5)  # BLAS and OpenMP threads spin for a while after their last job
