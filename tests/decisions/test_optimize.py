@@ -83,6 +83,17 @@ def test_points_may_follow_the_design(exact):
     assert a * a + 0.25 * (1 - a) == pytest.approx(0.5, abs=0.005)
 
 
+def test_a_design_that_is_tried_again_takes_no_new_mesh(exact):
+    meshed = []
+    goal = Maximize("sum", {"T": (None, 0.5)})
+    space = Space.of(exact.emulator, BOX)
+    responses = Responses(exact.emulator, space, goal.outputs, lambda x: meshed.append(x) or [x[0]])
+    problem, u = Problem(responses, goal.resolve(responses.places), None, {}), design(8)
+    first = problem.rows(u[:5])
+    meshed.clear()
+    assert np.array_equal(problem.rows(u[::-1])[3:], first[::-1]) and len(meshed) == 3
+
+
 def test_a_limit_holds_at_the_end_of_the_interval():
     X = design(60)
     noise = 0.05 * np.random.default_rng(0).normal(size=60)
