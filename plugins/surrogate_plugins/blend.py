@@ -187,6 +187,9 @@ def stack(residuals: Array, row_weights: Array) -> Array:
 
 def _least_on_simplex(gram: Array, used: Mask) -> Array:
     """|A w|² + (Σ w - 1)², with Aᵀ A the Gram matrix, is least at a multiple of the answer."""
+    if len(gram) == 2:  # the default's case, which is not worth the import below
+        shares = used * (gram.diagonal()[::-1] - gram[0, 1]).clip(0)
+        return np.asarray(shares / shares.sum() if shares.any() else used / used.sum())
     from scipy.optimize import nnls
 
     norms = np.sqrt(gram.diagonal()[used])
