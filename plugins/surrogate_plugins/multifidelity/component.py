@@ -53,8 +53,13 @@ class Multifidelity(LocalModel):
         return alone
 
     def _linked(self, alone: Fit, fine: Samples, coarser: Samples, context: Context) -> Fit | None:
-        """None if the fine runs do as well alone."""
-        below = _Below.of(Rescaled.fit(self, coarser, context.child("level")), coarser, fine.x)
+        """None if the fine runs do as well alone, or a level that is mostly noise hides another."""
+        level = Rescaled.fit(self, coarser, context.child("level"))
+        judged, rows = level.on_validated_rows(coarser)
+        error = optimism(judged, rows) ** 2 * judged.error(rows)
+        if coarser.coarser is not None and error > rows.y.var(axis=0).sum() / 2:
+            return None  # a few fine runs may follow it by chance
+        below = _Below.of(level, coarser, fine.x)
         linker = Linker(self.local_model, fine, coarser, below.fitted, below.twins, below.model)
         links = linker.candidates()
         found = context.map(lambda name: links[name](context.child(name)), links)
