@@ -18,7 +18,7 @@ def recipe(samples: Samples) -> Refiner[Any]:
         network: Refiner[Any] = create("network")
         return network
     inputs = samples.x.shape[1]
-    process = create("warped", local_model="gaussian_process", inputs=False, outputs=True, rows=300)
+    process = create("gaussian_process", logarithms=True)
     if inputs > MANY_INPUTS:
         process = create("screened", local_model=process)
     families = ["combination", process] if inputs <= PROCESS_INPUTS else ["combination"]

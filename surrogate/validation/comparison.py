@@ -8,7 +8,7 @@ from surrogate.core.arrays import Array
 from surrogate.core.fitted import Fit
 from surrogate.core.samples import Samples
 
-TUNING, MOST_TUNING = 1.5, 0.6
+TUNING, MOST_TUNING = 1.5, 1.2
 NOISE_RATIO, NOISE_LEVEL, FASTEST = 0.6, 0.25, 2.5
 TRAINING_ROWS = 200
 

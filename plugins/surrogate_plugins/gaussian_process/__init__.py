@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from surrogate import Migration, added, hookimpl, renamed
-from surrogate_plugins.gaussian_process.cross_fitting import equal_average
+from surrogate import Migration, Model, ModelAverage, added, hookimpl, renamed
 from surrogate_plugins.gaussian_process.kernel import Kernel
 from surrogate_plugins.gaussian_process.posterior import Expansion, PosteriorMean
 from surrogate_plugins.gaussian_process.process import GaussianProcess, KernelSearch
@@ -30,8 +29,11 @@ def surrogate_local_models() -> dict[str, type]:
 @hookimpl
 def surrogate_migrations() -> dict[str, list[Migration]]:
     return {
-        "gaussian_process.committee": [lambda fields: equal_average(fields["members"])],
-        "gaussian_process.draft": [renamed(problem="data", freedom="effective_parameters")],
+        "gaussian_process.committee": [lambda fields: _average(fields["members"])],
+        "gaussian_process.draft": [
+            renamed(problem="data", freedom="effective_parameters"),
+            added(output_warp=None),
+        ],
         "gaussian_process.problem": [renamed(slack="outlier_noise"), added(gradients=None)],
         "gaussian_process.expansion": [added(edge=0.55, secant=0.1), added(slope_weights=None)],
         "gaussian_process.kernel": [
@@ -43,3 +45,9 @@ def surrogate_migrations() -> dict[str, list[Migration]]:
             added(nearest=20, exponent=0.8, jitter=1e-10, tie_break=1e-3)
         ],
     }
+
+
+def _average(members: tuple[Model, ...]) -> ModelAverage:
+    weights = np.full(len(members), 1 / len(members))
+    heading = f"Mean of {len(members)} kernels, such as"
+    return ModelAverage(members, weights[:, None], weights, "committee", heading, described=1)

@@ -6,7 +6,7 @@ import numpy as np
 
 from surrogate import Context, Indices
 from surrogate_plugins.gaussian_process.stages import LEAST_ROWS, Stage
-from surrogate_plugins.gaussian_process.tuning import KernelFit, evaluate, tune
+from surrogate_plugins.gaussian_process.tuning import BRIEF, KernelFit, evaluate, tune
 from surrogate_plugins.gaussian_process.tuning_set import TuningSet
 
 BANDS = 3
@@ -29,10 +29,10 @@ def split(
     def specialise(columns: Indices) -> KernelFit | None:
         data = shared.data.with_outputs(whole, lambda y: y[..., columns]).sketched()
         before = evaluate(shared.kernel, data, context, shared.effective_parameters)
-        after = tune(before.kernel, data, context, 4)
+        after = tune(before.kernel, data, context, BRIEF)
         if not after.improves_on(before, GAIN):
             return None
-        after = tune(after.kernel, data, context, 6)
+        after = tune(after.kernel, data, context)
         for stage in stages if separate else ():
             after = stage(after, context)
         return after

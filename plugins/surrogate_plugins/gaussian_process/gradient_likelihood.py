@@ -15,7 +15,7 @@ import numpy as np
 from surrogate import Array
 from surrogate_plugins.gaussian_process import triangular
 from surrogate_plugins.gaussian_process.kernel import Kernel, strips
-from surrogate_plugins.gaussian_process.likelihood import Contribution, Likelihood
+from surrogate_plugins.gaussian_process.likelihood import Contribution, Likelihood, factorize
 from surrogate_plugins.gaussian_process.observations import Observations, Term
 from surrogate_plugins.gaussian_process.posterior import Expansion
 from surrogate_plugins.gaussian_process.tuning_set import TuningSet
@@ -38,7 +38,7 @@ class GradientLikelihood(Likelihood):
         assert block.gradients is not None
         arrays = block.x, block.y, block.gradients, block.weights, block.outlier_noise
         seen = Observations.of(kernel, *arrays)
-        factor = np.linalg.cholesky(seen.lower_triangle())
+        factor = factorize(seen.lower_triangle())
         return cls(block, kernel, seen, seen.y, factor, triangular.solve(factor, seen.y))
 
     @property
@@ -51,7 +51,7 @@ class GradientLikelihood(Likelihood):
 
     def leave_one_out(self) -> tuple[Array, Array]:
         """Of the values, each without its row's gradient too."""
-        root, residuals, variances = triangular.invert(self.factor), [], []
+        root, residuals, variances = self.root, [], []
         for start, stop in pairwise(self.seen.edges):
             own = root[start:, start:stop]
             covariances = np.linalg.solve(own.T @ own, np.eye(stop - start)[0])

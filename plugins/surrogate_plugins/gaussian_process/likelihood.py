@@ -9,6 +9,7 @@ No array is larger than n × n.
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Self, TypeAlias, final
 
 import attrs
@@ -16,12 +17,23 @@ import numpy as np
 
 from surrogate import Array, Indices
 from surrogate_plugins.gaussian_process import matern, triangular
-from surrogate_plugins.gaussian_process.kernel import Kernel, strips
+from surrogate_plugins.gaussian_process.kernel import Kernel
 from surrogate_plugins.gaussian_process.posterior import Expansion
 from surrogate_plugins.gaussian_process.tuning_set import TuningSet
 
 Contribution: TypeAlias = tuple[tuple[str, int], Array, Array]
 """A place among the hyperparameters, with Σ w ∘ ∂K and ∂K α for those from there on."""
+
+
+def factorize(matrix: Array) -> Array:
+    """Overwrite a covariance with its Cholesky factor, in half the time of NumPy's copies."""
+    from scipy.linalg import lapack
+
+    upper, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
+    if failed or np.isnan(upper[-1, -1]):
+        raise np.linalg.LinAlgError("The covariance of the rows is not positive definite.")
+    factor: Array = upper.T
+    return factor
 
 
 class Likelihood(ABC):
@@ -51,6 +63,11 @@ class Likelihood(ABC):
     ) -> Iterator[Contribution]:
         """For w = 2 W, and the `probes`, (k, N, 1), in place of α."""
 
+    @cached_property
+    def root(self) -> Array:
+        """L⁻¹."""
+        return triangular.invert(self.factor)
+
     @property
     def quadratic_forms(self) -> Array:
         """(m,): y·α of each output, which sum to q."""
@@ -62,9 +79,12 @@ class Likelihood(ABC):
 
         `precision` is n / q. The Gram matrix is of the few combinations `mix` of the outputs.
         """
-        root = triangular.invert(self.factor)
-        doubled = root.T @ root
-        doubled -= np.dot(precision * self.alpha, self.alpha.T)  # 2 W; @ is slow for one output
+        from scipy.linalg import blas, lapack
+
+        root, upper = self.root, lapack.dlauum(self.root.T)[0]
+        upper = blas.dsyrk(-precision, self.alpha, 1.0, upper, overwrite_c=True)
+        doubled = upper.T + upper  # 2 W
+        doubled.flat[:: len(root) + 1] /= 2
         probes = (self.alpha @ mix).T[:, :, None]
 
         sizes = {name: getattr(self.kernel, name).size for name in free}
@@ -91,13 +111,26 @@ class BlockLikelihood(Likelihood):
     y: Array
     factor: Array
     alpha: Array
+    terms: list[tuple[Array, Array, Array]]  # of each: u E, and k(r²) and dk/dr² between the rows
 
     @classmethod
     def of(cls, block: TuningSet, kernel: Kernel) -> Self:
-        u = kernel.inputs(block.x)
-        noise = kernel.noise(block.weights) + block.outlier_noise
-        factor = np.linalg.cholesky(kernel.lower_triangle(u, noise))
-        return cls(block, kernel, u, block.y, factor, triangular.solve(factor, block.y))
+        u, terms = kernel.inputs(block.x), []
+        linear = np.column_stack([np.ones(len(u)), u])
+        covariance = linear * np.append(1, np.full(u.shape[1], kernel.trend)) @ linear.T
+        for term, smoothness in enumerate(kernel.smoothness):
+            points = kernel.embed(u, term)
+            squares = matern.extend_rows(points) @ matern.extend_columns(points)
+            squares.flat[:: len(u) + 1] = 0
+            values, slopes = matern.correlation_and_slope(smoothness, squares)
+            slopes.flat[:: len(u) + 1] = 0
+            if term:
+                values *= kernel.amplitudes[term]
+            covariance += values
+            terms.append((points, values if term else values[:0].copy(), slopes))
+        covariance.flat[:: len(u) + 1] += kernel.noise(block.weights) + block.outlier_noise
+        factor = factorize(covariance)
+        return cls(block, kernel, u, block.y, factor, triangular.solve(factor, block.y), terms)
 
     @property
     def log_determinant(self) -> float:
@@ -105,8 +138,7 @@ class BlockLikelihood(Likelihood):
 
     def leave_one_out(self) -> tuple[Array, Array]:
         """Residuals αᵢ / (K⁻¹)ᵢᵢ, (n, m), and their relative variances 1 / (K⁻¹)ᵢᵢ, (n,)."""
-        root = triangular.invert(self.factor)
-        variances = 1 / np.einsum("ij,ij->j", root, root)
+        variances = 1 / np.einsum("ij,ij->j", self.root, self.root)
         return self.alpha * variances[:, None], variances
 
     def expansion(self) -> Expansion:
@@ -129,13 +161,10 @@ class BlockLikelihood(Likelihood):
             yield ("warp_parameters", 0), 2 * np.vecdot(pulled[:, warped].T, moves.T), action
 
         width = u.shape[1]
-        for term, columns in enumerate(kernel.columns(u)):
-            values, slopes = self._correlations(columns, term)
-            amplitude, v = kernel.amplitudes[term], kernel.embed(u, term)
+        for term, (v, values, slopes) in enumerate(self.terms):
             if term:
-                total = amplitude * np.array([np.vdot(w, values)])
-                yield ("log_amplitudes", term - 1), total, amplitude * (values @ probes)
-            metric = _Metric.of(amplitude, slopes, w, probes, v)
+                yield ("log_amplitudes", term - 1), np.array([np.vdot(w, values)]), values @ probes
+            metric = _Metric.of(kernel.amplitudes[term], slopes, w, probes, v)
             own = np.arange(width)
             yield ("log_rates", term * width), *metric.stretch(own, v[:, :width], own)
             if "warp_parameters" in free:
@@ -150,19 +179,6 @@ class BlockLikelihood(Likelihood):
                 part, action = metric.stretch(oblique[direction], u @ kernel.frame, axis)
                 rates = np.exp(kernel.log_oblique_rates)[direction]
                 yield ("directions", 0), part * rates, action * rates
-
-    def _correlations(self, columns: Array, term: int) -> tuple[Array, Array]:
-        """One term's k(r²) and dk/dr², (n, n). Strips of the lower triangle stay in the cache."""
-        u, smoothness = self.u, self.kernel.smoothness[term]
-        both, rows = np.empty((2, len(u), len(u))), matern.extend_rows(self.kernel.embed(u, term))
-        for part in strips(len(u), len(u) // 2):
-            squares = rows[part] @ columns[:, : part.stop]
-            np.fill_diagonal(squares[:, part], 0)
-            strip = matern.correlation_and_slope(smoothness, squares)
-            for whole, lower in zip(both, strip, strict=True):
-                whole[part, : part.stop] = lower
-                whole[: part.start, part] = lower[:, : part.start].T
-        return both[0], both[1]
 
 
 @final
@@ -179,7 +195,6 @@ class _Metric:
 
     @classmethod
     def of(cls, amplitude: float, slopes: Array, w: Array, probes: Array, p: Array) -> Self:
-        np.fill_diagonal(slopes, 0)
         weighted = w * slopes
         by_w = weighted.sum(axis=1)[:, None] * p - weighted @ p
         by_alpha = p * (slopes @ probes) - slopes @ (p * probes)

@@ -52,7 +52,8 @@ def correlation_and_slope(smoothness: float, squares: Array) -> tuple[Array, Arr
         return decay, -decay
     if smoothness == 0.5:  # its peak is a kink, where the two sides' slopes cancel
         return decay, decay / np.where(distance > 1e-7, -2 * distance, np.inf)
-    slope = _polynomial(_SLOPES[smoothness], distance) * decay
+    slope = _polynomial(_SLOPES[smoothness], distance)
+    slope *= decay
     decay *= _polynomial(_VALUES[smoothness], distance)
     return decay, slope
 

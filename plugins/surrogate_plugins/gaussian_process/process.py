@@ -16,25 +16,25 @@ from surrogate import (
     at_least,
     leave_one_out,
     one_of,
-    run_refinement,
 )
 from surrogate_plugins.gaussian_process import (
     bands,
     conditioning,
     gradient_conditioning,
+    logarithms,
+    proposals,
     stages,
-    warp_search,
 )
-from surrogate_plugins.gaussian_process.cross_fitting import cross_fitted
 from surrogate_plugins.gaussian_process.kernel import Kernel
 from surrogate_plugins.gaussian_process.matern import SMOOTHNESSES
 from surrogate_plugins.gaussian_process.posterior import Expansion, PosteriorMean
 from surrogate_plugins.gaussian_process.spread import LocalSpread
-from surrogate_plugins.gaussian_process.tuning import KernelFit, evaluate
+from surrogate_plugins.gaussian_process.tuning import KernelFit, evaluate, tune
 from surrogate_plugins.gaussian_process.tuning_set import TuningSet
-from surrogate_plugins.warped import InputWarp, OutputWarp
+from surrogate_plugins.warped import InputWarp, OutputWarp, WarpedOutputs
 
-FEW_ROWS, ROWS_PER_PARAMETER = 160, 12
+PILOT_ROWS = 300
+SIGNIFICANT = 4.0  # squared standard errors, to lend a warp: a needless one spoils a polynomial
 MOST_ROWS = 20_000
 MOST_INPUTS = 2000
 _SWITCH = one_of(True, False)
@@ -49,12 +49,18 @@ class KernelSearch:
     data: TuningSet
     effective_parameters: float
     stages_done: int
+    output_warp: OutputWarp | None  # which the outputs of `data` have been through
+    _factorized: list[KernelFit] = attrs.field(factory=list, init=False)  # a cache, never saved
 
     @classmethod
-    def of(cls, tuned: KernelFit, stages_done: int) -> Self:
-        return cls(tuned.kernel, tuned.data, tuned.effective_parameters, stages_done)
+    def of(cls, tuned: KernelFit, stages_done: int, output_warp: OutputWarp | None) -> Self:
+        search = cls(tuned.kernel, tuned.data, tuned.effective_parameters, stages_done, output_warp)
+        search._factorized.append(tuned)
+        return search
 
     def tuned(self, context: Context) -> KernelFit:
+        if self._factorized:
+            return self._factorized[0]
         return evaluate(self.kernel, self.data, context, self.effective_parameters)
 
 
@@ -74,6 +80,8 @@ class GaussianProcess(Refiner[KernelSearch]):
         outliers: Give less weight to rows that their neighbours contradict.
         bands: Give some of the outputs kernels of their own.
         gradients: Learn from the rows' gradients, unless `smoothness` is 0.5.
+        logarithms: Take a shifted logarithm of each output, if there are at most 12. The result
+            then has no reduced basis.
         max_rows: The most rows to condition on exactly, which takes 8 max_rows² bytes. With more,
             noisy data are fitted by a sparse process and others by a subsample.
     """
@@ -88,6 +96,7 @@ class GaussianProcess(Refiner[KernelSearch]):
         default=8000, validator=[at_least(2, whole=True), attrs.validators.le(MOST_ROWS)]
     )
     gradients: bool = attrs.field(default=True, validator=_SWITCH)
+    logarithms: bool = attrs.field(default=False, validator=_SWITCH)
 
     def start(self, samples: Samples, context: Context) -> KernelSearch:
         if (width := samples.x.shape[1]) > MOST_INPUTS:
@@ -95,62 +104,71 @@ class GaussianProcess(Refiner[KernelSearch]):
                 f"Got {width} inputs, and a Gaussian process takes {MOST_INPUTS} at most. "
                 "Use the refiner 'combination'."
             )
-        data = TuningSet.of(self._usable(samples)).sketched()
-        return KernelSearch.of(stages.lengths(data, self.smoothness or 2.5, self.warp, context), 0)
+        samples = self._usable(samples)
+        data = TuningSet.of(samples).sketched()
+        tuned, output_warp = self._pilot(data.head(PILOT_ROWS), samples, context)
+        if len(data) > len(tuned.data):
+            if output_warp:
+                data = data.warped(output_warp, samples.y[data.rows])
+            tuned = tune(tuned.kernel, data.cut(tuned.kernel), context)
+        return KernelSearch.of(tuned, 0, output_warp)
 
     def step(self, state: KernelSearch, samples: Samples, context: Context) -> KernelSearch | None:
         left = self._stages()[state.stages_done :]
         if not left or state.data.observations < stages.LEAST_ROWS or not state.data.y.any():
             return None
-        return KernelSearch.of(left[0](state.tuned(context), context), state.stages_done + 1)
+        tuned = state.tuned(context)
+        if context.tolerance and tuned.is_within(context.tolerance):
+            return None
+        return KernelSearch.of(left[0](tuned, context), state.stages_done + 1, state.output_warp)
 
     def finish(self, state: KernelSearch, samples: Samples, context: Context) -> Fit:
-        """A kernel with many hyperparameters for its rows is also tuned without each fold."""
+        """The `samples` may go on past those that the kernel was tuned on."""
         samples = self._usable(samples)  # a kernel on every row of an overflow is too dear
-        folds = np.unique(samples.folds).tolist()
-        limit = min(FEW_ROWS, ROWS_PER_PARAMETER * state.effective_parameters)
-        unsettled = samples.observations <= limit
-        if not (unsettled and len(folds) == FOLDS and len(samples) >= stages.LEAST_ROWS):
-            return self._posterior(state, samples, np.arange(len(samples)), context)
-
-        def without(fold: int) -> Fit:
-            seen = np.flatnonzero(samples.folds != fold)
-
-            def condition_on_all(state: KernelSearch, _: Samples, context: Context) -> Fit:
-                return self._posterior(state, samples, seen, context)
-
-            return run_refinement(self, samples.take(seen), context.child(fold), condition_on_all)
-
-        # Such small arrays would keep threads waiting for each other.
-        whole = self._posterior(state, samples, np.arange(len(samples)), context)
-        return cross_fitted(whole, {fold: without(fold) for fold in folds}, samples.folds)
+        if state.output_warp is None:
+            return self._posterior(state, samples, context)
+        warped = state.output_warp.on_rows(samples)
+        fit = self._posterior(state, warped, context)
+        return WarpedOutputs.wrap(state.output_warp, fit, warped, samples)
 
     def learn_warps(
         self, samples: Samples, rows: int, context: Context, *, inputs: bool, outputs: bool
     ) -> tuple[InputWarp, OutputWarp | None]:
         """Serve as the pilot of `warped`."""
-        return warp_search.learn_warps(samples, rows, context, inputs=inputs, outputs=outputs)
+        if min(len(samples), rows) < stages.LEAST_ROWS or not (inputs or outputs):
+            return InputWarp.identity(), None
+        data = TuningSet.of(samples.head(rows)).head(rows).sketched()
+        tuned, output_warp = attrs.evolve(self, logarithms=outputs)._pilot(data, samples, context)
+        if not inputs or not data.y.any():
+            return InputWarp.identity(), output_warp
+        return proposals.without_idle_warps(tuned, SIGNIFICANT).warp, output_warp
 
-    def _posterior(
-        self,
-        state: KernelSearch,
-        samples: Samples,
-        seen: Indices,
-        context: Context,
-    ) -> Fit:
-        """Condition on all rows, with a kernel that was tuned on those `seen`."""
+    def _pilot(
+        self, few: TuningSet, samples: Samples, context: Context
+    ) -> tuple[KernelFit, OutputWarp | None]:
+        """The lengths and the warps of inputs and outputs, from a `few` of the `samples`."""
+        tuned = stages.lengths(few, self.smoothness or 2.5, self.warp, context)
+        output_warp = None
+        if self.logarithms and not samples.layout.is_field and len(few) >= stages.LEAST_ROWS:
+            output_warp = logarithms.learn(tuned, samples.y, context)
+        if output_warp:
+            few = few.warped(output_warp, samples.y[few.rows])
+            tuned = stages.lengths(few, self.smoothness or 2.5, self.warp, context)
+        return stages.warps(tuned, context) if self.warp else tuned, output_warp
+
+    def _posterior(self, state: KernelSearch, samples: Samples, context: Context) -> Fit:
         shared, offset = state.tuned(context), np.average(samples.y, 0, samples.weights)
         chosen: list[bands.Band] = [(np.arange(len(offset)), shared)]
-        if self.bands and len(offset) > 1:
+        if self.bands and len(offset) > 1 and not context.is_late:
             separate = not samples.layout.is_field
-            whole = TuningSet.of(samples.take(seen))
+            whole = TuningSet.of(samples.head(state.data.rows[-1] + 1))
             chosen = bands.split(shared, whole, separate, self._stages(), context)
 
         expansions, residuals = [], np.empty_like(samples.y)
         for columns, tuned in chosen:
             own = _outputs(samples, offset, columns)
             outlier_noise = np.zeros(len(samples))
-            outlier_noise[seen[tuned.data.rows]] = tuned.data.outlier_noise
+            outlier_noise[tuned.data.rows] = tuned.data.outlier_noise
             expansion, residuals[:, columns] = self._condition(tuned, own, outlier_noise, context)
             expansions.append(expansion)
         order = np.argsort(np.concatenate([columns for columns, _ in chosen]))

@@ -9,12 +9,11 @@ from surrogate import Context
 from surrogate_plugins.gaussian_process import proposals
 from surrogate_plugins.gaussian_process.kernel import Kernel
 from surrogate_plugins.gaussian_process.matern import SMOOTHNESSES
-from surrogate_plugins.gaussian_process.tuning import KernelFit, evaluate, tune
+from surrogate_plugins.gaussian_process.tuning import BRIEF, KernelFit, evaluate, tune
 from surrogate_plugins.gaussian_process.tuning_set import TuningSet
 from surrogate_plugins.warped import InputWarp
 
 Stage: TypeAlias = Callable[[KernelFit, Context], KernelFit]
-PILOT_ROWS = 300
 LEAST_ROWS = 12  # fewer support nothing but lengths and noise
 SIGNIFICANT = 0.5  # squared standard errors, for a warp to stay
 MARGIN = 1.0  # in log likelihood
@@ -24,19 +23,13 @@ SUSPECT, GROSS = 4.0, 16.0  # squared standard deviations
 
 
 def lengths(data: TuningSet, smoothness: float, warp: bool, context: Context) -> KernelFit:
-    """The first kernel: found on a few rows, with warps if they are allowed, then tuned on all."""
-    pilot, starts = data.head(PILOT_ROWS), [InputWarp.identity()]
-    if warp and len((skew := proposals.skew_warp(pilot.x)).columns):
-        starts.append(skew)
-    kernels = [Kernel.initial(pilot.x, smoothness, start) for start in starts]
-    if pilot.gradients is not None:
-        kernels.append(proposals.with_observed_rates(kernels[0], pilot))
-    trials = [tune(kernel, pilot, context, 10) for kernel in kernels]
-    best = min(trials, key=lambda trial: trial.aic)
-    if len(data) == len(pilot):
-        return best
-    kernel = (warps(best, context) if warp else best).kernel
-    return tune(kernel, data.cut(kernel), context, 6)
+    """The first kernel: a length for each input, on a logarithmic scale if its rows are crowded."""
+    start = proposals.skew_warp(data.x) if warp else InputWarp.identity()
+    kernel = Kernel.initial(data.x, smoothness, start)
+    tuned = tune(kernel, data, context)
+    if data.gradients is None:
+        return tuned
+    return _challenge(tuned, proposals.with_observed_rates(kernel, data), context)
 
 
 def warps(tuned: KernelFit, context: Context) -> KernelFit:
@@ -44,9 +37,11 @@ def warps(tuned: KernelFit, context: Context) -> KernelFit:
     is_wide = tuned.data.gradients is not None and not tuned.kernel.can_rotate
     if len(tuned.data) < LEAST_ROWS or is_wide:
         return tuned
-    trial = tune(proposals.with_warps(tuned), tuned.data, context, 8)
+    trial = tune(proposals.with_warps(tuned), tuned.data, context, rival=tuned.aic)
     pruned = proposals.without_idle_warps(trial, SIGNIFICANT)
-    return _better(tuned, tune(pruned, tuned.data, context, 8))
+    if set(pruned.warp.columns) in (set(trial.kernel.warp.columns), set(tuned.kernel.warp.columns)):
+        return _better(tuned, trial)
+    return _challenge(tuned, pruned, context)
 
 
 def smoothness(tuned: KernelFit, context: Context) -> KernelFit:
@@ -56,12 +51,18 @@ def smoothness(tuned: KernelFit, context: Context) -> KernelFit:
     roughest = 0 if tuned.data.gradients is None else 1  # the exponential has no derivative
     for way in (SMOOTHNESSES[place + 1 :], SMOOTHNESSES[roughest:place][::-1]):
         for order in way:
-            trial = tune(proposals.with_smoothness(best.kernel, term, order), best.data, context, 4)
+            trial = tune(
+                proposals.with_smoothness(best.kernel, term, order),
+                best.data,
+                context,
+                BRIEF,
+                rival=best.aic,
+            )
             if _better(best, trial) is best:
                 break
             best = trial
         if best is not tuned:
-            return tune(best.kernel, best.data, context, 6)
+            return tune(best.kernel, best.data, context)
     return tuned
 
 
@@ -69,22 +70,18 @@ def directions(tuned: KernelFit, context: Context) -> KernelFit:
     varying = np.count_nonzero(np.ptp(tuned.data.x, axis=0))
     if varying < 2 or tuned.kernel.directions.size:
         return tuned
-    trial = tune(proposals.with_directions(tuned), tuned.data, context, 3, rotate=False)
-    if trial.kernel.can_rotate:
-        trial = tune(trial.kernel, trial.data, context, 20)
-    best = _better(tuned, trial)
+    trial = tune(proposals.with_directions(tuned), tuned.data, context, BRIEF, rotate=False)
+    can_rotate = trial.kernel.can_rotate
+    best = _challenge(tuned, trial.kernel, context) if can_rotate else _better(tuned, trial)
     if best is tuned or len(best.data.groups) == 1:
         return best
-    return tune(best.kernel, best.data.cut(best.kernel), context, 4)
+    return tune(best.kernel, best.data.cut(best.kernel), context, BRIEF)
 
 
 def detail(tuned: KernelFit, context: Context) -> KernelFit:
     if len(tuned.kernel.smoothness) > 1:
         return tuned
-    best = _better(tuned, tune(proposals.with_detail(tuned), tuned.data, context, 10))
-    return (
-        smoothness(best, context) if best is not tuned and best.kernel.smoothness[0] > 2.5 else best
-    )
+    return _challenge(tuned, proposals.with_detail(tuned), context)
 
 
 def outliers(tuned: KernelFit, context: Context) -> KernelFit:
@@ -99,12 +96,16 @@ def outliers(tuned: KernelFit, context: Context) -> KernelFit:
         trial = evaluate(best.kernel, downweighted, context, best.effective_parameters)
         if not trial.improves_on(best, OUTLIER_ROUND_GAIN):
             break
-        best = tune(trial.kernel, downweighted, context, 3)
+        best = tune(trial.kernel, downweighted, context, BRIEF)
     gross = proposals.with_outliers(best, GROSS)
     if best is tuned or not proposals.are_isolated(gross, best.kernel):
         return tuned
-    best = tune(best.kernel, gross, context, 4)
+    best = tune(best.kernel, gross, context, BRIEF)
     return best if best.improves_on(tuned, OUTLIER_GAIN, gross.outlier_noise == 0) else tuned
+
+
+def _challenge(current: KernelFit, kernel: Kernel, context: Context) -> KernelFit:
+    return _better(current, tune(kernel, current.data, context, rival=current.aic))
 
 
 def _better(current: KernelFit, trial: KernelFit) -> KernelFit:

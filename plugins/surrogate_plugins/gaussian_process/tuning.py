@@ -22,7 +22,10 @@ from surrogate_plugins.gaussian_process.tuning_set import TuningSet
 PROBES = 2
 NOISE_MARGIN = 2.0  # in log likelihood
 MOST_EFFECTIVE_OUTPUTS = 4.0  # those of one solver are never independent
-TOLERANCE = 2.5e-3  # of the log likelihood, per row
+TOLERANCE = 5e-3  # of the log likelihood, per row: about that share of the error
+PATIENCE = 3.0  # steps like the last, in which a trial must be able to catch up with its rival
+MOST_STEPS, BRIEF = 12, 3
+FEW_ROWS = 150  # with fewer, the tolerance is as for so many
 
 
 @final
@@ -66,6 +69,11 @@ class KernelFit:
         return self.loss + p * n / max(n - p - 1, 1)
 
     @property
+    def least_gain(self) -> float:
+        """The fall of the loss that is worth a step."""
+        return TOLERANCE * max(self.data.observations, FEW_ROWS)
+
+    @property
     def beats_noise(self) -> bool:
         """Is it clearly likelier than a constant with independent errors?"""
         if self.data.gradients is not None:  # they can show a trend that noisy values hide
@@ -90,6 +98,10 @@ class KernelFit:
         lengths: Array = np.linalg.norm(self.held_out[0], axis=1)
         return lengths * math.exp(self.effective_parameters / self.data.observations)
 
+    def is_within(self, tolerance: float) -> bool:
+        """Is the held-out RMS error under that share of the outputs' standard deviation?"""
+        return bool(np.linalg.norm(self.errors) < tolerance * np.linalg.norm(self.data.y))
+
     def improves_on(self, other: Self, gain: float, rows: Mask | None = None) -> bool:
         """Does it remove that share of the other's held-out error, on all or on some `rows`?"""
         weights = np.ones(len(self.data)) if rows is None else rows * 1.0
@@ -109,34 +121,47 @@ def evaluate(kernel: Kernel, data: TuningSet, context: Context, p: float = 0.0) 
 
 
 def tune(
-    kernel: Kernel, data: TuningSet, context: Context, steps: int, *, rotate: bool = True
+    kernel: Kernel,
+    data: TuningSet,
+    context: Context,
+    steps: int = MOST_STEPS,
+    *,
+    rotate: bool = True,
+    rival: float = math.inf,
 ) -> KernelFit:
-    """Improve the kernel. Oblique directions `rotate` if they can; else only their rates change."""
+    """Improve the kernel, until that gains little or its `aic` cannot reach that of a `rival`.
+
+    Oblique directions `rotate` if they can; else only their rates change.
+    """
     fields = ["log_rates", "log_noise", "log_trend", "log_amplitudes", "warp_parameters"]
     fields.append("directions" if rotate and kernel.can_rotate else "log_oblique_rates")
     fields.append("log_gradient_noise")
     if data.gradients is not None and not kernel.log_gradient_noise.size:
         kernel = attrs.evolve(kernel, log_gradient_noise=np.full(data.x.shape[1], kernel.log_noise))
     best = evaluate(kernel, data, context)
-    outputs, rows = best.effective_outputs, data.observations
+    outputs = best.effective_outputs
     prior = Prior.around(best.kernel, [name for name in fields if getattr(kernel, name).size])
     prior = attrs.evolve(prior, precision=prior.precision / outputs)
     damping = 1.0
-    for number in range(steps):
+    for _ in range(steps):
         gradient, information = _derivatives(best, prior.free, context)
-        moved, gain, damping = _step(best, prior, gradient, information, damping, context)
-        best = moved
-        if gain == 0 or (number > 1 and gain < TOLERANCE * max(rows, 300)):
+        radii = prior.trust_radii(best.kernel)
+        best, gain, damping = _step(best, prior, radii, gradient, information, damping, context)
+        count = _effective_parameters(best.kernel, information, prior, radii) / outputs
+        best = attrs.evolve(best, effective_parameters=count)
+        if gain < best.least_gain or best.aic - PATIENCE * gain > rival:
             break
-    scale = prior.trust_radii(best.kernel)
-    observed, assumed = (m * np.outer(scale, scale) for m in (information, prior.precision))
-    count = np.trace(np.linalg.solve(observed + assumed + 1e-6 * np.eye(len(scale)), observed))
-    if not kernel.can_rotate and kernel.directions.size:  # these were fitted too, if not here
-        shares = np.exp(2 * (best.kernel.log_oblique_rates - best.kernel.log_oblique_rates.max()))
-        count += len(kernel.directions) * shares.sum() ** 2 / (shares @ shares)
     of_warp = prior.unpack(information.diagonal() * outputs, best.kernel).warp_parameters
-    per_output = max(float(count), 0) / outputs
-    return attrs.evolve(best, effective_parameters=per_output, information=of_warp)
+    return attrs.evolve(best, information=of_warp)
+
+
+def _effective_parameters(kernel: Kernel, information: Array, prior: Prior, radii: Array) -> float:
+    observed, assumed = (m * np.outer(radii, radii) for m in (information, prior.precision))
+    count = np.trace(np.linalg.solve(observed + assumed + 1e-6 * np.eye(len(radii)), observed))
+    if not kernel.can_rotate and kernel.directions.size:  # these were fitted too, if not here
+        shares = np.exp(2 * (kernel.log_oblique_rates - kernel.log_oblique_rates.max()))
+        count += len(kernel.directions) * shares.sum() ** 2 / (shares @ shares)
+    return max(float(count), 0)
 
 
 def _derivatives(tuned: KernelFit, free: Sequence[str], context: Context) -> tuple[Array, Array]:
@@ -155,19 +180,23 @@ def _derivatives(tuned: KernelFit, free: Sequence[str], context: Context) -> tup
 def _step(
     current: KernelFit,
     prior: Prior,
+    radii: Array,
     gradient: Array,
     information: Array,
     damping: float,
     context: Context,
 ) -> tuple[KernelFit, float, float]:
     """The better kernel (or the same), its gain, and the damping for the next step."""
-    vector, radii = prior.pack(current.kernel), prior.trust_radii(current.kernel)
+    vector = prior.pack(current.kernel)
     gradient = gradient + prior.precision @ (vector - prior.mean)
     stuck = np.where(gradient > 0, vector <= prior.lowest, vector >= prior.highest)
-    radii[stuck] = 0
+    radii = radii * ~stuck
     gradient, curvature = gradient * radii, (information + prior.precision) * np.outer(radii, radii)
     for _ in range(5):
         step = _bounded_newton(gradient, curvature, damping)
+        predicted = -step @ (gradient + curvature @ step / 2)
+        if abs(predicted) < current.least_gain / PATIENCE:
+            break
         moved = np.clip(vector + step * radii, prior.lowest, prior.highest)
         try:
             trial = KernelFit.of(prior.unpack(moved, current.kernel), current.data, context)
@@ -175,7 +204,6 @@ def _step(
             trial = current
         gain = current.loss + prior.penalty(vector) - trial.loss - prior.penalty(moved)
         if trial is not current and gain > 0:
-            predicted = -step @ (gradient + curvature @ step / 2)
             change = 0.3 if gain > 0.6 * predicted else 1 if gain > 0.25 * predicted else 3
             return trial, gain, damping * change
         damping = max(6 * damping, 2)

@@ -5,7 +5,7 @@ from surrogate_plugins.warped.component import Warped
 from surrogate_plugins.warped.inputs import InputWarp, WarpedInputs
 from surrogate_plugins.warped.outputs import OutputWarp, WarpedOutputs
 
-__all__ = ["InputWarp", "OutputWarp", "Warped"]
+__all__ = ["InputWarp", "OutputWarp", "Warped", "WarpedOutputs"]
 
 
 @hookimpl

@@ -47,7 +47,7 @@ class Warped(LocalModel):
         )
         warped = samples.transform(partial(_warp_inputs, warp))
         if output_warp:
-            warped = warped.transform(partial(_warp_outputs, output_warp))
+            warped = warped.transform(output_warp.on_rows)
         fit = self.local_model.fit(warped, context.child("local_model"))
         if output_warp:
             fit = WarpedOutputs.wrap(output_warp, fit, warped, samples)
@@ -58,7 +58,3 @@ class Warped(LocalModel):
 
 def _warp_inputs(warp: InputWarp, rows: Samples) -> Samples:
     return rows.replace(x=warp(rows.x), gradients=lambda old: old / warp.slopes(rows.x)[:, None])
-
-
-def _warp_outputs(warp: OutputWarp, rows: Samples) -> Samples:
-    return rows.replace(y=warp(rows.y), gradients=lambda old: old / warp.slopes(rows.y)[..., None])

@@ -59,6 +59,11 @@ class OutputWarp:
         warped: Array = np.log1p(self.curvature * (inside - self.origin)) / self.curvature
         return warped + (y - inside) / self.slopes(inside)
 
+    def on_rows(self, rows: Samples) -> Samples:
+        return rows.replace(
+            y=self(rows.y), gradients=lambda old: old / self.slopes(rows.y)[..., None]
+        )
+
     def invert(self, t: Array) -> Array:
         inside = t.clip(*self._ends)
         rise = np.expm1(self.curvature * inside)
