@@ -145,7 +145,10 @@ def end_to_end(variation: Variation, columns: Indices) -> list[Indices]:
 
 
 def _steps(variation: Variation, columns: Indices) -> Indices:
-    """Along a curve: the columns after a step that is far larger than those around it."""
+    """Along a curve: the columns after a step that is far larger than those around it.
+
+    Steps that recur with a short period are the ends of the lines of a structured mesh.
+    """
     y = variation.deviations[:, columns] + variation.mean[columns]
     steps = np.linalg.norm(np.diff(y, axis=1), axis=0)
     padded, around = np.pad(steps, WINDOW), np.zeros(len(steps))
@@ -153,7 +156,8 @@ def _steps(variation: Variation, columns: Indices) -> Indices:
         np.maximum(around, padded[shift : shift + len(steps)], out=around)
     varies = variation.std[columns] > 0
     after = 1 + np.flatnonzero((steps > UNLIKE * around) & varies[1:] & varies[:-1])
-    return columns[after]
+    line = np.gcd.reduce(np.diff(after)) if len(after) > 2 else 0
+    return columns[:0] if WINDOW < line < len(columns) / MOST_FIELDS else columns[after]
 
 
 def _first_after(variation: Variation, varying: Indices, sample: Indices, gap: int) -> int:

@@ -13,6 +13,9 @@ TEMPERATURE = 300 + 50 * A * np.exp(-(((S - B) / 0.3) ** 2))
 PRESSURE = 1e5 + 300 * C * (1 - S) * (1 + A)
 U, V = np.sin(3 * S * B + C), C * np.cos(5 * S * A)
 GRID = A[..., None] * np.sin(3 * S[::5, None] * B[..., None]) * S[::5] + C[..., None] * S[::5] ** 2
+EAST, NORTH = (each.ravel() for each in np.meshgrid(1 + 3 * S[::5], 2 * S[::5] - 1))
+WIDTH = (0.05 + 0.1 * B) * EAST / (1 + 2 * C)
+PLUME = np.exp(-((NORTH - 0.1 * A * EAST) ** 2 + 0.06) / WIDTH / 2) / WIDTH
 
 
 def columns(y):
@@ -74,6 +77,7 @@ FIELDS = {
     "vector": np.stack([U, V], axis=2),
     "grid": GRID,
     "flat grid": GRID.reshape(60, -1),
+    "flat plume": PLUME,
     "narrow grid": GRID[:, :, :8].reshape(60, -1),
     "diverged run": np.vstack([1e12 * RNG.normal(size=100), U]),
     "marked cells": np.where(RNG.random(U.shape) < 0.03, -999, U),
