@@ -17,6 +17,7 @@ from surrogate.validation.validation import Validation
 MOST_LISTED = 30  # quantities, each with an error of its own
 MUCH_OF_THE_BOX = 1 / 3
 ROUGH_RUNS = 20
+SUGGESTED_VALUES = 6  # in all the runs that a warning spells out
 
 
 class _Survey(NamedTuple):
@@ -104,21 +105,18 @@ def untested_warning(emulator: Emulator) -> str | None:
     validation, probes, share = survey
     box, causes = validation.region.box, validation.causes(probes)
     named = [n for n, name in enumerate(box.names) if any(name in each for each in causes)]
-    if validation.region.unseen:
+    if validation.region.unseen or not named:
         named = list(range(len(box.names)))
 
     def setting(number: int, value: float) -> str:
         labels = box.categories[number]
         return f"{box.names[number]}={labels[int(value)] if labels else format(value, '.4g')}"
 
-    runs = (
-        f"({listed((setting(n, run[n]) for n in named), 8)})"
-        for run in validation.region.suggestions(probes, 3)
-    )
+    runs = validation.region.suggestions(probes, min(SUGGESTED_VALUES // len(named), 3))
+    examples = ", ".join(f"({listed(setting(n, run[n]) for n in named)})" for run in runs)
     return (
-        f"The runs leave {share:.0%} of their box untested: "
-        f"{_causes(survey)}. The validated error does not hold there, and intervals are wider. "
-        f"If you will predict there, add runs that fill the box, such as {', '.join(runs)}."
+        f"The runs leave {share:.0%} of their box untested: {_causes(survey)}. Intervals are wider "
+        f"there. To predict there, add runs such as {examples or 'a Latin hypercube'}."
     )
 
 
@@ -146,9 +144,9 @@ def _survey(validation: Validation, study: Mapping[str, Any]) -> _Survey:
 def _causes(survey: _Survey) -> str:
     causes = survey.validation.causes(survey.probes)
     alone = [names[0] for names in causes if len(names) == 1]
-    together = [f"({listed(names)})" for names in causes if len(names) > 1]
-    phrases = [f"they have few or uneven values of {listed(alone)}"] * bool(alone)
-    phrases += [f"they do not vary {listed(together, 4)} independently"] * bool(together)
+    together = [f"({listed(names, 4)})" for names in causes if len(names) > 1]
+    phrases = [f"they have few or uneven values of {listed(alone, 4)}"] * bool(alone)
+    phrases += [f"they do not vary {listed(together, 2)} independently"] * bool(together)
     if unseen := survey.validation.region.unseen:
         phrases.append(f"an output has no usable run with {listed(unseen)}")
     return ", and ".join(phrases) or "they do not vary the inputs independently"

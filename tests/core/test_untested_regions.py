@@ -110,6 +110,13 @@ def test_designs_that_fill_their_space_leave_nothing_untested(marginal, inputs, 
     assert np.mean(found.untested(found.probes) > 0.01) < 0.1
 
 
+def test_the_warning_on_a_wide_table_is_short():
+    x = np.c_[RNG.integers(2, size=(80, 20)), RNG.random((80, 5)).repeat(3, axis=1)]
+    with pytest.warns(SurrogateWarning, match="untested.*Latin hypercube") as heard:
+        Surrogate("combination").fit(x, x.sum(axis=1))
+    assert len(str(heard[0].message)) < 300
+
+
 def test_time_steps_of_a_few_runs_are_no_levels():
     loads, times = np.meshgrid(RNG.random(6), np.linspace(0, 1, 30), indexing="ij")
     x = np.c_[loads.ravel(), times.ravel()]
