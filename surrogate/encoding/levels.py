@@ -1,7 +1,7 @@
 """Reading `fidelity`: which runs are of which level, and coarse meshes as the finest one."""
 
 import warnings
-from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,8 @@ from surrogate.core.errors import SurrogateWarning
 from surrogate.core.wording import counted
 from surrogate.encoding.clouds import SizedPoints
 from surrogate.encoding.interpolation import OffPointsError, stencils
-from surrogate.encoding.own_points import are_own, run_placement
-from surrogate.encoding.placement import Placement, by_name
+from surrogate.encoding.own_points import change_own_points, run_placement
+from surrogate.encoding.placement import Placement
 from surrogate.encoding.snapshots import blanked
 
 MOST_LEVELS = 10
@@ -60,21 +60,11 @@ def on_finest_points(y: Any, points: Any, finest: Mask, marks: list[float]) -> t
     """`y` and `points`, with coarser runs interpolated wherever the finest share their points."""
     if points is None:
         return y, points
-    if not isinstance(y, Mapping):
-        if not (isinstance(points, Mapping) and len(points) == 1):
-            return _shared("y", y, points, finest, marks)
-        ((name, own),) = points.items()
-        y, own = _shared(name, y, own, finest, marks)
-        return y, {name: own}
-    y, changed = dict(y), {}
-    for name, own in by_name(points, list(y)).items():
-        if are_own(y[name], own):
-            y[name], changed[name] = _shared(name, y[name], own, finest, marks)
-    return y, (dict(points) if isinstance(points, Mapping) else {}) | changed or points
+    return change_own_points(partial(_shared, finest=finest, marks=marks), y, points)
 
 
 def _shared(name: str, runs: Any, points: Any, finest: Mask, marks: list[float]) -> tuple[Any, Any]:
-    if isinstance(points, SizedPoints) or not are_own(runs, points) or len(points) != len(finest):
+    if isinstance(points, SizedPoints) or len(points) != len(finest):
         return runs, points
     each_run = runs if isinstance(runs, list | tuple) else np.asarray(runs[:])
     values, places = zip(*map(_unpadded, each_run, points), strict=True)

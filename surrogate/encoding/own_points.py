@@ -4,7 +4,7 @@ The stand-in of a curve is a resampling, good enough to be fitted. That of a mes
 nearest values at a few points, which show failed runs, limits and typical sizes.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self, final
 
 import attrs
@@ -34,21 +34,15 @@ class OwnPoints:
     @classmethod
     def read(cls, y: Any, points: Any, sizes: Any, marks: list[float], seed: int) -> Self:
         """Fields that are on common points already are left as they are."""
-        if points is None or not isinstance(y, Mapping):
-            is_named = isinstance(points, Mapping) and len(points) == 1  # by its label in `groups`
-            name, own = next(iter(points.items())) if is_named else ("y", points)
-            if not are_own(y, own):
-                return cls(y, points, {})
-            values, grid, cloud = _resampled(name, y, own, sizes, marks, seed)
-            grid = {name: grid} if is_named else grid
-            return cls(values, grid, {} if cloud is None else {None: cloud})
-        y, grids, clouds = dict(y), {}, dict[str | None, Cloud]()
-        for name, own in by_name(points, list(y)).items():
-            if are_own(y[name], own):
-                y[name], grids[name], cloud = _resampled(name, y[name], own, sizes, marks, seed)
-                clouds |= {} if cloud is None else {str(name): cloud}
-        common = dict(points) if isinstance(points, Mapping) else {}
-        return cls(y, common | grids or points, clouds)
+        clouds = dict[str | None, Cloud]()
+
+        def resample(name: str, runs: Any, own: Any) -> tuple[Any, Any]:
+            values, grid, cloud = _resampled(name, runs, own, sizes, marks, seed)
+            if cloud is not None:
+                clouds[str(name) if isinstance(y, Mapping) else None] = cloud
+            return values, grid
+
+        return cls(*change_own_points(resample, y, points), clouds)
 
     def labels(self, outputs: Any, entries: Mapping[str, Any]) -> Any:
         """For `groups`: an array with a point for each of its values is one quantity."""
@@ -62,6 +56,23 @@ class OwnPoints:
         placements = () if self.points is None else place(layout, self.points)
         clouds = {name or placements[0].name: cloud for name, cloud in self.clouds.items()}
         return tuple(attrs.evolve(p, is_common=p.name not in clouds) for p in placements), clouds
+
+
+def change_own_points(
+    change: Callable[[str, Any, Any], tuple[Any, Any]], y: Any, points: Any
+) -> tuple[Any, Any]:
+    """`y` and `points`, after `change(name, runs, points)` of each field on points of its own."""
+    if points is None or not isinstance(y, Mapping):
+        is_named = isinstance(points, Mapping) and len(points) == 1  # by its label in `groups`
+        name, own = next(iter(points.items())) if is_named else ("y", points)
+        if are_own(y, own):
+            y, own = change(name, y, own)
+        return y, {name: own} if is_named else own
+    y, changed = dict(y), {}
+    for name, own in by_name(points, list(y)).items():
+        if are_own(y[name], own):
+            y[name], changed[name] = change(name, y[name], own)
+    return y, (dict(points) if isinstance(points, Mapping) else {}) | changed or points
 
 
 def are_own(values: Any, points: Any) -> bool:
