@@ -112,6 +112,7 @@ class Fit:
     effective_parameters: float = attrs.field(default=0.0, kw_only=True)  # tuned on all the rows
     training_share: float = attrs.field(default=1.0, kw_only=True)  # of them, seen when holding out
     validated: Mask | None = attrs.field(default=None, kw_only=True)  # (n,); None is every row
+    is_linked: bool = attrs.field(default=False, kw_only=True)  # does it use `samples.coarser`?
 
     @projects.default
     def _has_losses(self) -> bool:

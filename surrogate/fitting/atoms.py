@@ -1,5 +1,6 @@
 """What becomes of each atom: a limit, a value that a gate predicts, or runs that are left out."""
 
+from collections.abc import Sequence
 from typing import Any, final
 
 import attrs
@@ -40,25 +41,39 @@ class _Atom:
     limits: Array | None  # (2, m), if it is a floor or a cap
 
 
+def locate_atoms(
+    target: Target, all_rows: Rows, context: Context
+) -> tuple[Target, list[Location | None]]:
+    """Where each atom occurs; None if the inputs do not explain that.
+
+    Such an atom becomes ordinary runs again if the regression cannot do without them.
+    """
+    locations: list[Location | None] = []
+    if target.apart:
+        rows, places = _present(target, all_rows)
+    while (number := len(locations)) < len(target.apart):
+        hits = target.status[places] == number
+        location = locate(rows, hits, context.child(f"atom{number}"))
+        if location or target.apart[number] or not _is_indispensable(hits, target):
+            locations.append(location)
+        else:
+            target = target.without_atom(number)
+    return target, locations
+
+
 def with_atoms(
     plain: Decoded,
     target: Target,
+    locations: Sequence[Location | None],
     regression: Regression,
     all_rows: Rows,
-    context: Context,
     notices: list[Warning],
-) -> Decoded | int:
-    """An atom that follows the inputs is predicted. The rows of any other are left out.
-
-    If the regression cannot do without those rows, the result is the number of their atom.
-    """
-    rows, places = all_rows.in_memory().subset(target.status >= NO_ATOM)
+) -> Decoded:
+    """An atom that follows the inputs is predicted. The rows of any other are left out."""
+    rows, places = _present(target, all_rows)
     held = _with_atom_rows(plain.held, regression, rows, places)
-    judge = _Judge(target, plain.decoder, held, rows, target.status[places], target.atoms())
-    atoms = [judge(number, context.child(f"atom{number}")) for number in range(len(target.apart))]
-    for number, atom in enumerate(atoms):
-        if not (atom.location or target.apart[number]) and _is_indispensable(atom, target):
-            return number
+    judge = _Judge(target, plain.decoder, held, target.status[places], target.atoms())
+    atoms = [judge(number, location) for number, location in enumerate(locations)]
     notices += [_warning(atom, target.name, rows) for atom in atoms if atom.limits is None]
 
     limits = np.array([target.limits, *(atom.limits for atom in atoms if atom.limits is not None)])
@@ -86,13 +101,11 @@ class _Judge:
     target: Target
     decoder: Decoder
     held: Examples
-    rows: Rows
     status: Indices
     values: Array  # (k, m)
 
-    def __call__(self, number: int, context: Context) -> _Atom:
+    def __call__(self, number: int, location: Location | None) -> _Atom:
         value, hits = self.values[number], self.status == number
-        location = locate(self.rows, hits, context)
         if self.target.apart[number]:
             return _Atom(value, hits, location, 0.0, None)
 
@@ -119,10 +132,14 @@ class _Judge:
         return true
 
 
-def _is_indispensable(atom: _Atom, target: Target) -> bool:
+def _present(target: Target, rows: Rows) -> tuple[Rows, Indices]:
+    return rows.in_memory().subset(target.status >= NO_ATOM)
+
+
+def _is_indispensable(hits: Mask, target: Target) -> bool:
     """Are the other runs fewer, or all alike?"""
     low, high = target.regular_snapshots().extent
-    return bool(atom.hits.sum() > target.regular.sum() or not (low < high).any())
+    return bool(hits.sum() > target.regular.sum() or not (low < high).any())
 
 
 def _warning(atom: _Atom, name: str, rows: Rows) -> RowsWarning:

@@ -26,7 +26,7 @@ from surrogate.encoding.snapshots import SnapshotMatrix
 from surrogate.fitting.bundling import bundle
 from surrogate.fitting.declarations import declared_limits
 from surrogate.fitting.encoding_choice import EncodingChooser
-from surrogate.fitting.levels import Level, widest_box, with_tail
+from surrogate.fitting.levels import Level, widest_box
 from surrogate.fitting.submodels import SubmodelFitter
 from surrogate.fitting.survey import Survey
 from surrogate.fitting.targets import Target
@@ -115,8 +115,6 @@ def fit_emulator(
             targets, submodels, notices = attempt(thorough=False)
         except GapError:  # in a column of a wide field that the survey had passed over
             targets, submodels, notices = attempt(thorough=True)
-    if levels:
-        submodels = list(map(with_tail, submodels))
     count = rows.source.table.shape[0]
     inputs = widest_box([each.source.inputs for each in (rows, *(level.rows for level in levels))])
     emulator = Emulator(inputs, layout, tuple(submodels), count, placements=placements)

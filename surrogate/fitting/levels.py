@@ -8,11 +8,8 @@ import numpy as np
 
 from surrogate.core.arrays import Array, Indices
 from surrogate.core.errors import SurrogateWarning
-from surrogate.core.fitted import Model
 from surrogate.core.samples import Samples
 from surrogate.core.wording import counted
-from surrogate.emulator.part import Part
-from surrogate.emulator.pointwise import Pointwise
 from surrogate.encoding.completion import complete
 from surrogate.encoding.gradients import learned_gradients
 from surrogate.encoding.inputs import InputCodec
@@ -113,23 +110,6 @@ def with_coarser(
     if samples.layout.zero is None:
         samples = _with_zero(samples, codec.mean, codec)
     return samples.evolve(coarser=coarser)
-
-
-def is_linked(model: Model, inputs: InputCodec) -> bool:
-    """Did held-out runs keep a coarser level?"""
-    return bool(model.describe(inputs.column_names)["kind"] == "links")
-
-
-def with_tail(part: Part) -> Part:
-    """Fine runs are few by design, so they must give the usual intervals all the same."""
-    if part.validation.calibration.runs < FEWEST_RUNS:
-        return part
-    calibration = attrs.evolve(part.validation.calibration, has_tail=True)
-    part = attrs.evolve(part, validation=attrs.evolve(part.validation, calibration=calibration))
-    if isinstance(part, Pointwise):
-        inner: Any = with_tail(part.model.submodel)
-        return attrs.evolve(part, model=attrs.evolve(part.model, submodel=inner))
-    return part
 
 
 def _with_zero(samples: Samples, mean: Array, codec: ModalCodec) -> Samples:

@@ -10,7 +10,6 @@ from surrogate.encoding.completion import complete
 from surrogate.encoding.modes import ALL
 from surrogate.encoding.value_maps import Angle, Logarithm, ValueMap, log_magnitude
 from surrogate.fitting import pilot
-from surrogate.fitting.levels import is_linked
 from surrogate.fitting.pilot import Pilot
 from surrogate.fitting.regression import Regression, Regressor
 from surrogate.fitting.targets import Target
@@ -50,7 +49,7 @@ def _as_the_coarser_level_suggests(regressor: Regressor) -> Regression:
         for value_map, _ in _proposals(target, level.rows.x, level.values, LEVELS_TIE):
             if isinstance(value_map, Logarithm):
                 mapped = regressor.regress(value_map)
-                if is_linked(mapped.fit.model, mapped.rows.source.inputs):
+                if mapped.fit.is_linked:
                     return mapped
     return regressor.regress()
 

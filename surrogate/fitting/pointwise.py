@@ -7,8 +7,6 @@ import attrs
 import numpy as np
 
 from surrogate.core.arrays import Array, Indices, Mask
-from surrogate.core.fitted import Fit
-from surrogate.core.samples import Samples
 from surrogate.emulator.pointwise import PointModel, Pointwise, coordinates
 from surrogate.emulator.submodel import Submodel
 from surrogate.encoding.clouds import Cloud
@@ -89,7 +87,7 @@ class PointwiseFitter:
         kept: Any = slice(None) if fit.validated is None else fit.validated
         fit, samples = fit.on_validated_rows(samples)
         cloud, own = cloud.take(kept), own[kept]
-        held = _examples(cloud.runs, rows.table[kept], samples, fit)
+        held = Examples.of(fit, samples, cloud.runs, rows.table[kept])
         importance = cloud.importance + 1e-300
         gain = spread_gain(on_new_runs, (held.spread, importance), self.placement.is_common)
         factor = score_factor(fit, samples, gain)
@@ -98,7 +96,8 @@ class PointwiseFitter:
         errors = decoder.predict(expected, held.log_odds) - cloud.values
 
         calibration = calibrate(held, samples.x, fit.model, importance, codec, factor, [NEAR_SHARE])
-        calibration = attrs.evolve(calibration, runs=len(np.unique(runs.runs)), margin=0.0)
+        calibration = calibration.for_runs(runs.runs, has_tail=bool(self.fitter.levels))
+        calibration = attrs.evolve(calibration, margin=0.0)
         rmse = np.sqrt(np.average(errors**2, 0, importance))
         region = _region(runs, inputs)
         validation = Validation(rmse, 0.0, True, False, calibration, region, held.few())
@@ -228,12 +227,6 @@ def _pairs(runs: Rows, own: Indices, positions: Array, weights: Array) -> Rows:
     source, numbers = Source(inputs, table, positions, None, None), np.arange(len(table))
     x = inputs.encode(table)
     return Rows(source, numbers, table, x, weights, runs.folds[own], runs.runs[own], None, 0)
-
-
-def _examples(numbers: Indices, table: Array, samples: Samples, fit: Fit) -> Examples:
-    count, spread = len(samples), np.maximum(fit.held_out_spread(samples), 1e-60)
-    plain = np.full(count, NO_ATOM), np.empty((count, 0))
-    return Examples(numbers, table, samples.y, fit.residuals, spread, *plain, samples.runs, count)
 
 
 def _region(runs: Rows, inputs: InputCodec) -> Region:

@@ -12,9 +12,8 @@ from surrogate.core.fitted import Fit
 from surrogate.core.samples import Samples
 from surrogate.emulator.narrowing import narrow
 from surrogate.emulator.submodel import Submodel
-from surrogate.encoding.decoder import NO_ATOM
 from surrogate.encoding.rows import Rows
-from surrogate.fitting.atoms import Decoded, with_atoms
+from surrogate.fitting.atoms import Decoded, locate_atoms, with_atoms
 from surrogate.fitting.levels import Level
 from surrogate.fitting.map_choice import best_regression
 from surrogate.fitting.regression import Regression, Regressor
@@ -40,19 +39,20 @@ class SubmodelFitter:
     levels: Sequence[Level]  # of lower fidelity than the rows, from the finest down
 
     def fit(self, target: Target) -> Submodel:
+        target, locations = locate_atoms(target, self.rows, self.context)
         regression = self._regress(target)
         decoder = attrs.evolve(regression.decoder, limits=target.limits)
-        decoded = Decoded(decoder, self._held_out(regression), regression.rows, regression.places)
-        if target.apart:
-            outcome = with_atoms(decoded, target, regression, self.rows, self.context, self.notices)
-            if isinstance(outcome, int):
-                return self.fit(target.without_atom(outcome))
-            decoded = outcome
+        rows = regression.rows
+        held = Examples.of(regression.fit, regression.samples, rows.numbers, rows.table)
+        decoded = Decoded(decoder, held, rows, regression.places)
+        if locations:
+            decoded = with_atoms(decoded, target, locations, regression, self.rows, self.notices)
         self.notices.extend(regression.notices)
         decoder, held, rows, places = attrs.astuple(decoded, recurse=False)
         if np.isinf(decoder.limits).all():
             decoder = attrs.evolve(decoder, limits=None)
-        submodel = validated(target, regression, decoder, held, rows, self.importance[places])
+        importance, has_tail = self.importance[places], bool(self.levels)
+        submodel = validated(target, regression, decoder, held, rows, importance, has_tail)
         return narrow(set_aside(submodel, target, held, self.rows, self.notices))
 
     def matrix_on(self, columns: Indices) -> Any:
@@ -65,11 +65,3 @@ class SubmodelFitter:
         groups = self.groups[columns]
         regressor = Regressor(target, self.rows, groups, matrix, self.fit_component, self.levels)
         return best_regression(regressor) if self.maps_values else regressor.regress()
-
-    def _held_out(self, regression: Regression) -> Examples:
-        rows, samples, fit = regression.rows, regression.samples, regression.fit
-        count, spread = len(rows), np.maximum(fit.held_out_spread(samples), 1e-60)
-        plain = np.full(count, NO_ATOM), np.empty((count, 0))
-        return Examples(
-            rows.numbers, rows.table, samples.y, fit.residuals, spread, *plain, rows.runs, count
-        )

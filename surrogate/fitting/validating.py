@@ -1,6 +1,5 @@
 """Putting a regression and its error model together, and stating its error."""
 
-import attrs
 import numpy as np
 
 from surrogate.core.arrays import Array
@@ -28,6 +27,7 @@ def validated(
     held: Examples,
     rows: Rows,
     importance: Array,
+    has_tail: bool = False,
 ) -> Submodel:
     """`held` and `importance` follow the `rows`, which include those at predicted atoms."""
     fit, inputs, codec = regression.fit, regression.rows.source.inputs, decoder.codec
@@ -36,9 +36,8 @@ def validated(
     calibration = calibrate(
         scored, inputs.encode(scored.table), fit.model, importance[regular], codec, factor
     )
-    runs = len(np.unique(held.runs))
-    if decoder.atoms is not None:
-        calibration = attrs.evolve(calibration, runs=runs)
+    calibration = calibration.for_runs(held.runs, has_tail)
+    runs = calibration.runs
     weights = rows.winsorized().weights * importance
     shares = weights / weights.sum()
 

@@ -6,7 +6,7 @@ from typing import Any, Self, final
 import attrs
 import numpy as np
 
-from surrogate.core.arrays import Array
+from surrogate.core.arrays import Array, Indices
 from surrogate.core.migrations import added
 from surrogate.encoding.modes import ModalCodec
 from surrogate.storage.flatten import stored_as
@@ -38,7 +38,13 @@ class Calibration:
     margin: float  # standard errors of the coverage, by which the quantile's level is raised
     rms_score: float  # the RMS error over the deviation
     growth: float  # of an interval, where the prediction leaves the range of the runs' outputs
-    has_tail: bool = False  # go on by Student's t, where too few runs vouch for a coverage?
+    # Go on by Student's t, where too few runs vouch for a coverage? Fine runs are few by design.
+    has_tail: bool = False
+
+    def for_runs(self, labels: Indices, has_tail: bool) -> Self:
+        """Vouched for by the runs of those labels. A tail needs a variance, and so three runs."""
+        runs = len(np.unique(labels))
+        return attrs.evolve(self, runs=runs, has_tail=has_tail and runs > 2)
 
     @property
     def highest_coverage(self) -> float:

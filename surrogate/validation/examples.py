@@ -6,6 +6,8 @@ import attrs
 import numpy as np
 
 from surrogate.core.arrays import Array, Indices
+from surrogate.core.fitted import Fit
+from surrogate.core.samples import Samples
 from surrogate.encoding.decoder import NO_ATOM
 from surrogate.storage.flatten import stored_as
 
@@ -33,6 +35,13 @@ class Examples:
     log_odds: Array  # (n, atoms), held out
     runs: Indices  # (n,)
     random: int
+
+    @classmethod
+    def of(cls, fit: Fit, samples: Samples, numbers: Indices, table: Array) -> Self:
+        """All the rows of a fit, none of them at an atom."""
+        count, spread = len(samples), np.maximum(fit.held_out_spread(samples), 1e-60)
+        plain = np.full(count, NO_ATOM), np.empty((count, 0))
+        return cls(numbers, table, samples.y, fit.residuals, spread, *plain, samples.runs, count)
 
     def __len__(self) -> int:
         return len(self.numbers)

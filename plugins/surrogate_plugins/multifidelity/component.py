@@ -138,6 +138,7 @@ class _Rivals:
             scales @ spreads + model.carried * self.below.spread,
             effective_parameters=tuned + CHOICE,
             training_share=min(seen, 1),
+            is_linked=True,
         )
 
     def _carried(self, fit: Fit) -> Array:
