@@ -9,7 +9,7 @@ import numpy as np
 
 from surrogate.core.arrays import Array
 
-NEGLIGIBLE = 1e-14  # of a Gram matrix's trace: its rounding
+ROUNDING = 1e-14  # relative, of a sum of some products
 JITTERS = (1e-11, 1e-8, 1e-5, 1e-2, 1.0)
 LEVERAGE_FLOOR = 1e-9  # of 1 - h: below it, a residual is mostly rounding
 MOST_NEWTON_STEPS = 50
@@ -36,7 +36,7 @@ def principal_axes(rows: Array) -> tuple[Array, Array]:
     """
     wide = rows.shape[1] > len(rows)
     values, axes = eigenpairs(rows @ rows.T if wide else rows.T @ rows)
-    count = max(int(np.sum(values > NEGLIGIBLE * values.sum())), 1)
+    count = max(int(np.sum(values > ROUNDING * values.sum())), 1)
     axes = _signed(np.linalg.qr(rows.T @ axes[:, :count])[0]) if wide else axes[:, :count]
     return values[:count], np.ascontiguousarray(axes)
 
@@ -62,7 +62,7 @@ def cholesky(matrix: Array) -> Array:
             raise np.linalg.LinAlgError
         return factor
 
-    return with_least_jitter(factorize, NEGLIGIBLE)
+    return with_least_jitter(factorize, ROUNDING)
 
 
 def with_least_jitter(factorize: Callable[[float], Array], first: float = 0.0) -> Array:

@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 from surrogate.core.arrays import Array, Indices
+from surrogate.core.numerics import ROUNDING
 from surrogate.core.samples import SEPARATE_OUTPUTS
 
 UNLIKE = 8.0  # a ratio of sizes or of steps that no field has between neighbours
@@ -15,7 +16,7 @@ WINDOW = 8  # columns
 COMPARED = 768  # columns, each with each
 MOST_FIELDS = 8  # more are the lines of a structured mesh
 MOST_NUMBERS = 200
-ROUNDING, ROUND_OFF = 1e-14, 1e-10  # of a column's own size, and of the largest one's
+ROUND_OFF = 1e-10  # of the largest column's standard deviation
 RELATED = 0.7  # a correlation
 NEAR, FAR = 0.04, 0.5  # distances between columns
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from surrogate.core.arrays import Array, Indices
+from surrogate.core.numerics import ROUNDING
 from surrogate.core.wording import listed
 from surrogate.encoding.columns import (
     Categories,
@@ -30,7 +31,6 @@ from surrogate.runtime.executor import Executor
 from surrogate.storage.flatten import stored_as
 
 MOST_INPUTS = 10_000
-ROUNDING = 1e-14  # a column that varies by less, relative to its size, is constant
 
 
 @stored_as("inputs")

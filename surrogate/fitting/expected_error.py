@@ -11,34 +11,45 @@ from surrogate.core.arrays import Array
 from surrogate.core.samples import SEPARATE_OUTPUTS
 from surrogate.emulator.submodel import Evaluation, Submodel
 from surrogate.encoding.decoder import Decoder
+from surrogate.validation.examples import Examples
 from surrogate.validation.region import Region
 
-PROBES, SCORED_PROBES, EXTREME_PROBES = 8192, 768, 128
+PROBES, SCORED_PROBES, EXTREME_PROBES = 8192, 256, 64
 WORK = 1 << 19  # probes times runs times coordinates
 PROBED_COLUMNS = 64
+SLACK = 2.0  # times the held-out error, that the error model may expect at the same runs
 
 
-def with_expected_error(submodel: Submodel, table: Array, shares: Array) -> Submodel:
-    """For new inputs that are drawn like the rows of `table`, with those `shares`."""
-    validation, work = submodel.validation, len(table) * len(submodel.decoder.codec.modes)
-    count = int(np.clip(WORK // max(work, table.shape[1]), SCORED_PROBES, PROBES))
-    if (probes := new_inputs(table, shares, validation.region, count)) is None:
+def with_expected_error(submodel: Submodel, held: Examples, shares: Array) -> Submodel:
+    """For new inputs that are drawn like the `held` rows, with those `shares`."""
+    validation, codec = submodel.validation, submodel.decoder.codec
+    work = max(len(held) * len(codec.modes), held.table.shape[1])
+    count = int(np.clip(WORK // work, SCORED_PROBES, PROBES))
+    if (probes := new_inputs(held.table, shares, validation.region, count)) is None:
         return submodel
     evaluation, weights = _stratified(submodel.at(probes, 1))
     weights *= validation.region.untested(evaluation.table) == 0
     varying = np.flatnonzero(submodel.std)
     columns = np.sort(np.random.default_rng(0).permutation(varying)[:PROBED_COLUMNS])
-    expected = np.sqrt(np.average(evaluation.squared_errors(columns), axis=0, weights=weights))
+    at_probes = np.average(evaluation.squared_errors(columns), axis=0, weights=weights)
+    at_runs = shares @ submodel.held_out(held).squared_errors(columns)
+    squares = np.array([validation.rmse[columns] ** 2, at_runs, at_probes])
 
-    codec, rmse = submodel.decoder.codec, validation.rmse.copy()
+    rmse = validation.rmse.copy()
     if len(rmse) <= SEPARATE_OUTPUTS and codec.matrix is None:
-        rmse[columns] = expected
+        rmse[columns] = _corrected(*np.sqrt(squares))
         relative = relative_error(submodel.decoder, rmse, submodel.std)
     else:  # a field keeps the pattern of its held-out error
-        before, after = (np.linalg.norm(e * codec.gain[columns]) for e in (rmse[columns], expected))
-        factor = float(after / before) if before else 1.0
+        errors = np.sqrt(squares @ codec.gain[columns] ** 2)
+        factor = float(_corrected(*errors) / errors[0]) if errors[0] else 1.0
         rmse, relative = factor * rmse, factor * validation.relative
     return attrs.evolve(submodel, validation=attrs.evolve(validation, rmse=rmse, relative=relative))
+
+
+def _corrected(seen: Array, at_runs: Array, at_probes: Array) -> Array:
+    """Lower where the error model expects far more at the runs than was seen. Luck may do that."""
+    factors: Array = np.clip(SLACK * seen / (at_runs + 1e-300), 1 / SLACK, 1)
+    return factors * at_probes
 
 
 def relative_error(decoder: Decoder, rmse: Array, std: Array) -> float:

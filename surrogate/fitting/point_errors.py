@@ -10,12 +10,13 @@ from surrogate.core.fitted import Fit, Model
 from surrogate.core.samples import CHUNK_ROWS, Samples
 from surrogate.encoding.interpolation import nearest
 from surrogate.encoding.rows import Rows
-from surrogate.fitting.expected_error import PROBES, new_inputs
+from surrogate.fitting.expected_error import new_inputs
 from surrogate.validation.comparison import optimism
 from surrogate.validation.region import Region
 
 FASTER_FALL = 0.25  # training on more runs lowers the error as spread^(1 + this)
 MOST_GAIN = 2.0
+PROBES = 8192  # few of them fall on a moving feature
 UNSEEN = 1.2  # the least that a new run's errors exceed those of a training run, for their spread
 
 

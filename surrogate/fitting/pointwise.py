@@ -95,9 +95,8 @@ class PointwiseFitter:
         expected = held.z - gain * factor * held.residuals
         errors = decoder.predict(expected, held.log_odds) - cloud.values
 
-        calibration = calibrate(held, samples.x, fit.model, importance, codec, factor, [NEAR_SHARE])
+        calibration = calibrate(held, samples.x, fit.model, importance, codec, factor, NEAR_SHARE)
         calibration = calibration.for_runs(runs.runs, has_tail=bool(self.fitter.levels))
-        calibration = attrs.evolve(calibration, margin=0.0)
         rmse = np.sqrt(np.average(errors**2, 0, importance))
         region = _region(runs, inputs)
         validation = Validation(rmse, 0.0, True, False, calibration, region, held.few())

@@ -46,6 +46,8 @@ def _missed(submodel: Submodel, held: Examples) -> Indices:
         return suspects[:0]
     few = held.take(suspects)
     misses = np.linalg.norm(few.z - submodel.at(few.table, 1).z, axis=1)
+    if not misses.max() > MATERIAL:
+        return suspects[:0]
     codec, sampled = submodel.decoder.codec, slice(None, None, len(submodel.columns) // 256 + 1)
     half = submodel.held_out(few).error.half_widths(0.9, sampled) * codec.gain[sampled]
     half = np.linalg.norm(half, axis=1) / (np.linalg.norm((codec.std * codec.gain)[sampled]) or 1)

@@ -60,7 +60,7 @@ def validated(
     submodel = Submodel(target.name, columns, inputs, decoder, mean, std, validation, fit.model)
     if fit.projects or target.guide is not None or runs not in PROBED_RUNS or not std.any():
         return submodel
-    return with_expected_error(submodel, held.table, shares)
+    return with_expected_error(submodel, held, shares)
 
 
 def _beats_the_mean(errors: Array, distances: Array, shares: Array, runs: int, inputs: int) -> bool:

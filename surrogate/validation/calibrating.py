@@ -1,15 +1,13 @@
 """Fitting a `Calibration` to held-out residuals."""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import final
 
 import attrs
 import numpy as np
 
-from surrogate.core.arrays import Array, Indices
+from surrogate.core.arrays import Array
 from surrogate.core.fitted import Model
-from surrogate.core.numerics import eigenpairs, jacobian_gram
+from surrogate.core.numerics import ROUNDING, eigenpairs, jacobian_gram
 from surrogate.core.samples import SEPARATE_OUTPUTS
 from surrogate.encoding.modes import ModalCodec
 from surrogate.validation.calibration import MEAN_OVER_RMS, Calibration
@@ -19,27 +17,10 @@ from surrogate.validation.neighbours import Neighbours, Steepness
 SCORED_ROWS, SCORED_FIELDS, MOST_SCORES = 20_000, 2000, 1 << 16
 QUANTILES = 2001
 NEIGHBOURS = 20  # the residuals of fewer are too correlated with that of a scored row
-SHARES = 0.5, 0.9, 0.97  # of the deviation, that the neighbours decide
-TYPICAL_RISES = 2.0, 0.5  # of a value's mean rise
+SHARE = 0.8  # of the deviation, that the neighbours decide
 EVEN = 0.6  # the mean rise over the RMS one, above which no feature moves through a value
 DIRECTIONS, STEP, MOST_INPUTS = 3, 1e-4, 500
-# The residuals also chose the model and its scales. Among a few runs, that is outweighed by those
-# which had to be extrapolated to.
-MARGIN, FEW_RUNS = 0.7, 25
-GROWTH = 2.0
-ROUNDING = 1e-14
-
-
-@final
-@attrs.frozen(eq=False)
-class _Trial:
-    """One way to predict the sizes of the held-out residuals, and how likely it makes them."""
-
-    deviations: Array  # (n, k)
-    loss: float
-    neighbours: Neighbours | None = None
-    share: float = 0.0  # of the deviations, from the neighbours
-    usual_share: float = 1.0  # from each output's usual size
+GROWTH = 2.0  # or a steep response, which errs most beyond its runs, would state too little
 
 
 def calibrate(
@@ -49,7 +30,7 @@ def calibrate(
     importance: Array,
     codec: ModalCodec,
     optimism: float,
-    shares: Sequence[float] = SHARES,
+    share: float = SHARE,
 ) -> Calibration:
     """`importance`, (n,), is how much of the inputs' distribution each row stands for.
 
@@ -60,114 +41,71 @@ def calibrate(
     rounded = np.copysign(np.maximum(np.abs(held.residuals), ROUNDING), held.residuals)
     held = attrs.evolve(held, residuals=rounded)  # or exact leaves would hide their gate's doubt
     count, weights = len(held), importance[: len(held)] / importance[: len(held)].mean()
-    relative = held.residuals / held.spread[:, None]
+    x, relative = x[:count], held.residuals / held.spread[:, None]
     squares = np.maximum(codec.quadratic_form(relative.T @ (weights[:, None] * relative)), 0)
     scored = np.random.default_rng(0).permutation(np.flatnonzero(squares))
     scored = scored[: max(MOST_SCORES // count, 64)]
-    sizes = np.abs(relative @ codec.modes[:, scored])
+    sizes = np.abs(relative @ (modes := codec.modes[:, scored]))
     others = np.maximum(squares[scored] - weights[:, None] * sizes**2, 1e-6 * squares[scored])
-    usual = MEAN_OVER_RMS * np.sqrt(others / np.maximum(count - weights, 1)[:, None])
+    deviations = MEAN_OVER_RMS * np.sqrt(others / np.maximum(count - weights, 1)[:, None])
 
-    trials = [_Trial(usual, _laplace_loss(sizes, usual, weights))]
-    if len(scored):
-        local = list(_trials(held, x[:count], model, codec, scored, sizes, usual, weights, shares))
-        has_steepness = any(each.neighbours and each.neighbours.steepness for each in local)
-        trials = local if has_steepness else trials + local
-    best = min(trials, key=lambda trial: trial.loss)
-    neighbours = best.neighbours
-    if neighbours is not None:
-        residuals = optimism * best.share * neighbours.residuals
-        neighbours = attrs.evolve(neighbours, residuals=residuals)
+    neighbours, usual_share = None, 1.0
+    if len(scored) and (near := _neighbours(held.take(slice(RANDOM)), x[:RANDOM])):
+        factors: Array = np.ones(1)
+        if is_field and x.shape[1] <= MOST_INPUTS and (found := _steepness(model, x, codec, modes)):
+            steepness, rises = found
+            near = attrs.evolve(near, steepness=steepness, rises=rises[:RANDOM])
+            factors = steepness.factors(rises, modes, scored)
+        nearby = near.sizes(near.nearest(x, held.predicted, held.runs), modes, scored)
+        rest = (1 - share) / float(factors.mean())
+        local = factors * (rest * deviations + share * nearby)
+        # Likelihood goes by a field's many quiet values, and would not ask for steepness.
+        if near.steepness or _loss(sizes, local, weights) < _loss(sizes, deviations, weights):
+            neighbours = attrs.evolve(near, residuals=optimism * share * near.residuals)
+            deviations, usual_share = local, rest
 
-    by_row = np.linalg.norm(sizes, axis=1) / (np.linalg.norm(best.deviations, axis=1) + 1e-300)
-    by_row = by_row.clip(max=np.quantile(by_row, 0.995))  # or the rarest would decide its mean
-    ranges = np.ptp(held.z @ codec.modes[:, scored], axis=0) / (codec.std[scored] + 1e-300)
-    runs = len(np.unique(held.runs))
+    by_row = np.linalg.norm(sizes, axis=1) / (np.linalg.norm(deviations, axis=1) + 1e-300)
+    ranges = np.ptp(held.z @ modes, axis=0) / (codec.std[scored] + 1e-300)
     return Calibration(
-        scale=optimism * best.usual_share * MEAN_OVER_RMS * np.sqrt(squares / count),
+        scale=optimism * usual_share * MEAN_OVER_RMS * np.sqrt(squares / count),
         floor=_rounding_floor(codec),
-        quantiles=_weighted_quantiles(sizes / best.deviations, weights),
-        power=1.0,
-        runs=runs,
+        quantiles=_weighted_quantiles(sizes / deviations, weights),
+        runs=len(np.unique(held.runs)),
         neighbours=neighbours,
         reach=float(ranges.max(initial=4)),
-        margin=MARGIN * max(1 - FEW_RUNS / runs, 0),
         rms_score=math.sqrt(weights @ by_row**2 / count),
         growth=GROWTH,
     )
 
 
-def _trials(
-    held: Examples,
-    x: Array,
-    model: Model,
-    codec: ModalCodec,
-    scored: Indices,
-    sizes: Array,
-    usual: Array,
-    weights: Array,
-    shares: Sequence[float],
-) -> Iterator[_Trial]:
-    """With the neighbours deciding each of the `shares`, under each steepness."""
-    rows = int(np.clip((1 << 18) // (x.shape[1] * held.z.shape[1]), 2, 64))
-    jacobians, modes = model.gradient(x[:rows]), codec.modes[:, scored]
-    plain = _neighbours(held.take(slice(RANDOM)), x[:RANDOM], jacobians)
-    if plain is None:
-        return
-    nearness = plain.weights(x, held.predicted, held.runs)
-    for steepness, rises in _steepnesses(model, x, jacobians, codec, modes):
-        factors: Array = np.ones(1)
-        neighbours = plain
-        if steepness is not None and rises is not None:
-            neighbours = attrs.evolve(plain, steepness=steepness, rises=rises[:RANDOM])
-            factors = steepness.factors(rises, modes, scored)
-        local = neighbours.sizes(nearness, modes, scored)
-        for share in shares:
-            rest = (1 - share) / float(factors.mean())
-            deviations = factors * (rest * usual + share * local)
-            loss = _laplace_loss(sizes, deviations, weights)
-            yield _Trial(deviations, loss, neighbours, share, rest)
-
-
-def _neighbours(few: Examples, x: Array, jacobians: Array) -> Neighbours | None:
-    """Inputs weigh by the root of the model's RMS slope, and in all as much as the prediction."""
+def _neighbours(few: Examples, x: Array) -> Neighbours | None:
+    """The inputs together weigh as much in the distance as the prediction does."""
     count = min(NEIGHBOURS, len(few) - int(np.unique(few.runs, return_counts=True)[1].max()) - 1)
     if count < 3:
         return None
-    # A constant model has no slopes, and its held-out predictions alone would betray the residuals.
-    slopes = np.linalg.norm(jacobians, axis=(0, 1)) + 1e-100
-    metric = np.sqrt(slopes / (x.var(axis=0) @ slopes or 1))
+    metric = np.full(x.shape[1], (x.var(axis=0).sum() or 1) ** -0.5)
     residuals = few.residuals / few.spread[:, None]
     return Neighbours(metric, count, x, few.predicted, residuals, few.runs)
 
 
-def _steepnesses(
-    model: Model, x: Array, jacobians: Array, codec: ModalCodec, modes: Array
-) -> list[tuple[Steepness | None, Array | None]]:
-    """For a field with a moving feature, a mild and a strong one, with the rises at the rows.
-
-    Likelihood would not ask for it: that goes by the many quiet values, and not by the few
-    where the error is large.
-    """
-    if len(codec.mean) <= SEPARATE_OUTPUTS or x.shape[1] > MOST_INPUTS:
-        return [(None, None)]
-    steps = STEP * eigenpairs(jacobian_gram(jacobians))[1].T[:DIRECTIONS]
+def _steepness(
+    model: Model, x: Array, codec: ModalCodec, modes: Array
+) -> tuple[Steepness, Array] | None:
+    """For a field with a moving feature, with the rises at the rows."""
+    rows = int(np.clip((1 << 18) // (x.shape[1] * len(modes)), 2, 64))
+    steps = STEP * eigenpairs(jacobian_gram(model.gradient(x[:rows])))[1].T[:DIRECTIONS]
     rises = Steepness(steps, codec.std).rises(model.predict, x)
     sizes = np.linalg.norm(rises @ modes, axis=1)
     evenness = sizes.mean() / (np.sqrt(np.mean(sizes**2, axis=0)).mean() + 1e-300)
     if not 0 < evenness < EVEN:
-        return [(None, None)]
+        return None
     flat = rises.reshape(-1, rises.shape[2])
     means = evenness * np.sqrt(np.maximum(codec.quadratic_form(flat.T @ flat / len(x)), 0))
-    return [
-        (Steepness(steps, share * means + 1e-9 * means.max()), rises) for share in TYPICAL_RISES
-    ]
+    return Steepness(steps, means + 1e-9 * means.max()), rises
 
 
-def _laplace_loss(sizes: Array, deviations: Array, weights: Array) -> float:
+def _loss(sizes: Array, deviations: Array, weights: Array) -> float:
     """The negative log likelihood of Laplace errors, at their likeliest common scale."""
-    if not sizes.size:
-        return 0.0
     scale = np.average(np.mean(sizes / deviations, axis=1), weights=weights)
     return float(np.average(np.log(scale * deviations + 1e-300).mean(axis=1), weights=weights))
 

@@ -16,30 +16,27 @@ MEAN_OVER_RMS = math.sqrt(2 / math.pi)  # of a Gaussian's size
 TAIL, HIGHEST_BY_TAIL = 0.9, 0.95
 
 
-@stored_as(
-    "calibration", added(neighbours=None, reach=math.inf, margin=0.0, rms_score=1.0, growth=0.0)
-)
+@stored_as("calibration", added(neighbours=None, reach=math.inf, rms_score=1.0))
 @final
 @attrs.frozen(eq=False)
 class Calibration:
     """Cross-conformal intervals, of half-width quantile × deviation.
 
-    deviation = spread(x)^power × steepness × (the output's scale + its neighbours' residuals).
+    deviation = spread(x) × steepness × (the output's scale + its neighbours' residuals).
     A score is a held-out residual over its deviation, and all outputs pool theirs.
     """
 
     scale: Array  # (m,)
     floor: Array  # (m,): rounding and compression, which no residual shows
     quantiles: Array  # of the scores, at even steps from 0 to 1
-    power: float
     runs: int
     neighbours: Neighbours | None
     reach: float  # the outputs' range in standard deviations, which no half-width passes
-    margin: float  # standard errors of the coverage, by which the quantile's level is raised
     rms_score: float  # the RMS error over the deviation
-    growth: float  # of an interval, where the prediction leaves the range of the runs' outputs
     # Go on by Student's t, where too few runs vouch for a coverage? Fine runs are few by design.
     has_tail: bool = False
+    growth: float = 0.0  # of an interval, where the prediction leaves the range of the outputs
+    power: float = 1.0  # of the spread: files of format 1 have others
 
     def for_runs(self, labels: Indices, has_tail: bool) -> Self:
         """Vouched for by the runs of those labels. A tail needs a variance, and so three runs."""
@@ -64,13 +61,14 @@ class Calibration:
             )
 
     def quantile(self, coverage: Any, for_draws: bool = False) -> Any:
-        """Of the scores, at the level c (n + 1) / n + margin √(c (1 − c) / n), for a coverage c.
+        """Of the scores, at the level c (n + 1) / n, for a coverage c.
 
         That reaches the worst score of all outputs before c is 1. One draw in n would get it, and
         so nearly every draw of a field's peak. So the level of draws goes straight from 90% to 1.
         """
-        level = self._level(coverage)
-        if for_draws and (start := self._level(TAIL)) < 1:
+        stretch = (self.runs + 1) / self.runs
+        level = coverage * stretch
+        if for_draws and (start := TAIL * stretch) < 1:
             level = np.minimum(level, start + (1 - start) * (coverage - TAIL).clip(0) / (1 - TAIL))
         score = np.interp(level, np.linspace(0, 1, len(self.quantiles)), self.quantiles)
         return score * self._beyond_the_runs(coverage) if self.has_tail else score
@@ -81,10 +79,6 @@ class Calibration:
         most = self.runs / (self.runs + 1)
         asked = np.clip(coverage, most, self.highest_coverage)
         return stdtrit(self.runs - 1, 0.5 + asked / 2) / stdtrit(self.runs - 1, 0.5 + most / 2)
-
-    def _level(self, coverage: Any) -> Any:
-        spare = self.margin * np.sqrt(coverage * (1 - coverage) / self.runs)
-        return coverage * (self.runs + 1) / self.runs + spare
 
     def turned(self, axes: Array, codec: ModalCodec) -> Self:
         """For the coordinates z @ axes. What the neighbours' residuals lose joins the scale."""

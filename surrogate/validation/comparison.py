@@ -6,6 +6,7 @@ import numpy as np
 
 from surrogate.core.arrays import Array
 from surrogate.core.fitted import Fit
+from surrogate.core.numerics import ROUNDING
 from surrogate.core.samples import Samples
 
 TUNING, MOST_TUNING = 1.5, 1.2
@@ -39,7 +40,7 @@ def optimism(fit: Fit, samples: Samples) -> float:
     few, rate = samples.head(TRAINING_ROWS), 0.0
     if not fit.projects:
         misses = fit.residuals[: len(few)], few.y - fit.model.predict(few.x)
-        held_out, training = (np.median(np.linalg.norm(r, axis=1)) + 1e-14 for r in misses)
+        held_out, training = (np.median(np.linalg.norm(r, axis=1)) + ROUNDING for r in misses)
         rates = (
             2 * math.log(NOISE_RATIO * held_out / training),
             math.log(NOISE_LEVEL / held_out) / 2,

@@ -38,11 +38,11 @@ class LocalError:
 
         `coverage` is a number, or one for each value.
         """
-        from scipy.special import ndtri
-
         calibration, std = self.validation.calibration, self.codec.std[columns]
         half = self._scaled(calibration.quantile(coverage, for_draws), 1.0, columns)
         if self._untested.any():
+            from scipy.special import ndtri
+
             half = np.hypot(half, ndtri(0.5 + coverage / 2) * np.outer(self._untested, std))
         widths: Array = np.maximum(half, calibration.floor[columns], out=half)
         return widths
@@ -111,7 +111,7 @@ class LocalError:
         scales, spread = calibration.scale[columns], self.spread * self.widening
         if (neighbours := calibration.neighbours) is not None:
             modes = self.codec.modes[:, columns]
-            scales = scales + neighbours.sizes(self._weights, modes, columns)
+            scales = scales + neighbours.sizes(self._nearest, modes, columns)
             if neighbours.steepness is not None:
                 scales *= neighbours.steepness.factors(self._rises, modes, columns)
         spread = spread * (1 + calibration.growth * self._beyond_outputs) ** 2
@@ -137,9 +137,9 @@ class LocalError:
         return self.validation.region.untested(self.table)
 
     @cached_property
-    def _weights(self) -> Any:
+    def _nearest(self) -> Any:
         neighbours = self.validation.calibration.neighbours
-        return None if neighbours is None else neighbours.weights(self.x, self.z, self.runs)
+        return None if neighbours is None else neighbours.nearest(self.x, self.z, self.runs)
 
     @cached_property
     def _residuals(self) -> Array:

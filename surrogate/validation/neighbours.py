@@ -52,10 +52,8 @@ class Neighbours:
     steepness: Steepness | None = None
     rises: Array | None = None  # (k, q, r), for the steepness
 
-    def weights(self, x: Array, z: Array, runs: Indices | None = None) -> Any:
-        """Sparse (n, k): Epanechnikov's kernel on the `count` nearest rows of other `runs`."""
-        from scipy import sparse
-
+    def nearest(self, x: Array, z: Array, runs: Indices | None = None) -> tuple[Indices, Array]:
+        """(n, count): the nearest rows of other `runs`, and Epanechnikov's weights for them."""
         points, count = self._embed(x, z), self.count
         nearest, weights = np.empty((len(x), count), np.intp), np.empty((len(x), count))
         for part in blocks.ranges(len(x), blocks.CACHED_VALUES // len(self.x)):
@@ -67,17 +65,20 @@ class Neighbours:
             order = np.argpartition(squares, count, axis=1)[:, : count + 1]
             squares = np.take_along_axis(squares, order, axis=1)
             nearest[part], weights[part] = order[:, :-1], 1.001 - squares[:, :-1] / squares[:, -1:]
-        weights /= weights.sum(axis=1, keepdims=True)
-        starts = np.arange(len(x) + 1) * count
-        return sparse.csr_array((weights.ravel(), nearest.ravel(), starts), (len(x), len(self.x)))
+        return nearest, weights / weights.sum(axis=1, keepdims=True)
 
-    def sizes(self, weights: Any, modes: Array, columns: Any) -> Array:
+    def sizes(self, nearest: tuple[Indices, Array], modes: Array, columns: Any) -> Array:
         """(n, k): the weighted mean of the neighbours' |residual| / steepness in each output."""
-        used = np.unique(weights.indices) if weights.nnz < len(self.x) else slice(None)
-        sizes = np.abs(self.residuals[used] @ modes)
+        numbers, weights = nearest
+        is_used = np.bincount(numbers.ravel(), minlength=len(self.x)) > 0
+        sizes, places = np.abs(self.residuals[is_used] @ modes), np.cumsum(is_used) - 1
         if self.steepness is not None and self.rises is not None:
-            sizes /= self.steepness.factors(self.rises[used], modes, columns)
-        means: Array = weights[:, used] @ sizes
+            sizes /= self.steepness.factors(self.rises[is_used], modes, columns)
+        means = np.empty((len(numbers), sizes.shape[1]))
+        for part in blocks.ranges(len(numbers), blocks.CACHED_VALUES // len(self.x)):
+            dense = np.zeros((len(numbers[part]), len(sizes)))
+            np.put_along_axis(dense, places[numbers[part]], weights[part], axis=1)
+            np.matmul(dense, sizes, out=means[part])
         return means
 
     def turned(self, axes: Array) -> Self:
