@@ -137,6 +137,13 @@ def test_both_sides_of_a_gate_to_the_last_bit(assert_exports):
     assert_exports(model, np.array([low, high]))
 
 
+def test_a_kink_behind_a_polynomial_gate(assert_exports):
+    y = np.maximum(X[:, 0] ** 2, X[:, 1] - 0.1)
+    model = Surrogate(create("tree", local_model="combination", max_depth=2), n_jobs=1).fit(X, y)
+    assert "Kink where the sides meet; Polynomial boundary" in model.summary()
+    assert_exports(model, np.vstack([NEW, np.c_[T, T**2 + 0.11]]))
+
+
 LEAVES = st.sampled_from([create("ppca", coordinates=None), create("combination")])
 COMPOSITIONS = st.recursive(
     LEAVES,

@@ -5,11 +5,14 @@ cited by title. The tree is that of "Proposed Algorithmic solution".
 """
 
 from surrogate import Migration, added, hookimpl, renamed
+from surrogate_plugins.tree.boundary import PolynomialGate
+from surrogate_plugins.tree.crossing import Crossing
 from surrogate_plugins.tree.cut import Threshold
 from surrogate_plugins.tree.fits import Split
 from surrogate_plugins.tree.model import Fork, Leaf, SplitRecord
 from surrogate_plugins.tree.nodes import GrowingFork, GrowingLeaf
 from surrogate_plugins.tree.refiner import TreeRefiner
+from surrogate_plugins.tree.scales import Scales
 
 __all__ = ["Fork", "Leaf", "TreeRefiner"]
 
@@ -25,6 +28,9 @@ def surrogate_refiners() -> dict[str, type]:
         "tree.leaf": Leaf,
         "tree.fork": Fork,
         "tree.cut": Threshold,
+        "tree.boundary": PolynomialGate,
+        "tree.crossing": Crossing,
+        "tree.scales": Scales,
     }
 
 

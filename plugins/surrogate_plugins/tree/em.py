@@ -29,7 +29,6 @@ CONSTANT_GATE_STEPS = 3
 COST_SENSITIVE_STEPS = 2
 LEAST_COST = 0.05  # of the mean cost
 REASSIGNING_RATIO = 10.0  # of two squared errors, above which a row changes sides
-CUT_DISCOUNT = 0.8  # a cut that does nearly as well on the rows does better between them
 THREADED_ROWS = 1000
 
 Start: TypeAlias = tuple[str, Classifier, Array]
@@ -48,10 +47,6 @@ class EMIterate:
     costs: Array  # (n,): √|e₁² - e₀²|, the cost of misrouting each row
     sides: Mask  # (n,): the child in which each row belongs
     error: float  # with the children fitted to those sides, and the rows routed by the gate
-
-    @property
-    def score(self) -> float:
-        return self.error * (CUT_DISCOUNT if isinstance(self.classifier, Cut) else 1)
 
 
 @final
@@ -76,7 +71,7 @@ class Mixture:
         numbers = range(len(starts))
         threaded = len(self.samples) >= THREADED_ROWS
         firsts = context.map(first_iterate, numbers) if threaded else map(first_iterate, numbers)
-        first = min(filter(None, firsts), key=lambda iterate: iterate.score, default=None)
+        first = min(filter(None, firsts), key=lambda iterate: iterate.error, default=None)
         if first is None:
             return None
         held_out = cross_fitted_log_odds(

@@ -35,16 +35,12 @@ class Split:
     error_probability: Array  # (n,), held out: that the gate misroutes each row
 
     def part(self, samples: Samples, side: int) -> Samples:
-        return part(samples, self.shares, self.gate, side)
-
-
-def part(samples: Samples, shares: Array, gate: Gate, side: int) -> Samples:
-    """The rows of one child: by their `shares`, (2, n), and by the gate beyond those in memory."""
-    rows = weighted_rows(samples.in_memory(), shares[side])
-    if samples.overflow is None:
-        return rows
-    routed = samples.transform(lambda chunk: chunk.take((gate.log_odds(chunk.x) > 0) == side))
-    return rows.evolve(overflow=routed.overflow)
+        """The rows of one child: by their `shares`, and by the gate beyond those in memory."""
+        rows, gate = weighted_rows(samples.in_memory(), self.shares[side]), self.gate
+        if samples.overflow is None:
+            return rows
+        routed = samples.transform(lambda chunk: chunk.take((gate.log_odds(chunk.x) > 0) == side))
+        return rows.evolve(overflow=routed.overflow)
 
 
 def sigma(fit: Fit, samples: Samples) -> float:

@@ -1,31 +1,33 @@
 """Cross-validation of gates: to choose a classifier, and to find outlying labels."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from surrogate import FOLDS, Array, Classifier, Context, Gate, Mask, Samples, create
-from surrogate_plugins.tree.cut import Cut
+from surrogate import FOLDS, Array, Classifier, Context, Gate, Mask, Samples
 from surrogate_plugins.tree.fits import Split
 from surrogate_plugins.tree.model import error_probability, sigmoid
 
 GATE_ROWS = 5000
-CUBIC_INPUTS = 20  # give 1,770 terms
 CROSS_FITTING_ROWS = 100  # with fewer, a gate on half of them is too poor to judge labels
 OUTLIER_MARGIN = 3.0  # the log-odds against a label, from which its weight falls
 LEAST_LABEL_WEIGHT = 0.01
 
 
-def candidate_classifiers(
-    classifier: Classifier, samples: Samples, sides: Mask, context: Context
-) -> tuple[Classifier, ...]:
-    """The classifier, a cut and polynomial RVMs, which need fewer rows for a smooth boundary."""
-    cut = Cut().fit(samples, sides * 1.0, context)
-    if np.array_equal(cut.log_odds(samples.x) > 0, sides):
-        return (Cut(),)
-    degrees = (1, 3) if samples.x.shape[1] <= CUBIC_INPUTS else (1,)
-    polynomials = (create("rvm", basis=create("polynomial", degree=k)) for k in degrees)
-    return classifier, Cut(), *polynomials
+class Proposal(NamedTuple):
+    """A split that pays for a proxy, and is still to be tried with the local model."""
+
+    start: str
+    gate: Gate
+    sides: Mask  # (n,): the child in which each row belongs, which the gate may not know
+
+
+def nearest_rows(log_odds: Array) -> Mask:
+    """The rows that matter to a gate. Of many: a random few, and those nearest to its boundary."""
+    distances = np.abs(log_odds)
+    distances[: GATE_ROWS // 2] = -1
+    return np.argsort(np.argsort(distances, kind="stable")) < GATE_ROWS
 
 
 def select_gate(
@@ -35,13 +37,11 @@ def select_gate(
     initial: Gate,
     context: Context,
 ) -> Split:
-    """The split into these `sides`, by the classifier of the least cross-validated Brier score.
+    """The split into these `sides`, by the first of the `classifiers` that separates them.
 
-    Of many rows the gates see a random few, and those nearest to the boundary of `initial`.
+    If none does, it is the one of the least cross-validated Brier score.
     """
-    seen = np.arange(len(samples)) < GATE_ROWS // 2
-    seen[np.argsort(np.abs(initial.log_odds(samples.x)), kind="stable")[: GATE_ROWS // 2]] = True
-    seen |= len(samples) <= GATE_ROWS
+    seen = nearest_rows(initial.log_odds(samples.x))
 
     def fit(number: int, rows: Mask, name: int | str) -> Gate:
         place = context.child(number).child(name)
@@ -61,12 +61,23 @@ def select_gate(
         """median |z|. Separable labels hardly fix it, and a blend's width is in its units."""
         return float(np.median(np.abs(gate.log_odds(samples.x[:GATE_ROWS])))) or 1.0
 
-    odds = context.map(held_out, range(len(classifiers)))
-    best = int(np.argmin([samples.weights @ (sigmoid(z) - sides) ** 2 for _, z in odds]))
-    gate, (z, calibrated) = fit(best, seen, "all"), odds[best]
-    return Split(
-        gate, np.array([~sides, sides]) * 1.0, z * size(gate), error_probability(calibrated)
-    )
+    gates: dict[int, Gate] = {}
+    for number in range(len(classifiers)):
+        gate = gates[number] = fit(number, seen, "all")
+        if np.array_equal(gate.log_odds(samples.x[seen]) > 0, sides[seen]):
+            gates = {number: gate}
+            break
+    odds = dict(zip(gates, context.map(held_out, gates), strict=True))
+    best = min(odds, key=lambda number: samples.weights @ (sigmoid(odds[number][1]) - sides) ** 2)
+    gate, (z, calibrated) = gates[best], odds[best]
+    shares = np.array([~sides, sides]) * 1.0
+    return Split(gate, shares, z * size(gate), error_probability(calibrated))
+
+
+def is_learned(split: Split) -> bool:
+    """Does the held-out gate halve the errors of a constant one? If not, the sides are chance."""
+    misrouted = np.count_nonzero((split.log_odds > 0) != split.shares[1])
+    return bool(2 * misrouted < split.shares.sum(axis=1).min())
 
 
 def cross_fitted_log_odds(

@@ -58,14 +58,15 @@ class TreeRefiner(Refiner[Node]):
         max_leaves: With a limit, leaves are split strictly one by one, the worst first.
         tolerance: A leaf stays whole once its held-out RMS error is this share of the outputs'
             standard deviation.
-        min_gain: The share of a leaf's held-out error that a split has to remove.
+        min_gain: The share of a leaf's held-out error that a split has to remove. Where the
+            leaves predict, misrouted rows are not counted in it.
         min_rows: In a leaf. By default the rank plus 2 for projections, and otherwise 10.
         starts: Where EM sets out from: "kmeans", "responsibility", "inputs" or several.
         em_steps: How many steps of EM follow the first, for the best start.
         scout: The model that EM runs on. By default a cheap proxy is chosen where the leaves
             predict; where they project it is the local model itself.
-        rivals: Where the leaves predict, let a threshold on one input and polynomial RVMs
-            compete with the classifier for each gate.
+        rivals: Where the leaves predict, let a threshold on one input, a polynomial boundary
+            and the crossing of the two sides compete with the classifier for each gate.
         blend: Whether to blend predictions across gates. By default validation decides for each.
     """
 
@@ -94,7 +95,7 @@ class TreeRefiner(Refiner[Node]):
 
     def start(self, samples: Samples, context: Context) -> Node:
         fit = fit_leaf(self.local_model, samples, context, own_box=False)
-        return self._splitter().new_leaf(fit, depth=1)
+        return self._splitter().new_leaf(fit, 1, context)
 
     def step(self, state: Node, samples: Samples, context: Context) -> Node | None:
         """Split the open leaves, or just the worst. What is split never depends on the cores."""

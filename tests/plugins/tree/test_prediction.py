@@ -6,8 +6,10 @@ import attrs
 import numpy as np
 import pytest
 
-from surrogate import Context, LocalModel, Model, Samples, Surrogate, create
+from surrogate import Context, LocalModel, Model, Samples, Surrogate, create, load
 from surrogate_plugins.tree import Fork, Leaf, TreeRefiner
+from surrogate_plugins.tree.boundary import Boundary
+from surrogate_plugins.tree.pieces import find_pieces
 
 
 @final
@@ -49,7 +51,7 @@ def test_a_curved_jump_is_split_with_few_fits(jump_fit):
     new = draw(jump, 4000, seed=1)
     errors = np.abs(fit.model.predict(new.x) - new.y)
     assert fit.model.describe("ab")["leaves"] == 2
-    assert len(calls) <= 5
+    assert len(calls) == 3
     assert np.mean(errors < 0.01) > 0.98
 
 
@@ -83,6 +85,43 @@ def test_a_smooth_problem_costs_one_fit(noise):
     rows = draw(lambda x: trend(x) + noise * rng.normal(size=len(x)), 300, inputs=4)
     assert isinstance(TreeRefiner(counted, tolerance=0).fit(rows, Context()).model, Leaf)
     assert counted.calls == [300]
+
+
+def test_two_levels_that_no_input_tells_apart_cost_one_fit():
+    counted, rng = Counted(create("combination")), np.random.default_rng(1)
+    rows = draw(lambda x: trend(x) + 3 * (rng.random(len(x)) < 0.3), 150)
+    assert isinstance(TreeRefiner(counted).fit(rows, Context()).model, Leaf)
+    assert counted.calls == [150]
+
+
+def test_a_leaf_within_the_tolerance_of_the_context_stays_whole(planes):
+    assert isinstance(TreeRefiner(planes).fit(draw(jump, 99), Context(tolerance=1)).model, Leaf)
+
+
+def test_a_kink_is_located_where_the_sides_cross(tmp_path):
+    x = np.random.default_rng(0).random((3100, 3))
+    y = np.maximum(x @ [1, 2, 0], 3 * x[:, 2] + 0.2)
+    Surrogate(TreeRefiner("combination"), n_jobs=1).fit(x[:100], y[:100]).save(tmp_path / "m.h5")
+    np.testing.assert_allclose(load(tmp_path / "m.h5").predict(x), y, atol=1e-4)
+
+
+def test_a_small_jump_is_found_in_inputs_and_outputs_that_span_decades(planes):
+    x = np.random.default_rng(0).random((200, 3))
+    reynolds = 300 * 30 ** x[:, 0] * 10 ** x[:, 1]
+    y = np.where(reynolds < 2300, 64 / reynolds, 0.316 / reynolds**0.25) * (1 + 0.2 * x[:, 2])
+    x = (np.array([30, 10, 2]) ** x - 1) / [29, 9, 1]
+    rows = Samples.of(x, y / y.std())
+    pieces = find_pieces(rows, planes.fit(rows, Context()), np.ones(3), ["responsibility"], 10)
+    sides = pieces.propose(rows, Boundary(np.ones(3)), Context()).sides
+    assert len(set(sides ^ (reynolds < 2300))) == 1
+    assert pieces.gain > 0.9
+
+
+def test_of_many_rows_each_reaches_its_side(planes):
+    rows = draw(lambda x: x[:, 0] + in_disc(x), 1200)
+    tree = TreeRefiner(planes, max_depth=2).fit(rows, Context()).model
+    assert in_disc(rows.x).sum() in (tree.low.rows, tree.high.rows)
+    assert len(planes.calls) == 3
 
 
 def test_a_step_in_one_input_is_cut_between_its_nearest_rows(planes):

@@ -11,9 +11,11 @@ from sklearn.linear_model import LogisticRegression
 
 from surrogate import Classifier, Context, Gate, Samples, create
 from surrogate_plugins.tree import Leaf
+from surrogate_plugins.tree.boundary import propagate
 from surrogate_plugins.tree.cut import Cut
 from surrogate_plugins.tree.em import Mixture
-from surrogate_plugins.tree.radial import RadialRegression
+from surrogate_plugins.tree.kriging import Kriging
+from surrogate_plugins.tree.scales import Scales
 from surrogate_plugins.tree.statistics import mcr_bound
 
 
@@ -128,9 +130,58 @@ def test_a_cut_is_the_best_of_all_thresholds():
     assert weights @ ((gate.log_odds(x) > 0) != labels) == pytest.approx(least)
 
 
-def test_detrending_uncovers_a_jump_that_is_smaller_than_the_trend():
-    x = np.random.default_rng(0).random((500, 2))
+def test_kriging_leaves_each_row_out():
+    rng = np.random.default_rng(0)
+    kriging, members = (
+        Kriging.of(rng.normal(size=(30, 3)), rng.normal(size=(30, 2))),
+        np.arange(30) < 20,
+    )
+    misses, k = kriging.misses(members, kriging.u[25:], kriging.y[25:]), kriging.covariance
+    for place, row in [(3, 3), (22, 22), (31, 26)]:
+        others = members & (np.arange(30) != row)
+        weights = np.linalg.solve(k[others][:, others], k[others, row])
+        miss = kriging.y[row] - weights @ kriging.y[others]
+        assert misses.squares[place] == pytest.approx(miss @ miss)
+        assert misses.variances[place] == pytest.approx(k[row, row] - weights @ k[others, row])
+
+
+def test_the_change_point_has_the_highest_likelihood():
+    rng = np.random.default_rng(0)
+    kriging, order = (
+        Kriging.of(rng.normal(size=(16, 3)), rng.normal(size=(16, 1))),
+        rng.permutation(16),
+    )
+
+    def height(rows):
+        k, y = kriging.covariance[rows][:, rows], kriging.y[rows, 0]
+        return multivariate_normal(cov=k * (y @ np.linalg.solve(k, y)) / len(y)).logpdf(y)
+
+    heights = {count: height(order[:count]) + height(order[count:]) for count in range(3, 14)}
+    (found, sides), best = kriging.change_point(order, 3), max(heights, key=heights.get)
+    assert found - 8 * np.log(2 * np.pi * np.e) == pytest.approx(heights[best])
+    assert set(sides.nonzero()[0]) == set(order[best:])
+
+
+def test_the_forward_search_uncovers_a_jump_that_is_smaller_than_the_trend():
+    x = np.random.default_rng(0).random((300, 2))
     beyond = x[:, 1] > 0.5 + 0.2 * np.sin(5 * x[:, 0])
-    y = np.sin(6 * x[:, 0]) + 2 * x[:, 1] ** 2 + 0.3 * beyond
-    steps = RadialRegression(np.ones(2), 50).detrend(Samples.of(x, y))[:, 0]
-    assert steps[beyond].min() > steps[~beyond].max()
+    y = np.sin(6 * x[:, :1]) + 2 * x[:, 1:] ** 2 + 0.3 * beyond[:, None]
+    kriging = Kriging.of(x / np.linalg.norm(x.std(axis=0)), y)
+    order = kriging.forward_search(kriging.held_out(np.ones(300, dtype=bool)))
+    assert np.count_nonzero(np.diff(beyond[order])) == 1
+
+
+def test_the_bayes_point_is_the_mean_of_the_planes_that_agree_with_the_labels():
+    rng = np.random.default_rng(0)
+    design, planes = rng.normal(size=(12, 3)), rng.normal(size=(100_000, 3))
+    labels, sites = design @ [1, -2, 0.5] > 0, np.zeros((2, 12))
+    agreeing = planes[((planes @ design.T > 0) == labels).all(axis=1)]
+    mean, root = [propagate(design, labels * 1.0, sites) for _ in range(4)][-1]
+    np.testing.assert_allclose(mean, agreeing.mean(axis=0), atol=0.05)
+    np.testing.assert_allclose(np.linalg.norm(root, axis=1), agreeing.std(axis=0), rtol=0.25)
+
+
+def test_an_input_drawn_in_decades_is_scaled_to_its_logarithm():
+    even = np.linspace(0, 3, 101)
+    u = Scales.of(x := np.column_stack([10**even, even]), np.arange(2))(x)
+    np.testing.assert_allclose(u.T, [(even - 1.5) / even.std()] * 2, atol=1e-5)
