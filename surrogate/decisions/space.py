@@ -27,6 +27,7 @@ class Space:
     codec: InputCodec
     bounds: Bounds
     varies: Mask  # (d,)
+    lowest: Array  # (d,): the least value of each input, and so that of a fixed one
 
     @classmethod
     def of(
@@ -45,7 +46,7 @@ class Space:
                     f"{codec.names[k]} was {codec.low[k]:g} in every run, so the model does not "
                     "know its effect. Leave it out, or add runs that vary it."
                 )
-        return cls(codec, bounds, ends[0] < ends[1])
+        return cls(codec, bounds, ends[0] < ends[1], ends[0])
 
     @property
     def axes(self) -> list[Axis]:
@@ -71,7 +72,7 @@ class Space:
 
     def allows(self, u: Array) -> Mask:
         """(n,): the points that meet the conditions."""
-        return self.bounds.allows(self._own_table(u))
+        return self.bounds.allows(self._own_table(u) if self.bounds.conditions else u)
 
     def points(self, table: Array) -> Array:
         """(n, d) -> the nearest points of the cube."""
@@ -86,9 +87,10 @@ class Space:
         return points[:count]
 
     def _own_table(self, u: Array) -> Array:
-        full = np.full((len(u), len(self.varies)), 0.5)
-        full[:, self.varies] = u.clip(0, 1)
-        return self.bounds.from_unit(full)
+        table = np.tile(self.lowest, (len(u), 1))
+        for k, levels in zip(np.flatnonzero(self.varies), u.clip(0, 1).T, strict=True):
+            table[:, k] = self.bounds.axes[k].value(levels)
+        return table
 
 
 def entries_of(emulator: Emulator, given: Any, counts: bool = False) -> dict[str, Any]:

@@ -203,7 +203,7 @@ def _ranging(what: str, entry: Any) -> Axis:
     def value(u: Array) -> Array:
         """Rounding must neither cross a bound nor stop short of it."""
         exact = np.exp(start + span * u) if "log" in scales else start + span * u
-        within = np.clip(np.floor(exact + 0.5) if is_whole else exact, low, high)
-        return np.select([u == 0, u == 1], [low, high], within)
+        within = np.minimum(np.floor(exact + 0.5) if is_whole else exact, high)
+        return np.where(u == 0, low, np.where(u == 1, high, np.maximum(within, low)))
 
     return Axis(value, lambda x: (warp(x) - start) / span, is_whole, is_log="log" in scales)

@@ -1,5 +1,6 @@
 """The distribution of the outputs, for uncertain inputs."""
 
+import hashlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any, final
@@ -24,6 +25,7 @@ from surrogate.uncertainty.rare_events import CHAIN, rare_chance, subset_simulat
 LOG2_POINTS, DECODED_VALUES = 14, 1 << 31
 ENOUGH_HITS = 200  # fewer leave a probability rougher than 7%
 STATES, PILOT_STATES, DRAWN_VALUES = 1 << 16, 1 << 10, 1 << 21  # in a level of subset simulation
+LEVELS = 4  # that share the work of a typical one
 REFINED_IN_FIELD = 3
 FEWEST_ROWS, DRAWN_EFFORT = 256, 16  # the latter of an interval from draws, against a value
 DRAWN_COST = 32  # the most of a number whose interval is drawn for every sample
@@ -46,6 +48,7 @@ class Propagation:
     _distributions: Distributions | None = attrs.field(repr=False)  # None for given samples
     _seed: int = attrs.field(repr=False)
     _known: dict[bytes, Array] = attrs.field(factory=dict, init=False, repr=False)
+    _visited: dict[tuple[str, bytes], Array] = attrs.field(factory=dict, init=False, repr=False)
 
     @property
     def mean(self) -> NDArray[Any]:
@@ -142,13 +145,15 @@ class Propagation:
                 distances = np.hstack([_tally(read(bare, p) - own[p])[1] for p in parts])
                 distances = np.nan_to_num(distances, nan=1e300, posinf=1e300)
             found = np.array([chances, np.sqrt(chances * (1 - chances) / count)])
-            rare = np.minimum(chances, 1 - chances) * count < min(ENOUGH_HITS, count / CHAIN)
+            in_level = _affordable(LEVELS * work, states)
+            enough = min(ENOUGH_HITS, min(count, in_level) / CHAIN)
+            rare = np.minimum(chances, 1 - chances) * count < enough
             rare = np.flatnonzero(rare & (distances < np.inf) & (self._distributions is not None))
             most = REFINED_IN_FIELD if len(own) > SEPARATE_OUTPUTS else None
             for column in rare[np.argsort(distances[rare], kind="stable")][:most]:
                 sign = 1 if chances[column] < 0.5 else -1
                 margin = partial(self._margin, part, read, column, own[column], sign)
-                chance, error = self._rare(margin, _affordable(work, states))
+                chance, error = self._rare(margin, in_level)
                 found[:, column] = chance if sign > 0 else 1 - chance, error
             return found
 
@@ -179,6 +184,8 @@ class Propagation:
         def margin(values: Array) -> Array:
             return values - limit if sign > 0 else np.nextafter(limit - values, np.inf)
 
+        if _has_costly_interval(submodel):
+            return margin(self._costly_values(submodel, u))
         evaluation, own = submodel.at(self._table(u)), slice(column, column + 1)
         margins = margin(read(evaluation, own)[:, 0])
         if (bare := _unclipped(evaluation)) is evaluation:
@@ -192,6 +199,12 @@ class Propagation:
             distance = np.column_stack([distance, np.logaddexp(0, -leads[:, wanted])]).min(axis=1)
             distance += np.logaddexp(0, leads[:, ~wanted]).sum(axis=1)
         return np.where(margins > 0, margins, -distance)
+
+    def _costly_values(self, number: Part, u: Array) -> Array:
+        """(n,). The simulations of a chance and its bounds differ only in their last levels."""
+        if (key := (number.name, hashlib.sha256(u.tobytes()).digest())) not in self._visited:
+            self._visited[key] = number.predict(self._table(u))[:, 0]
+        return self._visited[key]
 
     def _table(self, u: Array) -> Array:
         from scipy.special import ndtr
