@@ -7,6 +7,8 @@ import numpy as np
 
 from surrogate import Array, Fit, Mask, Samples
 
+REASSIGNING_RATIO = 10.0  # of two squared errors, above which a row changes sides
+
 
 @final
 @attrs.frozen(eq=False)
@@ -81,6 +83,17 @@ def routed_errors(children: Children, high: Mask, samples: Samples) -> Array:
     """(n,): the squared errors when the rows `high` go to the second child."""
     errors = children[0].squared_errors(samples, ~high), children[1].squared_errors(samples, high)
     return np.where(high, errors[1], errors[0])
+
+
+def reassign(high: Mask, errors: Array, samples: Samples) -> Mask:
+    """The sides `high`, flipped where own e² > REASSIGNING_RATIO max(other e², mean min e²).
+
+    `errors`, (2, n), are the children's e². One row from beyond a jump would spoil a whole leaf.
+    """
+    own, other = np.where(high, errors[::-1], errors)
+    usual = np.average(errors.min(axis=0), weights=samples.weights)
+    sides: Mask = high ^ (own > REASSIGNING_RATIO * np.maximum(other, usual))
+    return sides
 
 
 def split_criterion(squared_errors: Array, samples: Samples, projects: bool) -> float:

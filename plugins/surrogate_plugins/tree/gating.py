@@ -1,4 +1,4 @@
-"""Cross-validation of gates: to choose a classifier, and to find outlying labels."""
+"""Cross-validation of gates: to choose a classifier, and to route held-out rows."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,9 +10,6 @@ from surrogate_plugins.tree.fits import Split
 from surrogate_plugins.tree.model import error_probability, sigmoid
 
 GATE_ROWS = 5000
-CROSS_FITTING_ROWS = 100  # with fewer, a gate on half of them is too poor to judge labels
-OUTLIER_MARGIN = 3.0  # the log-odds against a label, from which its weight falls
-LEAST_LABEL_WEIGHT = 0.01
 
 
 class Proposal(NamedTuple):
@@ -78,26 +75,3 @@ def is_learned(split: Split) -> bool:
     """Does the held-out gate halve the errors of a constant one? If not, the sides are chance."""
     misrouted = np.count_nonzero((split.log_odds > 0) != split.shares[1])
     return bool(2 * misrouted < split.shares.sum(axis=1).min())
-
-
-def cross_fitted_log_odds(
-    classifier: Classifier, samples: Samples, labels: Array, context: Context
-) -> Array:
-    """(n,): each row's log-odds under a gate that is fitted to the other half of the rows."""
-    z = np.zeros(len(samples))
-    if len(samples) >= CROSS_FITTING_ROWS:
-        even = np.arange(len(samples)) % 2 == 0
-        for number, half in enumerate((even, ~even)):
-            gate = classifier.fit(samples.take(~half), labels[~half], context.child(number))
-            z[half] = gate.calibrated_log_odds(samples.x[half])
-    return z
-
-
-def label_weights(labels: Array, log_odds: Array) -> Array:
-    """(n,): exp(z (2 c - 1) + OUTLIER_MARGIN), clipped, for held-out log-odds z.
-
-    A gate that fits one outlying label c misroutes a whole stripe of new rows.
-    """
-    return np.exp(
-        np.clip(log_odds * (2 * labels - 1) + OUTLIER_MARGIN, np.log(LEAST_LABEL_WEIGHT), 0)
-    )

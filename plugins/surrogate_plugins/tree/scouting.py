@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import final
 
 import attrs
-import numpy as np
 
 from surrogate import Array, Classifier, Context, Fit, LocalModel, Samples, create
 from surrogate_plugins.tree.boundary import Boundary
@@ -71,18 +70,13 @@ class Scouting:
 
     def _by_em(self, proxy: Proxy, context: Context) -> Proposal | None:
         """The best split that EM finds for the proxy, if it pays for the proxy."""
-        rows, predicts = proxy.samples, not proxy.fit.projects
-        gates = {"inputs": Cut()} if predicts and self.rivals else {}
-        starts = [
-            (name, gates.get(name, self.classifier), propose(name, rows, proxy.fit, self.min_rows))
-            for name in self.starts
-        ]
-        mixture = Mixture(rows, proxy.model, predicts, self.min_rows)
+        rows = proxy.samples
+        starts = {name: propose(name, rows, proxy.fit, self.min_rows) for name in self.starts}
+        mixture = Mixture(rows, proxy.model, self.classifier, not proxy.fit.projects, self.min_rows)
         em = mixture.search(starts, self.em_steps, context.child("search"))
         if em is None or em.error >= (1 - self.min_gain) * proxy.error:
             return None
-        others = em.gate.log_odds(self.samples.x[len(rows) :]) > 0
-        return Proposal(em.start, em.gate, np.append(em.sides, others))
+        return Proposal(em.start, em.gate, em.gate.log_odds(self.samples.x) > 0)
 
     @cached_property
     def _relevance(self) -> Array:

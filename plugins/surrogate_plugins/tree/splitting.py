@@ -7,9 +7,8 @@ import attrs
 import numpy as np
 
 from surrogate import Classifier, Context, Fit, LocalModel, Mask, beats, optimism
-from surrogate_plugins.tree.children import Child, Children, split_criterion
+from surrogate_plugins.tree.children import Child, Children, reassign, split_criterion
 from surrogate_plugins.tree.crossing import at_crossing
-from surrogate_plugins.tree.em import reassign
 from surrogate_plugins.tree.fits import Split, fit_leaf, join
 from surrogate_plugins.tree.gating import Proposal, is_learned, select_gate
 from surrogate_plugins.tree.model import Leaf, error_probability, sigmoid

@@ -7,8 +7,7 @@ from surrogate_plugins.tree.children import misfit
 from surrogate_plugins.tree.cut import Threshold, best_cut
 
 STARTS = ("kmeans", "responsibility", "inputs")
-POWER_STEPS = 8
-LLOYD_STEPS = 10
+STEPS = 8  # of the power method, and of Lloyd's
 CUT_ROWS = 2000
 
 
@@ -26,7 +25,7 @@ def propose(name: str, samples: Samples, fit: Fit, min_rows: int) -> Array:
 def leading_coordinate(values: Array, weights: Array) -> Array:
     """(n, m) -> (n,): along the direction of the greatest mean square, by the power method."""
     direction = values[np.argmax(weights * np.einsum("nm,nm->n", values, values))]
-    for _ in range(POWER_STEPS):
+    for _ in range(STEPS):
         direction = (weights * (values @ direction)) @ values
         direction /= np.linalg.norm(direction) or 1
     along: Array = values @ direction
@@ -37,7 +36,7 @@ def _two_means(values: Array, weights: Array) -> Array:
     """(n, m) -> (n,): Lloyd's algorithm, from the halves along the principal axis."""
     y = values - weights @ values / weights.sum()
     labels = leading_coordinate(y, weights) > 0
-    for _ in range(LLOYD_STEPS):
+    for _ in range(STEPS):
         if labels.all() or not labels.any():
             break
         sides = weights * [~labels, labels]

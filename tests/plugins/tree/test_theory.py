@@ -55,10 +55,10 @@ def gaussian(patch):
 def test_em_does_not_lower_the_penalised_likelihood(seed, arc, lines):
     rng = np.random.default_rng(seed)
     samples = arc(200, seed, noise=0.1).replace(weights=rng.uniform(0.5, 1.5, 200))
-    mixture, labels, heights = Mixture(samples, lines, False, 3), samples.x[:, 1], []
+    mixture, labels, heights = Mixture(samples, lines, Logistic(), False, 3), samples.x[:, 1], []
     for _ in range(25):
         low, high = (gaussian(each.fit.model) for each in mixture.fit_children(labels, Context()))
-        trial = mixture.step("", Logistic(), labels, 1.0, Context())
+        trial = mixture.step("", labels, Context())
         z, labels = trial.gate.log_odds(samples.x), trial.labels
         joint = [log_expit(-z) + low.logpdf(samples.y), log_expit(z) + high.logpdf(samples.y)]
         heights.append(samples.weights @ logsumexp(joint, axis=0) - sum(trial.gate.slopes**2) / 20)
