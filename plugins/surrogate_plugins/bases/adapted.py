@@ -97,7 +97,7 @@ class AdaptedGaussian(Basis):
 
         shares, axes = eigenpairs(mean_metric(u, y, rows.weights))
         rank = min(int(np.sum(shares > LEAST_SHARE * shares[0])), MOST_DIRECTIONS)
-        shares, axes = shares[:rank] / shares[:rank].sum(), axes[:, :rank]
+        shares, axes = shares[:rank] / shares[:rank].sum(), axes[:, :rank].copy()
         near = axes * np.sqrt(shares)
         slopes = jacobians_at(u @ axes, y, rows.weights, u @ near, centers @ near)
         local = slopes.mT @ slopes

@@ -10,7 +10,6 @@ from surrogate import Array, gram_root, jacobian_gram, local_jacobians
 
 ROUNDS = 5
 ANCHORS = 64
-SETTLED = 0.01  # a change of the metric, whose trace is 1
 RIDGE = 1e-3
 ROWS_PER_UNKNOWN = 4
 CHUNK_ENTRIES = 2**21
@@ -25,9 +24,7 @@ def mean_metric(u: Array, y: Array, weights: Array) -> Array:
     for number in range(ROUNDS):
         near = u @ gram_root(metric + isotropic / 4**number)
         slopes = jacobians_at(u, y, weights, near, near[:ANCHORS])
-        previous, metric = metric, _unit_trace(jacobian_gram(slopes), metric)
-        if np.linalg.norm(metric - previous) < SETTLED:
-            break
+        metric = _unit_trace(jacobian_gram(slopes), metric)
     return metric
 
 

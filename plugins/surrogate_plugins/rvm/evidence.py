@@ -12,8 +12,7 @@ import numpy as np
 from surrogate_plugins.rvm.laplace import LaplacePosterior, LogisticProblem, laplace
 from surrogate_plugins.rvm.moves import SIZE_PENALTY, STEP_GAIN, Moves
 
-ROUND_GAIN = 0.3  # in log evidence: what a round of moves must bring for another to follow
-SCAN_GAIN = 2.0  # and a shortlist
+SCAN_GAIN = 2.0  # in log evidence: what a shortlist must bring for another to follow
 MOST_ROUNDS = 50
 FIRST_STEPS = 8
 SHORTLIST = 128
@@ -59,9 +58,9 @@ def _ascend(problem: LogisticProblem, best: LaplacePosterior) -> LaplacePosterio
         gain = _penalised_evidence(trial) - _penalised_evidence(best)
         if gain > 0:
             best, steps = trial, max(steps, 2 * taken)
-            if gain < ROUND_GAIN:
+            if gain < STEP_GAIN:
                 break
-        elif taken > 1 and gain < -ROUND_GAIN:
+        elif taken > 1 and gain < -STEP_GAIN:
             steps = max(taken // 4, 1)
         else:
             break

@@ -8,7 +8,7 @@ import numpy as np
 
 from surrogate import Array, Description, Features, Gate
 
-CHUNK_ROWS = 4096
+CHUNK_ROWS = 1024  # on which the functions are evaluated at a time
 
 
 @final

@@ -17,10 +17,7 @@ from surrogate_plugins.rvm.laplace import LaplacePosterior, LogisticProblem
 STEP_GAIN = 0.1  # in log evidence: what a move must promise
 SIZE_PENALTY = 0.2  # per function. Near copies would otherwise merge only after many moves
 COLLINEAR = 1e-9  # of a candidate's squared norm: less than this outside the model is rounding
-NEGLIGIBLE_WEIGHT = 0.03  # the most weight that the rows left out may hold together
-SMALL = 20_000  # entries of a design too small for leaving rows out to pay
-MATRIX_SPEEDUP = 32  # of one product with many rows, over as many products with one
-BLOCK = 16  # candidates at a time, so that their squares stay in the cache
+CACHED_ENTRIES = 2**15  # of the design are squared at a time
 
 
 @final
@@ -28,7 +25,7 @@ class Moves:
     """The variances, S and Q of all candidates, with room for `steps` moves."""
 
     def __init__(self, problem: LogisticProblem, posterior: LaplacePosterior, steps: int) -> None:
-        design, curvature, misfit = _influential_rows(problem, posterior)
+        design, curvature, misfit = problem.design, posterior.mode.curvature, posterior.mode.misfit
         active, size = posterior.active, len(posterior.active)
         crossed = np.concatenate([design[active] * curvature, misfit[None]]) @ design.T
         norms = _squared_norms(design, curvature)
@@ -98,12 +95,9 @@ class Moves:
         self._next += 1
 
     def _gram_row(self, j: int) -> Array:
-        design, gram = self._design, self._gram
-        if j not in gram:
-            many = design.size > SMALL and len(design) <= MATRIX_SPEEDUP * (len(gram) - self._first)
-            missing = [i for i in range(len(design)) if i not in gram] if many else [j]
-            gram.update(zip(missing, (design[missing] * self._curvature) @ design.T, strict=True))
-        row: Array = gram[j]
+        if j not in self._gram:
+            self._gram[j] = self._design @ (self._design[j] * self._curvature)
+        row: Array = self._gram[j]
         return row
 
 
@@ -113,18 +107,6 @@ def _gain(ratio: Array, growth: Array) -> Array:
 
 
 def _squared_norms(design: Array, curvature: Array) -> Array:
-    stride = max(SMALL // design.shape[1], BLOCK)
+    stride = max(CACHED_ENTRIES // design.shape[1], 1)
     blocks = (design[start : start + stride] for start in range(0, len(design), stride))
     return np.concatenate([np.square(block) @ curvature for block in blocks])
-
-
-def _influential_rows(
-    problem: LogisticProblem, posterior: LaplacePosterior
-) -> tuple[Array, Array, Array]:
-    """Design, curvature and misfit, without the rows where both are negligible if most are."""
-    curvature, misfit = posterior.mode.curvature, posterior.mode.misfit
-    if problem.design.size > SMALL:
-        rows = np.flatnonzero(curvature + np.abs(misfit) > NEGLIGIBLE_WEIGHT / len(misfit))
-        if 0 < 2 * len(rows) < len(misfit):
-            return problem.design.take(rows, axis=1), curvature[rows], misfit[rows]
-    return problem.design, curvature, misfit

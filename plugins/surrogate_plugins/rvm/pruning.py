@@ -7,15 +7,13 @@ import numpy as np
 
 from surrogate import Array, Context, Features, Indices, Samples
 from surrogate_plugins.rvm.evidence import maximise_evidence
-from surrogate_plugins.rvm.gate import SparseGate
+from surrogate_plugins.rvm.gate import CHUNK_ROWS, SparseGate
 from surrogate_plugins.rvm.laplace import LogisticProblem, laplace
 
 ROUNDING = 1e-12  # a function that varies by less than this share of its size is constant
 USUAL_ENTRIES = 2**23  # of a design matrix: 64 MiB
 MOST_ENTRIES = 2**26
 FEWEST_ROWS = 4096
-CHUNK_ENTRIES = 2**17  # are evaluated at a time, to stay in the cache
-FEWEST_CHUNK_ROWS = 256
 
 
 def prune(
@@ -79,9 +77,8 @@ def _design(
     """The bias and the centred functions, (1 + k, n), and the means that they lost, (1 + k,)."""
     design = np.empty((1 + count, len(x)))
     design[0] = 1
-    stride = max(CHUNK_ENTRIES // len(design), FEWEST_CHUNK_ROWS)
-    for start in range(0, len(x) if candidates else 0, stride):
-        rows = slice(start, start + stride)
+    for start in range(0, len(x) if candidates else 0, CHUNK_ROWS):
+        rows = slice(start, start + CHUNK_ROWS)
         np.concatenate([features(x[rows]).T for features in candidates], out=design[1:, rows])
     means = design @ (weights / weights.sum())
     means[0] = 0
