@@ -149,7 +149,7 @@ class Blend(LocalModel):
             trial = self.models[number].fit(few, context.child(f"trial{number}"))
             # The error of a fourth-order method falls as n^(-4/d). The factor 2 is a margin.
             ratio = 2 * (len(samples) / TRIAL_ROWS) ** (4 / samples.x.shape[1])
-            return trial.error(few) < first.error(samples) * ratio**2
+            return bool(trial.error(few) < first.error(samples) * ratio**2)
 
         first, others = fit(0), list(range(1, len(self.models)))
         enough = context.tolerance**2 * samples.y.var(axis=0).sum()

@@ -92,7 +92,7 @@ class Propagation:
             chance, error = vouching._chances(
                 limit,
                 lambda each, columns: each.interval(coverage, columns)[side],
-                STATES // 8,
+                STATES // 16,  # an interval costs ten predictions
                 {name: reach[side] for name, reach in reaches.items()},
             )
             bounds: Array = chance * np.exp((2 if side else -2) * error / (chance + 1e-300))

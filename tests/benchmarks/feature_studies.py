@@ -107,7 +107,6 @@ def dynamics(width):
     for step in range(1, len(times)):
         z[:, step] = decay * z[:, step - 1] + times[1] * signals[:, step, None] / orders
     states = z @ np.sin(np.outer(orders, np.linspace(0, np.pi, width)))
-    model = Dynamics()
-    fit = partial(model.fit, x, states, times, signals)
+    model = (fit := partial(Dynamics().fit, x, states, times, signals))()
     yield "`Dynamics`, 8 runs of 101 × 200 or 20,000 values: fit", fit
     yield "`Dynamics`: predict a run", lambda: model.predict(x[:1], times, signals[:1])

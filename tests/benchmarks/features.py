@@ -44,7 +44,7 @@ def in_python(case):
     field = model.emulator.outputs.quantities[0].name
     derive = partial(peaked.derive, peak=f"peak({field})")
     if case.is_field:
-        derive()
+        derive().save(folder / "peaked.h5")
         number = "peak"
     chance = partial(peaked.propagate, None, output=number, **at)
     lightest = Maximize("x1", subject_to={number: (None, case.limit)})
@@ -82,8 +82,8 @@ def on_the_command_line(case):
     lines = {
         "predict": f"model.h5 {case.rows} --coverage 0.9",
         "validate": f"model.h5 {case.tests}",
-        "derive": f"model.h5 peak=peak({field}) -o peaked.h5",
-        "propagate": f"{model} --outputs {number} --exceedance {number}>{case.highest} {case.mesh}",
+        "derive": f"model.h5 peak=peak({field}) -o derived.h5",
+        "propagate": f"{model} --outputs {number} {case.mesh}",
         "optimize": f"{model} --maximize x1 --subject-to {number}<={case.limit}",
         "calibrate": f"model.h5 {case.measured} --noise 0.01 {known}",
         "export": f"model.h5 -o again.c {case.mesh}",
