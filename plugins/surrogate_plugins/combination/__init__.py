@@ -37,7 +37,17 @@ def surrogate_classifiers() -> dict[str, type]:
 
 @hookimpl
 def surrogate_migrations() -> dict[str, list[Migration]]:
-    return {"combination.grid": [_add_sizes], "combination.hierarchies": [_add_sizes]}
+    return {
+        "combination.grid": [_add_sizes],
+        "combination.hierarchies": [_add_sizes],
+        "combination.progress": [_keep_best],
+    }
+
+
+def _keep_best(fields: dict[str, Any]) -> dict[str, Any]:
+    """Older checkpoints held the last searches beside the best, and counted the stalls."""
+    same = {name: fields[name] for name in ("hierarchies", "rows", "error")}
+    return same | {"searches": fields["best"], "stalled": fields["stalls"] > 0}
 
 
 def _add_sizes(fields: dict[str, Any]) -> dict[str, Any]:

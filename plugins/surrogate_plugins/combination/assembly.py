@@ -22,9 +22,9 @@ from surrogate_plugins.combination.moments import Moments, whitener
 from surrogate_plugins.combination.search import AdaptiveAlgorithm, Search, map_folds
 
 LEVERAGE_TERMS = 128
-BAND_WORK = 2e10  # bands times the cube of the terms
-MOST_BANDS = 6
-SWEEPS = 3
+BAND_WORK = 2e9  # bands times the cube of the terms
+MOST_BANDS = 3
+SWEEPS = 3  # that tune the penalty of a given grid; a search has done so on its way
 
 
 @final
@@ -52,29 +52,34 @@ class Assembly:
         """Solve on all rows, of y less its `mean`. The terms were `searched` for, or given."""
         design = Design.of(self.algorithm.hierarchies, self.terms)
         members = [np.flatnonzero(samples.folds == fold) for fold in range(FOLDS)]
-        values = min(len(samples), 1000) * len(self.terms)
+        cost = len(samples) * len(self.terms) ** 2
 
         def sum_up(fold: int) -> Moments:
             return Moments.of(
-                design, samples.in_memory().take(members[fold]), context, self.algorithm.trust
+                design,
+                samples.in_memory().take(members[fold]),
+                context,
+                self.algorithm.trust,
+                self.algorithm.precision,
             )
 
-        parts = map_folds(sum_up, FOLDS, values, context)
+        parts = map_folds(sum_up, FOLDS, cost, context)
         bands = self._bands(np.sum([part.squares for part in parts], axis=0))
+        sweeps = 1 if searched and len(bands) == 1 else SWEEPS
 
         def without(fold: int) -> Moments:
             return reduce(operator.add, parts[:fold] + parts[fold + 1 :])
 
         def tune(fold: int) -> list[Array]:
             moments, start, penalty = without(fold), self.starts[fold], self.algorithm.penalty
-            return [penalty.tune(moments.outputs(b), self.terms, start, SWEEPS) for b in bands]
+            return [penalty.tune(moments.outputs(b), self.terms, start, sweeps) for b in bands]
 
         def predict(fold: int) -> Array:
             coefficients = self._solve(without(fold), bands, tuned[fold % len(tuned)])
             return evaluate(design, coefficients, samples.x.take(members[fold], axis=0))
 
-        tuned = map_folds(tune, len(self.searches), values, context)
-        predictions = map_folds(predict, FOLDS, values, context)
+        tuned = map_folds(tune, len(self.searches), cost, context)
+        predictions = map_folds(predict, FOLDS, cost, context)
         residuals = samples.y.copy()
         residuals[np.concatenate(members)] -= np.concatenate(predictions)
 
@@ -83,7 +88,7 @@ class Assembly:
             rest = attrs.evolve(samples.head(0), overflow=samples.overflow)
             total += Moments.of(design, rest, context)
         weights = [_harmonic_mean(band) for band in zip(*tuned, strict=True)]
-        coefficients = self._solve(total, bands, weights)
+        coefficients = self._solve(total, bands, weights).astype(float)
         coefficients[0] += mean
         of_values = total if samples.gradients is None else Moments.of(design, samples, context)
         model = self._model(coefficients, total, of_values.gram, _harmonic_mean(weights))
@@ -131,7 +136,7 @@ class Assembly:
             Design.of(hierarchies, self.terms[kept]),
             coefficients[kept],
             energies / (energies.sum() or 1),
-            Leverage(Design.of(hierarchies, terms), whitener(system)),
+            Leverage(Design.of(hierarchies, terms), whitener(system.astype(float))),
         )
 
 

@@ -6,25 +6,25 @@ are not old, which find interactions that have no main effects.
 """
 
 import itertools
-import math
+from bisect import bisect
 from collections import Counter
 from collections.abc import Sequence
+from statistics import NormalDist
 from typing import Self, final
 
 import attrs
 import numpy as np
 
 from surrogate import Array, Indices, Mask
-from surrogate_plugins.combination.indices import Index, Limits, backward, unknowns
+from surrogate_plugins.combination.indices import Index, Limits, Sizes, backward, terms_of
 
-SCREENING_WORK = 2e10  # multiplications in one round
+SCREENING_WORK = 2e10  # rows times the cells of the table of candidates
+EARLY_TERMS, MOST_CELLS = 32, 1e5  # past the first rounds, the table is smaller
 LOOK_AHEAD_ROWS = 8192  # what needs more rows than this to be found is too weak to look ahead for
-EARLY_TERMS, MOST_CELLS = 32, 4e5  # past the first rounds, the table of candidates is bounded
 MOST_MISSING = 3  # backward neighbours that are not old
-SIGNIFICANCE = 0.5  # P(a useless active index is accepted), where they are few
-MISSING_FACTOR = 0.03, 0.2  # the range of what each missing backward neighbour multiplies it by
-FEW_ROWS = 200  # with more, the significance of a novel index falls as 1 / rows
-NOT_OLD, NO_NEIGHBOUR = -2, -1  # the last rows of the tables by old index
+MISSING_FACTOR = 0.07  # on the significance, for each of them
+FEW_ROWS = 400  # with more, the account of the inputs is worth protecting from novel indices
+FALSE_ACCOUNTS = 0.05  # twice the chance, on very many rows, that a round lets a useless one in
 
 
 @final
@@ -37,7 +37,7 @@ class Candidates:
     unknowns: tuple[Indices, Indices]  # of each parent, and of each extension
     open: Mask  # allowed, and not all in the model yet
     kinds: Indices  # twice the backward neighbours that are not old, plus 1 if novel
-    significance: Array  # for each kind: P(a useless candidate is accepted)
+    deviates: Array  # for each kind: the normal quantile at the significance of its test
 
     @classmethod
     def around(
@@ -45,63 +45,75 @@ class Candidates:
         old: Sequence[Index],
         fitted: Sequence[Index],
         limits: Limits,
-        sizes: Sequence[int],
-        shape: tuple[int, int],
+        sizes: Sizes,
+        seen: int,
         rows: int,
     ) -> Self:
-        """As many candidates as can be screened against residuals of that `shape`.
+        """As many candidates as can be screened on the `seen` part of all the `rows`.
 
         `old` is downward closed and sorted by importance; `fitted` has each term's index. A novel
         candidate changes which inputs are used, linear, or interact in pairs.
         """
         used_levels = np.full(len(limits.finest), -1)
-        for column, level in (index[0] for index in old if len(index) == 1):
-            used_levels[column] = max(used_levels[column], level)
-        counts = np.minimum(_last_levels(used_levels, sizes, shape[0]), limits.finest) + 1
-        starts, columns = np.cumsum(counts) - counts, np.repeat(np.arange(len(counts)), counts)
+        for column, level in sorted(index[0] for index in old if len(index) == 1):
+            used_levels[column] = level
+        # The next level of each input, and more where inputs and rows are few: a wave needs them.
+        reach = min(max(32 // len(used_levels), 2), 8) if seen <= LOOK_AHEAD_ROWS else 2
+        dimensions = np.array(sizes)
+        near = dimensions.searchsorted(dimensions[used_levels + 1] + reach, side="right") - 2
+        counts = np.minimum(np.maximum(near, used_levels + 1), limits.finest) + 1
+        starts, columns = counts.cumsum() - counts, np.arange(len(counts)).repeat(counts)
         levels = np.arange(len(columns)) - starts[columns]
-        affordable = SCREENING_WORK / (math.prod(shape) * len(columns) + 1)
-        if len(fitted) > EARLY_TERMS:
-            affordable = min(affordable, MOST_CELLS / (len(columns) + 1))
-        budget = min(affordable, 2 * len(fitted) + len(counts) + 256) + 16
-        parents, widths = _parents(old, limits, sizes, budget, shape[0])
+        most = SCREENING_WORK / seen if len(fitted) <= EARLY_TERMS else MOST_CELLS
+        parents = _leading([(), *old], sizes, len(fitted) + 2 * EARLY_TERMS) + _lines(limits, seen)
+        parents = _leading(
+            [*dict.fromkeys(parents)], sizes, EARLY_TERMS + most / (len(columns) + 1)
+        )
 
-        place = {index: row for row, index in enumerate(old)}
-        is_old, is_full = np.zeros((2, len(old) + 2, len(columns)), dtype=bool)
-        is_old[_cells(old, place, starts)] = is_old[NO_NEIGHBOUR] = True
-        full = [
-            index for index, count in Counter(fitted).items() if count == unknowns(index, sizes)
+        # Tables of the old indices by the extensions. One more row stands for any other index.
+        place, first = dict(zip(old, itertools.count())), starts.tolist()
+        is_new, has_room = np.ones((2, len(old) + 1, len(columns)), dtype=bool)
+        cells = [
+            place[index[:at] + index[at + 1 :]] * len(columns) + first[column] + level
+            for index in old
+            for at, (column, level) in enumerate(index)
         ]
-        is_full[_cells(full, place, starts)] = True
+        held = Counter(fitted)
+        room = np.array([held.get(index, 0) < len(terms_of(index, sizes)) for index in old])
+        is_new.put(cells, False)
+        has_room.put(cells, room.repeat([len(index) for index in old]))
 
-        def not_old(bases: Sequence[Sequence[Index]]) -> Indices:
+        def count_new(bases: Sequence[Sequence[Index]]) -> Indices:
             """For each parent and extension: how many of the parent's bases, extended, are new."""
-            places = [[place.get(index, NOT_OLD) for index in indices] for indices in bases]
-            count = np.zeros((len(bases), len(columns)), dtype=np.intp)
-            for slot in itertools.zip_longest(*places, fillvalue=NO_NEIGHBOUR):
-                count += ~is_old[list(slot)]
-            return count
+            places = np.array([place.get(b, -1) for b in itertools.chain(*bases)], dtype=np.intp)
+            totals = np.zeros((len(places) + 1, len(columns)), dtype=np.int8)
+            is_new[places].cumsum(axis=0, dtype=np.int8, out=totals[1:])
+            ends = totals[list(itertools.accumulate(map(len, bases), initial=0))]
+            return ends[1:] - ends[:-1]
 
-        own = np.array([place.get(parent, NOT_OLD) for parent in parents])
-        new_parent = (own == NOT_OLD)[:, None]
-        coarser = np.where(levels > 0, np.roll(is_old[own], 1, axis=1), ~new_parent)
-        missing = not_old([backward(parent) for parent in parents]) + ~coarser
-        new_pairs = not_old([[((column, 0),) for column, _ in parent] for parent in parents])
-        novel = (new_pairs[:, starts[columns]] > 0) | new_parent
+        own = np.array([place.get(parent, -1) for parent in parents])
+        new_parent = (own < 0)[:, None]
+        coarser = is_new[own].take(np.arange(len(columns)) - 1, axis=1)
+        missing = count_new([backward(parent) for parent in parents])
+        missing += np.where(levels > 0, coarser, new_parent)
+        new_pairs = count_new([[((column, 0),) for column, _ in parent] for parent in parents])
+        novel = (new_pairs.take(starts[columns], axis=1) > 0) | new_parent
         novel |= used_levels[columns] < np.minimum(levels, 1)
 
-        allowed = limits.partners(parents)[:, columns] & ~is_full[own] & (missing <= MOST_MISSING)
+        allowed = limits.partners(parents).take(columns, axis=1)
+        allowed &= has_room[own] & (missing <= MOST_MISSING)
         kinds = 2 * np.minimum(missing, MOST_MISSING) + novel
         copies = np.array([len(parent) + 1 for parent in parents])[:, None]
         tests = np.bincount(kinds.ravel(), (allowed / copies).ravel(), 2 * MOST_MISSING + 2)
         extensions = list(zip(columns.tolist(), levels.tolist(), strict=True))
-        significance = _significance(tests, len(fitted), rows)
-        added = widths, np.diff(sizes)[levels]
-        return cls(parents, extensions, added, allowed, kinds, significance)
+        deviates = [_deviate(*kind, len(fitted), rows) for kind in enumerate(tests.tolist())]
+        widths = np.array([len(terms_of(parent, sizes)) for parent in parents])
+        added = widths, dimensions[levels + 1] - dimensions[levels]
+        return cls(parents, extensions, added, allowed, kinds, np.array(deviates))
 
     def factors(self) -> list[Index]:
         """The parents, then the extensions."""
-        return [*self.parents, *((extension,) for extension in self.extensions)]
+        return [*self.parents, *zip(self.extensions)]
 
     def index(self, cell: int) -> Index:
         """The candidate at a position in the flattened table."""
@@ -113,48 +125,30 @@ class Candidates:
         return attrs.evolve(self, open=self.open & (self.kinds < 2))
 
 
-def _significance(tests: Array | Indices, terms: int, rows: int) -> Array:
-    """SIGNIFICANCE clip(s)^missing s^novel (p + 4) / (p + 4 + k), with s = min(FEW_ROWS / rows, 1).
+def _deviate(kind: int, tests: float, terms: int, rows: int) -> float:
+    """The normal quantile at the significance ½ MISSING_FACTOR^missing a / (a + k).
 
-    The last factor is a Bonferroni correction for the k candidates of a kind, against p terms.
+    That is a Bonferroni correction for the k `tests` of a kind, which lets about a / 2 useless
+    indices pass: a grows with the terms, but for novel indices it falls with the rows.
     """
-    missing, novel = np.divmod(np.arange(len(tests)), 2)
-    s = min(FEW_ROWS / rows, 1)
-    factor = np.clip(s, *MISSING_FACTOR) ** missing * s**novel
-    significance: Array = SIGNIFICANCE * factor * (terms + 4) / (terms + 4 + tests)
-    return significance
+    missing, novel = divmod(kind, 2)
+    allowance = (terms + 4) * min(FEW_ROWS / rows, 1) ** (2 * novel) + FALSE_ACCOUNTS
+    return -NormalDist().inv_cdf(MISSING_FACTOR**missing * allowance / (allowance + tests) / 2)
 
 
-def _cells(
-    indices: Sequence[Index], place: dict[Index, int], starts: Indices
-) -> tuple[list[int], list[int]]:
-    """Every way to write the indices as an old index and an extension."""
-    first = starts.tolist()
-    return (
-        [place[index[:at] + index[at + 1 :]] for index in indices for at in range(len(index))],
-        [first[column] + level for index in indices for column, level in index],
-    )
+def _leading(indices: Sequence[Index], sizes: Sizes, terms: float) -> list[Index]:
+    """The first indices, up to that many terms."""
+    totals = itertools.accumulate(len(terms_of(index, sizes)) for index in indices)
+    return list(indices[: bisect(list(totals), terms)])
 
 
-def _last_levels(used_levels: Indices, sizes: Sequence[int], rows: int) -> Indices:
-    """The last level of each input that is looked at: further where inputs and rows are few."""
-    extra = min(max(32 // len(used_levels), 2), 8) if rows <= LOOK_AHEAD_ROWS else 1
-    affordable = np.searchsorted(sizes, 1.3 * np.take(sizes, used_levels + 1) + extra, side="right")
-    last: Indices = np.maximum(affordable - 2, used_levels + 1)
-    return last
-
-
-def _parents(
-    old: Sequence[Index], limits: Limits, sizes: Sequence[int], budget: float, rows: int
-) -> tuple[list[Index], Indices]:
-    """The most important old indices and then new ones, up to a budget of terms; their unknowns."""
-    lines: list[Index] = []
-    if rows <= LOOK_AHEAD_ROWS:
-        lines = [((column, 0),) for column in np.flatnonzero(limits.finest >= 0).tolist()]
-        if len(lines) ** 2 <= min(rows, 512):
-            pairs = np.argwhere(np.triu(limits.partners(lines)[:, limits.finest >= 0]))
-            lines += [lines[first] + lines[second] for first, second in pairs.tolist()]
-    ranked = list(dict.fromkeys([(), *old, *lines[:rows]]))[: int(budget)]
-    widths = np.array([unknowns(index, sizes) for index in ranked])
-    count = np.searchsorted(np.cumsum(widths), budget, side="right")
-    return ranked[:count], widths[:count]
+def _lines(limits: Limits, rows: int) -> list[Index]:
+    """The parents that need not be old: lines, and their products where they are few."""
+    if rows > LOOK_AHEAD_ROWS:
+        return []
+    lines: list[Index] = [((column, 0),) for column in (limits.finest >= 0).nonzero()[0].tolist()]
+    if len(lines) ** 2 <= min(rows, 512):
+        partners = limits.partners(lines)[:, limits.finest >= 0].tolist()
+        pairs = itertools.combinations(range(len(lines)), 2)
+        lines += [lines[one] + lines[other] for one, other in pairs if partners[one][other]]
+    return lines[:rows]

@@ -11,6 +11,7 @@ import numpy as np
 from surrogate import Array, Indices
 from surrogate_plugins.combination.indices import (
     Index,
+    Sizes,
     classical_coefficients,
     closure,
     indices_of,
@@ -18,12 +19,12 @@ from surrogate_plugins.combination.indices import (
 from surrogate_plugins.combination.moments import solve
 
 
-def joint(system: Array, right: Array, terms: Indices, sizes: Sequence[int]) -> Array:
+def joint(system: Array, right: Array, terms: Indices, sizes: Sizes) -> Array:
     """(p, p) and (p, m) -> (p, m): the minimum over the sum of all the grids' spaces."""
     return solve(system, right)
 
 
-def classical(system: Array, right: Array, terms: Indices, sizes: Sequence[int]) -> Array:
+def classical(system: Array, right: Array, terms: Indices, sizes: Sizes) -> Array:
     """The partial solutions, added up by inclusion and exclusion (Garcke's equation 7)."""
     owners = indices_of(terms, sizes)
     signs = {grid: c for grid, c in classical_coefficients(closure(owners)).items() if c}
@@ -31,7 +32,7 @@ def classical(system: Array, right: Array, terms: Indices, sizes: Sequence[int])
     return combined
 
 
-def opticom(system: Array, right: Array, terms: Indices, sizes: Sequence[int]) -> Array:
+def opticom(system: Array, right: Array, terms: Indices, sizes: Sizes) -> Array:
     """The partial solutions, with the coefficients that minimise the functional (equation 9)."""
     owners = indices_of(terms, sizes)
     partials = partial_solutions(system, right, owners, closure(owners))
@@ -58,7 +59,7 @@ def partial_solutions(
     return solutions
 
 
-COMBINATIONS: dict[str, Callable[[Array, Array, Indices, Sequence[int]], Array]] = {
+COMBINATIONS: dict[str, Callable[[Array, Array, Indices, Sizes], Array]] = {
     "joint": joint,
     "opticom": opticom,
     "classical": classical,

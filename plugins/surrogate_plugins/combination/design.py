@@ -16,7 +16,7 @@ from surrogate_plugins.combination.hierarchies import Hierarchies, UnivariateBas
 from surrogate_plugins.combination.indices import STRIDE
 
 CACHED_VALUES = 2**16  # of one temporary array
-SMALL_TABLE = 160  # functions; in a larger table, shallow inputs are not padded to the deep ones
+SMALL_TABLE = 100  # functions; in a larger table, shallow inputs are not padded to the deep ones
 
 
 @final
@@ -33,16 +33,16 @@ class Design:
     @classmethod
     def of(cls, hierarchies: Hierarchies, terms: Indices) -> Self:
         inputs, functions = np.divmod(terms.T, STRIDE)
-        counts = np.zeros(len(hierarchies.finest), dtype=np.intp)
-        np.maximum.at(counts, inputs[terms.T > 0], functions[terms.T > 0] + 1)
-        used = np.flatnonzero(counts) if counts.any() else np.zeros(1, dtype=np.intp)
+        last = np.zeros(len(hierarchies.finest), dtype=np.intp)  # of each input's functions
+        np.maximum.at(last, inputs.ravel(), functions.ravel())
+        used = last.nonzero()[0] if last.any() else np.zeros(1, dtype=np.intp)
         members = [used]
-        if len(used) * counts.max() > SMALL_TABLE:
-            depths = np.ceil(np.log2(counts[used]))
-            members = [used[depths == depth] for depth in np.unique(depths)]
-        groups, first_rows, rows = [], np.zeros_like(counts), 0
+        if len(used) * last.max() > SMALL_TABLE:
+            depths = np.frexp(last[used])[1]
+            members = [used[depths == depth] for depth in sorted(set(depths.tolist()))]
+        groups, first_rows, rows = [], np.zeros(len(last), dtype=np.intp), 0
         for group in members:
-            count = max(int(counts[group].max()), 1)
+            count = int(last[group].max()) + 1
             groups.append(hierarchies.functions.part(group, count))
             first_rows[group] = rows + count * np.arange(len(group))
             rows += count * len(group)
@@ -108,7 +108,7 @@ class Design:
     def _locate(self, x: Array) -> tuple[Array, Array]:
         """The nearest points of the box, and the way from them to x: both (u, n), scaled."""
         t = (x.T[self.columns] - self.centre) * self.scale
-        nearest = np.minimum(np.maximum(t, -1.0), 1.0)
+        nearest = t.clip(-1.0, 1.0)
         return nearest, t - nearest
 
     def _table(self, t: Array, slopes: bool = False) -> Array:

@@ -14,7 +14,7 @@ import numpy as np
 from surrogate import Array, Indices, is_traced, serial_product
 
 SAMPLED_ROWS = 4096  # enough to know one input's distribution
-MIXING_ENTRIES = 2**21  # over all inputs: many inputs get fewer levels each
+MIXING_ENTRIES = 2**18  # over all inputs: many inputs get fewer levels each
 UNIFORM_SHARE = 0.03  # of the measure, so that functions stay bounded between the data
 
 
@@ -78,13 +78,14 @@ class Hierarchies:
     @classmethod
     def fit(cls, family: str, x: Array) -> Self:
         polynomials, degree, sizes = FAMILIES[family]
-        low, high = x.min(axis=0), x.max(axis=0)
+        columns = np.ascontiguousarray(x.T)  # NumPy reduces short rows slowly
+        low, high = columns.min(axis=1), columns.max(axis=1)
         centre, span = (low + high) / 2, np.where(high - low > 1e-12, high - low, np.inf)
         if family != "hat":  # new rows fall a few spacings outside, and deserve the full order
             span = span * (1 + min(8 / len(x), 0.04))
         scale = (2 - 1e-13) / span  # so that rounding leaves the extreme rows inside
-        sampled = np.vstack([x[:SAMPLED_ROWS], low, high])
-        t = np.sort((sampled - centre) * scale, axis=0).T.clip(-1, 1)
+        sampled = np.sort(np.column_stack([columns[:, :SAMPLED_ROWS], low, high]))
+        t = ((sampled - centre[:, None]) * scale[:, None]).clip(-1, 1)
         is_new = np.diff(t, prepend=-2) > 1e-9
         most = np.minimum(is_new.sum(axis=1), max(int(np.sqrt(MIXING_ENTRIES / len(t))), 5))
         finest = np.searchsorted(sizes, most, side="right") - 2

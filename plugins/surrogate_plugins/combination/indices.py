@@ -5,10 +5,10 @@ of one function from each of those inputs' levels. Terms are rows of an array: s
 `input * STRIDE + function`, padded with 0, which is the constant.
 """
 
-import heapq
 import itertools
-import math
+from bisect import bisect
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import TypeAlias, final
 
 import attrs
@@ -18,21 +18,25 @@ from surrogate import Indices, Mask
 
 Index: TypeAlias = tuple[tuple[int, int], ...]
 Term: TypeAlias = tuple[int, ...]
+Sizes: TypeAlias = tuple[int, ...]  # sizes[l + 1] is the dimension of V(l)
 STRIDE = 256  # part of the file format: saved terms are written in it
 
+_remembered = lru_cache(2**13)  # every round of every fold asks about much the same indices
 
-def backward(index: Index) -> list[Index]:
+
+@_remembered
+def backward(index: Index) -> tuple[Index, ...]:
     """The neighbours that are one level coarser in one input."""
-    return [
+    return tuple(
         index[:at] + (((column, level - 1),) if level else ()) + index[at + 1 :]
         for at, (column, level) in enumerate(index)
-    ]
+    )
 
 
 def ranked_closure(values: Mapping[Index, float]) -> dict[Index, float]:
     """The downward closure, by falling value: an index gets the largest at or above itself."""
     closed: dict[Index, float] = {}
-    for start in heapq.nlargest(len(values), values, key=values.__getitem__):
+    for start in sorted(values, key=values.__getitem__, reverse=True):
         pending = [start]
         for index in pending:
             if index not in closed:
@@ -57,33 +61,31 @@ def classical_coefficients(indices: Collection[Index]) -> dict[Index, int]:
     return coefficients
 
 
-def unknowns(index: Index, sizes: Sequence[int]) -> int:
-    """How many terms the index adds to those of its ancestors."""
-    return math.prod([sizes[level + 1] - sizes[level] for _, level in index])
-
-
-def terms_of(index: Index, sizes: Sequence[int]) -> Iterator[Term]:
+@_remembered
+def terms_of(index: Index, sizes: Sizes) -> tuple[Term, ...]:
     """The terms that the index adds to those of its ancestors."""
     codes = [range(c * STRIDE + sizes[level], c * STRIDE + sizes[level + 1]) for c, level in index]
-    return itertools.product(*codes)
+    return tuple(itertools.product(*codes))
 
 
-def all_terms(indices: Iterable[Index], sizes: Sequence[int]) -> list[Term]:
+def all_terms(indices: Iterable[Index], sizes: Sizes) -> list[Term]:
     return [term for index in indices for term in terms_of(index, sizes)]
 
 
-def indices_of(terms: Indices, sizes: Sequence[int]) -> list[Index]:
+def indices_of(terms: Indices, sizes: Sizes) -> list[Index]:
     """The index that each term belongs to."""
-    columns, functions = np.divmod(terms, STRIDE)
-    levels = np.searchsorted(sizes, functions, side="right") - 1
-    rows = zip(columns.tolist(), levels.tolist(), (terms > 0).sum(axis=1).tolist(), strict=True)
-    return [tuple(zip(inputs[:order], level, strict=False)) for inputs, level, order in rows]
+    return [_index_of(term, sizes) for term in map(tuple, terms.tolist())]
+
+
+@_remembered
+def _index_of(term: Term, sizes: Sizes) -> Index:
+    return tuple((code // STRIDE, bisect(sizes, code % STRIDE) - 1) for code in term if code)
 
 
 def pack(terms: Sequence[Term]) -> Indices:
     """p terms -> (p, highest order)."""
-    padding = (0,) * max(1, *map(len, terms))
-    return np.array([term + padding[len(term) :] for term in terms], dtype=np.intp)
+    slots = list(itertools.zip_longest(*terms, fillvalue=0)) or [(0,) * len(terms)]
+    return np.array(slots, dtype=np.intp).T
 
 
 def unpack(terms: Indices) -> list[Term]:

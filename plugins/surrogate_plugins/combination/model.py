@@ -70,8 +70,12 @@ class SparseGrid(Model):
 
 
 def evaluate(design: Design, coefficients: Array, x: Array) -> Array:
-    """(n, d) -> (n, m)."""
-    sums = _in_chunks(lambda rows: serial_product(coefficients.T, design(rows)).T, x, design.chunk)
+    """(n, d) -> (n, m), in the precision of the coefficients."""
+
+    def of_chunk(rows: Array) -> Array:
+        return serial_product(coefficients.T, design(rows, coefficients.dtype.type)).T
+
+    sums = _in_chunks(of_chunk, x, design.chunk)
     return np.ascontiguousarray(sums, like=sums)
 
 

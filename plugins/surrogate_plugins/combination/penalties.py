@@ -12,9 +12,9 @@ import numpy as np
 from surrogate import Array, Indices
 from surrogate_plugins.combination.hierarchies import Hierarchies
 from surrogate_plugins.combination.indices import STRIDE
-from surrogate_plugins.combination.moments import Moments, whitener
+from surrogate_plugins.combination.moments import Moments, squared_norm, whitener
 
-UNDETERMINED = 0.05  # a term is dropped when its γ is about to fall below this
+UNDETERMINED = 0.05  # a term is dropped when its γ / (1 - γ) is about to fall below this
 
 
 @final
@@ -30,7 +30,7 @@ class Relevance:
         np.einsum("ii->i", matrix)[:] += weights
         return matrix
 
-    def tune(self, moments: Moments, terms: Indices, weights: Array, sweeps: int) -> Array:
+    def tune(self, moments: Moments, terms: Indices, weights: Array, sweeps: int = 1) -> Array:
         """Repeat α ← γ σ² / |c|²."""
         weights = weights.copy()
         for _ in range(sweeps):
@@ -38,12 +38,12 @@ class Relevance:
             part, old = moments if len(kept) == len(terms) else moments.terms(kept), weights[kept]
             inverse = whitener(self.system(part, terms, old))
             whitened = inverse @ part.right
-            sizes = np.sum((inverse.T @ whitened) ** 2, axis=1)
+            sizes = np.square(inverse.T @ whitened, dtype=float).sum(axis=1)
             determined = np.maximum(1 - old * np.einsum("ij,ij->j", inverse, inverse), 1e-9)
             noise = _noise(part, whitened, old @ sizes, determined.sum())
             new = determined * noise / np.maximum(sizes, 1e-30 * noise)
-            diverging = determined * old < UNDETERMINED * new
-            weights[kept] = np.where(diverging & (new > old) & (determined < 0.5), np.inf, new)
+            diverging = determined * old < UNDETERMINED * (1 - determined) * new
+            weights[kept] = np.where(diverging, np.inf, new)
             weights[0] = 0
         return weights
 
@@ -61,7 +61,7 @@ class Smoothness:
         """The matrix A of the normal equations: Garcke's equation 3."""
         return moments.gram + self._weight(moments, weights) * self.stiffness(terms)
 
-    def tune(self, moments: Moments, terms: Indices, weights: Array, sweeps: int) -> Array:
+    def tune(self, moments: Moments, terms: Indices, weights: Array, sweeps: int = 1) -> Array:
         """Repeat M λ ← σ² Σ γ / ‖∇f‖²."""
         weight, kept = self._weight(moments, weights), np.flatnonzero(np.isfinite(weights))
         if self.strength is None and len(kept) > 1:
@@ -96,5 +96,5 @@ Penalty: TypeAlias = Relevance | Smoothness
 
 def _noise(moments: Moments, whitened: Array, penalty: float, determined: float) -> float:
     """σ², summed over the outputs."""
-    misfit = float(moments.squares.sum() - np.vdot(whitened, whitened) - penalty)
+    misfit = float(moments.squares.sum() - squared_norm(whitened) - penalty)
     return max(misfit, moments.floor) / max(moments.observations - determined, 0.5)

@@ -21,18 +21,19 @@ from surrogate import (
 )
 from surrogate_plugins.combination.assembly import Assembly
 from surrogate_plugins.combination.combining import COMBINATIONS
+from surrogate_plugins.combination.design import Design
 from surrogate_plugins.combination.hierarchies import FAMILIES, Hierarchies
 from surrogate_plugins.combination.indices import Limits, Term, terms_of
+from surrogate_plugins.combination.model import evaluate
+from surrogate_plugins.combination.moments import HEAVY, RESOLUTIONS
 from surrogate_plugins.combination.penalties import Relevance, Smoothness
 from surrogate_plugins.combination.search import AdaptiveAlgorithm, Search, map_folds
 
 FEW_ROWS, FEW_RUNS = 2500, 50  # up to either, every fold gets a search of its own
 GROWTH = 4  # of the subsample
 ROWS_PER_TERM = 8  # with fewer, the subsample grows
-COSTLY = 2e9  # rows times the square of the terms: such a round must pay, at the first attempt
-COSTLY_TOLERANCE, LEAST_TOLERANCE = 0.015, 0.001
+CHEAP, COSTLY = 2e8, 1e13  # rows times the square of the terms
 LARGEST_GRID = 4000  # unknowns: the folds' Gram matrices then take about 1 GB
-MEAN_MARGIN = 2  # the rows' worth of squared error by which a model must beat the mean
 
 
 @final
@@ -43,14 +44,14 @@ class GridState:
     hierarchies: Hierarchies
     rows: int  # in the subsample
     searches: tuple[Search, ...]  # the one at place f holds out fold f
-    best: tuple[Search, ...]
-    error: float | None = None  # the least so far, on the subsample's held-out rows
-    stalls: int = 0  # rounds since that error last fell by the tolerance
+    error: float | None = None  # the sum of the held-out residuals' norms, on this subsample
+    unexplained: float = 1.0  # the sum of their squares, over that of y
+    stalled: bool = False  # the last round did not pay
 
     @property
     def cost(self) -> float:
-        """Of the next round, in units of a costly one."""
-        return self.rows * len(self.searches[0].terms) ** 2 / COSTLY
+        """Of a Gram matrix of the terms."""
+        return self.rows * len(self.searches[0].terms) ** 2
 
 
 def _as_groups(groups: Iterable[Iterable[int]] | None) -> tuple[tuple[int, ...], ...] | None:
@@ -114,30 +115,32 @@ class CombinationRefiner(Refiner[GridState]):
         searches = (first,) * (FOLDS if few else 1)
         while rows > 2 * FEW_ROWS and self.level is None:
             rows = -(-rows // GROWTH)
-        return GridState(hierarchies, rows, searches, searches)
+        return GridState(hierarchies, rows, searches)
 
     def step(self, state: GridState, samples: Samples, context: Context) -> GridState | None:
         if self.level is not None or np.ptp(samples.folds) == 0:
             return None
-        all_rows = state.rows == len(samples)
-        stalled = state.stalls >= (2 if all_rows and state.cost < 1 else 1)
-        if all_rows and stalled:
+        if state.unexplained <= max(context.tolerance**2, RESOLUTIONS[np.float64]):
             return None
-        if not all_rows and (stalled or len(state.best[0].terms) * ROWS_PER_TERM > state.rows):
+        outgrown = len(state.searches[0].terms) * ROWS_PER_TERM > state.rows
+        if state.rows < len(samples) and (state.stalled or outgrown):
+            searches = tuple(attrs.evolve(search, gram=None) for search in state.searches)
             rows = min(GROWTH * state.rows, len(samples))
-            state = GridState(state.hierarchies, rows, state.best, state.best)
+            state = attrs.evolve(state, rows=rows, searches=searches, error=None)
+        elif state.stalled:
+            return None
         return self._round(state, samples, context)
 
     def finish(self, state: GridState, samples: Samples, context: Context) -> Fit:
         algorithm = self.algorithm(state.hierarchies, samples)
         samples, mean = _standardise(samples)
-        algorithm = _trusting(algorithm, state.best, samples.head(state.rows))
-        assembly = Assembly.of(state.best, algorithm, self.combine)
+        algorithm = _adapted(algorithm, state, samples.head(state.rows))
+        assembly = Assembly.of(state.searches, algorithm, self.combine)
         if self.level is not None:
             return assembly.fit(samples, mean, False, context)
-        fit = assembly.fit(samples, mean, True, context)
-        gain, squares = MEAN_MARGIN / (samples.weights.sum() + MEAN_MARGIN), samples.y**2
-        if beats(fit.squared_errors(), squares.sum(axis=1), samples.weights, gain=gain, sigmas=0):
+        fit, squares = assembly.fit(samples, mean, True, context), np.sum(samples.y**2, axis=1)
+        gain = 2 / (samples.weights.sum() + 2)  # Akaike's price of one more parameter
+        if beats(fit.squared_errors(), squares, samples.weights, gain=gain, sigmas=0):
             return fit
         constant = Assembly.of([Search.of([()], len(mean))], algorithm, self.combine)
         return constant.fit(samples, mean, False, context)
@@ -162,30 +165,24 @@ class CombinationRefiner(Refiner[GridState]):
 
     def _round(self, state: GridState, samples: Samples, context: Context) -> GridState:
         head = _standardise(samples.head(state.rows))[0]
-        algorithm = _trusting(self.algorithm(state.hierarchies, samples), state.searches, head)
+        algorithm = _adapted(self.algorithm(state.hierarchies, samples), state, head)
 
         def refine(fold: int) -> Search:
-            training = head.take(np.flatnonzero(head.folds != fold))
+            training = head.take((head.folds != fold).nonzero()[0])
             return algorithm.refine(state.searches[fold], training, context.child(fold))
 
-        def error(searches: tuple[Search, ...]) -> float:
-            """In the mean norm: a few wild rows would decide the mean square."""
-            total = 0.0
-            for fold, search in enumerate(searches):
-                held_out = head.take(np.flatnonzero(head.folds == fold))
-                residuals = search.residuals(state.hierarchies, held_out.replace(gradients=None)).y
-                total += float(held_out.weights @ np.linalg.norm(residuals, axis=1))
-            return total
-
-        values = state.rows * len(state.searches[0].terms)
-        searches = tuple(map_folds(refine, len(state.searches), values, context))
-        before = error(state.searches) if state.error is None else state.error
-        after = error(searches)
-        tolerance = self.tolerance or max(COSTLY_TOLERANCE * state.cost**0.5, LEAST_TOLERANCE)
-        stalls = 0 if after < (1 - tolerance) * before else state.stalls + 1
-        # Validation cannot see the small gains that tests on four times the rows have found.
-        best = searches if after <= before * (1 + min(20 / state.rows, 1e-3)) else state.best
-        return GridState(state.hierarchies, state.rows, searches, best, min(before, after), stalls)
+        before = _validated(state, head) if state.error is None else state
+        searches = map_folds(refine, len(state.searches), state.cost, context)
+        after = _validated(attrs.evolve(state, searches=tuple(searches)), head)
+        gain = 1 - (after.error or 0) / before.error if before.error else 0
+        # Smaller gains are lost in the scatter of the held-out rows, or are not worth their cost.
+        tolerance = self.tolerance or max(0.5 / state.rows**0.5, (after.cost / COSTLY) ** 0.5)
+        if gain < -tolerance:
+            return attrs.evolve(before, stalled=True)
+        # The first indices that all the rows reveal may be weak ones, whose neighbours pay.
+        is_first = state.error is None and state.rows == len(samples)
+        goes_on = gain >= tolerance or (is_first and before.cost < after.cost < CHEAP)
+        return attrs.evolve(after, stalled=not goes_on)
 
     def _first_terms(self, algorithm: AdaptiveAlgorithm) -> list[Term]:
         terms: list[Term] = []
@@ -200,20 +197,35 @@ class CombinationRefiner(Refiner[GridState]):
         return terms
 
 
-def _trusting(
-    algorithm: AdaptiveAlgorithm, searches: tuple[Search, ...], samples: Samples
-) -> AdaptiveAlgorithm:
-    """With the gradients weighted by how well the searches predict them, beside the values."""
+def _validated(state: GridState, samples: Samples) -> GridState:
+    """With its errors. Rounds are judged by the norms: a few wild rows would decide the squares."""
+    norms = squares = total = 0.0
+    for fold, search in enumerate(state.searches):
+        rows = (samples.folds == fold).nonzero()[0]
+        y, weights = samples.y[rows], samples.weights[rows]
+        design = Design.of(state.hierarchies, search.terms)
+        misses = y - evaluate(design, search.coefficients, samples.x.take(rows, axis=0))
+        losses = np.einsum("nm,nm->n", misses, misses)
+        norms, squares = norms + weights @ np.sqrt(losses), squares + weights @ losses
+        total += np.vdot(weights * y.T, y.T)
+    return attrs.evolve(state, error=float(norms), unexplained=float(squares / (total + 1e-300)))
+
+
+def _adapted(algorithm: AdaptiveAlgorithm, state: GridState, samples: Samples) -> AdaptiveAlgorithm:
+    """In the precision that the error needs, and with weights for the gradients."""
+    size = max(np.vdot(search.coefficients, search.coefficients) for search in state.searches)
+    noise = state.unexplained * np.vdot(samples.y, samples.y) / len(samples)
+    is_coarse = noise > 10 * RESOLUTIONS[np.float32] * size and not algorithm.penalty.whole_grids
+    if is_coarse and state.cost > HEAVY:
+        algorithm = attrs.evolve(algorithm, precision=np.float32)
     if samples.gradients is None:
         return algorithm
     misses, gradient_misses = samples.y.copy(), samples.gradients.copy()
     for fold in np.unique(samples.folds):
-        held = samples.folds == fold
-        left = searches[fold % len(searches)].residuals(algorithm.hierarchies, samples.take(held))
-        misses[held], gradient_misses[held] = (
-            left.y,
-            np.nan if left.gradients is None else left.gradients,
-        )
+        held, search = samples.folds == fold, state.searches[fold % len(state.searches)]
+        left = search.residuals(state.hierarchies, samples.take(held))
+        misses[held] = left.y
+        gradient_misses[held] = np.nan if left.gradients is None else left.gradients
     return attrs.evolve(algorithm, trust=gradient_weights(misses, gradient_misses))
 
 

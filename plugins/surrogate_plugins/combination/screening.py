@@ -13,12 +13,12 @@ from surrogate_plugins.combination.candidates import Candidates
 from surrogate_plugins.combination.design import Design
 from surrogate_plugins.combination.hierarchies import Hierarchies
 from surrogate_plugins.combination.indices import Index, Term, all_terms, pack, terms_of
-from surrogate_plugins.combination.moments import task_rows, weighted_derivatives
+from surrogate_plugins.combination.moments import HEAVY, task_rows, weighted_derivatives
 from surrogate_plugins.combination.selection import Shortlist, critical_value
 
-SKETCHED_OUTPUTS = 8  # more are screened by this many random combinations of them
-EXTRA_TERMS = 32
-CHEAP_WORK, MOST_WORK = 5e7, 8e9  # rows times the square of the terms
+SKETCHED_OUTPUTS = 3  # more are screened by this many random combinations of them
+CLEAR_PASS = 2.5  # times the critical value
+EXTRA_TERMS = 40  # are listed beyond those that pass clearly, where that is cheap
 PROBE_MARGIN = 4  # covers the scatter of an estimate from few probes
 
 
@@ -37,50 +37,39 @@ def screen(
     `probes` are residuals of white noise. A candidate's gain on them is the share of it that the
     present terms do not span, and only that share counts as its norm.
     """
-    errors = residuals.y - np.average(residuals.y, axis=0, weights=residuals.weights)
-    if not (candidates.open.any() and errors.any()):
+    if not (candidates.open.any() and residuals.y.any()):
         return Shortlist([], np.zeros(0), 1.0)
-    errors /= (largest := np.abs(errors).max())
-    residuals = residuals.replace(y=errors, gradients=lambda old: old / largest)
-    dof = _effective_dof(errors)
-    if errors.shape[1] > SKETCHED_OUTPUTS:
-        sketch = context.rng().standard_normal((errors.shape[1], SKETCHED_OUTPUTS))
-        residuals = residuals.replace(y=errors @ sketch, gradients=lambda old: sketch.T @ old)
+    mixing = np.eye(outputs := residuals.y.shape[1])
+    if outputs > SKETCHED_OUTPUTS:
+        mixing = context.rng().standard_normal((outputs, SKETCHED_OUTPUTS))
+    mixing /= np.abs(residuals.y).max()  # into the range of single precision
+    sketch = residuals.replace(y=residuals.y.dot(mixing), gradients=lambda old: mixing.T @ old)
     design = Design.of(hierarchies, pack(all_terms(candidates.factors(), hierarchies.sizes)))
-    gains = _gains(candidates, design, residuals, trust, context)
+    gains = _gains(candidates, design, sketch, trust, context)
     if probes is not None:
         gains /= np.clip(PROBE_MARGIN * _gains(candidates, design, probes, None, context), 1e-7, 1)
 
-    scores = gains / _critical_values(candidates, _effective_dof(residuals.y))
-    counts, budget = np.outer(*candidates.unknowns), 3 * room // 2 + EXTRA_TERMS
-    cells = np.flatnonzero(candidates.open & (counts <= budget))
-    if len(residuals) * budget**2 > CHEAP_WORK:  # then list few beyond those that clearly pass
-        passing = int(counts.flat[cells] @ (scores.flat[cells] > 2))
-        affordable = max(int(np.sqrt(MOST_WORK / len(residuals))) - len(present), 2 * room // 3)
-        budget = min(budget, passing + EXTRA_TERMS // 2, affordable)
+    counts, extra = np.outer(*candidates.unknowns).ravel(), int(np.sqrt(HEAVY / len(residuals))) + 1
+    cells = (candidates.open.ravel() & (counts <= room + EXTRA_TERMS)).nonzero()[0]
+    counts, deviates = counts[cells], candidates.deviates[candidates.kinds.take(cells)]
+    scores = (
+        gains.take(cells) / counts / critical_value(deviates, _effective_dof(sketch.y) * counts)
+    )
+    budget = min(int(counts @ (scores > CLEAR_PASS)), 3 * room // 2) + min(extra, EXTRA_TERMS)
+    best = np.arange(len(cells))
     if len(cells) > 8 * budget:  # enough, although an index may fill several cells
-        cells = cells[np.argpartition(-scores.flat[cells], 8 * budget)[: 8 * budget]]
+        best = (-scores).argpartition(8 * budget)[: 8 * budget]
+    best = best[(-scores[best]).argsort()]
 
     blocks: dict[Index, list[Term]] = {}
     known, listed = set(present), []
-    for cell in cells[np.argsort(-scores.flat[cells])].tolist():
-        if budget > 0 and (index := candidates.index(cell)) not in blocks:
+    for rank, cell in enumerate(cells[best].tolist()):
+        if (index := candidates.index(cell)) not in blocks:
             blocks[index] = [t for t in terms_of(index, hierarchies.sizes) if t not in known]
-            budget -= len(blocks[index])
-            listed.append(cell)
-    significance = candidates.significance[candidates.kinds.flat[listed]]
-    return Shortlist(list(blocks.values()), significance, dof)
-
-
-def _critical_values(candidates: Candidates, dof: float) -> Array:
-    """The gain that each candidate needs; computed once for each kind and size."""
-    (down, rows), (across, columns) = (
-        np.unique(n, return_inverse=True) for n in candidates.unknowns
-    )
-    sizes, which = np.unique(np.outer(down, across), return_inverse=True)
-    return critical_value(candidates.significance[:, None], dof * sizes)[
-        candidates.kinds, which[rows][:, columns]
-    ]
+            listed.append(rank)
+            if (budget := budget - len(blocks[index])) <= 0:
+                break
+    return Shortlist(list(blocks.values()), deviates[best[listed]], _effective_dof(residuals.y))
 
 
 def _gains(
@@ -90,20 +79,20 @@ def _gains(
     trust: Array | None,
     context: Context,
 ) -> Array:
-    """Σ ‖φᵀ W r‖² / (φᵀ W φ) over a candidate's terms φ, per unknown and over mean ‖r‖²."""
-    down, across = candidates.unknowns
+    """Σ ‖φᵀ W r‖² / (φᵀ W φ) over a candidate's terms φ, over the mean of ‖r‖²."""
+    down = candidates.unknowns[0]
     rows, weights = task_rows(design, residuals), residuals.weights
     sums = residuals.reduce(partial(_correlate, design, int(down.sum()), trust), context, rows)
-    gains = np.sum(sums[1:] ** 2, axis=0) / (sums[0] + 1e-6 * weights.sum())
-    gains = np.add.reduceat(gains, np.cumsum(down) - down, axis=0)
-    gains = np.add.reduceat(gains, np.cumsum(across) - across, axis=1)
-    noise = weights @ np.sum(residuals.y**2, axis=1) / weights.sum() + 1e-30
+    total, squares = float(weights.sum()), float(np.vdot(weights * residuals.y.T, residuals.y.T))
+    gains: Array = np.einsum("mpe,mpe->pe", sums[1:], sums[1:]) / (sums[0] + 1e-6 * total + 1e-30)
+    for axis, counts in enumerate(candidates.unknowns):
+        if len(counts) < gains.shape[axis]:
+            gains = np.add.reduceat(gains, counts.cumsum() - counts, axis)
     if trust is not None and residuals.gradients is not None:
         slopes, shares = weighted_derivatives(residuals, trust)
-        total = noise * weights.sum() + np.vdot(shares, np.sum(slopes**2, axis=2))
-        noise = total / (weights.sum() * residuals.observations / len(residuals))
-    per_unknown: Array = gains / (noise * np.outer(down, across))
-    return per_unknown
+        squares += np.vdot(shares, np.sum(slopes**2, axis=2))
+        total *= residuals.observations / len(residuals)
+    return gains / (squares / total + 1e-30)
 
 
 def _correlate(design: Design, parents: int, trust: Array | None, residuals: Samples) -> Array:
@@ -137,6 +126,6 @@ def _along_derivatives(design: Design, trust: Array, residuals: Samples) -> list
 
 
 def _effective_dof(residuals: Array) -> float:
-    """tr(C)² / tr(C²) for the outputs' covariance C: Satterthwaite's degrees of dof."""
+    """tr(C)² / tr(C²) for the outputs' covariance C: Satterthwaite's degrees of freedom."""
     covariance = residuals[:2048].T @ residuals[:2048]
-    return max(float(np.trace(covariance) ** 2 / (np.sum(covariance**2) + 1e-300)), 1.0)
+    return max(float(covariance.trace() ** 2 / (np.vdot(covariance, covariance) + 1e-300)), 1.0)

@@ -1,7 +1,7 @@
 """Garcke's Algorithm 1, the dimension-adaptive algorithm: see `AdaptiveAlgorithm.refine`."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Self, TypeVar, final
 
 import attrs
@@ -14,6 +14,7 @@ from surrogate_plugins.combination.hierarchies import Hierarchies
 from surrogate_plugins.combination.indices import (
     Index,
     Limits,
+    Sizes,
     Term,
     all_terms,
     closure,
@@ -23,16 +24,15 @@ from surrogate_plugins.combination.indices import (
     unpack,
 )
 from surrogate_plugins.combination.model import differentiate, evaluate
-from surrogate_plugins.combination.moments import Moments, solve, whitener
+from surrogate_plugins.combination.moments import HEAVY, Moments, solve, whitener
 from surrogate_plugins.combination.penalties import Penalty
-from surrogate_plugins.combination.screening import SKETCHED_OUTPUTS, screen
+from surrogate_plugins.combination.screening import screen
 from surrogate_plugins.combination.selection import ErrorIndicators
 
 Result = TypeVar("Result")
 
 MOST_TERMS = 2400
 GRAM_WORK = 1e11  # rows times the square of the terms
-SWEEPS = 2
 LEAST_T_SQUARED = 25
 PROBING_ROWS = 2500  # with fewer, what near copies of the model's terms add is not worth its risk
 CANCELLATION = 10  # of the coefficients' squares over the variance: they are equal without it
@@ -46,13 +46,14 @@ class Search:
     terms: Indices  # (p, order), the constant first
     weights: Array  # (p,), of the penalty
     coefficients: Array  # (p, m)
+    gram: Array | None = None  # (p, p): saves the next round work, unless the rows have changed
 
     @classmethod
     def of(cls, terms: list[Term], outputs: int) -> Self:
         """Not yet fitted, under a light penalty."""
         return cls(pack(terms), np.full(len(terms), 1e-3), np.zeros((len(terms), outputs)))
 
-    def old_set(self, sizes: Sequence[int]) -> list[Index]:
+    def old_set(self, sizes: Sizes) -> list[Index]:
         """Garcke's O: the terms' indices and their ancestors, by falling Σ c² at or above each."""
         energies: dict[Index, float] = defaultdict(float)
         squares = np.sum(self.coefficients**2, axis=1).tolist()
@@ -80,9 +81,10 @@ class AdaptiveAlgorithm:
     look_ahead: bool
     rows: int  # in memory, of which a search may see only a part; a derivative counts as one
     trust: Array | None = None  # (d,): the weight of each input's derivatives
+    precision: type = np.float64  # of the products in the Gram matrices
 
     def refine(self, search: Search, samples: Samples, context: Context) -> Search:
-        """One round of Algorithm 1, whose lines are in the comments. The terms at most double.
+        """One round of Algorithm 1, whose lines are in the comments. The terms at most triple.
 
         The paper extends A after each index that it moves to O. A round moves many first, and
         `CombinationRefiner.step` applies the global stopping criterion between rounds.
@@ -107,7 +109,7 @@ class AdaptiveAlgorithm:
             active, self.hierarchies, present, residuals, probes, room, context, self.trust
         )
         terms = pack(present + [term for block in shortlist.blocks for term in block])
-        moments = self._moments(terms, samples, context)
+        moments = self._moments(terms, samples, context, search.gram)
         weights = np.append(search.weights, np.zeros(len(terms) - len(present)))
 
         # For all k ∈ A: compute the local error indicator ε_k.
@@ -126,16 +128,15 @@ class AdaptiveAlgorithm:
                 return search
             moments = self._moments(terms, samples, context)
             weights = np.full(len(terms), weights[0])
-        weights = self.penalty.tune(moments, terms, weights, SWEEPS)
+        weights = self.penalty.tune(moments, terms, weights)
         kept = np.flatnonzero(weights < np.inf)
         return self._solve(moments.terms(kept), terms[kept], weights[kept])
 
     def candidates(self, old: list[Index], search: Search, samples: Samples) -> Candidates:
         """The forward neighbours of the `old` set, and some indices beyond them."""
         sizes = self.hierarchies.sizes
-        shape = len(samples), min(samples.y.shape[1], SKETCHED_OUTPUTS)
         fitted = indices_of(search.terms, sizes)
-        return Candidates.around(old, fitted, self.limits, sizes, shape, self.rows)
+        return Candidates.around(old, fitted, self.limits, sizes, len(samples), self.rows)
 
     def add_significant_lines(self, constant: Search, samples: Samples, context: Context) -> Search:
         """The lines with t² > LEAST_T_SQUARED in a regression on all inputs, if the rows allow one.
@@ -158,7 +159,7 @@ class AdaptiveAlgorithm:
     def _room(self, terms: int) -> int:
         """How many terms a round may add."""
         most = int(min(MOST_TERMS, np.sqrt(GRAM_WORK / self.rows), max(self.rows / 3, 600)))
-        return min(max(terms, 8), most - terms)
+        return min(max(2 * terms, 24), most - terms)
 
     def _probes(self, search: Search, samples: Samples, context: Context) -> Samples | None:
         """What the terms leave of white noise; None unless dependent inputs make them cancel."""
@@ -167,21 +168,26 @@ class AdaptiveAlgorithm:
         if self.rows <= PROBING_ROWS or not cancels or self.trust is not None:
             return None
         rows = samples.head(max(4 * len(search.terms), 1024))
-        rows = rows.replace(y=context.rng().standard_normal((len(rows), SKETCHED_OUTPUTS)))
+        rows = rows.replace(y=context.rng().standard_normal((len(rows), 8)))
         weights = search.weights * len(rows) / len(samples)
         fitted = self._solve(self._moments(search.terms, rows, context), search.terms, weights)
         return fitted.residuals(self.hierarchies, rows)
 
-    def _moments(self, terms: Indices, samples: Samples, context: Context) -> Moments:
-        return Moments.of(Design.of(self.hierarchies, terms), samples, context, self.trust)
+    def _moments(
+        self, terms: Indices, samples: Samples, context: Context, known: Array | None = None
+    ) -> Moments:
+        if self.trust is not None or (known is not None and known.dtype != self.precision):
+            known = None
+        design = Design.of(self.hierarchies, terms)
+        return Moments.of(design, samples, context, self.trust, self.precision, known)
 
     def _solve(self, moments: Moments, terms: Indices, weights: Array) -> Search:
         system = self.penalty.system(moments, terms, weights)
-        return Search(terms, weights, solve(system, moments.right))
+        return Search(terms, weights, solve(system, moments.right), moments.gram)
 
 
 def map_folds(
-    function: Callable[[int], Result], folds: int, values: int, context: Context
+    function: Callable[[int], Result], folds: int, cost: float, context: Context
 ) -> list[Result]:
-    """In threads only where the rows times the terms, `values`, outweigh the interpreter's work."""
-    return context.map(function, range(folds)) if values > 3e4 else [*map(function, range(folds))]
+    """In threads only where the `cost`, rows times the square of the terms, is heavy."""
+    return context.map(function, range(folds)) if cost > HEAVY else [*map(function, range(folds))]

@@ -9,12 +9,11 @@ from typing import final
 import attrs
 import numpy as np
 
-from surrogate import Array, cholesky
+from surrogate import Array
 from surrogate_plugins.combination.indices import Term
-from surrogate_plugins.combination.moments import Moments
+from surrogate_plugins.combination.moments import Moments, factorize, squared_norm
 
 SUFFICIENT_SHARE = 0.7  # of the RSS: an index that explains it is accepted, however few the rows
-LEAST_F = 0.7  # a term's gain over the noise, below which an accepted index goes without it
 LARGEST_COEFFICIENT = 10.0  # squared, over the variance of y: keeps out near copies of old terms
 
 
@@ -24,16 +23,18 @@ class Shortlist:
     """The candidates whose indicator is computed."""
 
     blocks: list[list[Term]]  # the new terms of each
-    significance: Array  # of each one's test
+    deviates: Array  # the normal quantile at the significance of each one's test
     dof: float  # the effective number of independent outputs
 
 
-def critical_value(significance: Array, dof: Array) -> Array:
-    """The upper quantile of χ² / dof, which a useless index's gain per unknown over σ² follows."""
-    from scipy.special import chdtri
+def critical_value(deviates: Array, dof: Array) -> Array:
+    """The quantile of χ² / dof, which a useless index's gain per unknown over σ² follows.
 
-    value: Array = np.maximum(chdtri(dof, significance) / dof, 1 + 0.5 / np.sqrt(dof))
-    return value
+    Its cube root is nearly normal (Wilson and Hilferty, 1931).
+    """
+    variance = 2 / (9 * dof)
+    root: Array = 1 - variance + deviates * np.sqrt(variance)
+    return root * root * root
 
 
 @final
@@ -41,30 +42,34 @@ class ErrorIndicators:
     """Garcke's ε for a shortlist, whose terms are the last of `system`. About `room` can join."""
 
     def __init__(self, system: Array, moments: Moments, shortlist: Shortlist, room: int) -> None:
-        from scipy.linalg.blas import dtrsm
+        from scipy.linalg import get_blas_funcs
 
         self._counts = counts = np.array([len(block) for block in shortlist.blocks], dtype=np.intp)
         self._starts, self._active = np.cumsum(counts) - counts, np.ones(len(counts))
-        self._critical = critical_value(shortlist.significance, shortlist.dof * counts)
+        self._critical = critical_value(shortlist.deviates, shortlist.dof * counts)
         self.ridges = np.full(counts.sum(), np.inf)  # of each new term; infinite until it joins
 
         new, old = len(self.ridges), len(system) - len(self.ridges)
         coupled = np.hstack([system[:old, old:], moments.right[:old]])
-        whitened = dtrsm(1.0, cholesky(system[:old, :old]), coupled, lower=True)
+        whitened = get_blas_funcs("trsm", (system,))(
+            1.0, factorize(system[:old, :old]), coupled, lower=True
+        )
         coupling, explained = whitened[:, :new], whitened[:, new:]
         self._schur = system[old:, old:] - coupling.T @ coupling
-        self._right = moments.right[old:] - coupling.T @ explained
-        self._pivots = self._schur.diagonal().copy()
-        self._least_pivots = 1e-11 * system.diagonal()[old:] + 1e-100
+        self._right = (moments.right[old:] - coupling.T @ explained).astype(float)
+        self._pivots = self._schur.diagonal().astype(float)
+        self._least_pivots = (
+            max(1e-11, moments.resolution) * system.diagonal()[old:].astype(float) + 1e-100
+        )
         self._factor = np.empty((room + counts.max(initial=0), new))
         self._rows, self._floor = moments.observations, moments.floor
         self._total = max(float(moments.squares.sum()), moments.floor)
-        self._rss = self._total - float(np.vdot(explained, explained))
+        self._rss = self._total - squared_norm(explained)
         self._old, self._joined, self._room = old, 0, room if new else 0
 
     def largest(self) -> int | None:
         """The candidate of the largest gain per unknown over its critical value, if above σ²."""
-        if self._joined >= self._room or self._rss <= 100 * self._floor:
+        if self._joined >= self._room or self._rss <= self._floor:
             return None
         dof = self._residual_dof()
         noise = self._rss / dof
@@ -78,15 +83,15 @@ class ErrorIndicators:
     def accept(self, candidate: int, whole_grids: bool) -> None:
         """Let the candidate's terms join: all for `whole_grids`, else those that pay."""
         dof, start = self._residual_dof(), self._starts[candidate]
-        noise, self._active[candidate] = self._rss / dof, 0
+        self._active[candidate] = 0
         for term in range(start, start + self._counts[candidate]):
             pivot = abs(self._pivots[term]) + self._least_pivots[term]
             gain = float(self._right[term] @ self._right[term]) / pivot
+            noise = max(self._rss - gain, self._floor) / max(dof - 1, 1.0)
             if whole_grids:
                 self._eliminate(term, pivot, 0.0)
-            elif gain > LEAST_F * noise:  # the ridge of highest evidence (Tipping and Faul, 2003)
-                after = max(self._rss - gain, self._floor) / max(dof - 1, 1.0)
-                self._eliminate(term, pivot, pivot * after / max(gain - after, 0.1 * after))
+            elif gain > noise:  # the ridge of highest evidence (Tipping and Faul, 2003)
+                self._eliminate(term, pivot, pivot * noise / (gain - noise))
 
     def _eliminate(self, term: int, pivot: float, ridge: float) -> None:
         root, done = np.sqrt(pivot + ridge), self._factor[: self._joined]
