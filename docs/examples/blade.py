@@ -11,7 +11,7 @@ from surrogate.cli.blade import CooledBlade
 runs, tests = (8, 1) if "--quick" in sys.argv else (80, 50)
 blade = CooledBlade()
 X, new = blade.designs(runs, tests, seed=0)
-T, true = (np.array([blade.solve(x)[:-2] for x in rows]) for rows in (X, new))
+T, true = (np.array([blade.solve(x)[:-1] for x in rows]) for rows in (X, new))
 predicted = Surrogate().fit(X, T).predict(new)
 
 errors = np.sqrt(np.mean((predicted - true) ** 2, axis=1))

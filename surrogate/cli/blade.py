@@ -53,7 +53,7 @@ class CooledBlade:
     @property
     def units(self) -> dict[str, str]:
         inputs = {name: unit for name, (*_, unit) in self.BOUNDS.items()}
-        return inputs | {"T": "°C", "T_max": "°C", "cooling": "kW/m"}
+        return inputs | {"T": "°C", "cooling": "kW/m"}
 
     def designs(self, runs: int, tests: int, seed: int) -> tuple[Array, Array]:
         """The inputs of a Latin hypercube, and of random test runs."""
@@ -63,12 +63,12 @@ class CooledBlade:
         return qmc.scale(hypercube, low, high), rng.uniform(low, high, (tests, len(low)))
 
     def solve(self, x: Array) -> Array:
-        """One run: the temperature of each node, their maximum, and the heat that the air takes."""
+        """One run: the temperature of each node, and last the heat that the air takes."""
         gas, air, *coefficients, conductivity = x
         hot, front, rear = (h * film for h, film in zip(coefficients, self._films, strict=True))
         matrix = conductivity * self._conduction + hot + front + rear
         T = air + self._solve(matrix, hot @ np.full(hot.shape[0], gas - air))
-        return np.append(T, [T.max(), np.sum((front + rear) @ (T - air)) / 1000])
+        return np.append(T, np.sum((front + rear) @ (T - air)) / 1000)
 
 
 def _blade_section(step: float = 0.005) -> tuple[Array, Indices]:

@@ -51,7 +51,6 @@ def demo(runs: int, output: Path | None, seed: int) -> None:
     solved, solving = _timed(lambda: np.array([blade.solve(x) for x in (*X, *new)]))
     say("Fitting the default model ...")
     model, fitting = _timed(lambda: _fitted(blade, X, solved[:runs], seed))
-    record(model.emulator, blade.units, [])
 
     say(f"Fitted in {fitting:.1f} s. On the test runs:")
     _compare(model, new, solved[runs:], solving / len(solved))
@@ -69,18 +68,19 @@ def _fitted(blade: "CooledBlade", X: "Array", Y: "Array", seed: int) -> "Surroga
     from surrogate.files.meshes import Mesh
 
     inputs = dict(zip(blade.BOUNDS, X.T, strict=True))
-    outputs = {"T": Y[:, :-2], "T_max": Y[:, -2], "cooling": Y[:, -1]}
+    outputs = {"T": Y[:, :-1], "cooling": Y[:, -1]}
     model = Surrogate(random_state=seed).fit(inputs, outputs)
     mesh = Mesh(blade.mesh.p.T, (("triangle", blade.mesh.t.T),), {"T": "point"})
     model.emulator.attachments.update(mesh_attachment(mesh))
-    return model
+    record(model.emulator, blade.units, [])
+    return model.derive(T_max="max(T)")
 
 
 def _compare(model: "Surrogate", new: "Array", true: "Array", solve_time: float) -> None:
     """Print the error of the field T, how often its intervals hold, and the speed-up."""
     import numpy as np
 
-    T = true[:, :-2]
+    T = true[:, :-1]
     rmse = np.sqrt(np.mean((model.predict(new, output="T") - T) ** 2))
     low, high = model.predict_interval(new, COVERAGE, output="T")
     covered = np.mean((low <= T) & (high >= T))

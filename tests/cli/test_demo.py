@@ -31,7 +31,7 @@ def test_a_missing_folder_is_refused_before_any_solving(tmp_path):
 
 
 def test_a_blade_that_conducts_perfectly_obeys_newtons_law_of_cooling():
-    *T, _, cooling = CooledBlade().solve(np.array([1200, 500, 1000, 2000, 2000, 1e7]))
+    *T, cooling = CooledBlade().solve(np.array([1200, 500, 1000, 2000, 2000, 1e7]))
     radii = np.array([0.05, 0.065, 0.056, 0.038])
     perimeter = 0.06 * 2 * np.pi * radii.sum()  # which the bend keeps, to second order
     assert np.ptp(T) < 0.01
