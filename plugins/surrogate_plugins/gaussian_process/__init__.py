@@ -34,7 +34,11 @@ def surrogate_migrations() -> dict[str, list[Migration]]:
             renamed(problem="data", freedom="effective_parameters"),
             added(output_warp=None),
         ],
-        "gaussian_process.problem": [renamed(slack="outlier_noise"), added(gradients=None)],
+        "gaussian_process.problem": [
+            renamed(slack="outlier_noise"),
+            added(gradients=None),
+            added(given=0),
+        ],
         "gaussian_process.expansion": [added(edge=0.55, secant=0.1), added(slope_weights=None)],
         "gaussian_process.kernel": [
             renamed(log_reaches="log_oblique_rates"),

@@ -10,7 +10,7 @@ from surrogate_plugins.gaussian_process.tuning import BRIEF, KernelFit, evaluate
 from surrogate_plugins.gaussian_process.tuning_set import TuningSet
 
 BANDS = 3
-GAIN = 0.1
+GAIN = 0.05
 Band = tuple[Indices, KernelFit]
 
 
@@ -30,7 +30,8 @@ def split(
         data = shared.data.with_outputs(whole, lambda y: y[..., columns]).sketched()
         before = evaluate(shared.kernel, data, context, shared.effective_parameters)
         after = tune(before.kernel, data, context, BRIEF)
-        if not after.improves_on(before, GAIN):
+        # The last modes of few runs look like noise, yet the shared kernel interpolates them well.
+        if not after.improves_on(before, GAIN, sigmas=0 if separate else 2):
             return None
         after = tune(after.kernel, data, context)
         for stage in stages if separate else ():

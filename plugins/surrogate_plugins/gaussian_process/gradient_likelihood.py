@@ -13,7 +13,6 @@ import attrs
 import numpy as np
 
 from surrogate import Array
-from surrogate_plugins.gaussian_process import triangular
 from surrogate_plugins.gaussian_process.kernel import Kernel, strips
 from surrogate_plugins.gaussian_process.likelihood import Contribution, Likelihood, factorize
 from surrogate_plugins.gaussian_process.observations import Observations, Term
@@ -31,7 +30,6 @@ class GradientLikelihood(Likelihood):
     seen: Observations
     y: Array
     factor: Array
-    alpha: Array
 
     @classmethod
     def of(cls, block: TuningSet, kernel: Kernel) -> Self:
@@ -39,7 +37,7 @@ class GradientLikelihood(Likelihood):
         arrays = block.x, block.y, block.gradients, block.weights, block.outlier_noise
         seen = Observations.of(kernel, *arrays)
         factor = factorize(seen.lower_triangle())
-        return cls(block, kernel, seen, seen.y, factor, triangular.solve(factor, seen.y))
+        return cls(block, kernel, seen, seen.y, factor)
 
     @property
     def log_determinant(self) -> float:

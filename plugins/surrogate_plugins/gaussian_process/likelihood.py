@@ -4,7 +4,7 @@ With K the covariance, α = K⁻¹ y and q = Σ y·α over the outputs, which sh
 likelihood with the overall scale maximised out is (n log q + log det K) / 2. Its derivative by
 a hyperparameter is the sum of W ∘ ∂K, for W = (K⁻¹ - n α αᵀ / q) / 2. Its curvature is the
 average information of Gilmour, Thompson and Cullis (1995), which needs only the vectors ∂K α.
-No array is larger than n × n.
+Rows that a block is given count by the same terms of their own, with the opposite sign.
 """
 
 from abc import ABC, abstractmethod
@@ -17,7 +17,7 @@ import numpy as np
 
 from surrogate import Array, Indices
 from surrogate_plugins.gaussian_process import matern, triangular
-from surrogate_plugins.gaussian_process.kernel import Kernel
+from surrogate_plugins.gaussian_process.kernel import Kernel, strips
 from surrogate_plugins.gaussian_process.posterior import Expansion
 from surrogate_plugins.gaussian_process.tuning_set import TuningSet
 
@@ -43,7 +43,6 @@ class Likelihood(ABC):
     kernel: Kernel
     y: Array  # (N, m)
     factor: Array  # L, with zeros above the diagonal
-    alpha: Array
 
     @property
     @abstractmethod
@@ -71,8 +70,22 @@ class Likelihood(ABC):
     @property
     def quadratic_forms(self) -> Array:
         """(m,): y·α of each output, which sum to q."""
-        forms: Array = np.vecdot(self.alpha.T, self.y.T)
+        forms: Array = np.sum(self.innovations[self.block.given :] ** 2, axis=0)
         return forms
+
+    @cached_property
+    def innovations(self) -> Array:
+        """(N, m): L⁻¹ y."""
+        from scipy.linalg import blas
+
+        whitened: Array = blas.dtrsm(1.0, self.factor.T, self.y, trans_a=True)
+        return whitened
+
+    @cached_property
+    def alpha(self) -> Array:
+        from scipy.linalg import blas
+
+        return np.ascontiguousarray(blas.dtrsm(1.0, self.factor.T, self.innovations))
 
     def derivatives(self, free: Sequence[str], precision: float, mix: Array) -> tuple[Array, Array]:
         """The gradient by the `free` fields, and the Gram matrix in K⁻¹ of [∂K α, y].
@@ -85,6 +98,10 @@ class Likelihood(ABC):
         upper = blas.dsyrk(-precision, self.alpha, 1.0, upper, overwrite_c=True)
         doubled = upper.T + upper  # 2 W
         doubled.flat[:: len(root) + 1] /= 2
+        if given := self.block.given:
+            corner = root[:given, :given]
+            alpha = corner.T @ self.innovations[:given]
+            doubled[:given, :given] -= corner.T @ corner - np.dot(precision * alpha, alpha.T)
         probes = (self.alpha @ mix).T[:, :, None]
 
         sizes = {name: getattr(self.kernel, name).size for name in free}
@@ -96,7 +113,7 @@ class Likelihood(ABC):
             gradient[start : start + part.size] += part / 2
             actions[..., start : start + part.size] += action
         actions[..., -1] = (self.y @ mix).T
-        whitened = (root @ actions).reshape(-1, actions.shape[-1])
+        whitened = (root[given:] @ actions).reshape(-1, actions.shape[-1])
         return gradient, whitened.T @ whitened
 
 
@@ -110,8 +127,7 @@ class BlockLikelihood(Likelihood):
     u: Array
     y: Array
     factor: Array
-    alpha: Array
-    terms: list[tuple[Array, Array, Array]]  # of each: u E, and k(r²) and dk/dr² between the rows
+    terms: Sequence[tuple[Array, Array, Array]]  # each one's u E, a k(r²) and dk/dr²
 
     @classmethod
     def of(cls, block: TuningSet, kernel: Kernel) -> Self:
@@ -120,9 +136,10 @@ class BlockLikelihood(Likelihood):
         covariance = linear * np.append(1, np.full(u.shape[1], kernel.trend)) @ linear.T
         for term, smoothness in enumerate(kernel.smoothness):
             points = kernel.embed(u, term)
-            squares = matern.extend_rows(points) @ matern.extend_columns(points)
-            squares.flat[:: len(u) + 1] = 0
-            values, slopes = matern.correlation_and_slope(smoothness, squares)
+            values = matern.extend_rows(points) @ matern.extend_columns(points)
+            values.flat[:: len(u) + 1], slopes = 0, np.empty_like(values)
+            for part in strips(len(u), 2 * len(u)):
+                values[part], slopes[part] = matern.correlation_and_slope(smoothness, values[part])
             slopes.flat[:: len(u) + 1] = 0
             if term:
                 values *= kernel.amplitudes[term]
@@ -130,16 +147,17 @@ class BlockLikelihood(Likelihood):
             terms.append((points, values if term else values[:0].copy(), slopes))
         covariance.flat[:: len(u) + 1] += kernel.noise(block.weights) + block.outlier_noise
         factor = factorize(covariance)
-        return cls(block, kernel, u, block.y, factor, triangular.solve(factor, block.y), terms)
+        return cls(block, kernel, u, block.y, factor, terms)
 
     @property
     def log_determinant(self) -> float:
-        return float(2 * np.log(self.factor.diagonal()).sum())
+        return float(2 * np.log(self.factor.diagonal()[self.block.given :]).sum())
 
     def leave_one_out(self) -> tuple[Array, Array]:
         """Residuals αᵢ / (K⁻¹)ᵢᵢ, (n, m), and their relative variances 1 / (K⁻¹)ᵢᵢ, (n,)."""
-        variances = 1 / np.einsum("ij,ij->j", self.root, self.root)
-        return self.alpha * variances[:, None], variances
+        own = slice(self.block.given, None)
+        variances = 1 / np.einsum("ij,ij->j", self.root[own, own], self.root[own, own])
+        return self.alpha[own] * variances[:, None], variances
 
     def expansion(self) -> Expansion:
         return Expansion(self.kernel, self.u, self.alpha)

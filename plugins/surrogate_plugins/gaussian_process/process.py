@@ -21,7 +21,7 @@ from surrogate_plugins.gaussian_process import (
     bands,
     conditioning,
     gradient_conditioning,
-    logarithms,
+    output_scale,
     proposals,
     stages,
 )
@@ -139,9 +139,11 @@ class GaussianProcess(Refiner[KernelSearch]):
             return InputWarp.identity(), None
         data = TuningSet.of(samples.head(rows)).head(rows).sketched()
         tuned, output_warp = attrs.evolve(self, logarithms=outputs)._pilot(data, samples, context)
-        if not inputs or not data.y.any():
+        if not inputs:
             return InputWarp.identity(), output_warp
-        return proposals.without_idle_warps(tuned, SIGNIFICANT).warp, output_warp
+        return proposals.without_idle_warps(
+            stages.local_warps(tuned, context), SIGNIFICANT
+        ).warp, output_warp
 
     def _pilot(
         self, few: TuningSet, samples: Samples, context: Context
@@ -150,11 +152,11 @@ class GaussianProcess(Refiner[KernelSearch]):
         tuned = stages.lengths(few, self.smoothness or 2.5, self.warp, context)
         output_warp = None
         if self.logarithms and not samples.layout.is_field and len(few) >= stages.LEAST_ROWS:
-            output_warp = logarithms.learn(tuned, samples.y, context)
+            output_warp = output_scale.learn(tuned, samples.y, context)
         if output_warp:
             few = few.warped(output_warp, samples.y[few.rows])
             tuned = stages.lengths(few, self.smoothness or 2.5, self.warp, context)
-        return stages.warps(tuned, context) if self.warp else tuned, output_warp
+        return stages.logarithms(tuned, context) if self.warp else tuned, output_warp
 
     def _posterior(self, state: KernelSearch, samples: Samples, context: Context) -> Fit:
         shared, offset = state.tuned(context), np.average(samples.y, 0, samples.weights)
@@ -196,9 +198,10 @@ class GaussianProcess(Refiner[KernelSearch]):
 
     def _stages(self) -> list[stages.Stage]:
         allowed = [
-            (stages.warps, self.warp),
             (stages.outliers, self.outliers),
-            (stages.directions, self.rotate),
+            (stages.warps_and_directions, self.warp and self.rotate),
+            (stages.local_warps, self.warp and not self.rotate),
+            (stages.directions, self.rotate and not self.warp),
             (stages.smoothness, self.smoothness is None),
             (stages.detail, self.detail),
         ]

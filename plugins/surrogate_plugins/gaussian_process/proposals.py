@@ -13,6 +13,7 @@ from surrogate_plugins.gaussian_process.tuning_set import TuningSet
 from surrogate_plugins.warped import InputWarp
 
 MOST_WARPS = 24
+LOG_SHARE, LOG_GAPS = 0.73, (0.09, 2.8)  # at the start: p, and the pole's distance from the range
 END_SHARE = 0.08  # of the rows: trouble among them is put down to the end of the range
 SKEWED = 0.1  # the median's distance from an end of the range
 ROTATING_DIRECTIONS = 8
@@ -52,25 +53,52 @@ def with_observed_rates(kernel: Kernel, data: TuningSet) -> Kernel:
     )
 
 
-def with_warps(tuned: KernelFit) -> Kernel:
-    """A mild warp of each of the most relevant inputs, centred where the residuals are largest."""
+def with_logarithms(tuned: KernelFit) -> Kernel:
+    """A logarithm of each of the most relevant inputs, which evens out the prediction's slope.
+
+    The slope of log(1 + b x) weights the rows so that their mean moves by about −2 b var(x).
+    """
+    columns, first = _unwarped(tuned), tuned.blocks[0]
+    mean, x = first.expansion(), first.block.x[:, columns]
+    steepness = np.sum(mean.slopes(mean.centres)[..., columns] ** 2, axis=1) + 1e-300
+    bends = (x.mean(axis=0) - np.average(x, 0, steepness)) / (2 * x.var(axis=0) + 1e-300)
+    gaps = np.clip(LOG_SHARE / (np.abs(bends) + 1e-300) - 0.5, *LOG_GAPS)
+    odds = np.full(len(columns), np.log(LOG_SHARE / (1 - LOG_SHARE)))
+    poles = 0.5 - np.copysign(0.5 + gaps, bends)
+    old = tuned.kernel.warp
+    parameters = np.hstack([old.parameters, [odds, poles, np.log(gaps) - 1]])
+    return attrs.evolve(tuned.kernel, warp=InputWarp(np.append(old.columns, columns), parameters))
+
+
+def with_local_warps(tuned: KernelFit) -> Kernel:
+    """A mild warp of each of the most relevant inputs, centred where the residuals are largest.
+
+    Where they crowd most, it also takes the place of an earlier warp.
+    """
     kernel, x = tuned.kernel, tuned.data.x
-    columns = np.setdiff1d(_continuous(x), kernel.warp.columns)
-    relevance = kernel.rates[0, columns] * x[:, columns].std(axis=0)
-    columns = columns[np.argsort(-relevance, kind="stable")][
-        : MOST_WARPS - len(kernel.warp.columns)
-    ]
     errors = np.sum(tuned.held_out[0] ** 2, axis=1)
+    columns = np.append(_unwarped(tuned), kernel.warp.columns)
     window = np.bartlett(2 * max(len(x) // 30, 1) + 1)
-    parameters = np.tile([[-1.5], [0.0], [-2.0]], len(columns))
+    parameters, peaks = np.tile([[-1.5], [0.0], [-2.0]], len(columns)), np.zeros(len(columns))
     for number, values in enumerate(x.T[columns]):
         order = np.argsort(values, kind="stable")
-        place = np.convolve(errors[order], window, "same").argmax()
+        profile = np.convolve(errors[order], window, "same")
+        place = profile.argmax()
         at_an_end = abs(2 * place / (len(x) - 1) - 1) > 1 - 2 * END_SHARE
         parameters[1, number] = round(place / len(x)) if at_an_end else values[order[place]]
-    old = kernel.warp
-    warp = InputWarp(np.append(old.columns, columns), np.hstack([old.parameters, parameters]))
-    return attrs.evolve(kernel, warp=warp)
+        peaks[number] = 0 if at_an_end else profile[place]
+    old = np.isin(columns, kernel.warp.columns)
+    kept = old & ((peaks < peaks.max(initial=0)) | (peaks == 0))
+    parameters[:, kept] = kernel.warp.parameters[:, kept[old]]
+    return attrs.evolve(kernel, warp=InputWarp(columns, parameters))
+
+
+def _unwarped(tuned: KernelFit) -> Indices:
+    """The inputs that may yet get a warp, the most relevant first."""
+    kernel, x = tuned.kernel, tuned.data.x
+    columns = np.setdiff1d(_continuous(x), kernel.warp.columns)
+    order = np.argsort(-kernel.rates[0, columns] * x[:, columns].std(axis=0), kind="stable")
+    return columns[order[: MOST_WARPS - len(kernel.warp.columns)]]
 
 
 def without_idle_warps(tuned: KernelFit, least: float) -> Kernel:
@@ -150,7 +178,8 @@ def _slope_moments(tuned: KernelFit) -> Array:
     """(d, d): Σ JᵀJ over some rows, of their own gradients or else of the prediction's."""
     moments = np.zeros((len(tuned.kernel.frame),) * 2)
     for part in tuned.blocks:
-        mean, rows = part.expansion(), slice(GRADIENT_ROWS // len(tuned.blocks) + 1)
+        first = part.block.given
+        mean, rows = part.expansion(), slice(first, first + GRADIENT_ROWS // len(tuned.blocks) + 1)
         slopes = mean.slopes(mean.centres[rows])
         if (given := part.block.gradients) is not None:
             given = given[rows].mT / tuned.kernel.warp.slopes(part.block.x[rows])[:, None]

@@ -32,12 +32,22 @@ def lengths(data: TuningSet, smoothness: float, warp: bool, context: Context) ->
     return _challenge(tuned, proposals.with_observed_rates(kernel, data), context)
 
 
-def warps(tuned: KernelFit, context: Context) -> KernelFit:
+def logarithms(tuned: KernelFit, context: Context) -> KernelFit:
+    return _warped(tuned, proposals.with_logarithms, context)
+
+
+def local_warps(tuned: KernelFit, context: Context) -> KernelFit:
+    return _warped(tuned, proposals.with_local_warps, context)
+
+
+def _warped(
+    tuned: KernelFit, propose: Callable[[KernelFit], Kernel], context: Context
+) -> KernelFit:
     # With many inputs few runs' gradients are tuned on, and chance warps would bend the directions.
     is_wide = tuned.data.gradients is not None and not tuned.kernel.can_rotate
-    if len(tuned.data) < LEAST_ROWS or is_wide:
+    if len(tuned.data) < LEAST_ROWS or is_wide or not tuned.data.y.any():
         return tuned
-    trial = tune(proposals.with_warps(tuned), tuned.data, context, rival=tuned.aic)
+    trial = tune(propose(tuned), tuned.data, context, rival=tuned.aic)
     pruned = proposals.without_idle_warps(trial, SIGNIFICANT)
     if set(pruned.warp.columns) in (set(trial.kernel.warp.columns), set(tuned.kernel.warp.columns)):
         return _better(tuned, trial)
@@ -76,6 +86,14 @@ def directions(tuned: KernelFit, context: Context) -> KernelFit:
     if best is tuned or len(best.data.groups) == 1:
         return best
     return tune(best.kernel, best.data.cut(best.kernel), context, BRIEF)
+
+
+def warps_and_directions(tuned: KernelFit, context: Context) -> KernelFit:
+    """Either can half explain what the other is for, and so block it. The better goes first."""
+    warped, rotated = context.map(lambda stage: stage(tuned, context), (local_warps, directions))
+    if rotated.aic < warped.aic:
+        return local_warps(rotated, context)
+    return tuned if warped is tuned else directions(warped, context)
 
 
 def detail(tuned: KernelFit, context: Context) -> KernelFit:

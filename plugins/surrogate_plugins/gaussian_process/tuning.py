@@ -102,10 +102,12 @@ class KernelFit:
         """Is the held-out RMS error under that share of the outputs' standard deviation?"""
         return bool(np.linalg.norm(self.errors) < tolerance * np.linalg.norm(self.data.y))
 
-    def improves_on(self, other: Self, gain: float, rows: Mask | None = None) -> bool:
+    def improves_on(
+        self, other: Self, gain: float, rows: Mask | None = None, sigmas: float = 0
+    ) -> bool:
         """Does it remove that share of the other's held-out error, on all or on some `rows`?"""
         weights = np.ones(len(self.data)) if rows is None else rows * 1.0
-        return beats(self.errors, other.errors, weights, gain=gain, sigmas=0)
+        return beats(self.errors, other.errors, weights, gain=gain, sigmas=sigmas)
 
 
 def evaluate(kernel: Kernel, data: TuningSet, context: Context, p: float = 0.0) -> KernelFit:

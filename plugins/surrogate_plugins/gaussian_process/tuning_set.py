@@ -11,10 +11,10 @@ from surrogate import Array, Indices, Samples
 from surrogate_plugins.gaussian_process.kernel import Kernel
 from surrogate_plugins.warped import OutputWarp
 
-MOST_ROWS = 5000
+MOST_ROWS = 2500
 MOST_OUTPUTS = 32
 COPY, DITHER = 1e-4, 1e-4
-BLOCK, SMALL_BLOCK = 500, 300
+BLOCK, GIVEN = 400, 100  # rows in a block, and those of them that all blocks share
 GRADIENT_BLOCK, GRADIENT_BLOCK_ROWS = 750, 200  # the first in observations, as are the next
 OBSERVATIONS, ENOUGH_ROWS = (2250, 6000), 50  # their range, within which so many rows are taken
 
@@ -22,7 +22,10 @@ OBSERVATIONS, ENOUGH_ROWS = (2250, 6000), 50  # their range, within which so man
 @final
 @attrs.frozen(eq=False)
 class TuningSet:
-    """Rows in blocks. The likelihood is exact in each, and takes different ones as independent."""
+    """Rows in blocks, which count as independent once a few rows from everywhere are `given`.
+
+    Without those, each block would have a level and a slope of its own, at no cost to the kernel.
+    """
 
     rows: Indices  # among the samples
     x: Array
@@ -31,6 +34,7 @@ class TuningSet:
     outlier_noise: Array  # (n,): variance that is added to the kernel's noise
     groups: tuple[Indices, ...]  # the rows of each block
     gradients: Array | None = None  # (n, d, m), with NaN for the missing
+    given: int = 0  # how many of the first rows. In a single block, they are not scored
 
     @classmethod
     def of(cls, samples: Samples) -> Self:
@@ -101,15 +105,19 @@ class TuningSet:
 
     def cut(self, kernel: Kernel) -> Self:
         """With new blocks, of rows that are close in the kernel's metric."""
-        # Rows in few dimensions, or many rows, have their neighbours in a small block.
-        size = BLOCK if len(self) <= 2000 and self.x.shape[1] > 3 else SMALL_BLOCK
+        size, given = BLOCK, GIVEN * (len(self) > BLOCK)
         if self.gradients is not None:
             size = int(np.clip(GRADIENT_BLOCK / self.counts.mean(), 2, GRADIENT_BLOCK_ROWS))
-        return attrs.evolve(self, groups=_bisect(kernel.embed(kernel.inputs(self.x), 0), size))
+            given = 0
+        points = kernel.embed(kernel.inputs(self.x[given:]), 0)
+        first, *rest = (rows + given for rows in _bisect(points, size - given))
+        return attrs.evolve(self, groups=(np.append(np.arange(given), first), *rest), given=given)
 
     @cached_property
     def blocks(self) -> list[Self]:
-        return [self.take(rows) for rows in self.groups]
+        first, *rest = self.groups
+        others = (self.take(np.append(first[: self.given], rows)) for rows in rest)
+        return [self.take(first), *(attrs.evolve(block, given=self.given) for block in others)]
 
 
 def _dithered(gradients: Array) -> Array:

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from surrogate import Surrogate, create
+from surrogate import Context, Samples, Surrogate, create
 from surrogate_plugins.warped import InputWarp, OutputWarp
 
 PLAIN = dict.fromkeys(["warp", "rotate", "detail", "outliers", "bands"], False)
@@ -38,6 +38,7 @@ def second_noisy(y, rng):
     ("feature", "problem"),
     [
         ({"warp": True}, (lambda x: np.sin(np.log(x[:, 0] + 0.003)) + x[:, 1], 2, 120)),
+        ({"logarithms": True}, (lambda x: np.exp(np.sin(2 * x).sum(axis=1)), 6, 60)),
         ({"rotate": True}, (lambda x: np.sin(3 * x @ np.cos(np.arange(6))), 6, 120)),
         ({"detail": True}, (lambda x: np.sin(25 * x[:, 0]) + np.sin(3 * x[:, 1:]).prod(1), 3, 150)),
         ({"smoothness": None}, (lambda x: np.sin(3 * x).prod(axis=1), 2, 80)),
@@ -54,6 +55,29 @@ def test_matern_three_halves_converges_at_second_order_or_better():
         error(process(smoothness=1.5), lambda x: np.sin(6 * x[:, 0]), 1, n) for n in (30, 120)
     ]
     assert errors[1] < errors[0] / 4**2
+
+
+def test_a_power_law_is_learned_from_few_runs():
+    def law(x):
+        return np.prod((0.5 + x) ** np.array([2, -1, 1.5, -2]), axis=1)
+
+    assert error(create("gaussian_process", logarithms=True), law, 4, 40) < 0.01
+
+
+def test_a_kernel_serves_more_rows_than_it_was_tuned_on():
+    x = np.random.default_rng(0).random((200, 2))
+    samples, refiner = Samples.of(x, np.exp(np.sin(3 * x) + x[:, ::-1])), process(bands=True)
+    state = refiner.start(samples.head(30), Context())
+    few, many = (refiner.finish(state, samples.head(n), Context()) for n in (30, 200))
+    assert many.error(samples) < few.error(samples.head(30)) / 100
+
+
+def test_the_search_ends_at_the_tolerance():
+    x = np.random.default_rng(0).random((60, 2))
+    samples, refiner = Samples.of(x, np.sin(3 * x).prod(axis=1)), create("gaussian_process")
+    state = refiner.start(samples, Context())
+    assert refiner.step(state, samples, Context(tolerance=0.1)) is None
+    assert refiner.step(state, samples, Context(tolerance=1e-6)) is not None
 
 
 def test_the_noise_is_learned():

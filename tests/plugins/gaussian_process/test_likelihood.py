@@ -74,6 +74,24 @@ def test_gradient_and_information_match_finite_differences(smoothness):
     np.testing.assert_allclose(gram[:-1, :-1], expected, rtol=1e-3, atol=1e-4)
 
 
+def test_blocks_are_independent_given_the_rows_that_they_share():
+    kernel, whole = rich_kernel(), TuningSet.of(rows())
+    data = attrs.evolve(whole, groups=(np.arange(25), np.arange(25, 40)), given=10)
+    tuned, prior = evaluate(kernel, data, Context()), Prior.around(kernel, FIELDS)
+
+    covariance = dense_covariance(kernel, data.x, data.weights)
+    across = covariance[10:25, :10] @ np.linalg.solve(covariance[:10, :10], covariance[:10, 25:])
+    covariance[10:25, 25:], covariance[25:, 10:25] = across, across.T
+    form = np.vdot(data.y, np.linalg.solve(covariance, data.y))
+    assert tuned.loss == pytest.approx(20 * np.log(form) + np.linalg.slogdet(covariance)[1] / 2)
+
+    gradient = sum(part.derivatives(FIELDS, 40 / form, np.eye(2))[0] for part in tuned.blocks)
+    for slope, step in zip(gradient, 1e-5 * np.eye(len(gradient)), strict=True):
+        moved = (prior.unpack(prior.pack(kernel) + sign * step, kernel) for sign in (1, -1))
+        up, down = (evaluate(each, data, Context()).loss for each in moved)
+        assert slope == pytest.approx((up - down) / 2e-5, rel=1e-4, abs=1e-4)
+
+
 def test_tiles_give_scipys_factor_on_any_number_of_cores(monkeypatch):
     monkeypatch.setattr(triangular, "TILE", 13)
     monkeypatch.setattr(triangular, "SMALL", 3)
