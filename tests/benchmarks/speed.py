@@ -26,11 +26,12 @@ def fits():
     header("Default fit", "Time", "Test error")
     Surrogate().fit(*friedman(30))
     for name, function, rows, count, noise in (
-        ("exact rows of 3 inputs", waves, 60, 3, 0),
+        ("exact rows of waves, 3 inputs", waves, 60, 3, 0),
         ("exact rows of the robot arm, 8 inputs", generated.robot_arm, 60, 8, 0),
         ("noisy rows of Friedman 1, 10 inputs", friedman1, 60, 10, 1),
-        ("exact rows of 10 inputs", waves, 2000, 10, 0),
-        ("exact rows of 10 inputs", waves, 200_000, 10, 0),
+        ("exact rows of Friedman 1, 10 inputs", friedman1, 2000, 10, 0),
+        ("exact rows of Friedman 1, 10 inputs", friedman1, 200_000, 10, 0),
+        ("exact rows of waves, 10 inputs", waves, 2000, 10, 0),
     ):
         x, new, model = inputs(rows, count), inputs(TEST_ROWS, count, seed=2), Surrogate()
         y, true = function(x) + noise * np.random.default_rng(0).normal(size=rows), function(new)
@@ -53,7 +54,7 @@ def commands():
             ("`surrogate fit`, the same in CSV", "fit runs.csv --outputs y -o model.h5"),
             ("`surrogate predict`, those rows", "predict model.h5 runs.csv"),
         ):
-            row(title, duration(seconds(command, folder, line, patience=2)))
+            row(title, duration(seconds(command, folder, line, patience=1.5)))
 
 
 def beside(work, ours, peer, theirs):
@@ -83,14 +84,6 @@ def peers():
         models = Surrogate(refiner).fit(x, y), lightgbm().fit(x, y)
         ours, theirs = (seconds(model.predict, x[7:8]) for model in models)
         beside(f"Predict one row: {name}, fitted on 2,000", ours, "LightGBM", theirs)
-
-    x, nodes = inputs(1200, 4, seed=0), np.linspace(0, 1, 100_000)
-    y = np.exp(-((nodes - x[:200, :1]) ** 2) / (0.02 + x[:200, 1:2])) * (1 + x[:200, 2:3])
-    model = Surrogate().fit(x[:200], y - 0.5)  # of both signs, so that its decoder is linear
-    modes = np.ascontiguousarray(model.basis(x[0])[1].T)
-    product = seconds(np.matmul, np.ones((1000, len(modes))), modes, patience=1)
-    ours = seconds(model.predict, x[200:], patience=1)
-    beside("Predict 1,000 fields of 100,000 values", ours, "The product with the modes", product)
 
 
 SECTIONS = {each.__name__: each for each in (fits, commands, peers)}
