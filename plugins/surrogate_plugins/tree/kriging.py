@@ -15,9 +15,8 @@ TINY = 1e-30  # the variance of outputs that are all alike
 
 def matern(a: Array, b: Array) -> Array:
     """(n, d), (k, d) -> (n, k): (1 + r + r² / 3) exp(-r), with r = distance / LENGTH."""
-    from scipy.spatial.distance import cdist
-
-    r = cdist(a / LENGTH, b / LENGTH)
+    squares = np.vecdot(a, a)[:, None] + np.vecdot(b, b) - 2 * a @ b.T
+    r = np.sqrt(np.maximum(squares, 0)) / LENGTH
     kernel: Array = (1 + r * (1 + r / 3)) * np.exp(-r)
     return kernel
 
