@@ -135,7 +135,7 @@ def main(files):
     ]
     for file in map(np.load, files):
         X, y, train = file["X"], file["y"], file["is_train"].astype(bool)
-        cases.append(("Ripley's, 250 rows", 0.5, [(X[train], y[train], X[~train], y[~train])]))
+        cases.append(("Ripley's, 250 rows", 0.5, [(X[train], y[train], X[~train], y[~train])] * 9))
     with threadpool_limits(1):
         ours().fit(*wave(20, np.random.default_rng(0)))  # imports are not timed
         against_fastrvm(cases)

@@ -65,14 +65,14 @@ def clustered_pca(case, seed, leaves):
     """The peer, from scikit-learn: k-means on the outputs, a PCA of each, and a forest to route."""
     from sklearn.cluster import KMeans
     from sklearn.decomposition import PCA
-    from sklearn.ensemble import RandomForestClassifier
+    from sklearn.ensemble import ExtraTreesClassifier
 
     X, Y, X_new, Y_new = data(case, seed)
     began = time.process_time()
     labels = KMeans(leaves, random_state=0).fit_predict(Y)
     kept = np.bincount(labels)[labels] > CASES[case][1]
     patches = {k: PCA(CASES[case][1]).fit(Y[labels == k]) for k in np.unique(labels[kept])}
-    forest = RandomForestClassifier(30, random_state=0).fit(X[kept], labels[kept])
+    forest = ExtraTreesClassifier(30, random_state=0).fit(X[kept], labels[kept])
     seconds, routed, errors = time.process_time() - began, forest.predict(X_new), []
     for k in np.unique(routed):
         rows = Y_new[routed == k]
@@ -111,14 +111,14 @@ def gates():
         classifier = create("rvm", basis=basis)
         if sharp:
             classifier = create("sharpness", classifier=classifier)
-        medians = (np.median(projection(case, classifier), axis=0) for case in CASES)
-        cells = (f"{error:.4f} ({seconds:.1f} s)" for error, seconds, _ in medians)
-        return " + ".join(basis if isinstance(basis, list) else [basis]), "yes" * sharp, *cells
+        error, seconds, _ = np.median(projection("KO-3, 750 rows", classifier), axis=0)
+        name = " + ".join(basis if isinstance(basis, list) else [basis])
+        return name, "yes" * sharp, f"{error:.4f}", f"{seconds:.1f} s"
 
     joined = ["linear", "gaussian"]
     choices = [(basis, sharp) for basis in ("linear", "gaussian", joined) for sharp in (0, 1)]
     choices.append((["linear", "adapted_gaussian"], 0))
-    table(("Basis", "Sharpened", *CASES), (row(*choice) for choice in choices))
+    table(("Basis", "Sharpened", "RMSE", "Fit"), (row(*choice) for choice in choices))
 
 
 def field_with_a_jump(X):
@@ -130,6 +130,12 @@ def field_with_a_jump(X):
 
 def wavy_jump(X):
     return np.sin(6 * X[:, 0]) + 2 * X[:, 1] ** 2 + 0.6 * (X[:, 1] > 0.5 + np.sin(5 * X[:, 0]) / 5)
+
+
+def column(X):
+    """The load at which it buckles or yields, whichever is less."""
+    modulus, diameter, length, strength = (X * [1.4e5, 20, 400, 200] + [6e4, 10, 200, 200]).T
+    return np.minimum(modulus * (np.pi * diameter / length / 4) ** 2, strength) * diameter**2
 
 
 def smooth(X):
@@ -158,6 +164,7 @@ def jumps():
     problems = [
         ("Field with a curved jump, 4 inputs, 600 rows", field_with_a_jump, 4, 600),
         ("Number with a wavy jump, 2 inputs, 400 rows", wavy_jump, 2, 400),
+        ("Column that buckles or yields, 4 inputs, 200 rows", column, 4, 200),
         ("KO-3, 750 rows", kraichnan_orszag, 2, 750),
         ("Smooth, 4 inputs, 300 rows", smooth, 4, 300),
     ]
