@@ -26,7 +26,8 @@ class Scales:
         """The rate takes the median to the middle: for an input drawn in decades, u is its log."""
         low, extent = x[:, columns].min(axis=0), np.ptp(x[:, columns], axis=0)
         extent[extent < 1e-12] = 1
-        median = np.maximum((np.median(x[:, columns], axis=0) - low) / extent, LOWEST_MEDIAN)
+        middles = [np.median(np.unique(x[:, column])) for column in columns]  # indicators: 1/2
+        median = np.maximum((middles - low) / extent, LOWEST_MEDIAN)
         rate = np.maximum(1 - 2 * median, 1e-6) / median**2 / extent
         plain = cls(columns, low, rate, 0 * low, 1 / extent)
         u = plain(x)
