@@ -1,7 +1,7 @@
 """Where, in an array that names no quantities, one quantity ends and the next begins."""
 
 from itertools import pairwise
-from typing import Self, final
+from typing import Any, Self, final
 
 import attrs
 import numpy as np
@@ -58,12 +58,12 @@ class Variation:
 
     def are_unlike(self, first: Indices, second: Indices) -> bool:
         """Do two sets of columns differ widely in how much they vary, or in where they lie?"""
-        sizes = [np.quantile(self.std[each], 0.9, method="lower") for each in (first, second)]
+        sizes = [_quantiles(self.std[each], 0.9) for each in (first, second)]
         logs = [np.log(self.std[each]) for each in (first, second)]
         chance = 4 * np.sqrt(sum(each.var() / len(each) for each in logs))  # Welch's test
         if max(sizes) > UNLIKE * min(sizes) and abs(logs[0].mean() - logs[1].mean()) > chance:
             return True
-        quartiles = np.array([np.quantile(self.mean[s], [0.25, 0.75]) for s in (first, second)])
+        quartiles = np.array([_quantiles(self.mean[s], [0.25, 0.75]) for s in (first, second)])
         reach = np.max(np.ptp(quartiles, axis=1) + sizes)
         return bool(np.ptp(quartiles.mean(axis=1)) > UNLIKE * reach)
 
@@ -80,6 +80,12 @@ class Variation:
             squares += np.subtract.outer(np.log(sizes[first]), np.log(sizes[second])) ** 2 / 2
         distances: Array = np.sqrt(squares)
         return distances
+
+
+def _quantiles(values: Array, levels: Any) -> Any:
+    """The lower ones, in a tenth of the time that NumPy's function takes for a few values."""
+    ranks = np.multiply(levels, len(values) - 1).astype(np.intp)
+    return np.partition(values, ranks)[ranks]
 
 
 def are_numbers(variation: Variation, columns: Indices) -> bool:

@@ -21,7 +21,7 @@ LEFT_OUT_OF_LARGE = 1e-10  # a little above the rounding of single precision or 
 LARGE = 1 << 24  # values in all the modes together
 LARGEST = 1 << 28
 ROUNDING = 1e-15  # an output whose standard deviation is less, relative to its size, is constant
-SPARE_AXES = 8
+SKETCHED, SPARE_AXES = 128, 8
 
 Scaling: TypeAlias = Callable[[Array], Array]
 """From the variance of each output to the factor that it gets."""
@@ -116,14 +116,16 @@ def _centre(block: Array, shares: Array) -> tuple[Array, Array]:
 
 
 def _pilot_axes(snapshots: SnapshotMatrix, shares: Array) -> Array:
-    """(n, k), from a sample of the columns. There are none where that would save little."""
+    """(n, k), by a randomised range finder. There are none where that would save little."""
     rows = len(shares)
-    if snapshots.is_sampled:
+    if snapshots.is_sampled or rows > 2 * SKETCHED:
         y = snapshots.sample.copy()
         y *= _centre(y, shares)[1] > 0
-        values, axes = eigenpairs(y @ y.T)
-        rank = _truncate(values, values.sum(), snapshots.width)[0]
-        if rank < rows / 2:
+        count = rows // 2 + SPARE_AXES if snapshots.is_sampled else SKETCHED
+        sketch = y @ np.random.default_rng(0).uniform(-1, 1, (y.shape[1], count))
+        axes, sizes, _ = np.linalg.svd(sketch, full_matrices=False)
+        rank = _truncate(sizes**2, sizes @ sizes, snapshots.width)[0]
+        if rank + SPARE_AXES < count:
             return axes[:, : rank + SPARE_AXES]
     return np.zeros((rows, 0))
 

@@ -106,14 +106,14 @@ class Angle(ValueMap):
 
         They do if their gap at the cut is like those beside it. That of a jump is far wider.
         """
-        values = np.unique(y[np.isfinite(y)])
-        (low, high), gaps = values[[0, -1]], np.diff(values)
-        beside = np.sort(np.append(gaps[:GAPS], gaps[-GAPS:]))[:-1].mean()
+        low, high = np.fmin.reduce(y, axis=None), np.fmax.reduce(y, axis=None)
         for period in PERIODS:
             for start in (0.0, -period / 2):
                 inside = abs(low + high - 2 * start - period) + high - low < 1.0001 * period
-                if inside and period - (high - low) < min(period / 4, WIDEST_CUT * beside):
-                    return cls(start, period)
+                if inside and (cut := period - (high - low)) < period / 4:
+                    gaps = np.diff(np.unique(y[np.isfinite(y)]))
+                    if cut < WIDEST_CUT * np.sort([*gaps[:GAPS], *gaps[-GAPS:]])[:-1].mean():
+                        return cls(start, period)
         return None
 
     def invert(self, t: Array, columns: Any) -> Array:

@@ -15,7 +15,7 @@ MOST_PILES, CANDIDATES = 4, 8
 NEIGHBOURING_VALUES = 5
 ABSURD = 10.0  # times the range of the other runs
 CONCEIVABLE = 100.0  # an absurd value within that many ranges may be a true peak
-NEIGHBOURED_ROWS = 500
+SURVEYED_ROWS = 256
 
 
 @final
@@ -103,10 +103,14 @@ class Stray:
 def find_strays(y: Array, x: Array) -> Iterator[Stray]:
     """Of a field, (n, k). A stray is a mark if it is inconceivable, or falls at random."""
     y = np.where(np.isfinite(y), y, np.nan)
-    y[np.fmin.reduce(y, axis=1) == np.fmax.reduce(y, axis=1)] = np.nan  # whole runs are piles
-    if len(y) < FEWEST_ROWS or np.isnan(y).all():
+    lows, highs = np.fmin.reduce(y, axis=1), np.fmax.reduce(y, axis=1)
+    y[~(varies := lows < highs)] = np.nan  # whole runs are piles
+    if len(y) < FEWEST_ROWS or not varies.any():
         return
-    for value in sorted([float(np.nanmin(y)), float(np.nanmax(y))], key=abs, reverse=True):
+    ends = float(lows[varies].min()), float(highs[varies].max())
+    for value in sorted(ends, key=abs, reverse=True):
+        if _is_approached(value, y[:FEWEST_ROWS]):
+            continue
         hits = y == value
         rows = np.any(hits[:, ~(hits | np.isnan(y)).all(axis=0)], axis=1)
         if not rows.any():
@@ -120,9 +124,15 @@ def find_strays(y: Array, x: Array) -> Iterator[Stray]:
             y = others
 
 
+def _is_approached(extreme: float, few: Array) -> bool:
+    """Do even a few of the values come nearer to it than half of their own range?"""
+    distances = np.abs(few[np.isfinite(few) & (few != extreme)] - extreme)
+    return bool(distances.size and 2 * distances.min() < np.ptp(distances))
+
+
 def _fall_at_random(hits: Mask, x: Array) -> bool:
     """Are the hits, (n, k), rare in each column, and hardly likelier in the nearest run to one?"""
-    hits, x = hits[:NEIGHBOURED_ROWS], x[:NEIGHBOURED_ROWS]
+    hits, x = hits[:SURVEYED_ROWS], x[:SURVEYED_ROWS]
     squares = np.vecdot(x, x) - 2 * x @ x.T
     np.fill_diagonal(squares, np.inf)
     rates = np.mean(hits, axis=0)
@@ -156,7 +166,7 @@ def find_absurd(y: Array, x: Array) -> tuple[Mask, Array]:
     """
     rows = np.zeros(len(y), bool)
     with np.errstate(all="ignore"):
-        distances = np.abs(y - np.median(y, axis=0)).mean(axis=1)
+        distances = np.abs(y - np.median(y[:SURVEYED_ROWS], axis=0)).mean(axis=1)
         ranked = np.sort(distances)
         ranges = 2 * ranked[-max(len(y) // 10, 1) - 1 : -1]
         gaps = np.diff(ranked)[-len(ranges) :] / ranges
