@@ -17,7 +17,7 @@ from surrogate.validation.comparison import beats
 
 DECADES = 1.3  # that a quantity must span, for its logarithm to be tried
 FEWEST_ROWS, TRIAL_ROWS, TRIAL_COLUMNS = 10, 1500, 256
-TIE, RELATIVE, DECISIVE = -0.15, 0.2, 0.9  # gains: in the error, the relative one, and a pilot's
+TIE, RELATIVE, DECISIVE = -0.15, 0.2, 0.5  # gains: in the error, the relative one, and a pilot's
 LEVELS_TIE = -0.5  # meshes differ by a share of the value, so logarithms are easier to link
 
 

@@ -20,7 +20,7 @@ NEIGHBOURS = 20  # the residuals of fewer are too correlated with that of a scor
 SHARE = 0.8  # of the deviation, that the neighbours decide
 EVEN = 0.6  # the mean rise over the RMS one, above which no feature moves through a value
 DIRECTIONS, STEP, MOST_INPUTS = 3, 1e-4, 500
-GROWTH = 2.0  # or a steep response, which errs most beyond its runs, would state too little
+GROWTH = 1.0  # or a steep response, which errs most beyond its runs, would state too little
 
 
 def calibrate(
