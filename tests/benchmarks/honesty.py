@@ -63,7 +63,7 @@ def nozzle(x):
     return np.where(shock > S, 1 + (1 + x[:, 1:]) * S, 0.7 - 0.3 * S * x[:, 1:])
 
 
-# name: (function, inputs, runs, noise as a share of the spread)
+# name: (function, inputs, runs, noise as a share of the standard deviation)
 PROBLEMS = {
     "pipe friction": (pipe_friction, 3, 45, 0),
     "clearance": (clearance, 3, 80, 0),
@@ -81,18 +81,18 @@ PROBLEMS = {
 
 
 def measure(name, seed):
-    """The stated error over the true one, the coverage, and the interval score over the spread."""
+    """The stated error over the true one, the coverage, and the relative interval score."""
     function, width, runs, noise = PROBLEMS[name]
     rng = np.random.default_rng(seed)
     x = rng.random((runs, width))
     new = rng.uniform(x.min(axis=0), x.max(axis=0), (NEW, width))
-    spread = np.sqrt(function(new).var(axis=0).mean())
-    y, true = (rng.normal(function(each), noise * spread) for each in (x, new))
+    std = np.sqrt(function(new).var(axis=0).mean())
+    y, true = (rng.normal(function(each), noise * std) for each in (x, new))
     model = Surrogate(n_jobs=1).fit(x, y)
     low, high = model.predict_interval(new, 0.9)
     missed = np.abs(true - true.clip(low, high))
     ratio = np.sqrt(np.mean(model.rmse_**2) / np.mean((model.predict(new) - true) ** 2))
-    return ratio, np.mean(missed == 0), np.mean(high - low + 20 * missed) / spread
+    return ratio, np.mean(missed == 0), np.mean(high - low + 20 * missed) / std
 
 
 def small_chances():
