@@ -53,26 +53,25 @@ def find_piles(y: Array, x: Array, runs: Indices) -> Iterator[Pile]:
 def _as_pile(
     rows: Mask, rest: Mask, y: Array, x: Array, runs: Indices, multiplicity: Indices
 ) -> Pile | None:
-    """Equal `rows` are a pile if they are absurd, or far more than share the values nearby."""
+    """Equal `rows` are a pile if inconceivable, or far more than share the values nearby."""
     value, others = y[rows.argmax()], y[rest]
     distances, firsts = np.unique(np.linalg.norm(others - value, axis=1), return_index=True)
     gap, extent = distances[0], float(np.linalg.norm(np.ptp(others, axis=0)))
-    usual = multiplicity[rest][firsts[:NEIGHBOURING_VALUES]].max()
-    is_rule = len(others) < FEWEST_ROWS and rows.sum() > 2 * len(others)  # as with a rare overflow
-    is_doubtful = is_rule or rows.sum() <= usual  # idle inputs of a factorial design repeat a value
-    if 0 < (CONCEIVABLE if is_doubtful else ABSURD) * extent < gap and len(others) >= SEVERAL:
+    if 0 < CONCEIVABLE * extent < gap and len(others) >= SEVERAL:
         return Pile(rows, is_apart=True)
-    is_rounded = _is_next_on_a_lattice(distances)  # then runs share values by chance
-    is_apart = gap > max(np.quantile(distances, 0.25) - gap, extent / 10) and not is_rounded
-    chance = 2 * usual + SEVERAL * is_rounded
-    stands_out = len(np.unique(runs[rows])) >= SEVERAL and rows.sum() > chance
-    stands_out |= usual == 1 and len(others) >= FEWEST_ROWS and gap > extent
-    is_inside = others.min() < value[0] < others.max()
-    is_extreme = not is_inside if len(value) == 1 else not np.ptp(value)
-    is_apart &= not (is_rule and is_extreme)
-    if stands_out and (is_apart or is_extreme) and not _fills_faces(rows, x):
-        return Pile(rows, bool(is_apart))
-    return None
+
+    usual = multiplicity[rest][firsts[:NEIGHBOURING_VALUES]].max()
+    stands_out = len(np.unique(runs[rows])) >= SEVERAL and rows.sum() > 2 * usual
+    stands_out |= usual == 1 and len(others) >= FEWEST_ROWS and gap > extent  # then two will do
+    if not stands_out or _fills_faces(rows, x):
+        return None
+
+    is_extreme = not (others.min() < value[0] < others.max() if len(value) == 1 else np.ptp(value))
+    if is_extreme and len(others) < FEWEST_ROWS and rows.sum() > 2 * len(others):
+        return Pile(rows, is_apart=False)  # the floor of a rare overflow
+    is_far = gap > max(np.quantile(distances, 0.25) - gap, extent / 10)
+    is_apart = bool(is_far) and not _is_next_on_a_lattice(distances)  # or rounding made the gap
+    return Pile(rows, is_apart) if is_apart or is_extreme else None
 
 
 def _is_next_on_a_lattice(distances: Array) -> bool:
