@@ -116,7 +116,7 @@ def imported(files):
             elif isinstance(node, ast.ImportFrom):
                 modules.add(node.module or "surrogate")
     tops = {module.partition(".")[0] for module in modules} - sys.stdlib_module_names
-    tops -= {file.stem for file in files if file.parent.name == "benchmarks"}  # one another
+    tops -= {file.stem for file in files if file.parent.name in ("benchmarks", "support")}  # ours
     owners = packages_distributions()
     return {plain(owners.get(top, [top])[0]) for top in tops if not top.startswith("surrogate")}
 
