@@ -36,6 +36,6 @@ for ax, (title, (values, bands, cmap)) in zip(axes, panels.items(), strict=True)
     ax.set(title=title, aspect="equal")
     ax.set_axis_off()
 bar = {"orientation": "horizontal", "format": "%g °C"}
-figure.colorbar(drawn[0], ax=axes[:2], ticks=range(0, 1500, 100), shrink=0.5, aspect=40, **bar)
+figure.colorbar(drawn[0], ax=axes[:2], ticks=range(0, 1500, 200), shrink=0.5, aspect=40, **bar)
 figure.colorbar(drawn[2], ax=axes[2], ticks=[-reach, 0, reach], shrink=0.6, aspect=24, **bar)
 figure.savefig("blade.png", dpi=110, bbox_inches="tight")
