@@ -125,6 +125,7 @@ class EncodingChooser:
         """By each run's RMS error. A wide field must gain more, since it is slow to predict."""
         components = fit.errors.shape[1]
         numbers, losses, weights = run_losses(fit, np.full(components, 1 / components))
+        losses /= max(fit.factor, 1)  # a margin that the modes' errors on these runs lack
         squares, totals = np.zeros((2, len(numbers)))
         for each in modal:
             examples, sizes = each.validation.examples, self._sizes(each.columns)
@@ -138,9 +139,11 @@ class EncodingChooser:
                 squares[own] += np.nansum(shares * errors**2, axis=1)
                 totals[own] += shares.sum(axis=1)
         gain = GAIN * (1 + max(math.log10(target.snapshots.width / QUICK_VALUES), 0))
-        both = totals > 0
+        if not (both := totals > 0).any():
+            return False
         others = np.sqrt(squares[both] / totals[both])
-        return bool(both.any()) and beats(losses[both], others, weights[both], gain=gain, sigmas=1)
+        gain *= max(1 - fit.noise / (np.mean(others**2) + 1e-300), 0)  # no model removes noise
+        return beats(losses[both], others, weights[both], gain=gain, sigmas=1)
 
     def _note_plateaus(self, target: Target) -> None:
         if (rows := np.isin(target.status, np.flatnonzero(target.apart))).any():

@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 from surrogate.core.arrays import Array, Indices, Mask
+from surrogate.core.samples import CHUNK_ROWS
 from surrogate.emulator.pointwise import PointModel, Pointwise, coordinates
 from surrogate.emulator.submodel import Submodel
 from surrogate.encoding.clouds import Cloud
@@ -46,6 +47,8 @@ class PointFit:
     model: PointModel
     held: Cloud
     errors: Array  # (n, c), as they are to be expected of new runs
+    factor: float  # of those, over the held-out ones
+    noise: float  # the mean square that the model leaves of points that it has seen
 
 
 @final
@@ -107,7 +110,11 @@ class PointwiseFitter:
         )
         is_example = own <= np.unique(own)[:RANDOM][-1]
         held = attrs.evolve(held, table=positions[kept]).take(is_example)
-        return PointFit(PointModel(inner, self.components, logarithmic, held), cloud, errors)
+        model = PointModel(inner, self.components, logarithmic, held)
+        few = slice(CHUNK_ROWS)
+        squares = (inner.predict(rows.table[kept][few], 1) - cloud.values[few]) ** 2
+        noise = float(np.average(squares.mean(axis=1), weights=importance[few]))
+        return PointFit(model, cloud, errors, gain * factor, noise)
 
     def part(self, fit: PointFit) -> Pointwise:
         """On the points of the placement."""

@@ -12,6 +12,7 @@ from surrogate.encoding.placement import Placement
 from surrogate.encoding.snapshots import SnapshotMatrix
 from surrogate.fitting.signs import has_moving_features
 from surrogate.server import Bridge
+from surrogate_plugins import auto
 
 RNG = np.random.default_rng(0)
 X, NEW = RNG.random((20, 2)), RNG.uniform(0.2, 0.8, (5, 2))
@@ -169,6 +170,15 @@ def test_auto_follows_a_front_point_by_point(on_front):
     assert np.all(model.predict(new)[:, 1] == -1.5)
     low, high = (bound[:, 1:] for bound in model.predict_interval(new, points=s))
     assert np.mean((low <= true) & (true <= high)) > 0.8
+
+
+def test_noise_does_not_hide_what_the_points_gain(monkeypatch):
+    modes, points = create("combination"), create("network", effort=0.5)
+    monkeypatch.setattr(auto, "recipe", lambda rows: points if rows.layout.positions else modes)
+    rng = np.random.default_rng(0)
+    runs = rng.random((80, 2))
+    model = Surrogate(n_jobs=1).fit(runs, rng.normal(front(runs), 0.2), points=LINE)
+    assert np.std(model.predict(NEW) - front(NEW)) < 0.05
 
 
 def test_intervals_allow_for_noise_that_a_whole_run_shares():
