@@ -7,8 +7,9 @@ from surrogate_plugins.combination.classifier import CalibratedGate, Combination
 from surrogate_plugins.combination.design import Design
 from surrogate_plugins.combination.hierarchies import Hierarchies, UnivariateBasis
 from surrogate_plugins.combination.model import Leverage, SparseGrid
-from surrogate_plugins.combination.refiner import CombinationRefiner, GridState
+from surrogate_plugins.combination.refiner import CombinationRefiner
 from surrogate_plugins.combination.search import Search
+from surrogate_plugins.combination.state import GridState
 
 __all__ = ["CombinationClassifier", "CombinationRefiner"]
 

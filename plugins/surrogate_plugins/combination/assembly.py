@@ -147,10 +147,10 @@ def _harmonic_mean(weights: Sequence[Array]) -> Array:
     return average
 
 
-def _held_out_spread(model: SparseGrid, samples: Samples) -> Array | None:
-    """√(1 + h / (1 - w h)), by Sherman and Morrison. None for many rows, where w h ≈ 0."""
+def _held_out_spread(model: SparseGrid, samples: Samples) -> Array:
+    """√(1 + h / (1 - w h)), by Sherman and Morrison. Among many rows h ≈ 0."""
     if len(samples) > 50 * LEVERAGE_TERMS:
-        return None
+        return np.ones(len(samples))
     leverage = model.leverage(samples.x)
     spread: Array = np.sqrt(1 + leverage / np.maximum(1 - samples.weights * leverage, 0.01))
     return spread

@@ -15,7 +15,7 @@ from typing import Self, final
 import attrs
 import numpy as np
 
-from surrogate import Array, Indices, Mask
+from surrogate import FOLDS, Array, Indices, Mask, Samples
 from surrogate_plugins.combination.indices import Index, Limits, Sizes, backward, terms_of
 
 SCREENING_WORK = 2e10  # rows times the cells of the table of candidates
@@ -23,7 +23,7 @@ EARLY_TERMS, MOST_CELLS = 32, 1e5  # past the first rounds, the table is smaller
 LOOK_AHEAD_ROWS = 8192  # what needs more rows than this to be found is too weak to look ahead for
 MOST_MISSING = 3  # backward neighbours that are not old
 MISSING_FACTOR = 0.07  # on the significance, for each of them
-FEW_ROWS = 400  # with more, the account of the inputs is worth protecting from novel indices
+AMPLE_ROWS = 150  # per term: with more, the account of the inputs is guarded from novel indices
 FALSE_ACCOUNTS = 0.05  # twice the chance, on very many rows, that a round lets a useless one in
 
 
@@ -46,15 +46,15 @@ class Candidates:
         fitted: Sequence[Index],
         limits: Limits,
         sizes: Sizes,
-        seen: int,
+        samples: Samples,
         rows: int,
     ) -> Self:
-        """As many candidates as can be screened on the `seen` part of all the `rows`.
+        """As many candidates as can be screened on the `samples`, a part of all the `rows`.
 
         `old` is downward closed and sorted by importance; `fitted` has each term's index. A novel
         candidate changes which inputs are used, linear, or interact in pairs.
         """
-        used_levels = np.full(len(limits.finest), -1)
+        seen, used_levels = len(samples), np.full(len(limits.finest), -1)
         for column, level in sorted(index[0] for index in old if len(index) == 1):
             used_levels[column] = level
         # The next level of each input, and more where inputs and rows are few: a wave needs them.
@@ -65,10 +65,9 @@ class Candidates:
         starts, columns = counts.cumsum() - counts, np.arange(len(counts)).repeat(counts)
         levels = np.arange(len(columns)) - starts[columns]
         most = SCREENING_WORK / seen if len(fitted) <= EARLY_TERMS else MOST_CELLS
-        parents = _leading([(), *old], sizes, len(fitted) + 2 * EARLY_TERMS) + _lines(limits, seen)
-        parents = _leading(
-            [*dict.fromkeys(parents)], sizes, EARLY_TERMS + most / (len(columns) + 1)
-        )
+        parents = _leading([(), *old], sizes, len(fitted) / 2 + 2 * EARLY_TERMS)
+        parents = list(dict.fromkeys(parents + _lines(limits, seen)))
+        parents = _leading(parents, sizes, EARLY_TERMS + most / (len(columns) + 1))
 
         # Tables of the old indices by the extensions. One more row stands for any other index.
         place, first = dict(zip(old, itertools.count())), starts.tolist()
@@ -106,7 +105,8 @@ class Candidates:
         copies = np.array([len(parent) + 1 for parent in parents])[:, None]
         tests = np.bincount(kinds.ravel(), (allowed / copies).ravel(), 2 * MOST_MISSING + 2)
         extensions = list(zip(columns.tolist(), levels.tolist(), strict=True))
-        deviates = [_deviate(*kind, len(fitted), rows) for kind in enumerate(tests.tolist())]
+        share = min(samples.observations / rows / (1 - 1 / FOLDS), 1)
+        deviates = [_deviate(*kind, len(fitted), rows, share) for kind in enumerate(tests.tolist())]
         widths = np.array([len(terms_of(parent, sizes)) for parent in parents])
         added = widths, dimensions[levels + 1] - dimensions[levels]
         return cls(parents, extensions, added, allowed, kinds, np.array(deviates))
@@ -125,15 +125,19 @@ class Candidates:
         return attrs.evolve(self, open=self.open & (self.kinds < 2))
 
 
-def _deviate(kind: int, tests: float, terms: int, rows: int) -> float:
-    """The normal quantile at the significance ½ MISSING_FACTOR^missing a / (a + k).
+def _deviate(kind: int, tests: float, terms: int, rows: int, share: float) -> float:
+    """The normal quantile at the significance ½ √share MISSING_FACTOR^missing a / (a + k).
 
     That is a Bonferroni correction for the k `tests` of a kind, which lets about a / 2 useless
-    indices pass: a grows with the terms, but for novel indices it falls with the rows.
+    indices pass: a grows with the terms, but for novel indices it falls with the rows per term.
+    What is doubtful on a small `share` of the rows can wait for more.
     """
     missing, novel = divmod(kind, 2)
-    allowance = (terms + 4) * min(FEW_ROWS / rows, 1) ** (2 * novel) + FALSE_ACCOUNTS
-    return -NormalDist().inv_cdf(MISSING_FACTOR**missing * allowance / (allowance + tests) / 2)
+    allowance = terms + 4.0
+    if novel:
+        allowance = min(allowance, FALSE_ACCOUNTS + (allowance * AMPLE_ROWS / rows) ** 2)
+    significance = share**0.5 * MISSING_FACTOR**missing * allowance / (allowance + tests) / 2
+    return -NormalDist().inv_cdf(significance)
 
 
 def _leading(indices: Sequence[Index], sizes: Sizes, terms: float) -> list[Index]:

@@ -15,7 +15,7 @@ from surrogate import Array, Indices, is_traced
 from surrogate_plugins.combination.hierarchies import Hierarchies, UnivariateBasis
 from surrogate_plugins.combination.indices import STRIDE
 
-CACHED_VALUES = 2**16  # of one temporary array
+CACHED_VALUES = 2**18  # of one temporary array
 SMALL_TABLE = 100  # functions; in a larger table, shallow inputs are not padded to the deep ones
 
 
@@ -57,7 +57,7 @@ class Design:
     @cached_property
     def chunk(self) -> int:
         """How many rows to evaluate at a time."""
-        return min(max(2**19 // (len(self) + len(self._owners)), 256), 4096)
+        return min(max(4 * CACHED_VALUES // (len(self) + len(self._owners)), 256), 8192)
 
     def __call__(self, x: Array, precision: type = np.float64) -> Array:
         """(n, d) -> (p, n). Only the products are formed in the given precision."""

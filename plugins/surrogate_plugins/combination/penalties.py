@@ -14,7 +14,7 @@ from surrogate_plugins.combination.hierarchies import Hierarchies
 from surrogate_plugins.combination.indices import STRIDE
 from surrogate_plugins.combination.moments import Moments, squared_norm, whitener
 
-UNDETERMINED = 0.05  # a term is dropped when its γ / (1 - γ) is about to fall below this
+UNDETERMINED = 0.3  # a term is dropped when its γ / (1 - γ) is about to fall below this
 
 
 @final

@@ -16,42 +16,22 @@ from surrogate import (
     Samples,
     at_least,
     beats,
-    gradient_weights,
     one_of,
 )
 from surrogate_plugins.combination.assembly import Assembly
 from surrogate_plugins.combination.combining import COMBINATIONS
-from surrogate_plugins.combination.design import Design
 from surrogate_plugins.combination.hierarchies import FAMILIES, Hierarchies
 from surrogate_plugins.combination.indices import Limits, Term, terms_of
-from surrogate_plugins.combination.model import evaluate
-from surrogate_plugins.combination.moments import HEAVY, RESOLUTIONS
+from surrogate_plugins.combination.moments import RESOLUTIONS
 from surrogate_plugins.combination.penalties import Relevance, Smoothness
 from surrogate_plugins.combination.search import AdaptiveAlgorithm, Search, map_folds
+from surrogate_plugins.combination.state import GridState
 
 FEW_ROWS, FEW_RUNS = 2500, 50  # up to either, every fold gets a search of its own
 GROWTH = 4  # of the subsample
 ROWS_PER_TERM = 8  # with fewer, the subsample grows
 CHEAP, COSTLY = 2e8, 1e13  # rows times the square of the terms
 LARGEST_GRID = 4000  # unknowns: the folds' Gram matrices then take about 1 GB
-
-
-@final
-@attrs.frozen(eq=False)
-class GridState:
-    """The state between two rounds."""
-
-    hierarchies: Hierarchies
-    rows: int  # in the subsample
-    searches: tuple[Search, ...]  # the one at place f holds out fold f
-    error: float | None = None  # the sum of the held-out residuals' norms, on this subsample
-    unexplained: float = 1.0  # the sum of their squares, over that of y
-    stalled: bool = False  # the last round did not pay
-
-    @property
-    def cost(self) -> float:
-        """Of a Gram matrix of the terms."""
-        return self.rows * len(self.searches[0].terms) ** 2
 
 
 def _as_groups(groups: Iterable[Iterable[int]] | None) -> tuple[tuple[int, ...], ...] | None:
@@ -124,9 +104,7 @@ class CombinationRefiner(Refiner[GridState]):
             return None
         outgrown = len(state.searches[0].terms) * ROWS_PER_TERM > state.rows
         if state.rows < len(samples) and (state.stalled or outgrown):
-            searches = tuple(attrs.evolve(search, gram=None) for search in state.searches)
-            rows = min(GROWTH * state.rows, len(samples))
-            state = attrs.evolve(state, rows=rows, searches=searches, error=None)
+            state = state.on(min(GROWTH * state.rows, len(samples)))
         elif state.stalled:
             return None
         return self._round(state, samples, context)
@@ -134,7 +112,7 @@ class CombinationRefiner(Refiner[GridState]):
     def finish(self, state: GridState, samples: Samples, context: Context) -> Fit:
         algorithm = self.algorithm(state.hierarchies, samples)
         samples, mean = _standardise(samples)
-        algorithm = _adapted(algorithm, state, samples.head(state.rows))
+        algorithm = state.adapt(algorithm, samples.head(state.rows), context)
         assembly = Assembly.of(state.searches, algorithm, self.combine)
         if self.level is not None:
             return assembly.fit(samples, mean, False, context)
@@ -165,15 +143,15 @@ class CombinationRefiner(Refiner[GridState]):
 
     def _round(self, state: GridState, samples: Samples, context: Context) -> GridState:
         head = _standardise(samples.head(state.rows))[0]
-        algorithm = _adapted(self.algorithm(state.hierarchies, samples), state, head)
+        algorithm = state.adapt(self.algorithm(state.hierarchies, samples), head, context)
 
         def refine(fold: int) -> Search:
             training = head.take((head.folds != fold).nonzero()[0])
             return algorithm.refine(state.searches[fold], training, context.child(fold))
 
-        before = _validated(state, head) if state.error is None else state
+        before = state.validated(head, context) if state.error is None else state
         searches = map_folds(refine, len(state.searches), state.cost, context)
-        after = _validated(attrs.evolve(state, searches=tuple(searches)), head)
+        after = attrs.evolve(state, searches=tuple(searches)).validated(head, context)
         gain = 1 - (after.error or 0) / before.error if before.error else 0
         # Smaller gains are lost in the scatter of the held-out rows, or are not worth their cost.
         tolerance = self.tolerance or max(0.5 / state.rows**0.5, (after.cost / COSTLY) ** 0.5)
@@ -181,7 +159,7 @@ class CombinationRefiner(Refiner[GridState]):
             return attrs.evolve(before, stalled=True)
         # The first indices that all the rows reveal may be weak ones, whose neighbours pay.
         is_first = state.error is None and state.rows == len(samples)
-        goes_on = gain >= tolerance or (is_first and before.cost < after.cost < CHEAP)
+        goes_on = gain >= tolerance or (is_first and 1.5 * before.cost < after.cost < CHEAP)
         return attrs.evolve(after, stalled=not goes_on)
 
     def _first_terms(self, algorithm: AdaptiveAlgorithm) -> list[Term]:
@@ -195,38 +173,6 @@ class CombinationRefiner(Refiner[GridState]):
                     "level out to refine adaptively."
                 )
         return terms
-
-
-def _validated(state: GridState, samples: Samples) -> GridState:
-    """With its errors. Rounds are judged by the norms: a few wild rows would decide the squares."""
-    norms = squares = total = 0.0
-    for fold, search in enumerate(state.searches):
-        rows = (samples.folds == fold).nonzero()[0]
-        y, weights = samples.y[rows], samples.weights[rows]
-        design = Design.of(state.hierarchies, search.terms)
-        misses = y - evaluate(design, search.coefficients, samples.x.take(rows, axis=0))
-        losses = np.einsum("nm,nm->n", misses, misses)
-        norms, squares = norms + weights @ np.sqrt(losses), squares + weights @ losses
-        total += np.vdot(weights * y.T, y.T)
-    return attrs.evolve(state, error=float(norms), unexplained=float(squares / (total + 1e-300)))
-
-
-def _adapted(algorithm: AdaptiveAlgorithm, state: GridState, samples: Samples) -> AdaptiveAlgorithm:
-    """In the precision that the error needs, and with weights for the gradients."""
-    size = max(np.vdot(search.coefficients, search.coefficients) for search in state.searches)
-    noise = state.unexplained * np.vdot(samples.y, samples.y) / len(samples)
-    is_coarse = noise > 10 * RESOLUTIONS[np.float32] * size and not algorithm.penalty.whole_grids
-    if is_coarse and state.cost > HEAVY:
-        algorithm = attrs.evolve(algorithm, precision=np.float32)
-    if samples.gradients is None:
-        return algorithm
-    misses, gradient_misses = samples.y.copy(), samples.gradients.copy()
-    for fold in np.unique(samples.folds):
-        held, search = samples.folds == fold, state.searches[fold % len(state.searches)]
-        left = search.residuals(state.hierarchies, samples.take(held))
-        misses[held] = left.y
-        gradient_misses[held] = np.nan if left.gradients is None else left.gradients
-    return attrs.evolve(algorithm, trust=gradient_weights(misses, gradient_misses))
 
 
 def _standardise(samples: Samples) -> tuple[Samples, Array]:

@@ -16,8 +16,8 @@ from surrogate_plugins.combination.indices import Index, Term, all_terms, pack, 
 from surrogate_plugins.combination.moments import HEAVY, task_rows, weighted_derivatives
 from surrogate_plugins.combination.selection import Shortlist, critical_value
 
-SKETCHED_OUTPUTS = 3  # more are screened by this many random combinations of them
-CLEAR_PASS = 2.5  # times the critical value
+SKETCHED_OUTPUTS = 4  # more are screened by this many random combinations of them
+CLEAR_PASS = 2  # times the critical value
 EXTRA_TERMS = 40  # are listed beyond those that pass clearly, where that is cheap
 PROBE_MARGIN = 4  # covers the scatter of an estimate from few probes
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from typing import Self, TypeVar, final
 
 import attrs
@@ -24,7 +25,14 @@ from surrogate_plugins.combination.indices import (
     unpack,
 )
 from surrogate_plugins.combination.model import differentiate, evaluate
-from surrogate_plugins.combination.moments import HEAVY, Moments, solve, whitener
+from surrogate_plugins.combination.moments import (
+    HEAVY,
+    Moments,
+    solve,
+    squared_norm,
+    task_rows,
+    whitener,
+)
 from surrogate_plugins.combination.penalties import Penalty
 from surrogate_plugins.combination.screening import screen
 from surrogate_plugins.combination.selection import ErrorIndicators
@@ -34,8 +42,7 @@ Result = TypeVar("Result")
 MOST_TERMS = 2400
 GRAM_WORK = 1e11  # rows times the square of the terms
 LEAST_T_SQUARED = 25
-PROBING_ROWS = 2500  # with fewer, what near copies of the model's terms add is not worth its risk
-CANCELLATION = 10  # of the coefficients' squares over the variance: they are equal without it
+CANCELLATION = 1.3  # of the coefficients' squares over the variance: they are equal without it
 
 
 @final
@@ -61,11 +68,14 @@ class Search:
             energies[index] += square
         return list(ranked_closure(energies))
 
-    def residuals(self, hierarchies: Hierarchies, samples: Samples) -> Samples:
+    def residuals(self, hierarchies: Hierarchies, samples: Samples, context: Context) -> Samples:
         """The rows, with what this model leaves of their values and their gradients."""
         design, x = Design.of(hierarchies, self.terms), samples.x
+        rows = task_rows(design, samples)
+        parts = [x[start : start + rows] for start in range(0, max(len(x), 1), rows)]
+        predicted = context.map(partial(evaluate, design, self.coefficients), parts)
         return samples.replace(
-            y=samples.y - evaluate(design, self.coefficients, x),
+            y=samples.y - np.concatenate(predicted),
             gradients=lambda old: old - differentiate(design, self.coefficients, x),
         )
 
@@ -103,7 +113,7 @@ class AdaptiveAlgorithm:
             active = active.admissible()
 
         # Compute the partial problem for j: here, of the most promising, in one Gram matrix.
-        residuals = search.residuals(self.hierarchies, samples)
+        residuals = search.residuals(self.hierarchies, samples, context)
         probes = self._probes(search, samples, context)
         shortlist = screen(
             active, self.hierarchies, present, residuals, probes, room, context, self.trust
@@ -136,7 +146,7 @@ class AdaptiveAlgorithm:
         """The forward neighbours of the `old` set, and some indices beyond them."""
         sizes = self.hierarchies.sizes
         fitted = indices_of(search.terms, sizes)
-        return Candidates.around(old, fitted, self.limits, sizes, len(samples), self.rows)
+        return Candidates.around(old, fitted, self.limits, sizes, samples, self.rows)
 
     def add_significant_lines(self, constant: Search, samples: Samples, context: Context) -> Search:
         """The lines with t² > LEAST_T_SQUARED in a regression on all inputs, if the rows allow one.
@@ -163,15 +173,15 @@ class AdaptiveAlgorithm:
 
     def _probes(self, search: Search, samples: Samples, context: Context) -> Samples | None:
         """What the terms leave of white noise; None unless dependent inputs make them cancel."""
-        variance = np.average(np.sum(samples.y**2, axis=1), weights=samples.weights)
-        cancels = np.sum(search.coefficients**2) > CANCELLATION * variance
-        if self.rows <= PROBING_ROWS or not cancels or self.trust is not None:
+        variance = np.vdot(samples.weights * samples.y.T, samples.y.T) / samples.weights.sum()
+        cancels = squared_norm(search.coefficients) > CANCELLATION * variance
+        if not cancels or self.trust is not None:
             return None
         rows = samples.head(max(4 * len(search.terms), 1024))
         rows = rows.replace(y=context.rng().standard_normal((len(rows), 8)))
         weights = search.weights * len(rows) / len(samples)
         fitted = self._solve(self._moments(search.terms, rows, context), search.terms, weights)
-        return fitted.residuals(self.hierarchies, rows)
+        return fitted.residuals(self.hierarchies, rows, context)
 
     def _moments(
         self, terms: Indices, samples: Samples, context: Context, known: Array | None = None

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.interpolate import make_lsq_spline
+from scipy.stats import chi2, norm
 
 from surrogate import Context, Samples
 from surrogate_plugins.combination import CombinationRefiner
@@ -17,6 +18,7 @@ from surrogate_plugins.combination.hierarchies import Hierarchies
 from surrogate_plugins.combination.indices import all_terms, closure, indices_of, pack
 from surrogate_plugins.combination.moments import Moments
 from surrogate_plugins.combination.penalties import Smoothness
+from surrogate_plugins.combination.selection import critical_value
 
 
 def rows(n, d, seed=0):
@@ -65,6 +67,27 @@ def test_a_partial_solution_is_the_nodal_finite_element_solution(levels):
     owners = indices_of(terms, hierarchies.sizes)
     solution = partial_solutions(system, moments.right, owners, [grid])[:, 0, 0]
     np.testing.assert_allclose(solution @ design(x), nodal_solution(x, y, levels, 1e-3), atol=1e-9)
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [(np.float64, 1e-11), (np.float32, 1e-3)])
+@pytest.mark.parametrize("known", [0, 4, 9])
+def test_a_gram_matrix_is_extended_to_the_whole(known, precision, tolerance):
+    (x, y), weights = rows(200, 2), np.linspace(0.5, 1.5, 200)
+    hierarchies = Hierarchies.fit("auto", x)
+    terms = pack(all_terms(closure([((0, 1), (1, 1))]), hierarchies.sizes))
+    design = Design.of(hierarchies, terms)
+    gram = design(x) * weights @ design(x).T
+    samples = Samples.of(x, y, weights)
+    moments = Moments.of(design, samples, Context(), None, precision, gram[:known, :known])
+    np.testing.assert_allclose(moments.gram, gram, atol=tolerance)
+    np.testing.assert_allclose(moments.right[:, 0], design(x) @ (weights * y), atol=tolerance)
+    assert moments.observations == pytest.approx(200)
+
+
+def test_critical_values_are_near_the_quantiles_of_chi_squared():
+    significance, dof = np.meshgrid([0.4, 0.05, 1e-4], [1, 2.5, 40])
+    expected = chi2.isf(significance, dof) / dof
+    np.testing.assert_allclose(critical_value(norm.isf(significance), dof), expected, rtol=0.08)
 
 
 def test_the_classical_combination_adds_up_nodal_solutions():

@@ -67,12 +67,28 @@ def relative_error(model, function, d):
     [
         (lambda x: ishigami(np.pi * (2 * x - 1)), 2000, 3),
         (three_way, 2000, 8),
+        (lambda x: np.sin(16 * x[:, 0]) + 3 * x[:, 1] * x[:, 2], 300, 5),
         (five_of_many, 5000, 200),
     ],
 )
 def test_without_noise_the_error_is_under_one_percent(function, n, d):
     x = uniform(n, d)
     assert relative_error(fit(x, function(x)).model, function, d) < 0.01
+
+
+def test_refinement_ends_at_the_tolerance_of_the_context():
+    x = uniform(600, 5)
+    samples = Samples.of(x, friedman(x) / friedman(x).std())
+    fit = CombinationRefiner().fit(samples, Context(tolerance=1e-2))
+    assert 1e-5 < np.sqrt(fit.error(samples)) < 1e-2
+
+
+def test_single_precision_does_not_limit_an_exact_fit():
+    x, states = uniform(6000, 8), []
+    y = np.prod(1 + 0.7 * x[:, :7], axis=1)  # 128 terms
+    model = CombinationRefiner().fit(Samples.of(x, y), Context(observer=states.append)).model
+    assert any(step.state.searches[0].coefficients.dtype == np.float32 for step in states)
+    np.testing.assert_allclose(model.predict(x)[:, 0], y, atol=1e-7)
 
 
 def test_strict_greedy_growth_misses_what_look_ahead_finds():
@@ -212,6 +228,13 @@ def test_nearly_equal_inputs_are_told_apart():
     x = np.column_stack([u[:, 0], u[:, :1] + 1e-3 * u[:, 1:]])
     y = (u[:, 1] - u[:, 2]) * (1 + u[:, 0]) + np.sin(4 * u[:, 0])
     assert np.std(fit(x, y).residuals) < 0.01 * y.std()
+
+
+def test_samples_of_one_smooth_curve_serve_as_inputs():
+    shapes = np.cos(np.outer(np.arange(1, 5), np.linspace(0, 3, 8))) / np.c_[[1, 3, 6, 10]]
+    x = uniform(3000, 4) @ shapes + 1e-3 * uniform(3000, 8, seed=1)
+    y = np.sin(10 * (x[:, 2] - 2 * x[:, 3] + x[:, 4])) + x[:, 0] * x[:, 5]
+    assert np.std(fit(x, y).residuals) < 0.003 * y.std()
 
 
 @attrs.frozen
