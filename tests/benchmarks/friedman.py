@@ -12,7 +12,7 @@ from sklearn import datasets
 
 from surrogate import Surrogate, create
 
-ROWS, TEST_ROWS, SEEDS, CORES = 100_000, 50_000, range(3), 2
+ROWS, TEST_ROWS, SEEDS, CORES = 100_000, 50_000, range(5), 2
 NOISE = {1: 1.0, 2: 125.0, 3: 0.1}  # standard deviations
 MODELS = {
     "`combination`": lambda: Surrogate("combination", n_jobs=CORES),
@@ -46,13 +46,13 @@ def measure(model, number, seed):
 
 def main():
     for make in MODELS.values():  # imports are not timed
-        make().fit(*draw(1, 200, 0))
+        make().fit(*draw(1, 6000, 0))
     print("| Problem | Model | Excess MSE | Fit, s | Batch, ms | One row, µs |")
     print("|---|---|---|---|---|---|")
     for number in NOISE:
         for name, make in MODELS.items():
             runs = [measure(make(), number, seed) for seed in SEEDS]
-            excess, fitting, batch, one_row = np.median(runs, axis=0)
+            excess, fitting, batch, one_row = np.mean(runs, axis=0)
             print(
                 f"| Friedman {number} | {name} | {excess:.3g} | {fitting:.2f} "
                 f"| {1e3 * batch:.0f} | {1e6 * one_row:.0f} |",

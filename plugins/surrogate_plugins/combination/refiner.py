@@ -157,9 +157,11 @@ class CombinationRefiner(Refiner[GridState]):
         tolerance = self.tolerance or max(0.5 / state.rows**0.5, (after.cost / COSTLY) ** 0.5)
         if gain < -tolerance:
             return attrs.evolve(before, stalled=True)
-        # The first indices that all the rows reveal may be weak ones, whose neighbours pay.
-        is_first = state.error is None and state.rows == len(samples)
-        goes_on = gain >= tolerance or (is_first and 1.5 * before.cost < after.cost < CHEAP)
+        # The first indices that all the rows reveal may be weak ones, whose neighbours pay. And
+        # among dependent inputs, one screening may miss.
+        is_first = state.error is None and state.rows == len(samples) and after.cost < CHEAP
+        is_open = after.cost > 1.5 * before.cost or searches[0].cancels(head)
+        goes_on = gain >= tolerance or (is_first and is_open)
         return attrs.evolve(after, stalled=not goes_on)
 
     def _first_terms(self, algorithm: AdaptiveAlgorithm) -> list[Term]:

@@ -68,6 +68,11 @@ class Search:
             energies[index] += square
         return list(ranked_closure(energies))
 
+    def cancels(self, samples: Samples) -> bool:
+        """Do the terms cancel, as those of dependent inputs do? The rows' y is centred."""
+        variance = np.vdot(samples.weights * samples.y.T, samples.y.T) / samples.weights.sum()
+        return bool(squared_norm(self.coefficients) > CANCELLATION * variance)
+
     def residuals(self, hierarchies: Hierarchies, samples: Samples, context: Context) -> Samples:
         """The rows, with what this model leaves of their values and their gradients."""
         design, x = Design.of(hierarchies, self.terms), samples.x
@@ -173,9 +178,7 @@ class AdaptiveAlgorithm:
 
     def _probes(self, search: Search, samples: Samples, context: Context) -> Samples | None:
         """What the terms leave of white noise; None unless dependent inputs make them cancel."""
-        variance = np.vdot(samples.weights * samples.y.T, samples.y.T) / samples.weights.sum()
-        cancels = squared_norm(search.coefficients) > CANCELLATION * variance
-        if not cancels or self.trust is not None:
+        if self.trust is not None or not search.cancels(samples):
             return None
         rows = samples.head(max(4 * len(search.terms), 1024))
         rows = rows.replace(y=context.rng().standard_normal((len(rows), 8)))
