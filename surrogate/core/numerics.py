@@ -50,19 +50,21 @@ def _signed(vectors: Array) -> Array:
 
 
 def cholesky(matrix: Array) -> Array:
-    """The lower factor of A + ε diag(A), for a semidefinite A, with ε from 1e-14 up as needed."""
-    from scipy.linalg import lapack
+    """The lower factor of A + ε diag(A), for a semidefinite A, with ε from its rounding up."""
+    from scipy.linalg import get_lapack_funcs
+
+    potrf = get_lapack_funcs("potrf", (matrix,))
 
     def factorize(jitter: float) -> Array:
         shifted = matrix.copy().T  # in Fortran's order, which LAPACK can overwrite
         np.einsum("ii->i", shifted)[:] += jitter * matrix.diagonal() + 1e-200
         factor: Array
-        factor, failed = lapack.dpotrf(shifted, lower=True, overwrite_a=True)
+        factor, failed = potrf(shifted, lower=True, overwrite_a=True)
         if failed:
             raise np.linalg.LinAlgError
         return factor
 
-    return with_least_jitter(factorize, ROUNDING)
+    return with_least_jitter(factorize, max(ROUNDING, float(np.finfo(matrix.dtype).eps)))
 
 
 def with_least_jitter(factorize: Callable[[float], Array], first: float = 0.0) -> Array:

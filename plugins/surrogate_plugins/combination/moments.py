@@ -6,7 +6,7 @@ from typing import Self, final
 import attrs
 import numpy as np
 
-from surrogate import Array, Context, Indices, Samples, with_least_jitter
+from surrogate import Array, Context, Indices, Samples, cholesky
 from surrogate_plugins.combination.design import Design
 
 HEAVY = 5e6  # rows times the square of the terms: with less, the time goes to the interpreter
@@ -133,35 +133,19 @@ def _add_derivatives(sums: Array, design: Design, trust: Array, samples: Samples
     sums[count, 0] += np.count_nonzero(weights, axis=0) @ samples.weights
 
 
-def factorize(matrix: Array) -> Array:
-    """The lower Cholesky factor, in the matrix's precision, with a jitter near its rounding."""
-    from scipy.linalg import get_lapack_funcs
-
-    def attempt(jitter: float) -> Array:
-        shifted = matrix.copy().T  # in Fortran's order, which LAPACK can overwrite
-        np.einsum("ii->i", shifted)[:] += jitter * matrix.diagonal() + 1e-200
-        factor: Array
-        factor, failed = get_lapack_funcs("potrf", (matrix,))(shifted, lower=True, overwrite_a=True)
-        if failed:
-            raise np.linalg.LinAlgError
-        return factor
-
-    return with_least_jitter(attempt, RESOLUTIONS[matrix.dtype.type] / 10)
-
-
 def whitener(matrix: Array) -> Array:
     """L⁻¹, with L the Cholesky factor: the inverse of the matrix is L⁻ᵀ L⁻¹."""
     from scipy.linalg import get_lapack_funcs
 
     trtri = get_lapack_funcs("trtri", (matrix,))
-    inverse: Array = trtri(factorize(matrix), lower=True, overwrite_c=True)[0]
+    inverse: Array = trtri(cholesky(matrix), lower=True, overwrite_c=True)[0]
     return inverse
 
 
 def solve(matrix: Array, right: Array) -> Array:
     from scipy.linalg import get_lapack_funcs
 
-    solution: Array = get_lapack_funcs("potrs", (matrix,))(factorize(matrix), right, lower=True)[0]
+    solution: Array = get_lapack_funcs("potrs", (matrix,))(cholesky(matrix), right, lower=True)[0]
     return solution
 
 

@@ -9,9 +9,9 @@ from typing import final
 import attrs
 import numpy as np
 
-from surrogate import Array
+from surrogate import Array, cholesky
 from surrogate_plugins.combination.indices import Term
-from surrogate_plugins.combination.moments import Moments, factorize, squared_norm
+from surrogate_plugins.combination.moments import Moments, squared_norm
 
 SUFFICIENT_SHARE = 0.7  # of the RSS: an index that explains it is accepted, however few the rows
 LARGEST_COEFFICIENT = 10.0  # squared, over the variance of y: keeps out near copies of old terms
@@ -52,7 +52,7 @@ class ErrorIndicators:
         new, old = len(self.ridges), len(system) - len(self.ridges)
         coupled = np.hstack([system[:old, old:], moments.right[:old]])
         whitened = get_blas_funcs("trsm", (system,))(
-            1.0, factorize(system[:old, :old]), coupled, lower=True
+            1.0, cholesky(system[:old, :old]), coupled, lower=True
         )
         coupling, explained = whitened[:, :new], whitened[:, new:]
         self._schur = system[old:, old:] - coupling.T @ coupling
