@@ -5,7 +5,8 @@ import numpy as np
 from surrogate import Migration, Model, ModelAverage, added, hookimpl, renamed
 from surrogate_plugins.gaussian_process.kernel import Kernel
 from surrogate_plugins.gaussian_process.posterior import Expansion, PosteriorMean
-from surrogate_plugins.gaussian_process.process import GaussianProcess, KernelSearch
+from surrogate_plugins.gaussian_process.process import GaussianProcess
+from surrogate_plugins.gaussian_process.search import KernelSearch
 from surrogate_plugins.gaussian_process.spread import LocalSpread
 from surrogate_plugins.gaussian_process.tuning_set import TuningSet
 from surrogate_plugins.warped import Warped

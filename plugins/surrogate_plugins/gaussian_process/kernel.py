@@ -38,9 +38,9 @@ class Kernel:
     log_gradient_noise: Array = attrs.Factory(lambda: np.zeros(0))  # (d,), if there are gradients
 
     @classmethod
-    def initial(cls, x: Array, smoothness: float, warp: InputWarp) -> Self:
+    def initial(cls, x: Array, smoothness: float) -> Self:
         """One term, whose length is the typical distance between rows."""
-        rates, none = initial_rates(warp(x), smoothness)[None], np.zeros(0)
+        rates, none, warp = initial_rates(x, smoothness)[None], np.zeros(0), InputWarp.identity()
         trend, noise, frame = np.array([-2.0]), np.array([-5.0]), np.zeros((x.shape[1], 0))
         return cls((smoothness,), rates, none, trend, noise, warp, frame, np.zeros((0, 0)), none)
 

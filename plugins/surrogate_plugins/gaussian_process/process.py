@@ -1,6 +1,7 @@
 """The `gaussian_process` component."""
 
-from typing import Self, final
+from functools import partial
+from typing import final
 
 import attrs
 import numpy as np
@@ -21,47 +22,28 @@ from surrogate_plugins.gaussian_process import (
     bands,
     conditioning,
     gradient_conditioning,
-    output_scale,
+    outliers,
     proposals,
     stages,
 )
-from surrogate_plugins.gaussian_process.kernel import Kernel
 from surrogate_plugins.gaussian_process.matern import SMOOTHNESSES
 from surrogate_plugins.gaussian_process.posterior import Expansion, PosteriorMean
+from surrogate_plugins.gaussian_process.search import (
+    PILOT_ROWS,
+    SEARCH_ROWS,
+    KernelSearch,
+    on_more_rows,
+    pilot,
+)
 from surrogate_plugins.gaussian_process.spread import LocalSpread
-from surrogate_plugins.gaussian_process.tuning import KernelFit, evaluate, tune
+from surrogate_plugins.gaussian_process.tuning import KernelFit, tune
 from surrogate_plugins.gaussian_process.tuning_set import TuningSet
 from surrogate_plugins.warped import InputWarp, OutputWarp, WarpedOutputs
 
-PILOT_ROWS = 300
 SIGNIFICANT = 4.0  # squared standard errors, to lend a warp: a needless one spoils a polynomial
 MOST_ROWS = 20_000
 MOST_INPUTS = 2000
 _SWITCH = one_of(True, False)
-
-
-@final
-@attrs.frozen(eq=False)
-class KernelSearch:
-    """The kernel after some of the stages."""
-
-    kernel: Kernel
-    data: TuningSet
-    effective_parameters: float
-    stages_done: int
-    output_warp: OutputWarp | None  # which the outputs of `data` have been through
-    _factorized: list[KernelFit] = attrs.field(factory=list, init=False)  # a cache, never saved
-
-    @classmethod
-    def of(cls, tuned: KernelFit, stages_done: int, output_warp: OutputWarp | None) -> Self:
-        search = cls(tuned.kernel, tuned.data, tuned.effective_parameters, stages_done, output_warp)
-        search._factorized.append(tuned)
-        return search
-
-    def tuned(self, context: Context) -> KernelFit:
-        if self._factorized:
-            return self._factorized[0]
-        return evaluate(self.kernel, self.data, context, self.effective_parameters)
 
 
 @final
@@ -105,8 +87,11 @@ class GaussianProcess(Refiner[KernelSearch]):
                 "Use the refiner 'combination'."
             )
         samples = self._usable(samples)
-        data = TuningSet.of(samples).sketched()
-        tuned, output_warp = self._pilot(data.head(PILOT_ROWS), samples, context)
+        data = TuningSet.of(samples.head(SEARCH_ROWS)).sketched()
+        few, order = data.head(PILOT_ROWS), self.smoothness or 2.5
+        tuned, output_warp = pilot(
+            few, samples, order, context, inputs=self.warp, outputs=self.logarithms
+        )
         if len(data) > len(tuned.data):
             if output_warp:
                 data = data.warped(output_warp, samples.y[data.rows])
@@ -114,7 +99,8 @@ class GaussianProcess(Refiner[KernelSearch]):
         return KernelSearch.of(tuned, 0, output_warp)
 
     def step(self, state: KernelSearch, samples: Samples, context: Context) -> KernelSearch | None:
-        left = self._stages()[state.stages_done :]
+        grow = partial(on_more_rows, samples, state.output_warp)
+        left = self._stages(grow)[state.stages_done :]
         if not left or state.data.observations < stages.LEAST_ROWS or not state.data.y.any():
             return None
         tuned = state.tuned(context)
@@ -138,39 +124,25 @@ class GaussianProcess(Refiner[KernelSearch]):
         if min(len(samples), rows) < stages.LEAST_ROWS or not (inputs or outputs):
             return InputWarp.identity(), None
         data = TuningSet.of(samples.head(rows)).head(rows).sketched()
-        tuned, output_warp = attrs.evolve(self, logarithms=outputs)._pilot(data, samples, context)
+        tuned, output_warp = pilot(data, samples, 2.5, context, inputs=True, outputs=outputs)
         if not inputs:
             return InputWarp.identity(), output_warp
-        return proposals.without_idle_warps(
-            stages.local_warps(tuned, context), SIGNIFICANT
-        ).warp, output_warp
-
-    def _pilot(
-        self, few: TuningSet, samples: Samples, context: Context
-    ) -> tuple[KernelFit, OutputWarp | None]:
-        """The lengths and the warps of inputs and outputs, from a `few` of the `samples`."""
-        tuned = stages.lengths(few, self.smoothness or 2.5, self.warp, context)
-        output_warp = None
-        if self.logarithms and not samples.layout.is_field and len(few) >= stages.LEAST_ROWS:
-            output_warp = output_scale.learn(tuned, samples.y, context)
-        if output_warp:
-            few = few.warped(output_warp, samples.y[few.rows])
-            tuned = stages.lengths(few, self.smoothness or 2.5, self.warp, context)
-        return stages.logarithms(tuned, context) if self.warp else tuned, output_warp
+        tuned = stages.local_warps(tuned, context)
+        return proposals.without_idle_warps(tuned, SIGNIFICANT).warp, output_warp
 
     def _posterior(self, state: KernelSearch, samples: Samples, context: Context) -> Fit:
         shared, offset = state.tuned(context), np.average(samples.y, 0, samples.weights)
         chosen: list[bands.Band] = [(np.arange(len(offset)), shared)]
         if self.bands and len(offset) > 1 and not context.is_late:
             separate = not samples.layout.is_field
-            whole = TuningSet.of(samples.head(state.data.rows[-1] + 1))
-            chosen = bands.split(shared, whole, separate, self._stages(), context)
+            seen = samples.head(state.data.rows[-1] + 1)
+            seen = seen.replace(gradients=None) if state.data.gradients is None else seen
+            chosen = bands.split(shared, TuningSet.of(seen), separate, self._stages(), context)
 
         expansions, residuals = [], np.empty_like(samples.y)
         for columns, tuned in chosen:
             own = _outputs(samples, offset, columns)
-            outlier_noise = np.zeros(len(samples))
-            outlier_noise[tuned.data.rows] = tuned.data.outlier_noise
+            outlier_noise = outliers.noise_of_all(tuned, own, self.max_rows, context)
             expansion, residuals[:, columns] = self._condition(tuned, own, outlier_noise, context)
             expansions.append(expansion)
         order = np.argsort(np.concatenate([columns for columns, _ in chosen]))
@@ -196,14 +168,16 @@ class GaussianProcess(Refiner[KernelSearch]):
         rows = samples.in_memory()
         return rows if self.gradients and self.smoothness != 0.5 else rows.replace(gradients=None)
 
-    def _stages(self) -> list[stages.Stage]:
-        allowed = [
-            (stages.outliers, self.outliers),
+    def _stages(self, *grow: stages.Stage) -> list[stages.Stage]:
+        allowed: list[tuple[stages.Stage, bool]] = [
+            (outliers.downweight_or_warp if self.warp else outliers.downweight, self.outliers),
             (stages.warps_and_directions, self.warp and self.rotate),
             (stages.local_warps, self.warp and not self.rotate),
             (stages.directions, self.rotate and not self.warp),
             (stages.smoothness, self.smoothness is None),
+            *((stage, True) for stage in grow),
             (stages.detail, self.detail),
+            (stages.warps_after_detail, self.warp),
         ]
         return [stage for stage, is_allowed in allowed if is_allowed]
 

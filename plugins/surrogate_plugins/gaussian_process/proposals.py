@@ -14,28 +14,10 @@ from surrogate_plugins.warped import InputWarp
 
 MOST_WARPS = 24
 LOG_SHARE, LOG_GAPS = 0.73, (0.09, 2.8)  # at the start: p, and the pole's distance from the range
-END_SHARE = 0.08  # of the rows: trouble among them is put down to the end of the range
-SKEWED = 0.1  # the median's distance from an end of the range
 ROTATING_DIRECTIONS = 8
 FIXED_DIRECTIONS = 48
 RUNS_PER_DIRECTION = 5
 GRADIENT_ROWS = 256
-PAIRED = 0.02  # of all rows
-
-
-def _continuous(x: Array) -> Indices:
-    return np.flatnonzero(((x > x.min(axis=0)) & (x < x.max(axis=0))).any(axis=0))
-
-
-def skew_warp(x: Array) -> InputWarp:
-    """Logarithms for the inputs whose rows crowd at one end of their range."""
-    columns = _continuous(x)
-    ends = np.round(np.median(x[:, columns], axis=0))
-    gaps = np.abs(x[:, columns] - ends)
-    crowded = np.flatnonzero(np.median(gaps, axis=0) < SKEWED)[:MOST_WARPS]
-    widths = [np.quantile(gap[gap > 0], 0.05) for gap in gaps.T[crowded]]
-    parameters = np.array([np.full(len(crowded), 3.0), ends[crowded], np.log(widths)])
-    return InputWarp(columns[crowded], parameters)
 
 
 def with_observed_rates(kernel: Kernel, data: TuningSet) -> Kernel:
@@ -43,7 +25,7 @@ def with_observed_rates(kernel: Kernel, data: TuningSet) -> Kernel:
 
     From equal rates, tuning would sooner shorten a few lengths to nothing than lengthen many.
     """
-    squares = np.sum(cast(Array, data.gradients) ** 2, axis=2) / kernel.warp.slopes(data.x) ** 2
+    squares = np.sum(cast(Array, data.gradients) ** 2, axis=2)
     counts = np.sum(~np.isnan(squares), axis=0)
     unit = -2 * matern.derivatives(kernel.smoothness[0], np.zeros(1), 1)[1] * np.sum(data.y**2)
     shown = np.nansum(squares, axis=0) / np.maximum(counts, 1) * len(data) / (unit + 1e-300)
@@ -65,9 +47,8 @@ def with_logarithms(tuned: KernelFit) -> Kernel:
     gaps = np.clip(LOG_SHARE / (np.abs(bends) + 1e-300) - 0.5, *LOG_GAPS)
     odds = np.full(len(columns), np.log(LOG_SHARE / (1 - LOG_SHARE)))
     poles = 0.5 - np.copysign(0.5 + gaps, bends)
-    old = tuned.kernel.warp
-    parameters = np.hstack([old.parameters, [odds, poles, np.log(gaps) - 1]])
-    return attrs.evolve(tuned.kernel, warp=InputWarp(np.append(old.columns, columns), parameters))
+    warp = InputWarp(columns, np.array([odds, poles, np.log(gaps) - 1]))
+    return attrs.evolve(tuned.kernel, warp=warp)
 
 
 def with_local_warps(tuned: KernelFit) -> Kernel:
@@ -83,12 +64,9 @@ def with_local_warps(tuned: KernelFit) -> Kernel:
     for number, values in enumerate(x.T[columns]):
         order = np.argsort(values, kind="stable")
         profile = np.convolve(errors[order], window, "same")
-        place = profile.argmax()
-        at_an_end = abs(2 * place / (len(x) - 1) - 1) > 1 - 2 * END_SHARE
-        parameters[1, number] = round(place / len(x)) if at_an_end else values[order[place]]
-        peaks[number] = 0 if at_an_end else profile[place]
+        parameters[1, number], peaks[number] = values[order[profile.argmax()]], profile.max()
     old = np.isin(columns, kernel.warp.columns)
-    kept = old & ((peaks < peaks.max(initial=0)) | (peaks == 0))
+    kept = old & (peaks < peaks.max(initial=0))
     parameters[:, kept] = kernel.warp.parameters[:, kept[old]]
     return attrs.evolve(kernel, warp=InputWarp(columns, parameters))
 
@@ -96,7 +74,8 @@ def with_local_warps(tuned: KernelFit) -> Kernel:
 def _unwarped(tuned: KernelFit) -> Indices:
     """The inputs that may yet get a warp, the most relevant first."""
     kernel, x = tuned.kernel, tuned.data.x
-    columns = np.setdiff1d(_continuous(x), kernel.warp.columns)
+    continuous = ((x > x.min(axis=0)) & (x < x.max(axis=0))).any(axis=0)
+    columns = np.setdiff1d(np.flatnonzero(continuous), kernel.warp.columns)
     order = np.argsort(-kernel.rates[0, columns] * x[:, columns].std(axis=0), kind="stable")
     return columns[order[: MOST_WARPS - len(kernel.warp.columns)]]
 
@@ -200,21 +179,3 @@ def with_detail(tuned: KernelFit) -> Kernel:
         log_amplitudes=np.append(kernel.log_amplitudes, kernel.log_noise.clip(-8, -2)),
         log_noise=kernel.log_noise - 1,
     )
-
-
-def with_outliers(tuned: KernelFit, limit: float) -> TuningSet:
-    """Further noise for each row whose squared held-out residual is `limit` times the expected."""
-    (residuals, variances), data = tuned.held_out, tuned.data
-    squares = np.sum(residuals**2, axis=1)
-    squares /= max(np.mean(squares / variances), 1e-300)
-    outlying = squares > limit * (variances - data.outlier_noise)
-    return attrs.evolve(data, outlier_noise=squares * outlying)
-
-
-def are_isolated(data: TuningSet, kernel: Kernel) -> bool:
-    """Bad runs are few or scattered. Many downweighted rows side by side mark a jump."""
-    u, downweighted = kernel.inputs(data.x), np.flatnonzero(data.outlier_noise)
-    squares = kernel.squares(u[downweighted], kernel.columns(u)[0], 0)
-    squares[np.arange(len(downweighted)), downweighted] = np.inf
-    paired = np.count_nonzero(data.outlier_noise[squares.argmin(axis=1)])
-    return bool(len(downweighted) and paired < PAIRED * len(u))

@@ -9,23 +9,18 @@ from surrogate import Context
 from surrogate_plugins.gaussian_process import proposals
 from surrogate_plugins.gaussian_process.kernel import Kernel
 from surrogate_plugins.gaussian_process.matern import SMOOTHNESSES
-from surrogate_plugins.gaussian_process.tuning import BRIEF, KernelFit, evaluate, tune
+from surrogate_plugins.gaussian_process.tuning import BRIEF, KernelFit, tune
 from surrogate_plugins.gaussian_process.tuning_set import TuningSet
-from surrogate_plugins.warped import InputWarp
 
 Stage: TypeAlias = Callable[[KernelFit, Context], KernelFit]
 LEAST_ROWS = 12  # fewer support nothing but lengths and noise
 SIGNIFICANT = 0.5  # squared standard errors, for a warp to stay
 MARGIN = 1.0  # in log likelihood
-OUTLIER_ROUNDS = 6
-OUTLIER_ROUND_GAIN, OUTLIER_GAIN = 0.04, 0.2  # of the error: of one round, and of all
-SUSPECT, GROSS = 4.0, 16.0  # squared standard deviations
 
 
-def lengths(data: TuningSet, smoothness: float, warp: bool, context: Context) -> KernelFit:
-    """The first kernel: a length for each input, on a logarithmic scale if its rows are crowded."""
-    start = proposals.skew_warp(data.x) if warp else InputWarp.identity()
-    kernel = Kernel.initial(data.x, smoothness, start)
+def lengths(data: TuningSet, smoothness: float, context: Context) -> KernelFit:
+    """The first kernel: a length for each input, a trend and noise."""
+    kernel = Kernel.initial(data.x, smoothness)
     tuned = tune(kernel, data, context)
     if data.gradients is None:
         return tuned
@@ -61,13 +56,8 @@ def smoothness(tuned: KernelFit, context: Context) -> KernelFit:
     roughest = 0 if tuned.data.gradients is None else 1  # the exponential has no derivative
     for way in (SMOOTHNESSES[place + 1 :], SMOOTHNESSES[roughest:place][::-1]):
         for order in way:
-            trial = tune(
-                proposals.with_smoothness(best.kernel, term, order),
-                best.data,
-                context,
-                BRIEF,
-                rival=best.aic,
-            )
+            kernel = proposals.with_smoothness(best.kernel, term, order)
+            trial = tune(kernel, best.data, context, BRIEF, rival=best.aic)
             if _better(best, trial) is best:
                 break
             best = trial
@@ -102,24 +92,9 @@ def detail(tuned: KernelFit, context: Context) -> KernelFit:
     return _challenge(tuned, proposals.with_detail(tuned), context)
 
 
-def outliers(tuned: KernelFit, context: Context) -> KernelFit:
-    """Give rows with gross held-out residuals more noise, if the others' error falls by a fifth.
-
-    Outliers mask each other, so all suspects get it for a few rounds, and then only those that
-    remain gross. A small gain is no evidence, since the held-out rows took part in the choice.
-    """
-    best = tuned
-    for _ in range(OUTLIER_ROUNDS):
-        downweighted = proposals.with_outliers(best, SUSPECT)
-        trial = evaluate(best.kernel, downweighted, context, best.effective_parameters)
-        if not trial.improves_on(best, OUTLIER_ROUND_GAIN):
-            break
-        best = tune(trial.kernel, downweighted, context, BRIEF)
-    gross = proposals.with_outliers(best, GROSS)
-    if best is tuned or not proposals.are_isolated(gross, best.kernel):
-        return tuned
-    best = tune(best.kernel, gross, context, BRIEF)
-    return best if best.improves_on(tuned, OUTLIER_GAIN, gross.outlier_noise == 0) else tuned
+def warps_after_detail(tuned: KernelFit, context: Context) -> KernelFit:
+    """Warps that were lost in the noise may pay once a second term explains it."""
+    return local_warps(tuned, context) if len(tuned.kernel.smoothness) > 1 else tuned
 
 
 def _challenge(current: KernelFit, kernel: Kernel, context: Context) -> KernelFit:

@@ -22,10 +22,10 @@ from surrogate_plugins.gaussian_process.tuning_set import TuningSet
 PROBES = 2
 NOISE_MARGIN = 2.0  # in log likelihood
 MOST_EFFECTIVE_OUTPUTS = 4.0  # those of one solver are never independent
-TOLERANCE = 5e-3  # of the log likelihood, per row: about that share of the error
+TOLERANCE = 2e-3  # of the log likelihood, per row: about that share of the error
 PATIENCE = 3.0  # steps like the last, in which a trial must be able to catch up with its rival
 MOST_STEPS, BRIEF = 12, 3
-FEW_ROWS = 150  # with fewer, the tolerance is as for so many
+FEW_ROWS = 375  # with fewer, the tolerance is as for so many
 
 
 @final

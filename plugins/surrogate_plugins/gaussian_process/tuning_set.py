@@ -11,7 +11,7 @@ from surrogate import Array, Indices, Samples
 from surrogate_plugins.gaussian_process.kernel import Kernel
 from surrogate_plugins.warped import OutputWarp
 
-MOST_ROWS = 2500
+MOST_ROWS = 5000
 MOST_OUTPUTS = 32
 COPY, DITHER = 1e-4, 1e-4
 BLOCK, GIVEN = 400, 100  # rows in a block, and those of them that all blocks share

@@ -72,6 +72,14 @@ def test_a_kernel_serves_more_rows_than_it_was_tuned_on():
     assert many.error(samples) < few.error(samples.head(30)) / 100
 
 
+def test_outliers_are_found_past_the_rows_that_the_kernel_was_tuned_on():
+    x = np.random.default_rng(0).random((400, 2))
+    y = np.sin(3 * x).sum(axis=1)
+    samples, refiner = Samples.of(x, y + 2 * (np.arange(400) % 50 == 7)), process(outliers=True)
+    state = refiner.step(refiner.start(samples.head(150), Context()), samples, Context())
+    assert np.std(refiner.finish(state, samples, Context()).model.predict(x)[:, 0] - y) < 0.01
+
+
 def test_the_search_ends_at_the_tolerance():
     x = np.random.default_rng(0).random((60, 2))
     samples, refiner = Samples.of(x, np.sin(3 * x).prod(axis=1)), create("gaussian_process")

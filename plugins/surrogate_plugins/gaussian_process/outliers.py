@@ -1,0 +1,74 @@
+"""Noise of their own for the rows that their neighbours contradict."""
+
+import attrs
+import numpy as np
+
+from surrogate import Array, Context, Samples
+from surrogate_plugins.gaussian_process.kernel import Kernel
+from surrogate_plugins.gaussian_process.stages import LEAST_ROWS, local_warps
+from surrogate_plugins.gaussian_process.tuning import BRIEF, KernelFit, evaluate, tune
+from surrogate_plugins.gaussian_process.tuning_set import TuningSet
+
+ROUNDS = 6
+ROUND_GAIN, GAIN = 0.04, 0.2  # of the error: of one round, and of all
+SUSPECT, GROSS = 4.0, 16.0  # squared standard deviations
+PAIRED = 0.02  # of all rows
+
+
+def downweight(tuned: KernelFit, context: Context) -> KernelFit:
+    """Give rows with gross held-out residuals more noise, if the others' error falls by a fifth.
+
+    Outliers mask each other, so all suspects get it for a few rounds, and then only those that
+    remain gross. A small gain is no evidence, since the held-out rows took part in the choice.
+    """
+    best = tuned
+    for _ in range(ROUNDS):
+        downweighted = _with_outliers(best, SUSPECT)
+        trial = evaluate(best.kernel, downweighted, context, best.effective_parameters)
+        if not trial.improves_on(best, ROUND_GAIN):
+            break
+        best = tune(trial.kernel, downweighted, context, BRIEF)
+    gross = _with_outliers(best, GROSS)
+    if best is tuned or not _are_isolated(gross, best.kernel):
+        return tuned
+    best = tune(best.kernel, gross, context, BRIEF)
+    return best if best.improves_on(tuned, GAIN, gross.outlier_noise == 0) else tuned
+
+
+def downweight_or_warp(tuned: KernelFit, context: Context) -> KernelFit:
+    """The rows at a singularity also look like outliers, but only until it is warped."""
+    if (downweighted := downweight(tuned, context)) is tuned:
+        return tuned
+    warped = local_warps(tuned, context)
+    return warped if downweight(warped, context) is warped else downweighted
+
+
+def noise_of_all(tuned: KernelFit, samples: Samples, most: int, context: Context) -> Array:
+    """(n,). If the tuning rows had outliers, later `samples` are searched too, up to `most`."""
+    noise, data, start = np.zeros(len(samples)), tuned.data, 0
+    while True:
+        noise[start + data.rows] = data.outlier_noise
+        start += data.rows[-1] + 1
+        if not noise.any() or min(len(samples), most) - start < LEAST_ROWS:
+            return noise
+        data = TuningSet.of(samples.take(slice(start, None))).sketched().cut(tuned.kernel)
+        for limit in [SUSPECT] * ROUNDS + [GROSS]:
+            data = _with_outliers(evaluate(tuned.kernel, data, context), limit)
+
+
+def _with_outliers(tuned: KernelFit, limit: float) -> TuningSet:
+    """Further noise for each row whose squared held-out residual is `limit` times the expected."""
+    (residuals, variances), data = tuned.held_out, tuned.data
+    squares = np.sum(residuals**2, axis=1)
+    squares /= max(np.mean(squares / variances), 1e-300)
+    outlying = squares > limit * (variances - data.outlier_noise)
+    return attrs.evolve(data, outlier_noise=squares * outlying)
+
+
+def _are_isolated(data: TuningSet, kernel: Kernel) -> bool:
+    """Bad runs are few or scattered. Many downweighted rows side by side mark a jump."""
+    u, downweighted = kernel.inputs(data.x), np.flatnonzero(data.outlier_noise)
+    squares = kernel.squares(u[downweighted], kernel.columns(u)[0], 0)
+    squares[np.arange(len(downweighted)), downweighted] = np.inf
+    paired = np.count_nonzero(data.outlier_noise[squares.argmin(axis=1)])
+    return bool(len(downweighted) and paired < PAIRED * len(u))
