@@ -20,6 +20,8 @@ from surrogate_plugins.tree.statistics import record_split
 LEAST_WEIGHT = 0.03  # a row from the other side must weigh this much to be shared
 PREDICTING_ROWS = 10
 
+DECISIVE = 1e-3  # of the error: a split that leaves less need only be not clearly worse in the mean
+
 
 @final
 @attrs.frozen
@@ -107,7 +109,9 @@ class Splitter:
         fork = self._fork(leaf, proposal, split, children, context)
         joined = join(split, children[0].fit, children[1].fit, fork.record, samples, self.blend)
         new, old = (np.sqrt(f.squared_errors()) * optimism(f, samples) for f in (joined, fit))
-        return fork if beats(new, old, samples.weights, sigmas=0) else None
+        # A process tunes its warps to pass between the rows at a jump, which flatters it there.
+        sigmas = -2 if perfect < DECISIVE * before else 0
+        return fork if beats(new, old, samples.weights, sigmas=sigmas) else None
 
     def _children(self, leaf: OpenLeaf, split: Split, context: Context) -> Children:
         predicts = not leaf.node.fit.projects
