@@ -29,7 +29,8 @@ def split(
     def specialise(columns: Indices) -> KernelFit | None:
         data = shared.data.with_outputs(whole, lambda y: y[..., columns]).sketched()
         before = evaluate(shared.kernel, data, context, shared.effective_parameters)
-        after = tune(before.kernel, data, context, BRIEF)
+        target = before.aic - GAIN * len(data)
+        after = tune(before.kernel, data, context, BRIEF, rival=target)
         # The last modes of few runs look like noise, yet the shared kernel interpolates them well.
         if not after.improves_on(before, GAIN, sigmas=0 if separate else 2):
             return None

@@ -39,8 +39,8 @@ def downweight_or_warp(tuned: KernelFit, context: Context) -> KernelFit:
     """The rows at a singularity also look like outliers, but only until it is warped."""
     if (downweighted := downweight(tuned, context)) is tuned:
         return tuned
-    warped = local_warps(tuned, context)
-    return warped if downweight(warped, context) is warped else downweighted
+    warped, others = local_warps(tuned, context), downweighted.data.outlier_noise == 0
+    return downweighted if downweighted.improves_on(warped, GAIN, others) else warped
 
 
 def noise_of_all(tuned: KernelFit, samples: Samples, most: int, context: Context) -> Array:

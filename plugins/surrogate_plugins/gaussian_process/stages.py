@@ -15,7 +15,6 @@ from surrogate_plugins.gaussian_process.tuning_set import TuningSet
 Stage: TypeAlias = Callable[[KernelFit, Context], KernelFit]
 LEAST_ROWS = 12  # fewer support nothing but lengths and noise
 SIGNIFICANT = 0.5  # squared standard errors, for a warp to stay
-MARGIN = 1.0  # in log likelihood
 
 
 def lengths(data: TuningSet, smoothness: float, context: Context) -> KernelFit:
@@ -42,7 +41,7 @@ def _warped(
     is_wide = tuned.data.gradients is not None and not tuned.kernel.can_rotate
     if len(tuned.data) < LEAST_ROWS or is_wide or not tuned.data.y.any():
         return tuned
-    trial = tune(propose(tuned), tuned.data, context, rival=tuned.aic)
+    trial = tune(propose(tuned), tuned.data, context, rival=tuned.target)
     pruned = proposals.without_idle_warps(trial, SIGNIFICANT)
     if set(pruned.warp.columns) in (set(trial.kernel.warp.columns), set(tuned.kernel.warp.columns)):
         return _better(tuned, trial)
@@ -57,7 +56,7 @@ def smoothness(tuned: KernelFit, context: Context) -> KernelFit:
     for way in (SMOOTHNESSES[place + 1 :], SMOOTHNESSES[roughest:place][::-1]):
         for order in way:
             kernel = proposals.with_smoothness(best.kernel, term, order)
-            trial = tune(kernel, best.data, context, BRIEF, rival=best.aic)
+            trial = tune(kernel, best.data, context, BRIEF, rival=best.target)
             if _better(best, trial) is best:
                 break
             best = trial
@@ -98,8 +97,8 @@ def warps_after_detail(tuned: KernelFit, context: Context) -> KernelFit:
 
 
 def _challenge(current: KernelFit, kernel: Kernel, context: Context) -> KernelFit:
-    return _better(current, tune(kernel, current.data, context, rival=current.aic))
+    return _better(current, tune(kernel, current.data, context, rival=current.target))
 
 
 def _better(current: KernelFit, trial: KernelFit) -> KernelFit:
-    return trial if trial.aic < current.aic - MARGIN else current
+    return trial if trial.aic < current.target else current

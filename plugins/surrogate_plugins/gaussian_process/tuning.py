@@ -74,6 +74,11 @@ class KernelFit:
         return TOLERANCE * max(self.data.observations, FEW_ROWS)
 
     @property
+    def target(self) -> float:
+        """The `aic` that a richer kernel must reach to replace this one."""
+        return self.aic - self.least_gain
+
+    @property
     def beats_noise(self) -> bool:
         """Is it clearly likelier than a constant with independent errors?"""
         if self.data.gradients is not None:  # they can show a trend that noisy values hide
