@@ -37,7 +37,7 @@ class PolynomialGate(Gate):
 
     def calibrated_log_odds(self, x: Array) -> Array:
         terms = _monomials(self.scales(x), self.factors)
-        variances = np.sum((self.root.T @ terms) ** 2, axis=0)
+        variances = np.sum((self.root.T @ terms) ** 2, axis=0) + 1e-30  # 0 if no input varies
         z: Array = PROBIT_SLOPE * (self.mean @ terms) / np.sqrt(variances)
         return z
 
