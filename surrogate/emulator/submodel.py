@@ -185,12 +185,12 @@ class Evaluation(Evaluated):
             _include(low, high, aside.near(self.error.x), aside.values[:, columns])
         return low, high
 
-    def squared_errors(self, columns: Any = ALL) -> Array:
-        """(n, k): those to be expected, in the user's units."""
+    def squared_errors(self, columns: Any = ALL, factors: Array | float = 1.0) -> Array:
+        """(n, k): as expected in the user's units, with `factors` on the regression's errors."""
         decoder, centre = self.submodel.decoder, self._centre(columns)
         errors = self.error.rms_errors(columns)
         low, high = (self._invert(centre + sign * errors, centre, columns) for sign in (-1, 1))
-        squares: Array = (high - low) ** 2 / 4
+        squares: Array = (factors * (high - low)) ** 2 / 4
         if decoder.atoms is None:
             return squares
         chances = 0.5 + 0.5 * np.tanh((self.log_odds - decoder.atoms.thresholds) / 2)

@@ -31,25 +31,26 @@ def with_expected_error(submodel: Submodel, held: Examples, shares: Array) -> Su
     weights *= validation.region.untested(evaluation.table) == 0
     varying = np.flatnonzero(submodel.std)
     columns = np.sort(np.random.default_rng(0).permutation(varying)[:PROBED_COLUMNS])
-    at_probes = np.average(evaluation.squared_errors(columns), axis=0, weights=weights)
-    at_runs = shares @ submodel.held_out(held).squared_errors(columns)
-    squares = np.array([validation.rmse[columns] ** 2, at_runs, at_probes])
+    is_field = len(validation.rmse) > SEPARATE_OUTPUTS or codec.matrix is not None
+
+    def sizes(squares: Array) -> Array:
+        return np.sqrt(squares @ codec.gain[columns, None] ** 2 if is_field else squares)
+
+    seen = sizes(validation.rmse[columns] ** 2)
+    at_runs = sizes(shares @ submodel.held_out(held).squared_errors(columns))
+    # Lower the regression's error where far less was seen. That may be luck, and for a gate it
+    # mostly is: few runs lie near enough to a step to be misrouted.
+    factors = np.clip(SLACK * seen / (at_runs + 1e-300), 1 / SLACK, 1)
+    expected = sizes(np.average(evaluation.squared_errors(columns, factors), 0, weights))
 
     rmse = validation.rmse.copy()
-    if len(rmse) <= SEPARATE_OUTPUTS and codec.matrix is None:
-        rmse[columns] = _corrected(*np.sqrt(squares))
-        relative = relative_error(submodel.decoder, rmse, submodel.std)
-    else:  # a field keeps the pattern of its held-out error
-        errors = np.sqrt(squares @ codec.gain[columns] ** 2)
-        factor = float(_corrected(*errors) / errors[0]) if errors[0] else 1.0
+    if is_field:  # it keeps the pattern of its held-out error
+        factor = float(expected[0] / seen[0]) if seen[0] else 1.0
         rmse, relative = factor * rmse, factor * validation.relative
+    else:
+        rmse[columns] = expected
+        relative = relative_error(submodel.decoder, rmse, submodel.std)
     return attrs.evolve(submodel, validation=attrs.evolve(validation, rmse=rmse, relative=relative))
-
-
-def _corrected(seen: Array, at_runs: Array, at_probes: Array) -> Array:
-    """Lower where the error model expects far more at the runs than was seen. Luck may do that."""
-    factors: Array = np.clip(SLACK * seen / (at_runs + 1e-300), 1 / SLACK, 1)
-    return factors * at_probes
 
 
 def relative_error(decoder: Decoder, rmse: Array, std: Array) -> float:
