@@ -133,6 +133,7 @@ def test_the_optimum_stays_away_from_failed_runs(mark, tmp_path):
 
 def test_the_optimum_stays_among_the_runs_unless_allowed():
     shares = np.random.default_rng(0).dirichlet([1, 1, 1], 60)
+    shares = shares.round(3)  # or 1 + 3 x3 would fit as well, and promise nothing off the plane
     model = fitted(shares, shares @ [1, 1, 4], 1)
     with pytest.warns(SurrogateWarning, match="better designs where the runs have not tested"):
         best = model.optimize(Minimize(0))
