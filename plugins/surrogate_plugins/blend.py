@@ -109,10 +109,11 @@ class Blend(LocalModel):
         factors = np.array([optimism(fit, samples) for fit in fits.values()])
         expected = residuals * factors[:, None, None]
         if residuals.shape[2] <= SEPARATE_OUTPUTS:
-            columns = np.split(expected, residuals.shape[2], axis=2)
-            weights = np.column_stack([stack(column, samples.weights) for column in columns])
+            columns = np.split(residuals, residuals.shape[2], axis=2)
+            weights = np.column_stack([stack(each, factors, samples.weights) for each in columns])
         else:
-            weights = np.tile(stack(expected, samples.weights)[:, None], residuals.shape[2])
+            weights = stack(residuals, factors, samples.weights)
+            weights = np.tile(weights[:, None], residuals.shape[2])
         blended = np.einsum("knm,km->nm", residuals, weights)
         energies = samples.weights @ blended**2 + 1e-300
         shares = weights @ energies / energies.sum()
@@ -160,14 +161,17 @@ class Blend(LocalModel):
         return {0: first} | dict(zip(others, context.map(fit, others), strict=True))
 
 
-def stack(residuals: Array, row_weights: Array) -> Array:
+def stack(residuals: Array, optimisms: Array, row_weights: Array) -> Array:
     """(k, n, m) -> (k,): the weights, none negative and summing to 1, of the least error.
 
-    Row i is weighted by 1 / √(1 + (eᵢ / 3 ē)²), with eᵢ the least ‖rᵢ‖ of any model, as in a
-    pseudo-Huber loss. Otherwise two or three rows would decide.
+    Row i is weighted by tᵢ = 1 / √(1 + (eᵢ / 3 ē)²), with eᵢ the least ‖rᵢ‖ of any model, as in a
+    pseudo-Huber loss. Otherwise two or three rows would decide. A model's optimism o scales its
+    residual by 1 + (o − 1) tᵢ²: all miss a failed run alike, however much they were tuned.
     """
     sizes = np.sqrt(np.einsum("knm,knm->kn", residuals, residuals).min(axis=0))
-    tempered = row_weights / np.hypot(1, sizes / (3 * sizes.mean() + 1e-300))
+    typical = 1 / np.hypot(1, sizes / (3 * sizes.mean() + 1e-300))
+    residuals = residuals * (1 + np.outer(optimisms - 1, typical**2))[:, :, None]
+    tempered = row_weights * typical
     gram = np.einsum("knm,lnm->kl", residuals * tempered[:, None], residuals) + 1e-250
     weights = _least_on_simplex(gram, np.ones(len(gram), dtype=bool))
     while (used := weights > 0).sum() > 1:

@@ -19,12 +19,18 @@ def test_stacking_finds_the_least_error_on_the_simplex():
         bounds=[(0, 1)] * 3,
         constraints={"type": "eq", "fun": lambda w: w.sum() - 1},
     )
-    np.testing.assert_allclose(blend.stack(residuals, np.ones(4000)), best.x, atol=1e-3)
+    np.testing.assert_allclose(blend.stack(residuals, np.ones(len(residuals)), np.ones(4000)), best.x, atol=1e-3)
 
 
 def test_a_model_that_adds_next_to_nothing_is_dropped():
     residuals = np.random.default_rng(0).normal(size=(2, 4000, 1)) * np.array([1, 8])[:, None, None]
-    assert blend.stack(residuals, np.ones(4000)).tolist() == [1, 0]
+    assert blend.stack(residuals, np.ones(2), np.ones(4000)).tolist() == [1, 0]
+
+
+def test_failed_runs_do_not_count_against_the_more_tuned_model():
+    residuals = np.random.default_rng(0).normal(0, [[[0.1]], [[0.002]]], (2, 250, 1))
+    residuals[:, :8] += 2
+    assert blend.stack(residuals, np.array([1, 1.5]), np.ones(250)).tolist() == [0, 1]
 
 
 def test_with_many_rows_a_hopeless_model_is_only_tried_on_a_few(monkeypatch):
