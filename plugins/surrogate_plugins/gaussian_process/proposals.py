@@ -13,6 +13,7 @@ from surrogate_plugins.gaussian_process.tuning_set import TuningSet
 from surrogate_plugins.warped import InputWarp
 
 MOST_WARPS = 24
+STRAIGHT = 0.01  # of the greatest rate: an input with less acts linearly, or not at all
 LOG_SHARE, LOG_GAPS = 0.73, (0.09, 2.8)  # at the start: p, and the pole's distance from the range
 ROTATING_DIRECTIONS = 8
 FIXED_DIRECTIONS = 48
@@ -72,11 +73,16 @@ def with_local_warps(tuned: KernelFit) -> Kernel:
 
 
 def _unwarped(tuned: KernelFit) -> Indices:
-    """The inputs that may yet get a warp, the most relevant first."""
+    """The inputs that may yet get a warp, the most relevant first.
+
+    A warp of one that acts linearly would spoil the trend, by more than a trial can catch up.
+    """
     kernel, x = tuned.kernel, tuned.data.x
     continuous = ((x > x.min(axis=0)) & (x < x.max(axis=0))).any(axis=0)
-    columns = np.setdiff1d(np.flatnonzero(continuous), kernel.warp.columns)
-    order = np.argsort(-kernel.rates[0, columns] * x[:, columns].std(axis=0), kind="stable")
+    rates = np.sqrt(kernel.metrics[0].diagonal()) * x.std(axis=0)
+    is_curved = rates > STRAIGHT * rates.max()
+    columns = np.setdiff1d(np.flatnonzero(continuous & is_curved), kernel.warp.columns)
+    order = np.argsort(-rates[columns], kind="stable")
     return columns[order[: MOST_WARPS - len(kernel.warp.columns)]]
 
 

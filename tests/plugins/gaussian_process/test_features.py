@@ -107,6 +107,12 @@ def test_past_the_row_limit_noisy_rows_all_count_and_exact_ones_are_subsampled()
     assert error(limited, function, 2, 400) < 5e-3
 
 
+def test_an_input_that_acts_linearly_does_not_block_the_warps_of_others():
+    problem = (lambda x: (0.1 + x[:, 0]) / (0.3 + x[:, 0] + x[:, 1]) + x[:, 2], 4, 80)
+    plain = create("gaussian_process", warp=False)
+    assert error("gaussian_process", *problem) < error(plain, *problem) / 5
+
+
 def test_warps_serve_the_sparse_grid_too():
     problem = (lambda x: np.sin(2 * np.arcsinh((x[:, 0] - 0.4) / 0.03)) * (1 + x[:, 1]), 2, 150)
     assert error("warped", *problem) < error("combination", *problem) / 3
