@@ -19,7 +19,9 @@ def test_stacking_finds_the_least_error_on_the_simplex():
         bounds=[(0, 1)] * 3,
         constraints={"type": "eq", "fun": lambda w: w.sum() - 1},
     )
-    np.testing.assert_allclose(blend.stack(residuals, np.ones(len(residuals)), np.ones(4000)), best.x, atol=1e-3)
+    np.testing.assert_allclose(
+        blend.stack(residuals, np.ones(len(residuals)), np.ones(4000)), best.x, atol=1e-3
+    )
 
 
 def test_a_model_that_adds_next_to_nothing_is_dropped():
