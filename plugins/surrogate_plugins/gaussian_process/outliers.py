@@ -66,9 +66,13 @@ def _with_outliers(tuned: KernelFit, limit: float) -> TuningSet:
 
 
 def _are_isolated(data: TuningSet, kernel: Kernel) -> bool:
-    """Bad runs are few or scattered. Many downweighted rows side by side mark a jump."""
-    u, downweighted = kernel.inputs(data.x), np.flatnonzero(data.outlier_noise)
+    """Bad runs are few or scattered. Many rows far off side by side mark a jump.
+
+    A good row beside a bad one may be a little off. Of k bad rows in n, k² / n pair by chance.
+    """
+    is_far = data.outlier_noise > data.outlier_noise.mean()
+    u, downweighted = kernel.inputs(data.x), np.flatnonzero(is_far)
     squares = kernel.squares(u[downweighted], kernel.columns(u)[0], 0)
     squares[np.arange(len(downweighted)), downweighted] = np.inf
-    paired = np.count_nonzero(data.outlier_noise[squares.argmin(axis=1)])
+    paired = np.count_nonzero(is_far[squares.argmin(axis=1)]) - len(downweighted) ** 2 / len(u)
     return bool(len(downweighted) and paired < PAIRED * len(u))

@@ -72,6 +72,16 @@ def test_a_kernel_serves_more_rows_than_it_was_tuned_on():
     assert many.error(samples) < few.error(samples.head(30)) / 100
 
 
+@pytest.mark.filterwarnings("ignore:The model of y does not follow")
+def test_failed_runs_that_happen_to_be_neighbours_are_not_taken_for_a_jump():
+    x = np.random.default_rng(0).random((100, 2))
+    x[1] = x[0] + 0.01
+    y = np.sin(3 * x).sum(axis=1)
+    failures = np.pad([2, -1.5, 1, -2, 1.5], (0, 95))
+    model = Surrogate(process(outliers=True)).fit(x, y + failures)
+    assert np.std(model.predict(x) - y) < 0.01
+
+
 def test_outliers_are_found_past_the_rows_that_the_kernel_was_tuned_on():
     x = np.random.default_rng(0).random((400, 2))
     y = np.sin(3 * x).sum(axis=1)
