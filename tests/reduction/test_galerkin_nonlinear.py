@@ -97,7 +97,9 @@ def test_tangents_may_be_left_out(model):
 def test_local_bases_beat_one_of_the_same_rank(model):
     local = ROD.fit(create("tree", local_model=create("ppca", rank=1, coordinates=None)))
     reduced = ROD.reduce(local), ROD.reduce(model, rank=1)
-    errors = [np.linalg.norm([each.solve(x).field for x in NEW] - TRUE) for each in reduced]
+    new = np.random.default_rng(0).uniform([0.2, 2], [2, 10], (70, 2))[len(X) :]
+    true = np.array([ROD.solve(x) for x in new])
+    errors = [np.linalg.norm([each.solve(x).field for x in new] - true) for each in reduced]
     assert errors[0] < errors[1] / 1.5
 
 
