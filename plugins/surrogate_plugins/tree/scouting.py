@@ -5,8 +5,9 @@ from functools import cached_property
 from typing import final
 
 import attrs
+import numpy as np
 
-from surrogate import Array, Classifier, Context, Fit, LocalModel, Samples, create
+from surrogate import Array, Classifier, Context, Fit, Gate, LocalModel, Samples, beats, create
 from surrogate_plugins.tree.boundary import Boundary
 from surrogate_plugins.tree.cut import Cut
 from surrogate_plugins.tree.em import Mixture
@@ -64,9 +65,17 @@ class Scouting:
         pieces = find_pieces(samples, fit, self._relevance, self.starts, self.min_rows)
         if pieces.gain > self.min_gain:
             classifier = Boundary(self._relevance) if self.rivals else self.classifier
-            yield pieces.propose(samples, classifier, context.child("pieces"))
+            proposal = pieces.propose(samples, classifier, context.child("pieces"))
+            yield None if self._is_calm_at(proposal.gate) else proposal
         if pieces.whole_error < pieces.leaf_error / 2:
             yield self._by_em(Proxy.of(LeastSquares(), rows, context), context.child("plane"))
+
+    def _is_calm_at(self, gate: Gate) -> bool:
+        """Is the error clearly no larger near the gate than elsewhere? Then it is only noise."""
+        errors, distances = self.fit.squared_errors(), np.abs(gate.log_odds(self.samples.x))
+        near = self.samples.weights * (distances <= np.quantile(distances, 0.1))
+        raised = np.full(len(errors), self.fit.error(self.samples) / (1 - self.min_gain))
+        return np.count_nonzero(near) > ROWS / 20 and beats(errors, raised, near, sigmas=3)
 
     def _by_em(self, proxy: Proxy, context: Context) -> Proposal | None:
         """The best split that EM finds for the proxy, if it pays for the proxy."""
