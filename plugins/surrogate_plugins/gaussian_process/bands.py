@@ -32,7 +32,8 @@ def split(
         target = before.aic - GAIN * len(data)
         after = tune(before.kernel, data, context, BRIEF, rival=target)
         # The last modes of few runs look like noise, yet the shared kernel interpolates them well.
-        if not after.improves_on(before, GAIN, sigmas=0 if separate else 2):
+        is_likelier = separate and after.aic < target
+        if not (is_likelier or after.improves_on(before, GAIN, sigmas=0 if separate else 2)):
             return None
         after = tune(after.kernel, data, context)
         for stage in stages if separate else ():

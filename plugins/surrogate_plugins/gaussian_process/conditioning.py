@@ -1,5 +1,6 @@
 """From a tuned kernel to the weights of its expansion, and the held-out residuals."""
 
+import math
 from functools import partial
 from itertools import pairwise
 
@@ -13,6 +14,7 @@ from surrogate_plugins.gaussian_process.tuning import KernelFit
 
 MANY_ROWS = 2048  # from here on, the cube of their number is worth avoiding
 CHUNK_ROWS = 1024
+SPARSE_WORK = 2 * 10**10  # the rows times the square of the centres
 MOST_LEVERAGE = 0.8  # a random estimate of it, summed over a run, can pass 1
 SINGLE_NOISE = 3e-4  # of the variance: more noise hides the rounding of single precision
 
@@ -90,7 +92,7 @@ def sparse(
     kernel: Kernel, samples: Samples, centres: Array, context: Context
 ) -> tuple[Expansion, Array]:
     """Ridge regression of all rows on the kernels at a few (the subset of regressors)."""
-    centres = centres[: MANY_ROWS // 2]
+    centres = centres[: min(MANY_ROWS // 2, math.isqrt(SPARSE_WORK // len(samples)))]
     jitter = 1e-9 * kernel.variance(centres)
     whiten = triangular.invert(_factor(kernel, centres, jitter, context))
     features = partial(_features, kernel, centres, whiten)
