@@ -7,6 +7,7 @@ import attrs
 from surrogate import Context, Fit, LocalModel, Refiner, Samples, at_least, create, hookimpl
 
 MANY_INPUTS = 32  # more are screened for the process
+WARPED_ROWS = 20_000  # with more, the process is tuned on too few of them to stand alone
 PROCESS_INPUTS = 1200  # with more, the sparse grid stands alone
 NETWORK_ROWS, NETWORK_ERROR = 1000, 0.03  # with fewer rows or a smaller error, no network is tried
 NETWORK_OBSERVATIONS = 300  # with gradients, that many values and derivatives will do
@@ -22,6 +23,8 @@ def recipe(samples: Samples) -> Refiner[Any]:
     if inputs > MANY_INPUTS:
         process = create("screened", local_model=process)
     families = ["combination", process] if inputs <= PROCESS_INPUTS else ["combination"]
+    if len(samples) > WARPED_ROWS and inputs <= MANY_INPUTS:
+        families.append(create("warped", local_model="combination", outputs=True, rows=900))
     local = create("blend", models=families)
     if samples.layout.is_field:
         local = create("ppca", coordinates=local)

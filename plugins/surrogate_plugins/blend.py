@@ -146,14 +146,16 @@ class Blend(LocalModel):
             return self.models[number].fit(samples, context.child(number))
 
         def could_catch_up(number: int) -> bool:
-            few = samples.head(TRIAL_ROWS)
-            trial = self.models[number].fit(few, context.child(f"trial{number}"))
             # The error of a fourth-order method falls as n^(-4/d). The factor 2 is a margin.
             ratio = 2 * (len(samples) / TRIAL_ROWS) ** (4 / samples.x.shape[1])
-            return bool(trial.error(few) < first.error(samples) * ratio**2)
+            limit, few = first.error(samples) * ratio**2, samples.head(TRIAL_ROWS)
+            if limit > variance:  # even the mean would pass
+                return True
+            return self.models[number].fit(few, context.child(f"trial{number}")).error(few) < limit
 
         first, others = fit(0), list(range(1, len(self.models)))
-        enough = context.tolerance**2 * samples.y.var(axis=0).sum()
+        variance = samples.y.var(axis=0).sum()
+        enough = context.tolerance**2 * variance
         if context.is_late or optimism(first, samples) ** 2 * first.error(samples) < enough:
             return {0: first}
         if len(samples) > 4 * TRIAL_ROWS:

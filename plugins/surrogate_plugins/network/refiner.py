@@ -71,6 +71,8 @@ class Network(Refiner[Progress]):
 
         def stage(number: int) -> Stage:
             seen = ~np.isin(rows.folds, plan.held[number]) | (not holds_out)
+            if (share := plan.stage_steps * plan.batch / max(seen.sum(), 1)) < 1:  # all it can use
+                seen &= context.child(f"rows{number}").rng().random(len(seen)) < share
             data = state.members[number], x[seen], y[seen], rows.weights[seen]
             slopes = None
             if trust is not None and rows.gradients is not None:
