@@ -82,6 +82,15 @@ def test_failed_runs_that_happen_to_be_neighbours_are_not_taken_for_a_jump():
     assert np.std(model.predict(x) - y) < 0.01
 
 
+def test_a_warp_is_no_narrower_than_the_rows_can_resolve():
+    x = np.random.default_rng(0).random((60, 2))
+    samples, refiner = Samples.of(x, (x[:, 0] > 0.4) + x[:, 1] ** 2), process(warp=True)
+    warp = refiner.step(refiner.start(samples, Context()), samples, Context()).kernel.warp
+    _, centre, log_width = warp.parameters[:, warp.columns.tolist().index(0)]
+    assert centre == pytest.approx(0.4, abs=0.05)
+    assert np.exp(log_width) > np.abs(x[:, 0] - centre).min() / 2
+
+
 def test_outliers_are_found_past_the_rows_that_the_kernel_was_tuned_on():
     x = np.random.default_rng(0).random((400, 2))
     y = np.sin(3 * x).sum(axis=1)
