@@ -42,6 +42,7 @@ Result = TypeVar("Result")
 MOST_TERMS = 2400
 GRAM_WORK = 1e11  # rows times the square of the terms
 LEAST_T_SQUARED = 25
+PROBING_ROWS = 500  # with fewer, probes gain nothing, and bring in terms that the rows cannot test
 CANCELLATION = 1.3  # of the coefficients' squares over the variance: they are equal without it
 
 
@@ -178,7 +179,7 @@ class AdaptiveAlgorithm:
 
     def _probes(self, search: Search, samples: Samples, context: Context) -> Samples | None:
         """What the terms leave of white noise; None unless dependent inputs make them cancel."""
-        if self.trust is not None or not search.cancels(samples):
+        if self.rows < PROBING_ROWS or self.trust is not None or not search.cancels(samples):
             return None
         rows = samples.head(max(4 * len(search.terms), 1024))
         rows = rows.replace(y=context.rng().standard_normal((len(rows), 8)))

@@ -15,6 +15,7 @@ from surrogate_plugins.combination.moments import Moments, squared_norm
 
 SUFFICIENT_SHARE = 0.7  # of the RSS: an index that explains it is accepted, however few the rows
 LARGEST_COEFFICIENT = 10.0  # squared, over the variance of y: keeps out near copies of old terms
+NEARLY_SPANNED = 0.1  # a pivot over the rows: with less, an index gives way to others that pass
 
 
 @final
@@ -74,10 +75,13 @@ class ErrorIndicators:
         dof = self._residual_dof()
         noise = self._rss / dof
         ridge = self._least_pivots + noise * self._rows / (LARGEST_COEFFICIENT * self._total)
-        gains = np.einsum("jm,jm->j", self._right, self._right) / (np.abs(self._pivots) + ridge)
-        indicators = np.add.reduceat(gains, self._starts) * (self._active / self._counts)
-        indicators /= np.minimum(self._critical, SUFFICIENT_SHARE * dof)
-        best = int(indicators.argmax())
+        pivots = np.abs(self._pivots) + ridge
+        # Of aliases, which fit the rows alike, take the one that needs the smallest coefficient.
+        pivots = np.array([pivots, np.maximum(pivots, NEARLY_SPANNED * self._rows)])
+        gains = np.einsum("jm,jm->j", self._right, self._right) / pivots
+        scales = self._active / (self._counts * np.minimum(self._critical, SUFFICIENT_SHARE * dof))
+        indicators, ranks = np.add.reduceat(gains, self._starts, axis=1) * scales
+        best = int((ranks * (indicators > noise)).argmax())
         return best if indicators[best] > noise else None
 
     def accept(self, candidate: int, whole_grids: bool) -> None:

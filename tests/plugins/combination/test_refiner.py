@@ -316,3 +316,16 @@ def test_every_state_resumes_to_the_same_model():
 def test_bad_settings_are_explained(options, message):
     with pytest.raises(ValueError, match=message):
         fit(uniform(30, 50), noise(30), **options)
+
+
+def test_runs_on_two_slices_do_not_bring_in_terms_that_cancel_only_there():
+    def f(x):
+        return np.exp(x[:, 0] + x[:, 2]) / (1 + x[:, 1]) + x[:, 3] ** 2
+
+    errors = []
+    for rng in map(np.random.default_rng, range(5)):
+        x, new = np.full((90, 4), 0.5), rng.random((300, 4))
+        x[:45, :2], x[45:, 2:] = rng.random((2, 45, 2))
+        fit = CombinationRefiner().fit(Samples.of(x, f(x)[:, None]), Context())
+        errors.append(np.std(fit.model.predict(new)[:, 0] - f(new)) / np.std(f(new)))
+    assert max(errors) < 1, errors
