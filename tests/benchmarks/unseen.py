@@ -1,4 +1,4 @@
-"""The studies that judge the default model. Develop on those of `development.py`, never on these."""
+"""The studies that judge the default model. Develop on `development.py`, never on these."""
 
 import numpy as np
 from engineering import Study, correlated, hypercube, integrate, levels
