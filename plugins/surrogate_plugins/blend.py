@@ -151,7 +151,8 @@ class Blend(LocalModel):
             limit, few = first.error(samples) * ratio**2, samples.head(TRIAL_ROWS)
             if limit > variance:  # even the mean would pass
                 return True
-            return self.models[number].fit(few, context.child(f"trial{number}")).error(few) < limit
+            trial = self.models[number].fit(few, context.child(f"trial{number}"))
+            return bool(trial.error(few) < limit)
 
         first, others = fit(0), list(range(1, len(self.models)))
         variance = samples.y.var(axis=0).sum()

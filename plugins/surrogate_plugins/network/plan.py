@@ -46,7 +46,7 @@ class Plan:
         else:
             held = tuple((fold,) for fold in folds)
             stages, depth, batch, rate = 5, 3, 256, TABLE_RATE
-            steps = min(13 * math.isqrt(worth), MOST_TABLE_STEPS)
+            steps = min(13 * math.isqrt(samples.observations), MOST_TABLE_STEPS)
         width, depth = (11, 2) if worth < FEW_ROWS else (31, depth)
         stage_steps = math.ceil(effort * steps / STAGES)
         return cls(held, stages, width, depth, min(batch, 2 * rows), stage_steps, rate)

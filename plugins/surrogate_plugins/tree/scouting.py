@@ -17,6 +17,7 @@ from surrogate_plugins.tree.proxies import LeastSquares, Proxy, rank_of
 from surrogate_plugins.tree.starts import propose
 
 ROWS, PROJECTED_ROWS = 2000, 20_000  # that EM sees
+CALM_ROWS = 100  # fewer near a gate may all have missed a jump
 
 
 @final
@@ -75,7 +76,7 @@ class Scouting:
         errors, distances = self.fit.squared_errors(), np.abs(gate.log_odds(self.samples.x))
         near = self.samples.weights * (distances <= np.quantile(distances, 0.1))
         raised = np.full(len(errors), self.fit.error(self.samples) / (1 - self.min_gain))
-        return np.count_nonzero(near) > ROWS / 20 and beats(errors, raised, near, sigmas=3)
+        return bool(np.count_nonzero(near) > CALM_ROWS) and beats(errors, raised, near, sigmas=3)
 
     def _by_em(self, proxy: Proxy, context: Context) -> Proposal | None:
         """The best split that EM finds for the proxy, if it pays for the proxy."""
