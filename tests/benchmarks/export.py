@@ -19,7 +19,7 @@ import numpy as np
 import onnxruntime
 from feature_cases import waves
 from large import friedman, lightgbm
-from timing import duration, seconds
+from timing import duration, header, row, seconds
 
 from surrogate import Dynamics, Surrogate, SurrogateWarning
 from surrogate.export.interpreter import evaluate
@@ -88,18 +88,10 @@ def timed(function, *arguments):
     return function(*arguments), time.perf_counter() - began
 
 
-def row(*cells):
-    print("| " + " | ".join(cells) + " |", flush=True)
-
-
-def head(*titles):
-    print()
-    row(*titles)
-    print("|---" * len(titles) + "|")
-
-
 def agreement(folder):
-    head("Problem", "Reported", "C, inside", "C, around", "ONNX, inside", "ONNX, around", "Python")
+    header(
+        "Problem", "Reported", "C, inside", "C, around", "ONNX, inside", "ONNX, around", "Python"
+    )
     for name in generated.PROBLEMS:
         x, y, *_ = generated.make(name)
         model, shares = fitted("auto", x, y), np.random.default_rng(1).random((ROWS, x.shape[1]))
@@ -136,7 +128,7 @@ def one_row(folder):
     print(f"\nLightGBM on Friedman 1, in Python: {duration(seconds(peer.predict, x[7:8]))}")
     print(f"The same, compiled: {1e6 * compiled_trees(peer.booster_, folder / 'trees'):.2f} µs")
     (folder / "loop.c").write_text(GRADIENT_LOOP)
-    head("Model", "Python", "C", "C, gradient", "ONNX", "ONNX, in a batch", "Interpreted")
+    header("Model", "Python", "C", "C, gradient", "ONNX", "ONNX, in a batch", "Interpreted")
     for name, model in {
         "Friedman 1": fitted("auto", x, y),
         "Friedman 1, no noise": fitted("auto", x, large.friedman1(x)),
@@ -157,7 +149,7 @@ def one_row(folder):
 
 
 def fields(folder):
-    head("Field", "Source", "Exporting", "Compiling", "Python", "C")
+    header("Field", "Source", "Exporting", "Compiling", "Python", "C")
     x = np.random.default_rng(0).random((100, 3))
     s = np.linspace(0, 1, 10_000)
     front = np.tanh((s - 0.3 - 0.4 * x[:, :1]) / (0.02 + 0.05 * x[:, 1:2])) * (1 + x[:, 2:])
@@ -188,7 +180,7 @@ def motion(folder):
     run = library(model.export(folder / "m.c").files[0], folder / "loop.c").whole_run
     found, expected = np.empty((len(times), 200)), model.predict(x[:1], times, u[:1])[0]
     in_c = seconds(run, x.ctypes, u.ctypes, ctypes.c_double(times[1]), found.ctypes)
-    head("Modes", "Difference", "Python, a step", "C, a step")
+    header("Modes", "Difference", "Python, a step", "C, a step")
     row(
         str(len(model.fitted_.modes)),
         f"{np.abs(found - expected).max() / np.ptp(expected):.0e}",
