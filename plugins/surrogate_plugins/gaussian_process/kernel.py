@@ -13,6 +13,8 @@ from surrogate_plugins.warped import InputWarp
 
 CACHED_VALUES = 1 << 15
 ROTATING_INPUTS = 32
+SINGLE_ROWS = 200  # with fewer, the time goes to the interpreter
+SINGLE_NOISE = 3e-5  # of the size of what is summed: more hides the rounding of single precision
 
 
 @final
@@ -91,6 +93,14 @@ class Kernel:
         jitter = relative * (self.amplitudes.sum() + self.trend) / 2
         variance: Array = np.exp(self.log_noise) / weights + jitter
         return variance
+
+    def precision(self, u: Array, noise: Array) -> type:
+        """Single, where the `noise` of these rows hides its rounding of their covariance."""
+        if len(u) < SINGLE_ROWS:
+            return np.float64
+        squares = [np.vdot(v := self.embed(u, t), v) / len(u) for t in range(len(self.smoothness))]
+        size = self.variance(u).mean() + self.amplitudes @ squares
+        return np.float32 if noise.min() > SINGLE_NOISE * size else np.float64
 
     def inputs(self, x: Array) -> Array:
         """x -> u."""

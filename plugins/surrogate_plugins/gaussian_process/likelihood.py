@@ -27,9 +27,7 @@ Contribution: TypeAlias = tuple[tuple[str, int], Array, Array]
 
 def factorize(matrix: Array) -> Array:
     """Overwrite a covariance with its Cholesky factor, in half the time of NumPy's copies."""
-    from scipy.linalg import lapack
-
-    upper, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
+    upper, failed = triangular.routine("potrf", matrix)(matrix.T, overwrite_a=True)
     if failed or np.isnan(upper[-1, -1]):
         raise np.linalg.LinAlgError("The covariance of the rows is not positive definite.")
     factor: Array = upper.T
@@ -70,50 +68,47 @@ class Likelihood(ABC):
     @property
     def quadratic_forms(self) -> Array:
         """(m,): y·α of each output, which sum to q."""
-        forms: Array = np.sum(self.innovations[self.block.given :] ** 2, axis=0)
+        forms: Array = np.square(self.innovations[self.block.given :], dtype=float).sum(axis=0)
         return forms
 
     @cached_property
     def innovations(self) -> Array:
         """(N, m): L⁻¹ y."""
-        from scipy.linalg import blas
-
-        whitened: Array = blas.dtrsm(1.0, self.factor.T, self.y, trans_a=True)
+        trsm = triangular.routine("trsm", self.factor)
+        whitened: Array = trsm(1.0, self.factor.T, self.y, trans_a=True)
         return whitened
 
     @cached_property
     def alpha(self) -> Array:
-        from scipy.linalg import blas
-
-        return np.ascontiguousarray(blas.dtrsm(1.0, self.factor.T, self.innovations))
+        trsm = triangular.routine("trsm", self.factor)
+        return np.ascontiguousarray(trsm(1.0, self.factor.T, self.innovations))
 
     def derivatives(self, free: Sequence[str], precision: float, mix: Array) -> tuple[Array, Array]:
         """The gradient by the `free` fields, and the Gram matrix in K⁻¹ of [∂K α, y].
 
         `precision` is n / q. The Gram matrix is of the few combinations `mix` of the outputs.
         """
-        from scipy.linalg import blas, lapack
-
-        root, upper = self.root, lapack.dlauum(self.root.T)[0]
-        upper = blas.dsyrk(-precision, self.alpha, 1.0, upper, overwrite_c=True)
+        root = self.root
+        lauum, syrk = (triangular.routine(name, root) for name in ("lauum", "syrk"))
+        upper = syrk(-precision, self.alpha, 1.0, lauum(root.T)[0], overwrite_c=True)
         doubled = upper.T + upper  # 2 W
         doubled.flat[:: len(root) + 1] /= 2
         if given := self.block.given:
             corner = root[:given, :given]
             alpha = corner.T @ self.innovations[:given]
             doubled[:given, :given] -= corner.T @ corner - np.dot(precision * alpha, alpha.T)
-        probes = (self.alpha @ mix).T[:, :, None]
+        probes = (self.alpha @ mix).T[:, :, None].astype(root.dtype)
 
         sizes = {name: getattr(self.kernel, name).size for name in free}
         ends = dict(zip(free, np.cumsum(list(sizes.values())), strict=True))
         gradient = np.zeros(sum(sizes.values()))
-        actions = np.zeros((len(probes), len(root), len(gradient) + 1))
+        actions = np.zeros((len(probes), len(root), len(gradient) + 1), root.dtype)
         for (name, offset), part, action in self.contributions(free, doubled, precision, probes):
             start = ends[name] - sizes[name] + offset
             gradient[start : start + part.size] += part / 2
             actions[..., start : start + part.size] += action
         actions[..., -1] = (self.y @ mix).T
-        whitened = (root[given:] @ actions).reshape(-1, actions.shape[-1])
+        whitened = (root[given:] @ actions).reshape(-1, actions.shape[-1]).astype(float)
         return gradient, whitened.T @ whitened
 
 
@@ -132,47 +127,49 @@ class BlockLikelihood(Likelihood):
     @classmethod
     def of(cls, block: TuningSet, kernel: Kernel) -> Self:
         u, terms = kernel.inputs(block.x), []
-        linear = np.column_stack([np.ones(len(u)), u])
-        covariance = linear * np.append(1, np.full(u.shape[1], kernel.trend)) @ linear.T
+        noise = kernel.noise(block.weights) + block.outlier_noise
+        dtype = kernel.precision(u, noise)
+        linear = np.column_stack([np.ones(len(u)), np.sqrt(kernel.trend) * u]).astype(dtype)
+        covariance = linear @ linear.T.copy()
         for term, smoothness in enumerate(kernel.smoothness):
-            points = kernel.embed(u, term)
+            points = kernel.embed(u, term).astype(dtype)
             values = matern.extend_rows(points) @ matern.extend_columns(points)
             values.flat[:: len(u) + 1], slopes = 0, np.empty_like(values)
             for part in strips(len(u), 2 * len(u)):
                 values[part], slopes[part] = matern.correlation_and_slope(smoothness, values[part])
             slopes.flat[:: len(u) + 1] = 0
             if term:
-                values *= kernel.amplitudes[term]
+                values *= float(kernel.amplitudes[term])
             covariance += values
             terms.append((points, values if term else values[:0].copy(), slopes))
-        covariance.flat[:: len(u) + 1] += kernel.noise(block.weights) + block.outlier_noise
+        covariance.flat[:: len(u) + 1] += noise
         factor = factorize(covariance)
         return cls(block, kernel, u, block.y, factor, terms)
 
     @property
     def log_determinant(self) -> float:
-        return float(2 * np.log(self.factor.diagonal()[self.block.given :]).sum())
+        return float(2 * np.log(self.factor.diagonal()[self.block.given :], dtype=float).sum())
 
     def leave_one_out(self) -> tuple[Array, Array]:
         """Residuals αᵢ / (K⁻¹)ᵢᵢ, (n, m), and their relative variances 1 / (K⁻¹)ᵢᵢ, (n,)."""
         own = slice(self.block.given, None)
-        variances = 1 / np.einsum("ij,ij->j", self.root[own, own], self.root[own, own])
+        variances = 1 / np.einsum("ij,ij->j", self.root[own, own], self.root[own, own]).astype(float)
         return self.alpha[own] * variances[:, None], variances
 
     def expansion(self) -> Expansion:
-        return Expansion(self.kernel, self.u, self.alpha)
+        return Expansion(self.kernel, self.u, self.alpha.astype(float))
 
     def contributions(
         self, free: Sequence[str], w: Array, precision: float, probes: Array
     ) -> Iterator[Contribution]:
-        kernel, u = self.kernel, self.u
+        kernel, u = self.kernel, self.u.astype(w.dtype)
         noise = np.exp(kernel.log_noise) / self.block.weights
         yield ("log_noise", 0), noise @ w.diagonal()[:, None], noise[:, None] * probes
-        pulled, loads = kernel.trend * w @ u, kernel.trend * u.T @ probes
+        pulled, loads = kernel.trend * (w @ u), kernel.trend * (u.T @ probes)
         yield ("log_trend", 0), np.array([np.vdot(pulled, u)]), u @ loads
         warped, moves = np.tile(kernel.warp.columns, 3), u[:, :0]
         if "warp_parameters" in free:
-            moves = kernel.warp.sensitivities(self.block.x)
+            moves = kernel.warp.sensitivities(self.block.x).astype(w.dtype)
             action = moves * loads[:, None, warped, 0] + kernel.trend * u[:, warped] * (
                 probes.mT @ moves
             )
@@ -182,7 +179,7 @@ class BlockLikelihood(Likelihood):
         for term, (v, values, slopes) in enumerate(self.terms):
             if term:
                 yield ("log_amplitudes", term - 1), np.array([np.vdot(w, values)]), values @ probes
-            metric = _Metric.of(kernel.amplitudes[term], slopes, w, probes, v)
+            metric = _Metric.of(float(kernel.amplitudes[term]), slopes, w, probes, v)
             own = np.arange(width)
             yield ("log_rates", term * width), *metric.stretch(own, v[:, :width], own)
             if "warp_parameters" in free:
@@ -194,7 +191,8 @@ class BlockLikelihood(Likelihood):
                 yield ("log_oblique_rates", 0), part, action
             if term == 0 and "directions" in free:
                 axis, direction = np.indices(kernel.directions.shape).reshape(2, -1)
-                part, action = metric.stretch(oblique[direction], u @ kernel.frame, axis)
+                framed = u @ kernel.frame.astype(w.dtype)
+                part, action = metric.stretch(oblique[direction], framed, axis)
                 rates = np.exp(kernel.log_oblique_rates)[direction]
                 yield ("directions", 0), part * rates, action * rates
 
@@ -220,7 +218,8 @@ class _Metric:
 
     def pulled_back(self, kernel: Kernel, term: int) -> Self:
         """The same for changes of u itself."""
-        p, by_w, by_alpha = (kernel.pull_back(a, term) for a in (self.p, self.by_w, self.by_alpha))
+        arrays = self.p, self.by_w, self.by_alpha
+        p, by_w, by_alpha = (kernel.pull_back(a, term).astype(a.dtype) for a in arrays)
         return attrs.evolve(self, p=p, by_w=by_w, by_alpha=by_alpha)
 
     def stretch(self, in_p: Indices, q: Array, in_q: Indices) -> tuple[Array, Array]:

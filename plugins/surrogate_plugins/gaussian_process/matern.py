@@ -18,12 +18,13 @@ _HIGHER = {
 }
 # Rates at which each has fallen about equally far at distance 1
 UNIT_RATE = {0.5: 0.5, 1.5: 1.7, 2.5: 2.2, 4.5: 3.0, math.inf: 0.7}
-FAR = 100.0  # exp(-FAR) is nothing, and keeps products clear of slow denormal numbers
+# exp(-r) is nothing here, and keeps products clear of slow denormal numbers
+FAR = {np.float64: 100.0, np.float32: 30.0}
 
 
 def extend_rows(points: Array) -> Array:
     """(..., n, k) -> (..., n, k + 2), whose product with `extend_columns` is |a - b|²."""
-    extended = np.ones((*points.shape[:-1], points.shape[-1] + 2), like=points)
+    extended = np.ones((*points.shape[:-1], points.shape[-1] + 2), points.dtype, like=points)
     extended[..., :-2] = points
     extended[..., -2] = np.vecdot(points, points)
     return extended
@@ -75,8 +76,8 @@ def _decay(smoothness: float, squares: Array) -> tuple[Array, Array]:
     distance = np.abs(squares, out=squares)  # rounding can make a zero negative
     if smoothness != math.inf:
         np.sqrt(distance, out=distance)
-    decay = np.minimum(distance, FAR)
-    return distance, np.exp(np.negative(decay, out=decay), out=decay)
+    decay = -np.minimum(distance, FAR[distance.dtype.type], out=distance)
+    return distance, np.exp(decay, out=decay)
 
 
 def _polynomial(coefficients: tuple[float, ...], r: Array) -> Array | float:

@@ -5,6 +5,7 @@ So large problems are halved into products until little is left for SciPy.
 """
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,14 @@ from surrogate import Array, Context
 
 TILE = 512
 SMALL = 64
+
+
+def routine(name: str, like: Array) -> Any:
+    """Of BLAS or LAPACK, in the precision of an array."""
+    from scipy.linalg import blas, lapack
+
+    typed = ("s" if like.dtype == np.float32 else "d") + name
+    return getattr(blas, typed, None) or getattr(lapack, typed)
 
 
 def factorize_by_tiles(matrix: Array, context: Context) -> Array:
@@ -31,10 +40,8 @@ def factorize_by_tiles(matrix: Array, context: Context) -> Array:
 
 def forward(factor: Array, rows: Array) -> Array:
     """Overwrite each of the `rows` r with L⁻¹ r."""
-    from scipy.linalg import blas
-
     if len(factor) <= SMALL:
-        rows[...] = blas.get_blas_funcs("trsm", (factor,))(1.0, factor.T, rows, side=1)
+        rows[...] = routine("trsm", factor)(1.0, factor.T, rows, side=1)
         return rows
     half = len(factor) // 2
     rows[:, half:] -= forward(factor[:half, :half], rows[:, :half]) @ factor[half:, :half].T
@@ -44,12 +51,10 @@ def forward(factor: Array, rows: Array) -> Array:
 
 def invert(factor: Array) -> Array:
     """L⁻¹."""
-    from scipy.linalg import lapack
-
     if len(factor) <= 2 * SMALL:
-        inverse: Array = lapack.dtrtri(factor.T)[0].T
+        inverse: Array = routine("trtri", factor)(factor.T)[0].T
         return inverse
-    half, inverse = len(factor) // 2, np.zeros(factor.shape)
+    half, inverse = len(factor) // 2, np.zeros(factor.shape, factor.dtype)
     inverse[:half, :half] = invert(factor[:half, :half])
     inverse[half:, half:] = invert(factor[half:, half:])
     coupling = -inverse[:half, :half].T @ factor[half:, :half].T
@@ -59,7 +64,4 @@ def invert(factor: Array) -> Array:
 
 def solve(factor: Array, right: Array) -> Array:
     """(L Lᵀ)⁻¹ right, for (n, m) right-hand sides."""
-    from scipy.linalg import lapack
-
-    potrs = lapack.get_lapack_funcs("potrs", (factor,))
-    return np.ascontiguousarray(potrs(factor.T, right)[0], dtype=float)
+    return np.ascontiguousarray(routine("potrs", factor)(factor.T, right)[0], dtype=float)
