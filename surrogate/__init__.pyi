@@ -75,3 +75,4 @@ from .registry import register as register
 from .registry import unregister as unregister
 from .validation.comparison import beats as beats
 from .validation.comparison import optimism as optimism
+from .validation.lack_of_fit import reducible_share as reducible_share

@@ -4,12 +4,23 @@ from typing import Any, final
 
 import attrs
 
-from surrogate import Context, Fit, LocalModel, Refiner, Samples, at_least, create, hookimpl
+from surrogate import (
+    Context,
+    Fit,
+    LocalModel,
+    Refiner,
+    Samples,
+    at_least,
+    create,
+    hookimpl,
+    reducible_share,
+)
 
 MANY_INPUTS = 32  # more are screened for the process
 WARPED_ROWS = 20_000  # with more, the process is tuned on too few of them to stand alone
 PROCESS_INPUTS = 1200  # with more, the sparse grid stands alone
 NETWORK_ROWS, NETWORK_ERROR = 1000, 0.03  # with fewer rows or a smaller error, no network is tried
+NETWORK_GAIN = 0.003  # of the squared error, that must be more than noise
 NETWORK_OBSERVATIONS = 300  # with gradients, that many values and derivatives will do
 
 
@@ -38,7 +49,8 @@ def network_could_win(fit: Fit, samples: Samples) -> bool:
     has_enough = len(samples) >= NETWORK_ROWS or (
         samples.gradients is not None and samples.observations >= NETWORK_OBSERVATIONS
     )
-    return is_table and has_enough and fit.error(samples) > NETWORK_ERROR**2
+    is_large = is_table and has_enough and fit.error(samples) > NETWORK_ERROR**2
+    return is_large and reducible_share(fit, samples) > NETWORK_GAIN
 
 
 @final

@@ -28,12 +28,14 @@ from surrogate import (
     gram_root,
     hookimpl,
     optimism,
+    reducible_share,
     renamed,
 )
 
 LEAST_WEIGHT, LEAST_GAIN = 0.2, 0.04  # a model below both is not worth the time to evaluate
 POWER = 0.8  # under 1, since a candidate may also go astray alone
 TRIAL_ROWS = 1000
+NEGLIGIBLE = 1e-3  # of the squared error, where the rest is noise
 
 
 @final
@@ -151,13 +153,16 @@ class Blend(LocalModel):
             limit, few = first.error(samples) * ratio**2, samples.head(TRIAL_ROWS)
             if limit > variance:  # even the mean would pass
                 return True
-            trial = self.models[number].fit(few, context.child(f"trial{number}"))
-            return bool(trial.error(few) < limit)
+            place = context.child(f"trial{number}")
+            place = attrs.evolve(place, tolerance=float(np.sqrt(limit / variance)))
+            return bool(self.models[number].fit(few, place).error(few) < limit)
 
         first, others = fit(0), list(range(1, len(self.models)))
         variance = samples.y.var(axis=0).sum()
         enough = context.tolerance**2 * variance
         if context.is_late or optimism(first, samples) ** 2 * first.error(samples) < enough:
+            return {0: first}
+        if reducible_share(first, samples) < NEGLIGIBLE:
             return {0: first}
         if len(samples) > 4 * TRIAL_ROWS:
             others = list(compress(others, context.map(could_catch_up, others)))

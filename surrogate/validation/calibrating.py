@@ -14,7 +14,7 @@ from surrogate.validation.calibration import MEAN_OVER_RMS, Calibration
 from surrogate.validation.examples import RANDOM, Examples
 from surrogate.validation.neighbours import Neighbours, Steepness
 
-SCORED_ROWS, SCORED_FIELDS, MOST_SCORES = 20_000, 2000, 1 << 16
+SCORED_ROWS, SCORED_FIELDS, MOST_SCORES = 8192, 2000, 1 << 16
 QUANTILES = 2001
 NEIGHBOURS = 20  # the residuals of fewer are too correlated with that of a scored row
 SHARE = 0.8  # of the deviation, that the neighbours decide

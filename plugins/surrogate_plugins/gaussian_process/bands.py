@@ -1,11 +1,9 @@
 """Kernels of their own for the outputs that the shared one serves badly."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from surrogate import Context, Indices
-from surrogate_plugins.gaussian_process.stages import LEAST_ROWS, Stage
+from surrogate_plugins.gaussian_process.stages import LEAST_ROWS
 from surrogate_plugins.gaussian_process.tuning import BRIEF, KernelFit, evaluate, tune
 from surrogate_plugins.gaussian_process.tuning_set import TuningSet
 
@@ -14,9 +12,7 @@ GAIN = 0.05
 Band = tuple[Indices, KernelFit]
 
 
-def split(
-    shared: KernelFit, whole: TuningSet, separate: bool, stages: Sequence[Stage], context: Context
-) -> list[Band]:
+def split(shared: KernelFit, whole: TuningSet, separate: bool, context: Context) -> list[Band]:
     """The columns of each band, and its kernel. `whole` has all outputs on the tuning rows.
 
     Outputs that are `separate` quantities are tried one by one. Modes are tried in runs that
@@ -35,10 +31,7 @@ def split(
         is_likelier = separate and after.aic < target
         if not (is_likelier or after.improves_on(before, GAIN, sigmas=0 if separate else 2)):
             return None
-        after = tune(after.kernel, data, context)
-        for stage in stages if separate else ():
-            after = stage(after, context)
-        return after
+        return tune(after.kernel, data, context)
 
     labels = np.arange(width)
     if not separate:

@@ -16,21 +16,21 @@ MANY_ROWS = 2048  # from here on, the cube of their number is worth avoiding
 CHUNK_ROWS = 1024
 SPARSE_WORK = 2 * 10**10  # the rows times the square of the centres
 MOST_LEVERAGE = 0.8  # a random estimate of it, summed over a run, can pass 1
-SINGLE_NOISE = 3e-4  # of the variance: more noise hides the rounding of single precision
+PROBES = 128
 
 
 def condition(
     tuned: KernelFit, samples: Samples, outlier_noise: Array, most_rows: int, context: Context
 ) -> tuple[Expansion, Array]:
     """Exactly, unless noise hides all but a kernel of low rank, or fewer rows are good enough."""
-    kernel, (residuals, variances) = tuned.kernel, tuned.held_out
+    kernel, variances = tuned.kernel, tuned.held_out[1]
     noise = np.exp(kernel.log_noise[0])
     if len(samples) > min(MANY_ROWS, most_rows) and noise > np.median(variances) / 2:
         centres = _pivots(kernel, samples)
         if len(samples) > most_rows or 4 * len(centres) < len(np.unique(samples.runs)):
             weights = noise / (noise / samples.weights + outlier_noise)
             return sparse(kernel, samples.replace(weights=weights), centres, context)
-    if np.sum(residuals**2) < context.tolerance**2 * np.sum(tuned.data.y**2):
+    if tuned.is_within(context.tolerance):
         most_rows = min(most_rows, MANY_ROWS)
     return exact(kernel, samples, outlier_noise, most_rows, context)
 
@@ -56,13 +56,23 @@ def exact(
 
 
 def hold_out(factor: Array, alpha: Array, runs: Indices, context: Context) -> Array:
-    """The residuals of each run I without it: (K⁻¹)_II⁻¹ α_I (Rasmussen and Williams, eq. 5.12)."""
+    """The residuals of each run I without it: (K⁻¹)_II⁻¹ α_I (Rasmussen and Williams, eq. 5.12).
+
+    K⁻¹ = R Rᵀ, with R = L⁻ᵀ. A row of R is computed for MANY_ROWS columns from its diagonal, and
+    random sums of the further ones stand for those (Sidén et al., 2018).
+    """
     edges = np.append(np.unique(runs, return_index=True)[1], len(runs))
     cuts = edges[np.searchsorted(edges, np.arange(0, len(runs), triangular.TILE))]
+    shape = len(runs), PROBES * (len(runs) > MANY_ROWS)
+    signs = context.rng().choice(np.array([-1, 1], factor.dtype) / PROBES**0.5, shape)
+    sums = triangular.routine("trsm", factor)(1.0, factor.T, signs)
 
     def of_range(start: int, stop: int) -> Array:
-        units = np.eye(stop - start, len(runs) - start, dtype=factor.dtype)
-        root = triangular.forward(factor[start:, start:], units)
+        near = slice(start, max(start + MANY_ROWS, stop))
+        corner = factor[near, near]
+        root = triangular.forward(corner, np.eye(stop - start, len(corner), dtype=factor.dtype))
+        if near.stop < len(runs):
+            root = np.hstack([root, sums[start:stop] - root @ signs[near]])
         residuals: Array = alpha[start:stop] / np.vecdot(root, root)[:, None]
         for first, last in pairwise(edges[(start <= edges) & (edges <= stop)] - start):
             if last - first > 1:
@@ -78,10 +88,9 @@ def hold_out(factor: Array, alpha: Array, runs: Indices, context: Context) -> Ar
 def _factor(kernel: Kernel, u: Array, noise: Array, context: Context) -> Array:
     """With more noise if need be: a kernel tuned on blocks can be singular on all rows."""
     variance = kernel.variance(u)
-    is_noisy = len(u) > MANY_ROWS and np.median(noise / variance) > SINGLE_NOISE
 
     def factorize(jitter: float) -> Array:
-        dtype = np.float32 if is_noisy and not jitter else np.float64
+        dtype = kernel.precision(u, noise) if len(u) > MANY_ROWS and not jitter else np.float64
         matrix = kernel.lower_triangle(u, noise + jitter * variance, context, dtype)
         return triangular.factorize_by_tiles(matrix, context)
 

@@ -14,7 +14,7 @@ from surrogate_plugins.warped import InputWarp
 CACHED_VALUES = 1 << 15
 ROTATING_INPUTS = 32
 SINGLE_ROWS = 200  # with fewer, the time goes to the interpreter
-SINGLE_NOISE = 3e-5  # of the size of what is summed: more hides the rounding of single precision
+SINGLE_NOISE = 2e-6  # times √n and the size of what is summed: more hides its rounding
 
 
 @final
@@ -100,7 +100,7 @@ class Kernel:
             return np.float64
         squares = [np.vdot(v := self.embed(u, t), v) / len(u) for t in range(len(self.smoothness))]
         size = self.variance(u).mean() + self.amplitudes @ squares
-        return np.float32 if noise.min() > SINGLE_NOISE * size else np.float64
+        return np.float32 if noise.min() > SINGLE_NOISE * len(u) ** 0.5 * size else np.float64
 
     def inputs(self, x: Array) -> Array:
         """x -> u."""
@@ -127,7 +127,7 @@ class Kernel:
 
     def squares(self, u: Array, columns: Array, term: int) -> Array:
         """Squared distances in one term's metric."""
-        return matern.extend_rows(self.embed(u, term)) @ columns
+        return matern.extend_rows(self.embed(u, term)).astype(columns.dtype, copy=False) @ columns
 
     def covariance(self, u: Array, centres: Array, columns: list[Array] | None = None) -> Array:
         """(..., n, d), (..., c, d) -> (..., n, c), without the noise."""
@@ -135,7 +135,7 @@ class Kernel:
         total += 1
         for term, prepared in enumerate(columns or self.columns(centres)):
             part = matern.correlation(self.smoothness[term], self.squares(u, prepared, term))
-            part *= self.amplitudes[term]
+            part *= float(self.amplitudes[term])
             total += part
         return total
 
@@ -149,11 +149,11 @@ class Kernel:
     ) -> Array:
         """(n, n): the covariance of noisy rows, with zeros above the diagonal."""
         matrix: Array = np.zeros((len(u), len(u)), dtype)
-        columns = self.columns(u)
+        points, columns = u.astype(dtype), [each.astype(dtype) for each in self.columns(u)]
 
         def fill(part: slice) -> None:
             left = [prepared[:, : part.stop] for prepared in columns]
-            matrix[part, : part.stop] = self.covariance(u[part], u[: part.stop], left)
+            matrix[part, : part.stop] = self.covariance(points[part], points[: part.stop], left)
             matrix[part, part] = np.tril(matrix[part, part])
 
         (context or Context()).map(fill, strips(len(u), len(u) // 2))

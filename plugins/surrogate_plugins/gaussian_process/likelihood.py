@@ -153,7 +153,9 @@ class BlockLikelihood(Likelihood):
     def leave_one_out(self) -> tuple[Array, Array]:
         """Residuals αᵢ / (K⁻¹)ᵢᵢ, (n, m), and their relative variances 1 / (K⁻¹)ᵢᵢ, (n,)."""
         own = slice(self.block.given, None)
-        variances = 1 / np.einsum("ij,ij->j", self.root[own, own], self.root[own, own]).astype(float)
+        variances = 1 / np.einsum("ij,ij->j", self.root[own, own], self.root[own, own]).astype(
+            float
+        )
         return self.alpha[own] * variances[:, None], variances
 
     def expansion(self) -> Expansion:

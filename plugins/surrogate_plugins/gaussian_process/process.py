@@ -29,14 +29,13 @@ from surrogate_plugins.gaussian_process import (
 from surrogate_plugins.gaussian_process.matern import SMOOTHNESSES
 from surrogate_plugins.gaussian_process.posterior import Expansion, PosteriorMean
 from surrogate_plugins.gaussian_process.search import (
-    PILOT_ROWS,
     SEARCH_ROWS,
     KernelSearch,
+    first_kernel,
     on_more_rows,
-    pilot,
 )
 from surrogate_plugins.gaussian_process.spread import LocalSpread
-from surrogate_plugins.gaussian_process.tuning import KernelFit, tune
+from surrogate_plugins.gaussian_process.tuning import KernelFit
 from surrogate_plugins.gaussian_process.tuning_set import TuningSet
 from surrogate_plugins.warped import InputWarp, OutputWarp, WarpedOutputs
 
@@ -87,15 +86,14 @@ class GaussianProcess(Refiner[KernelSearch]):
                 "Use the refiner 'combination'."
             )
         samples = self._usable(samples)
-        data = TuningSet.of(samples.head(SEARCH_ROWS)).sketched()
-        few, order = data.head(PILOT_ROWS), self.smoothness or 2.5
-        tuned, output_warp = pilot(
-            few, samples, order, context, inputs=self.warp, outputs=self.logarithms
+        tuned, output_warp = first_kernel(
+            samples,
+            SEARCH_ROWS,
+            self.smoothness or 2.5,
+            context,
+            inputs=self.warp,
+            outputs=self.logarithms,
         )
-        if len(data) > len(tuned.data):
-            if output_warp:
-                data = data.warped(output_warp, samples.y[data.rows])
-            tuned = tune(tuned.kernel, data.cut(tuned.kernel), context)
         return KernelSearch.of(tuned, 0, output_warp)
 
     def step(self, state: KernelSearch, samples: Samples, context: Context) -> KernelSearch | None:
@@ -104,7 +102,7 @@ class GaussianProcess(Refiner[KernelSearch]):
         if not left or state.data.observations < stages.LEAST_ROWS or not state.data.y.any():
             return None
         tuned = state.tuned(context)
-        if context.tolerance and tuned.is_within(context.tolerance):
+        if tuned.is_within(context.tolerance):
             return None
         return KernelSearch.of(left[0](tuned, context), state.stages_done + 1, state.output_warp)
 
@@ -123,8 +121,7 @@ class GaussianProcess(Refiner[KernelSearch]):
         """Serve as the pilot of `warped`."""
         if min(len(samples), rows) < stages.LEAST_ROWS or not (inputs or outputs):
             return InputWarp.identity(), None
-        data = TuningSet.of(samples.head(rows)).head(rows).sketched()
-        tuned, output_warp = pilot(data, samples, 2.5, context, inputs=True, outputs=outputs)
+        tuned, output_warp = first_kernel(samples, rows, 2.5, context, inputs=True, outputs=outputs)
         if not inputs:
             return InputWarp.identity(), output_warp
         tuned = stages.local_warps(tuned, context)
@@ -133,11 +130,12 @@ class GaussianProcess(Refiner[KernelSearch]):
     def _posterior(self, state: KernelSearch, samples: Samples, context: Context) -> Fit:
         shared, offset = state.tuned(context), np.average(samples.y, 0, samples.weights)
         chosen: list[bands.Band] = [(np.arange(len(offset)), shared)]
-        if self.bands and len(offset) > 1 and not context.is_late:
+        is_done = context.is_late or shared.is_within(context.tolerance)
+        if self.bands and len(offset) > 1 and not is_done:
             separate = not samples.layout.is_field
             seen = samples.head(state.data.rows[-1] + 1)
             seen = seen.replace(gradients=None) if state.data.gradients is None else seen
-            chosen = bands.split(shared, TuningSet.of(seen), separate, self._stages(), context)
+            chosen = bands.split(shared, TuningSet.of(seen), separate, context)
 
         expansions, residuals = [], np.empty_like(samples.y)
         for columns, tuned in chosen:
@@ -168,14 +166,14 @@ class GaussianProcess(Refiner[KernelSearch]):
         rows = samples.in_memory()
         return rows if self.gradients and self.smoothness != 0.5 else rows.replace(gradients=None)
 
-    def _stages(self, *grow: stages.Stage) -> list[stages.Stage]:
+    def _stages(self, grow: stages.Stage) -> list[stages.Stage]:
         allowed: list[tuple[stages.Stage, bool]] = [
             (outliers.downweight_or_warp if self.warp else outliers.downweight, self.outliers),
             (stages.warps_and_directions, self.warp and self.rotate),
             (stages.local_warps, self.warp and not self.rotate),
             (stages.directions, self.rotate and not self.warp),
             (stages.smoothness, self.smoothness is None),
-            *((stage, True) for stage in grow),
+            (grow, True),
             (stages.detail, self.detail),
             (stages.warps_after_detail, self.warp),
         ]

@@ -39,17 +39,26 @@ class KernelSearch:
         return evaluate(self.kernel, self.data, context, self.effective_parameters)
 
 
-def pilot(
+def first_kernel(
+    samples: Samples, rows: int, smoothness: float, context: Context, *, inputs: bool, outputs: bool
+) -> tuple[KernelFit, OutputWarp | None]:
+    """With logarithms of the `inputs` and `outputs` where they pay, and tuned on so many `rows`."""
+    data = TuningSet.of(samples.head(rows)).sketched()
+    tuned, warp = _pilot(data.head(PILOT_ROWS), samples, smoothness, context, inputs, outputs)
+    if len(data) == len(tuned.data):
+        return tuned, warp
+    data = data.warped(warp, samples.y[data.rows]) if warp else data
+    return tune(tuned.kernel, data.cut(tuned.kernel), context), warp
+
+
+def _pilot(
     few: TuningSet,
     samples: Samples,
     smoothness: float,
     context: Context,
-    *,
     inputs: bool,
     outputs: bool,
 ) -> tuple[KernelFit, OutputWarp | None]:
-    """The lengths, and logarithms of the `inputs` and `outputs`, from a `few` of the `samples`."""
-
     def with_logarithms(tuned: KernelFit) -> KernelFit:
         return stages.logarithms(tuned, context) if inputs else tuned
 

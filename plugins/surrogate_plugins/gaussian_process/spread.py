@@ -15,8 +15,8 @@ from surrogate import Array, Context, Indices, Samples
 from surrogate_plugins.gaussian_process.kernel import Kernel, strips
 
 MOST_ROWS = 4096
-OWN_ROWS = 20_480  # later ones take the spread of the nearest centre, which is ten times quicker
-CHUNK_ROWS = 2048
+OWN_ROWS = 8192  # later ones take the spread of the nearest among the LENDERS, far more quickly
+LENDERS, CHUNK_ROWS = 512, 2048
 
 
 @final
@@ -64,8 +64,8 @@ class LocalSpread:
 
     def _closest(self, u: Array) -> Indices:
         closest = np.empty(len(u), np.intp)
-        for part in strips(len(u), len(self.centres)):
-            closest[part] = self.kernel.squares(u[part], self._columns, 0).argmin(axis=1)
+        for part in strips(len(u), LENDERS):
+            closest[part] = self.kernel.squares(u[part], self._columns[:, :LENDERS], 0).argmin(1)
         return closest
 
     def _local_error(self, nearest: Indices) -> Array:

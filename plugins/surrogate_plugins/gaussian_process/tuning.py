@@ -105,7 +105,8 @@ class KernelFit:
 
     def is_within(self, tolerance: float) -> bool:
         """Is the held-out RMS error under that share of the outputs' standard deviation?"""
-        return bool(np.linalg.norm(self.errors) < tolerance * np.linalg.norm(self.data.y))
+        enough = tolerance * np.linalg.norm(self.data.y)
+        return bool(enough and np.linalg.norm(self.errors) < enough)
 
     def improves_on(
         self, other: Self, gain: float, rows: Mask | None = None, sigmas: float = 0

@@ -15,8 +15,6 @@ MOST_ROWS = 5000
 MOST_OUTPUTS = 32
 COPY, DITHER = 1e-4, 1e-4
 BLOCK, GIVEN = 400, 100  # rows in a block, and those of them that all blocks share
-# With less log noise and so few inputs, far rows tell a block nothing, and add to the rounding.
-EXACT, DENSE_INPUTS = -18.0, 3
 GRADIENT_BLOCK, GRADIENT_BLOCK_ROWS = 750, 200  # the first in observations, as are the next
 OBSERVATIONS, ENOUGH_ROWS = (2250, 6000), 50  # their range, within which so many rows are taken
 
@@ -108,8 +106,6 @@ class TuningSet:
     def cut(self, kernel: Kernel) -> Self:
         """With new blocks, of rows that are close in the kernel's metric."""
         size, given = BLOCK, GIVEN * (len(self) > BLOCK)
-        if kernel.log_noise[0] < EXACT and self.x.shape[1] <= DENSE_INPUTS:
-            size, given = size - given, 0
         if self.gradients is not None:
             size = int(np.clip(GRADIENT_BLOCK / self.counts.mean(), 2, GRADIENT_BLOCK_ROWS))
             given = 0

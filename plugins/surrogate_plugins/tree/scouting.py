@@ -7,7 +7,18 @@ from typing import final
 import attrs
 import numpy as np
 
-from surrogate import Array, Classifier, Context, Fit, Gate, LocalModel, Samples, beats, create
+from surrogate import (
+    Array,
+    Classifier,
+    Context,
+    Fit,
+    Gate,
+    LocalModel,
+    Samples,
+    beats,
+    create,
+    reducible_share,
+)
 from surrogate_plugins.tree.boundary import Boundary
 from surrogate_plugins.tree.cut import Cut
 from surrogate_plugins.tree.em import Mixture
@@ -54,7 +65,7 @@ class Scouting:
         elif self.fit.projects:
             rows = samples.head(PROJECTED_ROWS)
             yield self._by_em(Proxy.projection(model, rank, rows, context), context)
-        else:
+        elif reducible_share(self.fit, samples) > self.min_gain / 10:  # neighbours show only a part
             yield from self._for_prediction(rank, context)
 
     def _for_prediction(self, rank: int, context: Context) -> Iterator[Proposal | None]:
