@@ -8,7 +8,7 @@ import numpy as np
 
 from surrogate import Array, Context, Indices, Samples, cholesky, leave_one_out, with_least_jitter
 from surrogate_plugins.gaussian_process import triangular
-from surrogate_plugins.gaussian_process.kernel import Kernel, strips
+from surrogate_plugins.gaussian_process.kernel import Kernel, precision, strips
 from surrogate_plugins.gaussian_process.posterior import Expansion
 from surrogate_plugins.gaussian_process.tuning import KernelFit
 
@@ -90,7 +90,7 @@ def _factor(kernel: Kernel, u: Array, noise: Array, context: Context) -> Array:
     variance = kernel.variance(u)
 
     def factorize(jitter: float) -> Array:
-        dtype = kernel.precision(u, noise) if len(u) > MANY_ROWS and not jitter else np.float64
+        dtype = precision(noise, variance.mean()) if len(u) > MANY_ROWS and not jitter else float
         matrix = kernel.lower_triangle(u, noise + jitter * variance, context, dtype)
         return triangular.factorize_by_tiles(matrix, context)
 

@@ -14,7 +14,7 @@ from surrogate_plugins.warped import InputWarp
 CACHED_VALUES = 1 << 15
 ROTATING_INPUTS = 32
 SINGLE_ROWS = 200  # with fewer, the time goes to the interpreter
-SINGLE_NOISE = 2e-6  # times √n and the size of what is summed: more hides its rounding
+SINGLE_NOISE = 2e-6  # of the size, times √n
 
 
 @final
@@ -94,14 +94,6 @@ class Kernel:
         variance: Array = np.exp(self.log_noise) / weights + jitter
         return variance
 
-    def precision(self, u: Array, noise: Array) -> type:
-        """Single, where the `noise` of these rows hides its rounding of their covariance."""
-        if len(u) < SINGLE_ROWS:
-            return np.float64
-        squares = [np.vdot(v := self.embed(u, t), v) / len(u) for t in range(len(self.smoothness))]
-        size = self.variance(u).mean() + self.amplitudes @ squares
-        return np.float32 if noise.min() > SINGLE_NOISE * len(u) ** 0.5 * size else np.float64
-
     def inputs(self, x: Array) -> Array:
         """x -> u."""
         return self.warp(x) - 0.5
@@ -127,14 +119,15 @@ class Kernel:
 
     def squares(self, u: Array, columns: Array, term: int) -> Array:
         """Squared distances in one term's metric."""
-        return matern.extend_rows(self.embed(u, term)).astype(columns.dtype, copy=False) @ columns
+        return matern.extend_rows(self.embed(u, term)) @ columns
 
-    def covariance(self, u: Array, centres: Array, columns: list[Array] | None = None) -> Array:
+    def covariance(self, u: Array, centres: Array, columns: list[Array] | None = None, dtype: type = float) -> Array:
         """(..., n, d), (..., c, d) -> (..., n, c), without the noise."""
-        total = self.trend * u @ centres.swapaxes(-1, -2)
+        total = (self.trend * u @ centres.swapaxes(-1, -2)).astype(dtype, copy=False)
         total += 1
         for term, prepared in enumerate(columns or self.columns(centres)):
-            part = matern.correlation(self.smoothness[term], self.squares(u, prepared, term))
+            squares = self.squares(u, prepared, term).astype(dtype, copy=False)
+            part = matern.correlation(self.smoothness[term], squares)
             part *= float(self.amplitudes[term])
             total += part
         return total
@@ -149,11 +142,11 @@ class Kernel:
     ) -> Array:
         """(n, n): the covariance of noisy rows, with zeros above the diagonal."""
         matrix: Array = np.zeros((len(u), len(u)), dtype)
-        points, columns = u.astype(dtype), [each.astype(dtype) for each in self.columns(u)]
+        columns = self.columns(u)
 
         def fill(part: slice) -> None:
             left = [prepared[:, : part.stop] for prepared in columns]
-            matrix[part, : part.stop] = self.covariance(points[part], points[: part.stop], left)
+            matrix[part, : part.stop] = self.covariance(u[part], u[: part.stop], left, dtype)
             matrix[part, part] = np.tril(matrix[part, part])
 
         (context or Context()).map(fill, strips(len(u), len(u) // 2))
@@ -165,6 +158,12 @@ def initial_rates(u: Array, smoothness: float) -> Array:
     """(d,): equal log rates at which a typical pair of rows is one length apart."""
     distance = np.sqrt(2 * u.var(axis=0).sum()) or 1.0
     return np.full(u.shape[1], np.log(matern.UNIT_RATE[smoothness] / distance))
+
+
+def precision(noise: Array, size: float) -> type:
+    """Single, where the rows' `noise` hides the rounding of covariances of that `size`."""
+    is_hidden = noise.min() > SINGLE_NOISE * len(noise) ** 0.5 * size
+    return np.float32 if is_hidden and len(noise) >= SINGLE_ROWS else np.float64
 
 
 def strips(rows: int, columns: int, least: int = 16) -> Iterator[slice]:

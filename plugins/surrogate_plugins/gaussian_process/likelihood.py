@@ -17,7 +17,7 @@ import numpy as np
 
 from surrogate import Array, Indices
 from surrogate_plugins.gaussian_process import matern, triangular
-from surrogate_plugins.gaussian_process.kernel import Kernel, strips
+from surrogate_plugins.gaussian_process.kernel import Kernel, precision, strips
 from surrogate_plugins.gaussian_process.posterior import Expansion
 from surrogate_plugins.gaussian_process.tuning_set import TuningSet
 
@@ -128,11 +128,15 @@ class BlockLikelihood(Likelihood):
     def of(cls, block: TuningSet, kernel: Kernel) -> Self:
         u, terms = kernel.inputs(block.x), []
         noise = kernel.noise(block.weights) + block.outlier_noise
-        dtype = kernel.precision(u, noise)
+        # About the block's own centre, since the distances are differences of squares.
+        centred = u - u[block.given :].mean(axis=0)
+        embedded = [kernel.embed(centred, term) for term in range(len(kernel.smoothness))]
+        squares = [np.vdot(points, points) / len(u) for points in embedded]
+        dtype = precision(noise, kernel.variance(u).mean() + kernel.amplitudes @ squares)
         linear = np.column_stack([np.ones(len(u)), np.sqrt(kernel.trend) * u]).astype(dtype)
         covariance = linear @ linear.T.copy()
         for term, smoothness in enumerate(kernel.smoothness):
-            points = kernel.embed(u, term).astype(dtype)
+            points = embedded[term].astype(dtype)
             values = matern.extend_rows(points) @ matern.extend_columns(points)
             values.flat[:: len(u) + 1], slopes = 0, np.empty_like(values)
             for part in strips(len(u), 2 * len(u)):
@@ -153,9 +157,8 @@ class BlockLikelihood(Likelihood):
     def leave_one_out(self) -> tuple[Array, Array]:
         """Residuals αᵢ / (K⁻¹)ᵢᵢ, (n, m), and their relative variances 1 / (K⁻¹)ᵢᵢ, (n,)."""
         own = slice(self.block.given, None)
-        variances = 1 / np.einsum("ij,ij->j", self.root[own, own], self.root[own, own]).astype(
-            float
-        )
+        root = self.root[own, own]
+        variances = 1 / np.einsum("ij,ij->j", root, root).astype(float)
         return self.alpha[own] * variances[:, None], variances
 
     def expansion(self) -> Expansion:

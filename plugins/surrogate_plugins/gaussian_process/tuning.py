@@ -24,6 +24,7 @@ NOISE_MARGIN = 2.0  # in log likelihood
 MOST_EFFECTIVE_OUTPUTS = 4.0  # those of one solver are never independent
 TOLERANCE = 2e-3  # of the log likelihood, per row: about that share of the error
 PATIENCE = 3.0  # steps like the last, in which a trial must be able to catch up with its rival
+MOST_SHORTENING = 5.0  # of a step that failed
 MOST_STEPS, BRIEF = 12, 3
 FEW_ROWS = 375  # with fewer, the tolerance is as for so many
 
@@ -201,7 +202,7 @@ def _step(
     stuck = np.where(gradient > 0, vector <= prior.lowest, vector >= prior.highest)
     radii = radii * ~stuck
     gradient, curvature = gradient * radii, (information + prior.precision) * np.outer(radii, radii)
-    for _ in range(5):
+    for _ in range(4):
         step = _bounded_newton(gradient, curvature, damping)
         predicted = -step @ (gradient + curvature @ step / 2)
         if abs(predicted) < current.least_gain / PATIENCE:
@@ -209,13 +210,16 @@ def _step(
         moved = np.clip(vector + step * radii, prior.lowest, prior.highest)
         try:
             trial = KernelFit.of(prior.unpack(moved, current.kernel), current.data, context)
+            gain = current.loss + prior.penalty(vector) - trial.loss - prior.penalty(moved)
         except np.linalg.LinAlgError:
-            trial = current
-        gain = current.loss + prior.penalty(vector) - trial.loss - prior.penalty(moved)
-        if trial is not current and gain > 0:
-            change = 0.3 if gain > 0.6 * predicted else 1 if gain > 0.25 * predicted else 3
-            return trial, gain, damping * change
-        damping = max(6 * damping, 2)
+            gain = -math.inf
+        if gain > 0.6 * abs(predicted):
+            damping *= 0.3
+        elif gain < 0.25 * abs(predicted):  # by the curvature along the step that the model lacked
+            missed = min(2 * (predicted - gain), -MOST_SHORTENING * step @ gradient) / (step @ step)
+            damping = max(4 * damping, 2, missed)
+        if gain > 0:
+            return trial, gain, damping
     return current, 0, damping
 
 
