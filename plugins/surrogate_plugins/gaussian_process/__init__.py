@@ -34,6 +34,7 @@ def surrogate_migrations() -> dict[str, list[Migration]]:
         "gaussian_process.draft": [
             renamed(problem="data", freedom="effective_parameters"),
             added(output_warp=None),
+            added(outliers=np.zeros(0, np.intp), restarts=0),
         ],
         "gaussian_process.problem": [
             renamed(slack="outlier_noise"),

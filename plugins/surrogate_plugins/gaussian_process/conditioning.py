@@ -16,11 +16,11 @@ MANY_ROWS = 2048  # from here on, the cube of their number is worth avoiding
 CHUNK_ROWS = 1024
 SPARSE_WORK = 2 * 10**10  # the rows times the square of the centres
 MOST_LEVERAGE = 0.8  # a random estimate of it, summed over a run, can pass 1
-PROBES = 128
+PROBES, PROBED_RUN = 128, 8  # so many random sums serve runs of up to so many rows
 
 
 def condition(
-    tuned: KernelFit, samples: Samples, outlier_noise: Array, most_rows: int, context: Context
+    tuned: KernelFit, samples: Samples, most_rows: int, context: Context
 ) -> tuple[Expansion, Array]:
     """Exactly, unless noise hides all but a kernel of low rank, or fewer rows are good enough."""
     kernel, variances = tuned.kernel, tuned.held_out[1]
@@ -28,22 +28,21 @@ def condition(
     if len(samples) > min(MANY_ROWS, most_rows) and noise > np.median(variances) / 2:
         centres = _pivots(kernel, samples)
         if len(samples) > most_rows or 4 * len(centres) < len(np.unique(samples.runs)):
-            weights = noise / (noise / samples.weights + outlier_noise)
-            return sparse(kernel, samples.replace(weights=weights), centres, context)
+            return sparse(kernel, samples, centres, context)
     if tuned.is_within(context.tolerance):
         most_rows = min(most_rows, MANY_ROWS)
-    return exact(kernel, samples, outlier_noise, most_rows, context)
+    return exact(kernel, samples, most_rows, context)
 
 
 def exact(
-    kernel: Kernel, samples: Samples, outlier_noise: Array, count: int, context: Context
+    kernel: Kernel, samples: Samples, count: int, context: Context
 ) -> tuple[Expansion, Array]:
     """Condition on `count` rows, in one n × n array. Any others are a test set."""
     # Run by run, so that a run is one range, and a test row has no sibling among the centres.
     rows, rest = np.split(np.argsort(samples.runs, kind="stable"), [count])
     used = samples.take(rows)
     u = kernel.inputs(used.x)
-    factor = _factor(kernel, u, kernel.noise(used.weights) + outlier_noise[rows], context)
+    factor = _factor(kernel, u, kernel.noise(used.weights), context)
     expansion = Expansion(kernel, u, triangular.solve(factor, used.y))
     if len(samples) == 2:  # the rows are centred, so each would give the other away
         return expansion, samples.y - samples.y[::-1]
@@ -63,12 +62,13 @@ def hold_out(factor: Array, alpha: Array, runs: Indices, context: Context) -> Ar
     """
     edges = np.append(np.unique(runs, return_index=True)[1], len(runs))
     cuts = edges[np.searchsorted(edges, np.arange(0, len(runs), triangular.TILE))]
-    shape = len(runs), PROBES * (len(runs) > MANY_ROWS)
+    reach = MANY_ROWS if np.diff(edges).max() <= PROBED_RUN else len(runs)
+    shape = len(runs), PROBES * (len(runs) > reach)
     signs = context.rng().choice(np.array([-1, 1], factor.dtype) / PROBES**0.5, shape)
     sums = triangular.routine("trsm", factor)(1.0, factor.T, signs)
 
     def of_range(start: int, stop: int) -> Array:
-        near = slice(start, max(start + MANY_ROWS, stop))
+        near = slice(start, start + reach)
         corner = factor[near, near]
         root = triangular.forward(corner, np.eye(stop - start, len(corner), dtype=factor.dtype))
         if near.stop < len(runs):

@@ -24,12 +24,12 @@ def is_iterative(samples: Samples) -> bool:
 
 
 def exact(
-    kernel: Kernel, samples: Samples, outlier_noise: Array, count: int, context: Context
+    kernel: Kernel, samples: Samples, count: int, context: Context
 ) -> tuple[Expansion, Array]:
     """On all values, and on the first rows' gradients up to `count` observations in all."""
     order = np.argsort(samples.runs, kind="stable")
     room = min(count - len(samples), MOST_DERIVATIVES)
-    seen = _observe(kernel, samples.take(order), outlier_noise[order], room)
+    seen = _observe(kernel, samples.take(order), room)
     factor = with_least_jitter(
         lambda jitter: triangular.factorize_by_tiles(seen.lower_triangle(jitter, context), context)
     )
@@ -39,15 +39,13 @@ def exact(
     return seen.expansion(alpha), residuals
 
 
-def iterative(
-    kernel: Kernel, samples: Samples, outlier_noise: Array, context: Context
-) -> tuple[Expansion, Array]:
+def iterative(kernel: Kernel, samples: Samples, context: Context) -> tuple[Expansion, Array]:
     """On as many rows as the preconditioner allows, and again without each fold."""
     count = int(np.sqrt(PRECONDITIONER_VALUES / samples.x.shape[1]))
 
     def without(fold: int) -> Expansion:
         rows = np.flatnonzero(samples.folds[:count] != fold)
-        seen = _observe(kernel, samples.take(rows), outlier_noise[rows], samples.observations)
+        seen = _observe(kernel, samples.take(rows), samples.observations)
         return seen.expansion(solve(seen))
 
     *others, whole = context.map(without, range(FOLDS + 1))
@@ -57,9 +55,11 @@ def iterative(
     return whole, residuals
 
 
-def _observe(kernel: Kernel, samples: Samples, outlier_noise: Array, room: int) -> Observations:
+def _observe(kernel: Kernel, samples: Samples, room: int) -> Observations:
     gradients = np.full((*samples.x.shape, samples.y.shape[1]), np.nan)
     if samples.gradients is not None:
         kept: Mask = np.cumsum(np.sum(~np.isnan(samples.gradients[:, 0]), axis=1)) <= room
         gradients[kept] = samples.gradients[kept].mT
-    return Observations.of(kernel, samples.x, samples.y, gradients, samples.weights, outlier_noise)
+    return Observations.of(
+        kernel, samples.x, samples.y, gradients, samples.weights, np.zeros(len(samples))
+    )

@@ -121,7 +121,9 @@ class Kernel:
         """Squared distances in one term's metric."""
         return matern.extend_rows(self.embed(u, term)) @ columns
 
-    def covariance(self, u: Array, centres: Array, columns: list[Array] | None = None, dtype: type = float) -> Array:
+    def covariance(
+        self, u: Array, centres: Array, columns: list[Array] | None = None, dtype: type = float
+    ) -> Array:
         """(..., n, d), (..., c, d) -> (..., n, c), without the noise."""
         total = (self.trend * u @ centres.swapaxes(-1, -2)).astype(dtype, copy=False)
         total += 1

@@ -1,9 +1,11 @@
-"""Noise of their own for the rows that their neighbours contradict."""
+"""Finding the rows that their neighbours contradict, and fitting without them."""
+
+from collections.abc import Callable
 
 import attrs
 import numpy as np
 
-from surrogate import Array, Context, Samples
+from surrogate import Context, Fit, Indices, Mask, Samples
 from surrogate_plugins.gaussian_process.kernel import Kernel
 from surrogate_plugins.gaussian_process.stages import LEAST_ROWS, local_warps
 from surrogate_plugins.gaussian_process.tuning import BRIEF, KernelFit, evaluate, tune
@@ -43,17 +45,38 @@ def downweight_or_warp(tuned: KernelFit, context: Context) -> KernelFit:
     return downweighted if downweighted.improves_on(warped, GAIN, others) else warped
 
 
-def noise_of_all(tuned: KernelFit, samples: Samples, most: int, context: Context) -> Array:
-    """(n,). If the tuning rows had outliers, later `samples` are searched too, up to `most`."""
-    noise, data, start = np.zeros(len(samples)), tuned.data, 0
+def among_all(tuned: KernelFit, samples: Samples, most: int, context: Context) -> Mask:
+    """The outliers of the tuning rows, and those of later `samples`, up to the `most`."""
+    found, data, start = np.zeros(len(samples), bool), tuned.data, 0
     while True:
-        noise[start + data.rows] = data.outlier_noise
+        found[start + data.rows] = data.outlier_noise > 0
         start += data.rows[-1] + 1
-        if not noise.any() or min(len(samples), most) - start < LEAST_ROWS:
-            return noise
+        if min(len(samples), most) - start < LEAST_ROWS:
+            return found
         data = TuningSet.of(samples.take(slice(start, None))).sketched().cut(tuned.kernel)
         for limit in [SUSPECT] * ROUNDS + [GROSS]:
             data = _with_outliers(evaluate(tuned.kernel, data, context), limit)
+
+
+def without(samples: Samples, outliers: Indices) -> Samples:
+    return samples.take(np.delete(np.arange(len(samples)), outliers)) if len(outliers) else samples
+
+
+def fit_without(fit_rows: Callable[[Samples], Fit], samples: Samples, outliers: Indices) -> Fit:
+    """Of the other rows. An outlier is let back in if it is predicted as well as one of those."""
+    if not len(outliers):
+        return fit_rows(samples)
+    kept = np.delete(np.arange(len(samples)), outliers)
+    for is_last in (False, True):
+        fit, x = fit_rows(rows := samples.take(kept)), samples.x[outliers]
+        residuals = np.vstack([fit.residuals, samples.y[outliers] - fit.model.predict(x)])
+        spread = np.append(fit.held_out_spread(rows), fit.model.spread(x))
+        usual, scores = np.split(np.linalg.norm(residuals, axis=1) / spread, [len(kept)])
+        if is_last or not (is_usual := scores < usual.max()).any():
+            break
+        kept, outliers = np.append(kept, outliers[is_usual]), outliers[~is_usual]
+    order = np.argsort(np.append(kept, outliers))
+    return attrs.evolve(fit, residuals=residuals[order], spread=spread[order])
 
 
 def _with_outliers(tuned: KernelFit, limit: float) -> TuningSet:

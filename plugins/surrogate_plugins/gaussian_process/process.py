@@ -40,6 +40,7 @@ from surrogate_plugins.gaussian_process.tuning_set import TuningSet
 from surrogate_plugins.warped import InputWarp, OutputWarp, WarpedOutputs
 
 SIGNIFICANT = 4.0  # squared standard errors, to lend a warp: a needless one spoils a polynomial
+MOST_RESTARTS = 3
 MOST_ROWS = 20_000
 MOST_INPUTS = 2000
 _SWITCH = one_of(True, False)
@@ -58,7 +59,7 @@ class GaussianProcess(Refiner[KernelSearch]):
         warp: Warp single inputs.
         rotate: Add oblique directions to the metric.
         detail: Add a second, shorter and rougher kernel.
-        outliers: Give less weight to rows that their neighbours contradict.
+        outliers: Leave out rows that their neighbours contradict.
         bands: Give some of the outputs kernels of their own.
         gradients: Learn from the rows' gradients, unless `smoothness` is 0.5.
         logarithms: Take a shifted logarithm of each output, if there are at most 12. The result
@@ -85,35 +86,29 @@ class GaussianProcess(Refiner[KernelSearch]):
                 f"Got {width} inputs, and a Gaussian process takes {MOST_INPUTS} at most. "
                 "Use the refiner 'combination'."
             )
-        samples = self._usable(samples)
-        tuned, output_warp = first_kernel(
-            samples,
-            SEARCH_ROWS,
-            self.smoothness or 2.5,
-            context,
-            inputs=self.warp,
-            outputs=self.logarithms,
-        )
-        return KernelSearch.of(tuned, 0, output_warp)
+        return self._begin(self._usable(samples), np.zeros(0, np.intp), 0, context)
 
     def step(self, state: KernelSearch, samples: Samples, context: Context) -> KernelSearch | None:
-        grow = partial(on_more_rows, samples, state.output_warp)
-        left = self._stages(grow)[state.stages_done :]
+        samples = self._usable(samples)
+        rows = outliers.without(samples, state.outliers)
+        left = self._stages(state, rows)[state.stages_done :]
         if not left or state.data.observations < stages.LEAST_ROWS or not state.data.y.any():
             return None
-        tuned = state.tuned(context)
-        if tuned.is_within(context.tolerance):
+        if (tuned := state.tuned(context)).is_within(context.tolerance):
             return None
-        return KernelSearch.of(left[0](tuned, context), state.stages_done + 1, state.output_warp)
+        tuned = left[0](tuned, context)
+        if not tuned.data.outlier_noise.any():
+            return attrs.evolve(state, stages_done=state.stages_done + 1).at(tuned)
+        # They have had a say in every choice so far, so the search begins again without them.
+        rows = state.output_warp.on_rows(rows) if state.output_warp else rows
+        found = outliers.among_all(tuned, rows, self.max_rows, context)
+        numbers = np.delete(np.arange(len(samples)), state.outliers)[found]
+        return self._begin(samples, np.append(state.outliers, numbers), state.restarts + 1, context)
 
     def finish(self, state: KernelSearch, samples: Samples, context: Context) -> Fit:
         """The `samples` may go on past those that the kernel was tuned on."""
         samples = self._usable(samples)  # a kernel on every row of an overflow is too dear
-        if state.output_warp is None:
-            return self._posterior(state, samples, context)
-        warped = state.output_warp.on_rows(samples)
-        fit = self._posterior(state, warped, context)
-        return WarpedOutputs.wrap(state.output_warp, fit, warped, samples)
+        return outliers.fit_without(partial(self._fit, state, context), samples, state.outliers)
 
     def learn_warps(
         self, samples: Samples, rows: int, context: Context, *, inputs: bool, outputs: bool
@@ -126,6 +121,22 @@ class GaussianProcess(Refiner[KernelSearch]):
             return InputWarp.identity(), output_warp
         tuned = stages.local_warps(tuned, context)
         return proposals.without_idle_warps(tuned, SIGNIFICANT).warp, output_warp
+
+    def _begin(
+        self, samples: Samples, left_out: Indices, restarts: int, context: Context
+    ) -> KernelSearch:
+        rows, order = outliers.without(samples, left_out), self.smoothness or 2.5
+        tuned, warp = first_kernel(
+            rows, SEARCH_ROWS, order, context, inputs=self.warp, outputs=self.logarithms
+        )
+        return KernelSearch(tuned.kernel, tuned.data, 0, 0, warp, left_out, restarts).at(tuned)
+
+    def _fit(self, state: KernelSearch, context: Context, samples: Samples) -> Fit:
+        if state.output_warp is None:
+            return self._posterior(state, samples, context)
+        warped = state.output_warp.on_rows(samples)
+        fit = self._posterior(state, warped, context)
+        return WarpedOutputs.wrap(state.output_warp, fit, warped, samples)
 
     def _posterior(self, state: KernelSearch, samples: Samples, context: Context) -> Fit:
         shared, offset = state.tuned(context), np.average(samples.y, 0, samples.weights)
@@ -140,8 +151,7 @@ class GaussianProcess(Refiner[KernelSearch]):
         expansions, residuals = [], np.empty_like(samples.y)
         for columns, tuned in chosen:
             own = _outputs(samples, offset, columns)
-            outlier_noise = outliers.noise_of_all(tuned, own, self.max_rows, context)
-            expansion, residuals[:, columns] = self._condition(tuned, own, outlier_noise, context)
+            expansion, residuals[:, columns] = self._condition(tuned, own, context)
             expansions.append(expansion)
         order = np.argsort(np.concatenate([columns for columns, _ in chosen]))
         neighbours, spread = LocalSpread.fit(shared.kernel, samples, residuals, context)
@@ -166,21 +176,24 @@ class GaussianProcess(Refiner[KernelSearch]):
         rows = samples.in_memory()
         return rows if self.gradients and self.smoothness != 0.5 else rows.replace(gradients=None)
 
-    def _stages(self, grow: stages.Stage) -> list[stages.Stage]:
+    def _stages(self, state: KernelSearch, rows: Samples) -> list[stages.Stage]:
+        may_restart = self.outliers and state.restarts < MOST_RESTARTS
         allowed: list[tuple[stages.Stage, bool]] = [
-            (outliers.downweight_or_warp if self.warp else outliers.downweight, self.outliers),
+            (outliers.downweight_or_warp if self.warp else outliers.downweight, may_restart),
             (stages.warps_and_directions, self.warp and self.rotate),
             (stages.local_warps, self.warp and not self.rotate),
             (stages.directions, self.rotate and not self.warp),
             (stages.smoothness, self.smoothness is None),
-            (grow, True),
+            # Where some runs have failed, others may be a little off, which a good kernel shows.
+            (outliers.downweight, may_restart and state.restarts > 0),
+            (partial(on_more_rows, rows, state.output_warp), True),
             (stages.detail, self.detail),
             (stages.warps_after_detail, self.warp),
         ]
         return [stage for stage, is_allowed in allowed if is_allowed]
 
     def _condition(
-        self, tuned: KernelFit, rows: Samples, outlier_noise: Array, context: Context
+        self, tuned: KernelFit, rows: Samples, context: Context
     ) -> tuple[Expansion, Array]:
         kernel = tuned.kernel
         if len(rows) >= stages.LEAST_ROWS and not tuned.beats_noise:
@@ -188,10 +201,10 @@ class GaussianProcess(Refiner[KernelSearch]):
             return flat, leave_one_out(rows.y, rows.weights / rows.weights.sum())
         too_many = len(rows) > self.max_rows
         if kernel.log_gradient_noise.size and gradient_conditioning.is_iterative(rows):
-            return gradient_conditioning.iterative(kernel, rows, outlier_noise, context)
+            return gradient_conditioning.iterative(kernel, rows, context)
         if kernel.log_gradient_noise.size and not too_many:
-            return gradient_conditioning.exact(kernel, rows, outlier_noise, self.max_rows, context)
-        return conditioning.condition(tuned, rows, outlier_noise, self.max_rows, context)
+            return gradient_conditioning.exact(kernel, rows, self.max_rows, context)
+        return conditioning.condition(tuned, rows, self.max_rows, context)
 
 
 def _outputs(samples: Samples, offset: Array, columns: Indices) -> Samples:

@@ -5,8 +5,8 @@ from typing import Self, final
 import attrs
 import numpy as np
 
-from surrogate import Context, Samples
-from surrogate_plugins.gaussian_process import outliers, output_scale, stages
+from surrogate import Context, Indices, Samples
+from surrogate_plugins.gaussian_process import output_scale, stages
 from surrogate_plugins.gaussian_process.kernel import Kernel
 from surrogate_plugins.gaussian_process.tuning import KernelFit, evaluate, tune
 from surrogate_plugins.gaussian_process.tuning_set import MOST_ROWS, TuningSet
@@ -25,11 +25,17 @@ class KernelSearch:
     effective_parameters: float
     stages_done: int
     output_warp: OutputWarp | None  # which the outputs of `data` have been through
+    outliers: Indices  # the samples that are left out. The rows of `data` count the others
+    restarts: int  # on their account
     _factorized: list[KernelFit] = attrs.field(factory=list, init=False)  # a cache, never saved
 
-    @classmethod
-    def of(cls, tuned: KernelFit, stages_done: int, output_warp: OutputWarp | None) -> Self:
-        search = cls(tuned.kernel, tuned.data, tuned.effective_parameters, stages_done, output_warp)
+    def at(self, tuned: KernelFit) -> Self:
+        search = attrs.evolve(
+            self,
+            kernel=tuned.kernel,
+            data=tuned.data,
+            effective_parameters=tuned.effective_parameters,
+        )
         search._factorized.append(tuned)
         return search
 
@@ -81,7 +87,5 @@ def on_more_rows(
     if len(samples) <= SEARCH_ROWS or tuned.data.gradients is not None:
         return tuned
     rows = samples.head(MOST_ROWS).replace(gradients=None)
-    rows = warp.on_rows(rows) if warp else rows
-    data, noise = TuningSet.of(rows), outliers.noise_of_all(tuned, rows, len(rows), context)
-    data = attrs.evolve(data.sketched(), outlier_noise=noise[data.rows])
+    data = TuningSet.of(warp.on_rows(rows) if warp else rows).sketched()
     return tune(tuned.kernel, data.cut(tuned.kernel), context)

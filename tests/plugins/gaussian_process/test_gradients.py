@@ -83,7 +83,7 @@ def test_the_likelihoods_derivatives_match_differences(smoothness, oblique):
 def test_without_noise_the_mean_has_the_observed_values_and_gradients(smoothness):
     quiet = {"log_noise": np.array([-29.0]), "log_gradient_noise": np.full(3, -29.0)}
     kernel, samples = attrs.evolve(rich_kernel(smoothness), **quiet), rows()
-    mean, _ = gradient_conditioning.exact(kernel, samples, np.zeros(10), 100, Context())
+    mean, _ = gradient_conditioning.exact(kernel, samples, 100, Context())
     known = ~np.isnan(samples.gradients)
     np.testing.assert_allclose(mean.predict(samples.x), samples.y, atol=1e-6)
     np.testing.assert_allclose(mean.gradient(samples.x)[known], samples.gradients[known], atol=1e-4)
@@ -93,21 +93,19 @@ def test_without_noise_the_mean_has_the_observed_values_and_gradients(smoothness
 
 
 def test_a_held_out_run_takes_its_gradient_with_it():
-    kernel, samples, none = rich_kernel(2.5), rows(), np.zeros(10)
-    residuals = gradient_conditioning.exact(kernel, samples, none, 100, Context())[1]
-    others = gradient_conditioning.exact(kernel, samples.take(slice(9)), none[:9], 100, Context())[
-        0
-    ]
+    kernel, samples = rich_kernel(2.5), rows()
+    residuals = gradient_conditioning.exact(kernel, samples, 100, Context())[1]
+    others = gradient_conditioning.exact(kernel, samples.take(slice(9)), 100, Context())[0]
     np.testing.assert_allclose(residuals[9:], samples.y[9:] - others.predict(samples.x[9:]))
     data = attrs.evolve(TuningSet.of(samples), y=samples.y, gradients=samples.gradients.mT)
     np.testing.assert_allclose(KernelFit.of(kernel, data, Context()).held_out[0], residuals)
 
 
 def test_conjugate_gradients_agree_with_the_factorisation():
-    kernel, samples, none = rich_kernel(4.5), rows(), np.zeros(10)
-    mean, residuals = gradient_conditioning.iterative(kernel, samples, none, Context())
+    kernel, samples = rich_kernel(4.5), rows()
+    mean, residuals = gradient_conditioning.iterative(kernel, samples, Context())
     by_folds = attrs.evolve(samples, runs=samples.folds).replace(gradients=samples.gradients)
-    exact, expected = gradient_conditioning.exact(kernel, by_folds, none, 100, Context())
+    exact, expected = gradient_conditioning.exact(kernel, by_folds, 100, Context())
     np.testing.assert_allclose(mean.predict(samples.x / 2), exact.predict(samples.x / 2), atol=1e-3)
     np.testing.assert_allclose(residuals, expected, atol=1e-3)
 

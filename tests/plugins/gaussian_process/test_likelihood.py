@@ -109,7 +109,7 @@ def test_held_out_residuals_equal_refits_without_each_run(monkeypatch):
     monkeypatch.setattr(triangular, "TILE", 7)
     runs = np.random.default_rng(2).integers(15, size=40)
     kernel, samples = rich_kernel(), attrs.evolve(rows(), runs=runs)
-    _, residuals = conditioning.exact(kernel, samples, np.zeros(40), 100, Context())
+    _, residuals = conditioning.exact(kernel, samples, 100, Context())
     covariance = dense_covariance(kernel, samples.x, samples.weights)
     for run in np.unique(runs):
         out, kept = runs == run, runs != run
@@ -120,7 +120,7 @@ def test_held_out_residuals_equal_refits_without_each_run(monkeypatch):
 
 def test_the_sparse_process_agrees_with_the_exact_one():
     kernel, samples = rich_kernel(4.5), rows(300)
-    exact, _ = conditioning.exact(kernel, samples, np.zeros(300), 300, Context())
+    exact, _ = conditioning.exact(kernel, samples, 300, Context())
     sparse, _ = conditioning.sparse(
         kernel, samples, conditioning._pivots(kernel, samples), Context()
     )
