@@ -47,6 +47,13 @@ class Model(ABC):
         """(n, d) -> (n,): positive, and in proportion to the expected size of the error."""
         return np.ones(len(x))
 
+    def doubt(self, x: Array) -> Array:
+        """(n, d) -> (n, m): √p times the error, for a chance p that x lies in another regime.
+
+        Few held-out runs lie so near to a boundary, so the stated error takes this as it is.
+        """
+        return np.zeros_like(self.predict(x))
+
     def log_density(self, x: Array, y: Array, variance: float) -> Array:
         """log P(y | x), (n,). By default a Gaussian of the held-out `variance` per output."""
         variance = max(variance, VARIANCE_FLOOR)

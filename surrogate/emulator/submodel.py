@@ -188,9 +188,11 @@ class Evaluation(Evaluated):
     def squared_errors(self, columns: Any = ALL, factors: Array | float = 1.0) -> Array:
         """(n, k): as expected in the user's units, with `factors` on the regression's errors."""
         decoder, centre = self.submodel.decoder, self._centre(columns)
-        errors = self.error.rms_errors(columns)
+        errors = factors * self.error.rms_errors(columns)
+        if self.held is None:
+            errors = np.maximum(errors, np.abs(self.doubt @ decoder.codec.modes[:, columns]))
         low, high = (self._invert(centre + sign * errors, centre, columns) for sign in (-1, 1))
-        squares: Array = (factors * (high - low)) ** 2 / 4
+        squares: Array = (high - low) ** 2 / 4
         if decoder.atoms is None:
             return squares
         chances = 0.5 + 0.5 * np.tanh((self.log_odds - decoder.atoms.thresholds) / 2)
@@ -236,6 +238,11 @@ class Evaluation(Evaluated):
             return Evaluated.mean_products(self, factors, *others, columns=columns)
         pairs = factors(self.z, *(other.z for other in others))
         return np.array([decoder.codec.quadratic_form(u.T @ v / len(u), columns) for u, v in pairs])
+
+    @cached_property
+    def doubt(self) -> Array:
+        """(n, r)."""
+        return self.submodel.batched(self.submodel.model.doubt, self.table, self.n_jobs)
 
     @cached_property
     def error(self) -> LocalError:

@@ -17,7 +17,7 @@ from surrogate.validation.region import Region
 PROBES, SCORED_PROBES, EXTREME_PROBES = 8192, 256, 64
 WORK = 1 << 19  # probes times runs times coordinates
 PROBED_COLUMNS = 64
-SLACK = 2.0  # times the held-out error, that the error model may expect at the same runs
+SLACK = 1.5  # times the held-out error, that the error model may expect at the same runs
 
 
 def with_expected_error(submodel: Submodel, held: Examples, shares: Array) -> Submodel:
@@ -38,8 +38,7 @@ def with_expected_error(submodel: Submodel, held: Examples, shares: Array) -> Su
 
     seen = sizes(validation.rmse[columns] ** 2)
     at_runs = sizes(shares @ submodel.held_out(held).squared_errors(columns))
-    # Lower the regression's error where far less was seen. That may be luck, and for a gate it
-    # mostly is: few runs lie near enough to a step to be misrouted.
+    # Lower the regression's error where far less was seen, but not by much: that may be luck.
     factors = np.clip(SLACK * seen / (at_runs + 1e-300), 1 / SLACK, 1)
     expected = sizes(np.average(evaluation.squared_errors(columns, factors), 0, weights))
 
@@ -76,7 +75,9 @@ def new_inputs(table: Array, shares: Array, region: Region, count: int) -> Array
 
 def _stratified(evaluation: Evaluation) -> tuple[Evaluation, Array]:
     """Weighted rows: all the extreme ones, which can hold most of the error, and some others."""
-    extreme = np.argsort(-np.vecdot(evaluation.z, evaluation.z))[:EXTREME_PROBES]
+    sizes, doubts = (np.vecdot(each, each) for each in (evaluation.z, evaluation.doubt))
+    doubtful = np.argsort(-doubts)[: min(np.count_nonzero(doubts), SCORED_PROBES // 2)]
+    extreme = np.union1d(np.argsort(-sizes)[:EXTREME_PROBES], doubtful)
     others = np.setdiff1d(np.arange(SCORED_PROBES), extreme)
     weights = np.full(len(extreme) + len(others), (len(evaluation.z) - len(extreme)) / len(others))
     weights[: len(extreme)] = 1

@@ -4,6 +4,8 @@ The slides of "Probabilistic Machine Learning Tools for Reduced Order Basis Meth
 cited by title. The tree is that of "Proposed Algorithmic solution".
 """
 
+import math
+
 from surrogate import Migration, added, hookimpl, renamed
 from surrogate_plugins.tree.boundary import PolynomialGate
 from surrogate_plugins.tree.crossing import Crossing
@@ -38,6 +40,6 @@ def surrogate_refiners() -> dict[str, type]:
 def surrogate_migrations() -> dict[str, list[Migration]]:
     return {
         "tree.split": [renamed(doubt="error_probability")],
-        "tree.leaf": [renamed(level="error_scale")],
+        "tree.leaf": [renamed(level="error_scale"), added(margin=math.inf)],
         "tree.fork": [renamed(reach="half_width"), added(negligible_probability=1e-3)],
     }

@@ -21,6 +21,7 @@ from surrogate_plugins.tree.model import (
 )
 
 ROUNDING = 1e-14  # an exact leaf errs by this much, as the error model assumes
+MARGIN = 0.02  # of a leaf's box
 BLENDED_ROWS = (0.003, 0.01, 0.03, 0.1, 0.3)  # the shares of rows that a blend may cover
 
 
@@ -66,7 +67,8 @@ def fit_leaf(model: LocalModel, samples: Samples, context: Context, *, own_box: 
     squares, spread = np.sum(fit.residuals**2, axis=1), fit.held_out_spread(samples)
     scale, held_out_scales = _root_mean((squares + ROUNDING**2) / spread**2, samples.weights)
     variance = float(np.average(squares, weights=samples.weights)) / samples.y.shape[1]
-    leaf = Leaf(fit.model, origin, zoom, scale, variance, len(samples), sigma(fit, samples))
+    margin = MARGIN if own_box else np.inf  # the error model widens outside the root's box
+    leaf = Leaf(fit.model, origin, zoom, scale, variance, len(samples), sigma(fit, samples), margin)
     return attrs.evolve(fit, model=leaf, spread=held_out_scales * spread)
 
 
