@@ -17,7 +17,7 @@ from surrogate import (
 )
 
 MANY_INPUTS = 32  # more are screened for the process
-WARPED_ROWS = 20_000  # with more, the process is tuned on too few of them to stand alone
+FIELD_VALUES = 20_000  # with more, a second sparse grid is not worth its time
 PROCESS_INPUTS = 1200  # with more, the sparse grid stands alone
 NETWORK_ROWS, NETWORK_ERROR = 1000, 0.03  # with fewer rows or a smaller error, no network is tried
 NETWORK_GAIN = 0.003  # of the squared error, that must be more than noise
@@ -25,7 +25,7 @@ NETWORK_OBSERVATIONS = 300  # with gradients, that many values and derivatives w
 
 
 def recipe(samples: Samples) -> Refiner[Any]:
-    """A shallow tree, usually of one leaf, over a blend of a sparse grid and a Gaussian process."""
+    """A shallow tree, usually of one leaf, over a blend of sparse grids and a Gaussian process."""
     if samples.layout.positions:
         network: Refiner[Any] = create("network")
         return network
@@ -34,7 +34,7 @@ def recipe(samples: Samples) -> Refiner[Any]:
     if inputs > MANY_INPUTS:
         process = create("screened", local_model=process)
     families = ["combination", process] if inputs <= PROCESS_INPUTS else ["combination"]
-    if len(samples) > WARPED_ROWS and inputs <= MANY_INPUTS:
+    if inputs <= MANY_INPUTS and not (samples.layout.is_field and samples.y.size > FIELD_VALUES):
         families.append(create("warped", local_model="combination", outputs=True, rows=900))
     local = create("blend", models=families)
     if samples.layout.is_field:

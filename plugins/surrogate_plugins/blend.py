@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import compress
-from typing import final
+from typing import Protocol, final, runtime_checkable
 
 import attrs
 import numpy as np
@@ -25,7 +24,6 @@ from surrogate import (
     as_local_model,
     beats,
     create,
-    gram_root,
     hookimpl,
     optimism,
     reducible_share,
@@ -79,6 +77,14 @@ class Disagreement(MappedModel):
 
     def describe(self, names: Sequence[str]) -> Description:
         return self.inner.describe(names)
+
+
+@runtime_checkable
+class Borrower(Protocol):
+    """A candidate that can use what others have learned, and so is fitted after them."""
+
+    def after(self, fits: Iterable[Fit]) -> LocalModel | None:
+        """The model to fit in its place, if any."""
 
 
 def _mean_norm(residuals: Array) -> float:
@@ -144,29 +150,39 @@ class Blend(LocalModel):
         )
 
     def _fit_candidates(self, samples: Samples, context: Context) -> dict[int, Fit]:
-        def fit(number: int) -> Fit:
-            return self.models[number].fit(samples, context.child(number))
+        fits = {0: (first := self.models[0].fit(samples, context.child(0)))}
+        variance = samples.y.var(axis=0).sum()
+        enough = context.tolerance**2 * variance
+        if context.is_late or optimism(first, samples) ** 2 * first.error(samples) < enough:
+            return fits
+        if reducible_share(first, samples) < NEGLIGIBLE:
+            return fits
 
         def could_catch_up(number: int) -> bool:
             # The error of a fourth-order method falls as n^(-4/d). The factor 2 is a margin.
             ratio = 2 * (len(samples) / TRIAL_ROWS) ** (4 / samples.x.shape[1])
             limit, few = first.error(samples) * ratio**2, samples.head(TRIAL_ROWS)
-            if limit > variance:  # even the mean would pass
+            if len(samples) <= 4 * TRIAL_ROWS or limit > variance:  # even the mean would pass
                 return True
             place = context.child(f"trial{number}")
             place = attrs.evolve(place, tolerance=float(np.sqrt(limit / variance)))
             return bool(self.models[number].fit(few, place).error(few) < limit)
 
-        first, others = fit(0), list(range(1, len(self.models)))
-        variance = samples.y.var(axis=0).sum()
-        enough = context.tolerance**2 * variance
-        if context.is_late or optimism(first, samples) ** 2 * first.error(samples) < enough:
-            return {0: first}
-        if reducible_share(first, samples) < NEGLIGIBLE:
-            return {0: first}
-        if len(samples) > 4 * TRIAL_ROWS:
-            others = list(compress(others, context.map(could_catch_up, others)))
-        return {0: first} | dict(zip(others, context.map(fit, others), strict=True))
+        def attempt(number: int) -> Fit | None:
+            own = self.models[number]
+            model = own.after(fits.values()) if isinstance(own, Borrower) else own
+            if model is None or context.is_late or (model is own and not could_catch_up(number)):
+                return None
+            return model.fit(samples, context.child(number))
+
+        for borrows in (False, True):
+            numbers = [
+                n for n, own in enumerate(self.models) if n and isinstance(own, Borrower) == borrows
+            ]
+            fits |= {
+                n: fit for n, fit in zip(numbers, context.map(attempt, numbers), strict=True) if fit
+            }
+        return fits
 
 
 def stack(residuals: Array, optimisms: Array, row_weights: Array) -> Array:
@@ -198,19 +214,15 @@ def stack(residuals: Array, optimisms: Array, row_weights: Array) -> Array:
 
 
 def _least_on_simplex(gram: Array, used: Mask) -> Array:
-    """|A w|² + (Σ w - 1)², with Aᵀ A the Gram matrix, is least at a multiple of the answer."""
-    if len(gram) == 2:  # the default's case, which is not worth the import below
-        shares = used * (gram.diagonal()[::-1] - gram[0, 1]).clip(0)
-        return np.asarray(shares / shares.sum() if shares.any() else used / used.sum())
-    from scipy.optimize import nnls
-
-    norms = np.sqrt(gram.diagonal()[used])
-    root = gram_root(gram[np.ix_(used, used)] / np.outer(norms, norms))
-    matrix = np.vstack([root.T, norms.min() / norms])
-    weights = np.zeros(len(gram))
-    weights[used] = nnls(matrix, np.append(np.zeros(len(norms)), 1))[0] * norms.min() / norms
-    weights /= weights.sum()
-    return weights
+    """w ∝ G⁻¹ 1, without the models that this would give a negative weight, the worst first."""
+    norms, used = np.sqrt(gram.diagonal()), used.copy()
+    correlations = gram / np.outer(norms, norms) + 1e-12 * np.eye(len(gram))
+    while True:
+        weights, scales = np.zeros(len(gram)), norms[used].min() / norms[used]
+        weights[used] = np.linalg.solve(correlations[np.ix_(used, used)], scales) * scales
+        if weights.min() >= 0:
+            return weights / weights.sum()
+        used[(weights * norms).argmin()] = False
 
 
 def _average(

@@ -11,6 +11,7 @@ from surrogate import Array, Description, Indices, Model, is_traced, listed
 from surrogate_plugins.gaussian_process import matern
 from surrogate_plugins.gaussian_process.kernel import Kernel, strips
 from surrogate_plugins.gaussian_process.spread import LocalSpread
+from surrogate_plugins.warped import InputWarp
 
 LISTED = 8
 
@@ -137,6 +138,11 @@ class PosteriorMean(Model):
     order: Indices  # (m,): where each output stands among the bands' columns
     offset: Array  # (m,)
     neighbours: LocalSpread
+
+    @property
+    def input_warp(self) -> InputWarp:
+        """Of the shared kernel, for `warped` to borrow."""
+        return self.neighbours.kernel.warp
 
     def predict(self, x: Array) -> Array:
         if len(self.bands) == 1:

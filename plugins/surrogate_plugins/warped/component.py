@@ -1,5 +1,6 @@
 """The `warped` component: any local model, in variables that a pilot process has straightened."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Protocol, final
 
@@ -45,15 +46,41 @@ class Warped(LocalModel):
         warp, output_warp = pilot.learn_warps(
             samples, self.rows, context, inputs=self.inputs, outputs=outputs
         )
-        warped = samples.transform(partial(_warp_inputs, warp))
-        if output_warp:
-            warped = warped.transform(output_warp.on_rows)
+        return InWarps(self.local_model, warp, output_warp).fit(samples, context)
+
+    def after(self, fits: Iterable[Fit]) -> LocalModel | None:
+        """In a blend, with the warps of a process that it has fitted. None if that found none."""
+        for fit in fits:
+            model, output_warp = fit.model, None
+            if isinstance(model, WarpedOutputs):
+                model, output_warp = model.inner, model.warp if self.outputs else None
+            if isinstance(warp := getattr(model, "input_warp", None), InputWarp):
+                warp = warp if self.inputs else InputWarp.identity()
+                lent = InWarps(self.local_model, warp, output_warp, fit.effective_parameters)
+                return lent if len(warp.columns) or output_warp else None
+        return self
+
+
+@final
+@attrs.frozen(eq=False)
+class InWarps(LocalModel):
+    """A local model in given variables, which have that many `effective_parameters`."""
+
+    local_model: LocalModel
+    warp: InputWarp
+    output_warp: OutputWarp | None
+    effective_parameters: float = 0.0
+
+    def fit(self, samples: Samples, context: Context) -> Fit:
+        warped = samples.transform(partial(_warp_inputs, self.warp))
+        if self.output_warp:
+            warped = warped.transform(self.output_warp.on_rows)
         fit = self.local_model.fit(warped, context.child("local_model"))
-        if output_warp:
-            fit = WarpedOutputs.wrap(output_warp, fit, warped, samples)
-        if not len(warp.columns):
-            return fit
-        return attrs.evolve(fit, model=WarpedInputs(warp, fit.model))
+        if self.output_warp:
+            fit = WarpedOutputs.wrap(self.output_warp, fit, warped, samples)
+        model = WarpedInputs(self.warp, fit.model) if len(self.warp.columns) else fit.model
+        tuned = fit.effective_parameters + self.effective_parameters
+        return attrs.evolve(fit, model=model, effective_parameters=tuned)
 
 
 def _warp_inputs(warp: InputWarp, rows: Samples) -> Samples:
