@@ -188,11 +188,12 @@ class Blend(LocalModel):
 def stack(residuals: Array, optimisms: Array, row_weights: Array) -> Array:
     """(k, n, m) -> (k,): the weights, none negative and summing to 1, of the least error.
 
-    Row i is weighted by tᵢ = 1 / √(1 + (eᵢ / 3 ē)²), with eᵢ the least ‖rᵢ‖ of any model, as in a
-    pseudo-Huber loss. Otherwise two or three rows would decide. A model's optimism o scales its
-    residual by 1 + (o − 1) tᵢ²: all miss a failed run alike, however much they were tuned.
+    Row i is weighted by tᵢ = 1 / √(1 + (eᵢ / 3 ē)²), with eᵢ the lesser ‖rᵢ‖ of the two best models,
+    as in a pseudo-Huber loss. Otherwise two or three rows would decide. A model's optimism o scales
+    its residual by 1 + (o − 1) tᵢ²: all miss a failed run alike, however much they were tuned.
     """
-    sizes = np.sqrt(np.einsum("knm,knm->kn", residuals, residuals).min(axis=0))
+    sizes = np.sqrt(np.einsum("knm,knm->kn", residuals, residuals))
+    sizes = sizes[sizes.sum(axis=1).argsort()[:2]].min(axis=0)  # a wild model hits some by chance
     typical = 1 / np.hypot(1, sizes / (3 * sizes.mean() + 1e-300))
     residuals = residuals * (1 + np.outer(optimisms - 1, typical**2))[:, :, None]
     tempered = row_weights * typical

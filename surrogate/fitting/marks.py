@@ -31,7 +31,9 @@ def find_piles(y: Array, x: Array, runs: Indices) -> Iterator[Pile]:
     """Of one quantity, (n, k), the piles that neither chance nor the design explains."""
     if len(y) < FEWEST_ROWS or not y.size:
         return
-    _, labels, counts = np.unique(hash_rows(y), return_inverse=True, return_counts=True)
+    if np.diff(np.sort(keys := hash_rows(y))).all():
+        return
+    _, labels, counts = np.unique(keys, return_inverse=True, return_counts=True)
     left = np.ones(len(y), bool)
     for _ in range(MOST_PILES):
         values = np.unique(labels[left])

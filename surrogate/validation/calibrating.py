@@ -1,6 +1,7 @@
 """Fitting a `Calibration` to held-out residuals."""
 
 import math
+from functools import partial
 
 import attrs
 import numpy as np
@@ -56,13 +57,19 @@ def calibrate(
             steepness, rises = found
             near = attrs.evolve(near, steepness=steepness, rises=rises[:RANDOM])
             factors = steepness.factors(rises, modes, scored)
-        nearby = near.sizes(near.nearest(x, held.predicted, held.runs), modes, scored)
         rest = (1 - share) / float(factors.mean())
-        local = factors * (rest * deviations + share * nearby)
+
+        def local(rows: slice) -> Array:
+            nearest = near.nearest(x[rows], held.predicted[rows], held.runs[rows])
+            both: Array = rest * deviations[rows] + share * near.sizes(nearest, modes, scored)
+            return both * (factors[rows] if near.steepness else 1)
+
+        few = slice(SCORED_FIELDS)
+        first, loss = local(few), partial(_loss, sizes[few], weights=weights[few])
         # Likelihood goes by a field's many quiet values, and would not ask for steepness.
-        if near.steepness or _loss(sizes, local, weights) < _loss(sizes, deviations, weights):
+        if near.steepness or loss(first) < loss(deviations[few]):
+            deviations, usual_share = np.vstack([first, local(slice(few.stop, None))]), rest
             neighbours = attrs.evolve(near, residuals=optimism * share * near.residuals)
-            deviations, usual_share = local, rest
 
     by_row = np.linalg.norm(sizes, axis=1) / (np.linalg.norm(deviations, axis=1) + 1e-300)
     ranges = np.ptp(held.z @ modes, axis=0) / (codec.std[scored] + 1e-300)

@@ -40,7 +40,7 @@ class Calibration:
 
     def for_runs(self, labels: Indices, has_tail: bool) -> Self:
         """Vouched for by the runs of those labels. A tail needs a variance, and so three runs."""
-        runs = len(np.unique(labels))
+        runs = int(np.count_nonzero(np.bincount(labels)))
         return attrs.evolve(self, runs=runs, has_tail=has_tail and runs > 2)
 
     @property

@@ -7,7 +7,7 @@ import numpy as np
 
 from surrogate import Context, Fit, Indices, Mask, Samples
 from surrogate_plugins.gaussian_process.kernel import Kernel
-from surrogate_plugins.gaussian_process.stages import LEAST_ROWS, local_warps
+from surrogate_plugins.gaussian_process.stages import LEAST_ROWS
 from surrogate_plugins.gaussian_process.tuning import BRIEF, KernelFit, evaluate, tune
 from surrogate_plugins.gaussian_process.tuning_set import TuningSet
 
@@ -35,14 +35,6 @@ def downweight(tuned: KernelFit, context: Context) -> KernelFit:
         return tuned
     best = tune(best.kernel, gross, context, BRIEF)
     return best if best.improves_on(tuned, GAIN, gross.outlier_noise == 0) else tuned
-
-
-def downweight_or_warp(tuned: KernelFit, context: Context) -> KernelFit:
-    """The rows at a singularity also look like outliers, but only until it is warped."""
-    if (downweighted := downweight(tuned, context)) is tuned:
-        return tuned
-    warped, others = local_warps(tuned, context), downweighted.data.outlier_noise == 0
-    return downweighted if downweighted.improves_on(warped, GAIN, others) else warped
 
 
 def among_all(tuned: KernelFit, samples: Samples, most: int, context: Context) -> Mask:

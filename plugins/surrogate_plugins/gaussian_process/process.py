@@ -40,7 +40,7 @@ from surrogate_plugins.gaussian_process.tuning_set import TuningSet
 from surrogate_plugins.warped import InputWarp, OutputWarp, WarpedOutputs
 
 SIGNIFICANT = 4.0  # squared standard errors, to lend a warp: a needless one spoils a polynomial
-MOST_RESTARTS = 3
+MOST_RESTARTS = 4
 MOST_ROWS = 20_000
 MOST_INPUTS = 2000
 _SWITCH = one_of(True, False)
@@ -179,13 +179,13 @@ class GaussianProcess(Refiner[KernelSearch]):
     def _stages(self, state: KernelSearch, rows: Samples) -> list[stages.Stage]:
         may_restart = self.outliers and state.restarts < MOST_RESTARTS
         allowed: list[tuple[stages.Stage, bool]] = [
-            (outliers.downweight_or_warp if self.warp else outliers.downweight, may_restart),
+            (outliers.downweight, may_restart and state.restarts > 0),  # before a warp hides more
             (stages.warps_and_directions, self.warp and self.rotate),
             (stages.local_warps, self.warp and not self.rotate),
             (stages.directions, self.rotate and not self.warp),
             (stages.smoothness, self.smoothness is None),
-            # Where some runs have failed, others may be a little off, which a good kernel shows.
-            (outliers.downweight, may_restart and state.restarts > 0),
+            # At first only here: the rows on a peak contradict a plain kernel too.
+            (outliers.downweight, may_restart),
             (partial(on_more_rows, rows, state.output_warp), True),
             (stages.detail, self.detail),
             (stages.warps_after_detail, self.warp),
