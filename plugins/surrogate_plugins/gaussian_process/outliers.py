@@ -1,13 +1,13 @@
 """Finding the rows that their neighbours contradict, and fitting without them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import attrs
 import numpy as np
 
 from surrogate import Context, Fit, Indices, Mask, Samples
 from surrogate_plugins.gaussian_process.kernel import Kernel
-from surrogate_plugins.gaussian_process.stages import LEAST_ROWS
+from surrogate_plugins.gaussian_process.stages import LEAST_ROWS, Stage
 from surrogate_plugins.gaussian_process.tuning import BRIEF, KernelFit, evaluate, tune
 from surrogate_plugins.gaussian_process.tuning_set import TuningSet
 
@@ -15,6 +15,25 @@ ROUNDS = 6
 ROUND_GAIN, GAIN = 0.04, 0.2  # of the error: of one round, and of all
 SUSPECT, GROSS = 4.0, 16.0  # squared standard deviations
 PAIRED = 0.02  # of all rows
+
+
+def around(stages: Sequence[Stage], tuned: KernelFit, context: Context) -> KernelFit:
+    """The `stages`, and then `downweight`; or in the other order, if only that finds outliers.
+
+    The rows on a peak contradict a plain kernel too, but a rich one can bend to a failed run.
+    """
+
+    def shaped(fit: KernelFit) -> KernelFit:
+        for stage in stages:
+            fit = (
+                fit if context.is_late or fit.is_within(context.tolerance) else stage(fit, context)
+            )
+        return fit
+
+    late = downweight(shaped(tuned), context)
+    if late.data.outlier_noise.any() or (early := downweight(tuned, context)) is tuned:
+        return late
+    return early if shaped(early).improves_on(late, GAIN, early.data.outlier_noise == 0) else late
 
 
 def downweight(tuned: KernelFit, context: Context) -> KernelFit:

@@ -177,20 +177,16 @@ class GaussianProcess(Refiner[KernelSearch]):
         return rows if self.gradients and self.smoothness != 0.5 else rows.replace(gradients=None)
 
     def _stages(self, state: KernelSearch, rows: Samples) -> list[stages.Stage]:
-        may_restart = self.outliers and state.restarts < MOST_RESTARTS
-        allowed: list[tuple[stages.Stage, bool]] = [
-            (outliers.downweight, may_restart and state.restarts > 0),  # before a warp hides more
+        shaping = _allowed(
             (stages.warps_and_directions, self.warp and self.rotate),
             (stages.local_warps, self.warp and not self.rotate),
             (stages.directions, self.rotate and not self.warp),
             (stages.smoothness, self.smoothness is None),
-            # At first only here: the rows on a peak contradict a plain kernel too.
-            (outliers.downweight, may_restart),
-            (partial(on_more_rows, rows, state.output_warp), True),
-            (stages.detail, self.detail),
-            (stages.warps_after_detail, self.warp),
-        ]
-        return [stage for stage, is_allowed in allowed if is_allowed]
+        )
+        if self.outliers and state.restarts < MOST_RESTARTS:
+            shaping = [partial(outliers.around, shaping)]
+        later = _allowed((stages.detail, self.detail), (stages.warps_after_detail, self.warp))
+        return [*shaping, partial(on_more_rows, rows, state.output_warp), *later]
 
     def _condition(
         self, tuned: KernelFit, rows: Samples, context: Context
@@ -205,6 +201,10 @@ class GaussianProcess(Refiner[KernelSearch]):
         if kernel.log_gradient_noise.size and not too_many:
             return gradient_conditioning.exact(kernel, rows, self.max_rows, context)
         return conditioning.condition(tuned, rows, self.max_rows, context)
+
+
+def _allowed(*pairs: tuple[stages.Stage, bool]) -> list[stages.Stage]:
+    return [stage for stage, is_allowed in pairs if is_allowed]
 
 
 def _outputs(samples: Samples, offset: Array, columns: Indices) -> Samples:
