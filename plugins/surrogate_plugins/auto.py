@@ -20,7 +20,7 @@ MANY_INPUTS = 32  # more are screened for the process
 FIELD_VALUES = 20_000  # with more, a second sparse grid is not worth its time
 PROCESS_INPUTS = 1200  # with more, the sparse grid stands alone
 NETWORK_ROWS, NETWORK_ERROR = 1000, 0.03  # with fewer rows or a smaller error, no network is tried
-NETWORK_GAIN = 0.003  # of the squared error, that must be more than noise
+NETWORK_GAIN = 1e-3  # of the squared error, that must be more than noise
 NETWORK_OBSERVATIONS = 300  # with gradients, that many values and derivatives will do
 
 

@@ -6,7 +6,6 @@ import attrs
 import numpy as np
 
 from surrogate import Context, Fit, Indices, Mask, Samples
-from surrogate_plugins.gaussian_process.kernel import Kernel
 from surrogate_plugins.gaussian_process.stages import LEAST_ROWS, Stage
 from surrogate_plugins.gaussian_process.tuning import BRIEF, KernelFit, evaluate, tune
 from surrogate_plugins.gaussian_process.tuning_set import TuningSet
@@ -14,29 +13,38 @@ from surrogate_plugins.gaussian_process.tuning_set import TuningSet
 ROUNDS = 6
 ROUND_GAIN, GAIN = 0.04, 0.2  # of the error: of one round, and of all
 SUSPECT, GROSS = 4.0, 16.0  # squared standard deviations
-PAIRED = 0.02  # of all rows
+NEIGHBOURS, CROWDED = 3, 0.85
 
 
-def around(stages: Sequence[Stage], tuned: KernelFit, context: Context) -> KernelFit:
-    """The `stages`, and then `downweight`; or in the other order, if only that finds outliers.
+def around(
+    stages: Sequence[Stage], runs_fail: bool, tuned: KernelFit, context: Context
+) -> KernelFit:
+    """The `stages`, and then the search for outliers; or the reverse, if only that finds some.
 
     The rows on a peak contradict a plain kernel too, but a rich one can bend to a failed run.
+    Unless it is known that `runs_fail`, outliers must not lie where the errors crowd.
     """
 
     def shaped(fit: KernelFit) -> KernelFit:
         for stage in stages:
-            fit = (
-                fit if context.is_late or fit.is_within(context.tolerance) else stage(fit, context)
-            )
+            is_done = context.is_late or fit.is_within(context.tolerance)
+            fit = fit if is_done else stage(fit, context)
         return fit
 
-    late = downweight(shaped(tuned), context)
-    if late.data.outlier_noise.any() or (early := downweight(tuned, context)) is tuned:
+    def with_outliers(fit: KernelFit, fewest_judged: int) -> KernelFit | None:
+        if (found := _downweight(fit, context)) is None:
+            return None
+        is_judged = not runs_fail and np.count_nonzero(found.data.outlier_noise) >= fewest_judged
+        return None if is_judged and _crowding(found) > CROWDED else found
+
+    if late := with_outliers(rich := shaped(tuned), 2):
         return late
-    return early if shaped(early).improves_on(late, GAIN, early.data.outlier_noise == 0) else late
+    early = with_outliers(tuned, 1)
+    pays = early and shaped(early).improves_on(rich, GAIN, early.data.outlier_noise == 0)
+    return early if early and pays else rich
 
 
-def downweight(tuned: KernelFit, context: Context) -> KernelFit:
+def _downweight(tuned: KernelFit, context: Context) -> KernelFit | None:
     """Give rows with gross held-out residuals more noise, if the others' error falls by a fifth.
 
     Outliers mask each other, so all suspects get it for a few rounds, and then only those that
@@ -50,10 +58,10 @@ def downweight(tuned: KernelFit, context: Context) -> KernelFit:
             break
         best = tune(trial.kernel, downweighted, context, BRIEF)
     gross = _with_outliers(best, GROSS)
-    if best is tuned or not _are_isolated(gross, best.kernel):
-        return tuned
+    if best is tuned or not gross.outlier_noise.any():
+        return None
     best = tune(best.kernel, gross, context, BRIEF)
-    return best if best.improves_on(tuned, GAIN, gross.outlier_noise == 0) else tuned
+    return best if best.improves_on(tuned, GAIN, gross.outlier_noise == 0) else None
 
 
 def among_all(tuned: KernelFit, samples: Samples, most: int, context: Context) -> Mask:
@@ -99,14 +107,13 @@ def _with_outliers(tuned: KernelFit, limit: float) -> TuningSet:
     return attrs.evolve(data, outlier_noise=squares * outlying)
 
 
-def _are_isolated(data: TuningSet, kernel: Kernel) -> bool:
-    """Bad runs are few or scattered. Many rows far off side by side mark a jump.
+def _crowding(tuned: KernelFit) -> float:
+    """The mean rank, from 0 to 1, of the errors of the outliers' neighbours.
 
-    A good row beside a bad one may be a little off. Of k bad rows in n, k² / n pair by chance.
+    It is about 1/2 for runs that fail anywhere, and near 1 for those at a jump or on a peak.
     """
-    is_far = data.outlier_noise > data.outlier_noise.mean()
-    u, downweighted = kernel.inputs(data.x), np.flatnonzero(is_far)
-    squares = kernel.squares(u[downweighted], kernel.columns(u)[0], 0)
-    squares[np.arange(len(downweighted)), downweighted] = np.inf
-    paired = np.count_nonzero(is_far[squares.argmin(axis=1)]) - len(downweighted) ** 2 / len(u)
-    return bool(len(downweighted) and paired < PAIRED * len(u))
+    kernel, is_out = tuned.kernel, tuned.data.outlier_noise > 0
+    u, errors = kernel.inputs(tuned.data.x), tuned.errors[~is_out]
+    squares = kernel.squares(u[is_out], kernel.columns(u[~is_out])[0], 0)
+    ranks = (errors.argsort().argsort() + 0.5) / len(errors)
+    return float(ranks[squares.argsort(axis=1)[:, :NEIGHBOURS]].mean())

@@ -184,7 +184,7 @@ class GaussianProcess(Refiner[KernelSearch]):
             (stages.smoothness, self.smoothness is None),
         )
         if self.outliers and state.restarts < MOST_RESTARTS:
-            shaping = [partial(outliers.around, shaping)]
+            shaping = [partial(outliers.around, shaping, state.restarts > 0)]
         later = _allowed((stages.detail, self.detail), (stages.warps_after_detail, self.warp))
         return [*shaping, partial(on_more_rows, rows, state.output_warp), *later]
 
