@@ -32,7 +32,7 @@ from surrogate import (
 
 LEAST_WEIGHT, LEAST_GAIN = 0.2, 0.04  # a model below both is not worth the time to evaluate
 POWER = 0.8  # under 1, since a candidate may also go astray alone
-TRIAL_ROWS = 1000
+RACED_ROWS, TRIALS = 4000, ((300, 8), (1000, 4))  # with more: so many rows, and the order assumed
 NEGLIGIBLE = 1e-3  # of the squared error, where the rest is noise
 
 
@@ -158,20 +158,22 @@ class Blend(LocalModel):
         if reducible_share(first, samples) < NEGLIGIBLE:
             return fits
 
-        def could_catch_up(number: int) -> bool:
-            # The error of a fourth-order method falls as n^(-4/d). The factor 2 is a margin.
-            ratio = 2 * (len(samples) / TRIAL_ROWS) ** (4 / samples.x.shape[1])
-            limit, few = first.error(samples) * ratio**2, samples.head(TRIAL_ROWS)
-            if len(samples) <= 4 * TRIAL_ROWS or limit > variance:  # even the mean would pass
+        def could_catch_up(number: int, rows: int, order: int) -> bool:
+            # The error of a method of that order falls as n^(-order/d). The factor 2 is a margin.
+            ratio = 2 * (len(samples) / rows) ** (order / samples.x.shape[1])
+            limit, few = first.error(samples) * ratio**2, samples.head(rows)
+            if len(samples) <= RACED_ROWS or limit > variance:  # even the mean would pass
                 return True
-            place = context.child(f"trial{number}")
+            place = context.child(f"trial{number}").child(rows)
             place = attrs.evolve(place, tolerance=float(np.sqrt(limit / variance)))
             return bool(self.models[number].fit(few, place).error(few) < limit)
 
         def attempt(number: int) -> Fit | None:
             own = self.models[number]
             model = own.after(fits.values()) if isinstance(own, Borrower) else own
-            if model is None or context.is_late or (model is own and not could_catch_up(number)):
+            if model is None or context.is_late:
+                return None
+            if model is own and not all(could_catch_up(number, *trial) for trial in TRIALS):
                 return None
             return model.fit(samples, context.child(number))
 

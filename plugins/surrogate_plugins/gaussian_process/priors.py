@@ -58,20 +58,6 @@ class Prior:
         highest = _per_entry(kernel, free, {"warp_parameters": high}, HIGHEST)
         return cls(free, _per_entry(kernel, free, means, 0), precision, lowest, highest)
 
-    def resolved_by(self, x: Array, kernel: Kernel) -> Self:
-        """A warp centred among the rows `x` may not narrow past the second nearest of them.
-
-        They could not tell, and it would stretch the gap between two of them without limit.
-        """
-        columns, (_, centres, log_widths) = kernel.warp.columns, kernel.warp.parameters
-        if not (inside := (centres > 0) & (centres < 1)).any():
-            return self
-        spacings = np.partition(np.abs(x[:, columns] - centres), 1, axis=0)[1]
-        low = np.full(kernel.warp.parameters.shape, -np.inf)
-        low[2, inside] = np.minimum(np.log(spacings + 1e-300), log_widths)[inside]
-        lowest = _per_entry(kernel, self.free, {"warp_parameters": low}, -np.inf)
-        return attrs.evolve(self, lowest=np.maximum(self.lowest, lowest))
-
     def penalty(self, vector: Array) -> float:
         return float((vector - self.mean) @ self.precision @ (vector - self.mean) / 2)
 

@@ -155,8 +155,7 @@ def tune(
     for _ in range(steps):
         gradient, information = _derivatives(best, prior.free, context)
         radii = prior.trust_radii(best.kernel)
-        bounded = prior.resolved_by(data.x, best.kernel)
-        best, gain, damping = _step(best, bounded, radii, gradient, information, damping, context)
+        best, gain, damping = _step(best, prior, radii, gradient, information, damping, context)
         count = _effective_parameters(best.kernel, information, prior, radii) / outputs
         best = attrs.evolve(best, effective_parameters=count)
         if gain < best.least_gain or best.aic - PATIENCE * gain > rival:
