@@ -162,7 +162,7 @@ class Blend(LocalModel):
             # The error of a method of that order falls as n^(-order/d). The factor 2 is a margin.
             ratio = 2 * (len(samples) / rows) ** (order / samples.x.shape[1])
             limit, few = first.error(samples) * ratio**2, samples.head(rows)
-            if len(samples) <= RACED_ROWS or limit > variance:  # even the mean would pass
+            if len(samples) <= RACED_ROWS or limit >= variance:  # even the mean would pass
                 return True
             place = context.child(f"trial{number}").child(rows)
             place = attrs.evolve(place, tolerance=float(np.sqrt(limit / variance)))
@@ -190,9 +190,9 @@ class Blend(LocalModel):
 def stack(residuals: Array, optimisms: Array, row_weights: Array) -> Array:
     """(k, n, m) -> (k,): the weights, none negative and summing to 1, of the least error.
 
-    Row i is weighted by tᵢ = 1 / √(1 + (eᵢ / 3 ē)²), with eᵢ the lesser ‖rᵢ‖ of the two best models,
-    as in a pseudo-Huber loss. Otherwise two or three rows would decide. A model's optimism o scales
-    its residual by 1 + (o − 1) tᵢ²: all miss a failed run alike, however much they were tuned.
+    Row i is weighted by tᵢ = 1 / √(1 + (eᵢ / 3 ē)²), as in a pseudo-Huber loss, with eᵢ the lesser
+    ‖rᵢ‖ of the two best models. Otherwise two or three rows would decide. An optimism o scales a
+    residual by 1 + (o − 1) tᵢ²: all miss a failed run alike, however much they were tuned.
     """
     sizes = np.sqrt(np.einsum("knm,knm->kn", residuals, residuals))
     sizes = sizes[sizes.sum(axis=1).argsort()[:2]].min(axis=0)  # a wild model hits some by chance
@@ -217,15 +217,14 @@ def stack(residuals: Array, optimisms: Array, row_weights: Array) -> Array:
 
 
 def _least_on_simplex(gram: Array, used: Mask) -> Array:
-    """w ∝ G⁻¹ 1, without the models that this would give a negative weight, the worst first."""
-    norms, used = np.sqrt(gram.diagonal()), used.copy()
-    correlations = gram / np.outer(norms, norms) + 1e-12 * np.eye(len(gram))
-    while True:
-        weights, scales = np.zeros(len(gram)), norms[used].min() / norms[used]
-        weights[used] = np.linalg.solve(correlations[np.ix_(used, used)], scales) * scales
-        if weights.min() >= 0:
-            return weights / weights.sum()
-        used[(weights * norms).argmin()] = False
+    """w ∝ G⁻¹ 1. If that has negative weights, the least wᵀ G w lacks one of those models."""
+    norms, weights = np.sqrt(gram.diagonal()[used]), np.zeros(len(gram))
+    correlations = gram[np.ix_(used, used)] / np.outer(norms, norms) + 1e-12 * np.eye(len(norms))
+    weights[used] = np.linalg.solve(correlations, scales := norms.min() / norms) * scales
+    if weights.min() >= 0:
+        return np.asarray(weights / weights.sum())
+    others = (used & (np.arange(len(gram)) != number) for number in np.flatnonzero(weights < 0))
+    return min((_least_on_simplex(gram, each) for each in others), key=lambda w: w @ gram @ w)
 
 
 def _average(

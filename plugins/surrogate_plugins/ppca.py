@@ -60,6 +60,9 @@ class Patch(Model):
     def spread(self, x: Array) -> Array:
         return np.ones(len(x)) if self.coordinates is None else self.coordinates.spread(x)
 
+    def doubt(self, x: Array) -> Array:
+        return np.zeros(len(x)) if self.coordinates is None else self.coordinates.doubt(x)
+
     def log_density(self, x: Array, y: Array, variance: float) -> Array:
         """Of N(prediction, σ² I + W Wᵀ) over the user's outputs, with no m × m matrix."""
         offset = y - (self.mean if self.coordinates is None else self.predict(x))

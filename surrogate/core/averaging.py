@@ -36,6 +36,9 @@ class ModelAverage(Model):
     def spread(self, x: Array) -> Array:
         return _weighted_sum([member.spread(x) for member in self.members], self.spread_weights)
 
+    def doubt(self, x: Array) -> Array:
+        return _weighted_sum([member.doubt(x) for member in self.members], self.weights.mean(1))
+
     def log_density(self, x: Array, y: Array, variance: float) -> Array:
         """Of Σ wₖ Pₖ(y - f(x) + fₖ(x) | x): the members' densities, each centred on the average."""
         predictions = [member.predict(x) for member in self.members]

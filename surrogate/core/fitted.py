@@ -48,11 +48,11 @@ class Model(ABC):
         return np.ones(len(x))
 
     def doubt(self, x: Array) -> Array:
-        """(n, d) -> (n, m): √p times the error, for a chance p that x lies in another regime.
+        """(n, d) -> (n,): an RMS error that held-out runs hardly test, as in the gap at a jump.
 
-        Few held-out runs lie so near to a boundary, so the stated error takes this as it is.
+        It is in the units of y, and the stated error is never less.
         """
-        return np.zeros_like(self.predict(x))
+        return np.zeros(len(x))
 
     def log_density(self, x: Array, y: Array, variance: float) -> Array:
         """log P(y | x), (n,). By default a Gaussian of the held-out `variance` per output."""
@@ -88,6 +88,9 @@ class MappedModel(Model):
 
     def spread(self, x: Array) -> Array:
         return self.inner.spread(self.map_inputs(x))
+
+    def doubt(self, x: Array) -> Array:
+        return self.inner.doubt(self.map_inputs(x))
 
     def log_density(self, x: Array, y: Array, variance: float) -> Array:
         return self.inner.log_density(self.map_inputs(x), y, variance)

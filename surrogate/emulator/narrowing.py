@@ -45,6 +45,9 @@ class Narrowed(Model):
     def spread(self, x: Array) -> Array:
         return self.model.spread(x)
 
+    def doubt(self, x: Array) -> Array:
+        return self.model.doubt(x)
+
     def log_density(self, x: Array, y: Array, variance: float) -> Array:
         """The model's own. Off the `axes` it has no subspace, so only the distance counts."""
         along, across = np.hsplit(y, [self.axes.shape[1]])

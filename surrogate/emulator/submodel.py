@@ -190,7 +190,7 @@ class Evaluation(Evaluated):
         decoder, centre = self.submodel.decoder, self._centre(columns)
         errors = factors * self.error.rms_errors(columns)
         if self.held is None:
-            errors = np.maximum(errors, np.abs(self.doubt @ decoder.codec.modes[:, columns]))
+            errors = np.maximum(errors, np.outer(self.doubt, decoder.codec.std[columns]))
         low, high = (self._invert(centre + sign * errors, centre, columns) for sign in (-1, 1))
         squares: Array = (high - low) ** 2 / 4
         if decoder.atoms is None:
@@ -241,7 +241,7 @@ class Evaluation(Evaluated):
 
     @cached_property
     def doubt(self) -> Array:
-        """(n, r)."""
+        """(n,), over the outputs' standard deviation."""
         return self.submodel.batched(self.submodel.model.doubt, self.table, self.n_jobs)
 
     @cached_property

@@ -75,7 +75,7 @@ def new_inputs(table: Array, shares: Array, region: Region, count: int) -> Array
 
 def _stratified(evaluation: Evaluation) -> tuple[Evaluation, Array]:
     """Weighted rows: all the extreme ones, which can hold most of the error, and some others."""
-    sizes, doubts = (np.vecdot(each, each) for each in (evaluation.z, evaluation.doubt))
+    sizes, doubts = np.vecdot(evaluation.z, evaluation.z), evaluation.doubt
     doubtful = np.argsort(-doubts)[: min(np.count_nonzero(doubts), SCORED_PROBES // 2)]
     extreme = np.union1d(np.argsort(-sizes)[:EXTREME_PROBES], doubtful)
     others = np.setdiff1d(np.arange(SCORED_PROBES), extreme)

@@ -3,43 +3,33 @@
 import attrs
 import numpy as np
 
-from surrogate.core.arrays import Indices, Mask
+from surrogate.core.arrays import Indices
 from surrogate.core.errors import RowsWarning
 from surrogate.emulator.submodel import Submodel
 from surrogate.encoding.rows import Rows
-from surrogate.fitting.marks import SEVERAL
 from surrogate.fitting.targets import Target
 from surrogate.validation.examples import Examples
 from surrogate.validation.validation import SetAside
 
-SUSPECTS, MOST_KEPT = 1000, 20
+SUSPECTS = 10
 GROSS = 5.0  # half-widths of the interval that the other runs suggest
 MATERIAL = 0.1  # of the outputs' standard deviation
 FEWEST_RUNS = 9  # that vouch for the 90% intervals, by which a miss is judged
 
 
-def failed(missed: Indices, count: int) -> Mask:
-    """One or two runs may have hit a narrow peak, and count as errors. More are the solver's."""
-    return np.isin(np.arange(count), missed) & (len(missed) >= SEVERAL)
-
-
 def set_aside(
-    submodel: Submodel,
-    target: Target,
-    held: Examples,
-    missed: Indices,
-    rows: Rows,
-    notices: list[Warning],
+    submodel: Submodel, target: Target, held: Examples, rows: Rows, notices: list[Warning]
 ) -> Submodel:
     """Each run speaks for the space out to halfway to its nearest neighbour."""
+    missed = _missed(submodel, held)
     if len(missed):
         template = (
             f"The model of {target.name} does not follow {{rows}}, unlike any run nearby. If that "
             "is real and no fault of the solver, add runs near it."
-        ) + " The validated error is that of the other runs." * (len(missed) >= SEVERAL)
+        ) + _of_the_others(held, missed)
         notices.append(RowsWarning(template, held.numbers[missed].tolist()))
     places = np.append(np.flatnonzero(np.isin(rows.numbers, held.numbers[missed])), target.peaks)
-    if not len(places := places[:MOST_KEPT]):
+    if not len(places := places[: 2 * SUSPECTS]):
         return submodel
     x, others = (submodel.inputs.encode(table) for table in (rows.table[places], rows.table))
     distances = (np.linalg.norm(others - point, axis=1) for point in x)
@@ -48,11 +38,20 @@ def set_aside(
     return attrs.evolve(submodel, validation=attrs.evolve(submodel.validation, set_aside=aside))
 
 
-def missed_rows(submodel: Submodel, held: Examples) -> Indices:
+def _of_the_others(held: Examples, missed: Indices) -> str:
+    """The validated error counts those runs, since a narrow ridge looks just like failures."""
+    sizes = np.linalg.norm(held.residuals, axis=1)
+    typical = np.median(sizes) / (np.linalg.norm(np.delete(held.z, missed, 0).std(axis=0)) or 1)
+    return (
+        " The validated error counts such runs. The median held-out error is "
+        f"{100 * typical:.2g}% of the other runs' standard deviation."
+    )
+
+
+def _missed(submodel: Submodel, held: Examples) -> Indices:
     """The rows that the final model misses grossly, though it was fitted on them."""
     validation = submodel.validation
-    suspects = np.argsort(-np.vecdot(held.residuals, held.residuals))
-    suspects = suspects[: min(max(len(held) // 10, 10), SUSPECTS)]
+    suspects = np.argsort(-np.vecdot(held.residuals, held.residuals))[:SUSPECTS]
     if validation.projects or validation.calibration.runs < FEWEST_RUNS:
         return suspects[:0]
     few = held.take(suspects)

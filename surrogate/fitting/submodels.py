@@ -1,7 +1,6 @@
 """From a target to its submodel: the regression, the atoms' gates, and their validation."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, final
 
 import attrs
@@ -18,7 +17,7 @@ from surrogate.fitting.atoms import Decoded, locate_atoms, with_atoms
 from surrogate.fitting.levels import Level
 from surrogate.fitting.map_choice import best_regression
 from surrogate.fitting.regression import Regression, Regressor
-from surrogate.fitting.set_aside import failed, missed_rows, set_aside
+from surrogate.fitting.set_aside import set_aside
 from surrogate.fitting.targets import Target
 from surrogate.fitting.validating import validated
 from surrogate.validation.examples import Examples
@@ -52,14 +51,9 @@ class SubmodelFitter:
         decoder, held, rows, places = attrs.astuple(decoded, recurse=False)
         if np.isinf(decoder.limits).all():
             decoder = attrs.evolve(decoder, limits=None)
-        validate = partial(
-            validated, target, regression, decoder, held, rows, has_tail=bool(self.levels)
-        )
-        submodel = validate(importance := self.importance[places])
-        missed = missed_rows(submodel, held)
-        if (is_failed := failed(missed, len(held))).any():
-            submodel = validate(np.where(is_failed, 1e-40, importance))
-        return narrow(set_aside(submodel, target, held, missed, self.rows, self.notices))
+        importance, has_tail = self.importance[places], bool(self.levels)
+        submodel = validated(target, regression, decoder, held, rows, importance, has_tail)
+        return narrow(set_aside(submodel, target, held, self.rows, self.notices))
 
     def matrix_on(self, columns: Indices) -> Any:
         """The inner product of some columns."""

@@ -27,7 +27,11 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             shutil.copymode(target, scratch)
         scratch.replace(target)
         sync_folder(target.parent)
-    except OSError as error:
+    except (OSError, SystemError) as raised:
+        # From Python 3.13, h5py's next call to a file that has failed gives a SystemError.
+        error = raised.__cause__ if isinstance(raised, SystemError) else raised
+        if not isinstance(error, OSError):
+            raise
         if error.errno is None or error.filename not in (None, str(scratch)):
             raise
         raise OSError(error.errno, error.strerror, os.fspath(path)) from error

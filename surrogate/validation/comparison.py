@@ -9,7 +9,7 @@ from surrogate.core.fitted import Fit
 from surrogate.core.numerics import ROUNDING
 from surrogate.core.samples import Samples
 
-TUNING, MOST_TUNING = 1.6, 1.1
+TUNING, MOST_TUNING = 2.0, 1.0
 NOISE_RATIO, NOISE_LEVEL, FASTEST = 0.6, 0.25, 2.5
 TRAINING_ROWS = 200
 
@@ -27,7 +27,7 @@ def beats(
 
 
 def optimism(fit: Fit, samples: Samples) -> float:
-    """The expected error on new runs, over the held-out one: exp((1.6 + α / 2) p / n) s^α.
+    """The expected error on new runs, over the held-out one: exp((2 + α / 2) p / n) s^α.
 
     On a learning curve n^(−α), models that saw a share s of the n rows err more by s^(−α).
     Tuning p parameters on the rows flatters them by exp(p / n), as Akaike argued, and more where

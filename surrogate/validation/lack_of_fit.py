@@ -21,7 +21,8 @@ def reducible_share(fit: Fit, samples: Samples) -> float:
         return 1.0
     from scipy.spatial import KDTree
 
-    residuals = fit.residuals[KDTree(samples.x, leafsize=2, compact_nodes=False).indices]
+    order = KDTree(samples.x, leafsize=2, compact_nodes=False).indices
+    residuals = (fit.residuals * np.sqrt(samples.weights)[:, None])[order]
     residuals /= np.abs(residuals).max(axis=0) + 1e-300
     depths = range(count.bit_length() - 2, 0, -2)
     lack = max(_correlation(residuals, 2**depth) for depth in depths)

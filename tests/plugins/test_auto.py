@@ -36,7 +36,8 @@ def test_failed_runs_do_not_count_against_the_more_tuned_model():
 
 
 def test_with_many_rows_a_hopeless_model_is_only_tried_on_a_few(monkeypatch):
-    monkeypatch.setattr(blend, "TRIAL_ROWS", 60)
+    monkeypatch.setattr(blend, "RACED_ROWS", 240)
+    monkeypatch.setattr(blend, "TRIALS", [(60, 4)])
     x = draw(300, 4)
     model = Surrogate("blend").fit(x, x[:, 0] * x[:, 1] ** 3 + x[:, 2])
     assert "gaussian process passed over" in model.summary()

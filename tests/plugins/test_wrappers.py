@@ -1,12 +1,15 @@
 """A model that holds others hands on their densities and subspaces."""
 
+import re
+
 import numpy as np
 import pytest
-from scipy import integrate, stats
+from scipy import integrate, optimize, stats
 
 from surrogate import Context, ModelAverage, Samples, Surrogate, create
 from surrogate.checks.wrappers import lost_methods
 from surrogate.emulator.narrowing import Narrowed
+from surrogate_plugins.blend import _least_on_simplex
 
 X = np.random.default_rng(0).random((40, 2))
 Y = np.sin(np.outer(1 + X[:, 0], np.linspace(0, 3, 8))) * (1 + X[:, 1:])
@@ -68,3 +71,22 @@ def test_the_density_of_a_warped_output_is_skewed_and_integrates_to_one():
     assert integrate.trapezoid(density, grid) == pytest.approx(1, abs=1e-4)
     assert integrate.trapezoid(density * grid, grid) > model.predict(x[:1])[0, 0] + 1e-3
     assert lost_methods(model, x) == []
+
+
+def test_in_a_blend_warped_borrows_the_warps_of_a_process(monkeypatch):
+    monkeypatch.delattr(type(create("gaussian_process")), "learn_warps")
+    x = np.random.default_rng(0).random((150, 3))
+    y = np.log(x + 0.01).prod(axis=1)
+    models = ["combination", "gaussian_process", create("warped", borrow=True)]
+    heading = create("blend", models=models).fit(Samples.of(x, y), Context()).model.describe("abc")
+    plain, _, warped = map(float, re.findall(r"\((\S+)% error", heading["lines"][0]))
+    assert warped < plain / 2
+
+
+def test_the_weights_of_a_blend_are_those_of_constrained_least_squares():
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        residuals = rng.normal(size=(50, 4)) * rng.uniform(0.2, 2, 4) + rng.normal(size=(50, 1))
+        weights = _least_on_simplex(residuals.T @ residuals, np.ones(4, bool))
+        best = optimize.nnls(np.vstack([residuals, np.ones(4)]), np.eye(51)[-1])[0]
+        np.testing.assert_allclose(weights, best / best.sum(), atol=1e-9)

@@ -41,6 +41,7 @@ def surrogate_migrations() -> dict[str, list[Migration]]:
             added(gradients=None),
             added(given=0),
         ],
+        "gaussian_process.posterior": [added(gaps=np.zeros((0, 4)))],
         "gaussian_process.expansion": [added(edge=0.55, secant=0.1), added(slope_weights=None)],
         "gaussian_process.kernel": [
             renamed(log_reaches="log_oblique_rates"),

@@ -125,10 +125,10 @@ class Kernel:
         self, u: Array, centres: Array, columns: list[Array] | None = None, dtype: type = float
     ) -> Array:
         """(..., n, d), (..., c, d) -> (..., n, c), without the noise."""
-        total = (self.trend * u @ centres.swapaxes(-1, -2)).astype(dtype, copy=False)
+        total: Array = (self.trend * u @ centres.swapaxes(-1, -2)).astype(dtype, copy=False)
         total += 1
         for term, prepared in enumerate(columns or self.columns(centres)):
-            squares = self.squares(u, prepared, term).astype(dtype, copy=False)
+            squares: Array = self.squares(u, prepared, term).astype(dtype, copy=False)
             part = matern.correlation(self.smoothness[term], squares)
             part *= float(self.amplitudes[term])
             total += part

@@ -10,7 +10,7 @@ Rows that a block is given count by the same terms of their own, with the opposi
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Self, TypeAlias, final
+from typing import Self, TypeAlias, cast, final
 
 import attrs
 import numpy as np
@@ -133,10 +133,10 @@ class BlockLikelihood(Likelihood):
         embedded = [kernel.embed(centred, term) for term in range(len(kernel.smoothness))]
         squares = [np.vdot(points, points) / len(u) for points in embedded]
         dtype = precision(noise, kernel.variance(u).mean() + kernel.amplitudes @ squares)
-        linear = np.column_stack([np.ones(len(u)), np.sqrt(kernel.trend) * u]).astype(dtype)
+        linear: Array = np.column_stack([np.ones(len(u)), np.sqrt(kernel.trend) * u]).astype(dtype)
         covariance = linear @ linear.T.copy()
         for term, smoothness in enumerate(kernel.smoothness):
-            points = embedded[term].astype(dtype)
+            points: Array = embedded[term].astype(dtype)
             values = matern.extend_rows(points) @ matern.extend_columns(points)
             values.flat[:: len(u) + 1], slopes = 0, np.empty_like(values)
             for part in strips(len(u), 2 * len(u)):
@@ -167,7 +167,7 @@ class BlockLikelihood(Likelihood):
     def contributions(
         self, free: Sequence[str], w: Array, precision: float, probes: Array
     ) -> Iterator[Contribution]:
-        kernel, u = self.kernel, self.u.astype(w.dtype)
+        kernel, u = self.kernel, cast(Array, self.u.astype(w.dtype))
         noise = np.exp(kernel.log_noise) / self.block.weights
         yield ("log_noise", 0), noise @ w.diagonal()[:, None], noise[:, None] * probes
         pulled, loads = kernel.trend * (w @ u), kernel.trend * (u.T @ probes)

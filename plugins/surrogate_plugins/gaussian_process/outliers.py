@@ -13,7 +13,8 @@ from surrogate_plugins.gaussian_process.tuning_set import TuningSet
 ROUNDS = 6
 ROUND_GAIN, GAIN = 0.04, 0.2  # of the error: of one round, and of all
 SUSPECT, GROSS = 4.0, 16.0  # squared standard deviations
-NEIGHBOURS, CROWDED = 3, 0.85
+NEIGHBOURS = 3
+CROWDED, SCATTER = 0.7, 0.2  # of the crowding: its limit, and what chance adds for one outlier
 
 
 def around(
@@ -34,12 +35,13 @@ def around(
     def with_outliers(fit: KernelFit, fewest_judged: int) -> KernelFit | None:
         if (found := _downweight(fit, context)) is None:
             return None
-        is_judged = not runs_fail and np.count_nonzero(found.data.outlier_noise) >= fewest_judged
-        return None if is_judged and _crowding(found) > CROWDED else found
+        count = np.count_nonzero(found.data.outlier_noise)
+        is_crowded = _crowding(found) > CROWDED + SCATTER / count**0.5
+        return None if is_crowded and not runs_fail and count >= fewest_judged else found
 
     if late := with_outliers(rich := shaped(tuned), 2):
         return late
-    early = with_outliers(tuned, 1)
+    early = None if rich is tuned or context.is_late else with_outliers(tuned, 1)
     pays = early and shaped(early).improves_on(rich, GAIN, early.data.outlier_noise == 0)
     return early if early and pays else rich
 

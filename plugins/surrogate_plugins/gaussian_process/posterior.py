@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from surrogate import Array, Description, Indices, Model, is_traced, listed
-from surrogate_plugins.gaussian_process import matern
+from surrogate_plugins.gaussian_process import gaps, matern
 from surrogate_plugins.gaussian_process.kernel import Kernel, strips
 from surrogate_plugins.gaussian_process.spread import LocalSpread
 from surrogate_plugins.warped import InputWarp
@@ -138,6 +138,7 @@ class PosteriorMean(Model):
     order: Indices  # (m,): where each output stands among the bands' columns
     offset: Array  # (m,)
     neighbours: LocalSpread
+    gaps: Array  # (k, 4), as `gaps.find` gives them
 
     @property
     def input_warp(self) -> InputWarp:
@@ -154,6 +155,9 @@ class PosteriorMean(Model):
 
     def spread(self, x: Array) -> Array:
         return self.neighbours.spread(x)
+
+    def doubt(self, x: Array) -> Array:
+        return gaps.doubt(self.gaps, self.predict, x)
 
     def describe(self, names: Sequence[str]) -> Description:
         lines = [f"Gaussian process on {max(len(band.centres) for band in self.bands)} rows"]

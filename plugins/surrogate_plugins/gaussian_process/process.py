@@ -21,6 +21,7 @@ from surrogate import (
 from surrogate_plugins.gaussian_process import (
     bands,
     conditioning,
+    gaps,
     gradient_conditioning,
     outliers,
     proposals,
@@ -155,7 +156,8 @@ class GaussianProcess(Refiner[KernelSearch]):
             expansions.append(expansion)
         order = np.argsort(np.concatenate([columns for columns, _ in chosen]))
         neighbours, spread = LocalSpread.fit(shared.kernel, samples, residuals, context)
-        model = PosteriorMean(tuple(expansions), order, offset, neighbours)
+        steps = np.vstack([gaps.find(tuned.kernel.warp, samples.x) for _, tuned in chosen])
+        model = PosteriorMean(tuple(expansions), order, offset, neighbours, steps)
         parameters = np.average(
             [tuned.effective_parameters for _, tuned in chosen],
             weights=[np.sum(residuals[:, columns] ** 2) + 1e-300 for columns, _ in chosen],

@@ -63,6 +63,9 @@ class Rescaled(Model):
     def spread(self, x: Array) -> Array:
         return self.inner.spread(self._mapped(x))
 
+    def doubt(self, x: Array) -> Array:
+        return self.size * self.inner.doubt(self._mapped(x))
+
     def describe(self, names: Sequence[str]) -> Description:
         own = zip(self.columns, self.gain, strict=True)
         return self.inner.describe([names[column] if gain else "level" for column, gain in own])
@@ -138,6 +141,9 @@ class Linked(Model):
 
     def spread(self, x: Array) -> Array:
         return self.links.spread(self._with_coarse(x)) + self.carried * self.coarse.spread(x)
+
+    def doubt(self, x: Array) -> Array:
+        return np.hypot(self.links.doubt(self._with_coarse(x)), self.coarse.doubt(x))
 
     def describe(self, names: Sequence[str]) -> Description:
         count = self.coarse.predict(np.zeros((1, len(names)))).shape[1]

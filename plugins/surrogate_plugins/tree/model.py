@@ -57,22 +57,13 @@ class Leaf(Model):
         return self.model.gradient(self._inside(x)) * self.zoom
 
     def spread(self, x: Array) -> Array:
-        usual = self.error_scale * self.model.spread(self._inside(x))
-        if self.margin == np.inf:
-            return usual
-        return np.hypot(usual, np.linalg.norm(self.doubt(x), axis=1))
+        u = self._inside(x)
+        spread: Array = np.hypot(self.error_scale * self.model.spread(u), self._lost_bend(u))
+        return spread
 
     def doubt(self, x: Array) -> Array:
-        """The bend that is lost at a step δ beyond the margin: ½ (f(p) − 2 f(p − δ) + f(p − 2 δ))."""
         u = self._inside(x)
-        edge = u.clip(-self.margin, 1 + self.margin)
-
-        def bend(rows: Indices) -> Array:
-            steps = (u - edge)[rows].clip(-0.5, 0.5)
-            first, second, third = (self.model.predict(edge[rows] - k * steps) for k in range(3))
-            return (first + third) / 2 - second
-
-        return _at_rows((u != edge).any(axis=1), bend)
+        return np.hypot(self.model.doubt(u), self._lost_bend(u))
 
     def log_density(self, x: Array, y: Array, variance: float) -> Array:
         return self.model.log_density(self._inside(x), y, self.variance)
@@ -92,6 +83,15 @@ class Leaf(Model):
     def add_to(self, outline: Outline, parent: int | None) -> Outline:
         outline.add_leaf(parent, self.rows, self.sigma, self.model)
         return outline
+
+    def _lost_bend(self, u: Array) -> Array:
+        """(n,): ‖f(p) − 2 f(p − δ) + f(p − 2 δ)‖ / 2, a step δ beyond the margin's point p."""
+        edge, bend = u.clip(-self.margin, 1 + self.margin), np.zeros(len(u))
+        if (rows := (u != edge).any(axis=1)).any():
+            steps = (u - edge)[rows].clip(-0.5, 0.5)
+            first, second, third = (self.model.predict(edge[rows] - k * steps) for k in range(3))
+            bend[rows] = np.linalg.norm((first + third) / 2 - second, axis=1)
+        return bend
 
     def _inside(self, x: Array) -> Array:
         return (x - self.origin) * self.zoom
@@ -140,14 +140,10 @@ class Fork(Model):
 
     def spread(self, x: Array) -> Array:
         """√(s² + p ‖high - low‖²), with s the chosen side's spread and p = P(wrong side)."""
-        variance = _route(self.gate.log_odds(x) > 0, x, self.low.spread, self.high.spread) ** 2
-        return np.sqrt(variance + np.sum(self._misrouting(x) ** 2, axis=1))
+        return self._with_misrouting(x, self.low.spread, self.high.spread)
 
     def doubt(self, x: Array) -> Array:
-        """Of this gate or of one below it, whichever is the greatest."""
-        below = _route(self.gate.log_odds(x) > 0, x, self.low.doubt, self.high.doubt)
-        own = self._misrouting(x)
-        return np.where((np.vecdot(own, own) > np.vecdot(below, below))[:, None], own, below)
+        return self._with_misrouting(x, self.low.doubt, self.high.doubt)
 
     def log_density(self, x: Array, y: Array, variance: float) -> Array:
         """log Σ P(leaf | x) P(y | leaf, x), as on the slide "Probabilistic Formulation"."""
@@ -191,25 +187,20 @@ class Fork(Model):
         whole = (Subspace(np.zeros(outputs), np.eye(outputs)),)
         return (*(low or whole), *(high or whole))
 
-    def _misrouting(self, x: Array) -> Array:
-        """(n, m): √p (high - low)."""
+    def _with_misrouting(
+        self, x: Array, low: Callable[[Array], Array], high: Callable[[Array], Array]
+    ) -> Array:
+        variance = _route(self.gate.log_odds(x) > 0, x, low, high) ** 2
         p = error_probability(self.gate.calibrated_log_odds(x), self.negligible_probability)
-        return _at_rows(p > 0, lambda rows: np.sqrt(p[rows, None]) * self._gap(x[rows]))
+        if (near := p > 0).any():
+            variance[near] += p[near] * np.sum(self._gap(x[near]) ** 2, axis=1)
+        return np.sqrt(variance)
 
     def _gap(self, x: Array) -> Array:
         return self.high.predict(x) - self.low.predict(x)
 
 
 Tree: TypeAlias = Leaf | Fork
-
-
-def _at_rows(wanted: Mask, function: Callable[[Indices], Array]) -> Array:
-    """(n, m), and 0 in the other rows."""
-    rows = np.flatnonzero(wanted)
-    own = function(rows if len(rows) else np.zeros(1, np.intp))  # one row shows the width
-    values = np.zeros((len(wanted), own.shape[1]))
-    values[rows] = own
-    return values
 
 
 def _route(

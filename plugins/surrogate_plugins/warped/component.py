@@ -31,6 +31,8 @@ class Warped(LocalModel):
         outputs: Take a shifted logarithm of each output where that pays, if there are at most 12.
             The result has no reduced basis.
         rows: The size of the subsample that the warps are learned on.
+        borrow: In a `blend` that has fitted a Gaussian process, take its warps. If it found none,
+            this model is passed over.
     """
 
     local_model: LocalModel = attrs.field(
@@ -39,6 +41,7 @@ class Warped(LocalModel):
     inputs: bool = attrs.field(default=True, validator=one_of(True, False))
     outputs: bool = attrs.field(default=False, validator=one_of(True, False))
     rows: int = attrs.field(default=500, validator=at_least(1, whole=True))
+    borrow: bool = attrs.field(default=False, validator=one_of(True, False))
 
     def fit(self, samples: Samples, context: Context) -> Fit:
         pilot: WarpLearner = create("gaussian_process")
@@ -49,11 +52,11 @@ class Warped(LocalModel):
         return InWarps(self.local_model, warp, output_warp).fit(samples, context)
 
     def after(self, fits: Iterable[Fit]) -> LocalModel | None:
-        """In a blend, with the warps of a process that it has fitted. None if that found none."""
-        for fit in fits:
+        """What a blend is to fit in its place."""
+        for fit in fits if self.borrow else ():
             model, output_warp = fit.model, None
             if isinstance(model, WarpedOutputs):
-                model, output_warp = model.inner, model.warp if self.outputs else None
+                output_warp, model = model.warp if self.outputs else None, model.inner
             if isinstance(warp := getattr(model, "input_warp", None), InputWarp):
                 warp = warp if self.inputs else InputWarp.identity()
                 lent = InWarps(self.local_model, warp, output_warp, fit.effective_parameters)

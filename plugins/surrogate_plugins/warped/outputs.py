@@ -109,8 +109,14 @@ class WarpedOutputs(Model):
         return self.inner.gradient(x) * self.warp.slopes(self.predict(x))[:, :, None]
 
     def spread(self, x: Array) -> Array:
-        spread: Array = self.inner.spread(x) * self.warp.slopes(self.predict(x)).mean(axis=1)
-        return spread
+        return self._stretched(self.inner.spread(x), x)
+
+    def doubt(self, x: Array) -> Array:
+        return self._stretched(doubt, x) if (doubt := self.inner.doubt(x)).any() else doubt
+
+    def _stretched(self, errors: Array, x: Array) -> Array:
+        stretched: Array = errors * self.warp.slopes(self.predict(x)).mean(axis=1)
+        return stretched
 
     def log_density(self, x: Array, y: Array, variance: float) -> Array:
         """log P(t | x) - Σ log dy/dt, by the change of variables."""

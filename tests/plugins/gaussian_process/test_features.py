@@ -82,13 +82,13 @@ def test_failed_runs_that_happen_to_be_neighbours_are_not_taken_for_a_jump():
     assert np.std(model.predict(x) - y) < 0.01
 
 
-def test_a_warp_is_no_narrower_than_the_rows_can_resolve():
-    x = np.random.default_rng(0).random((60, 2))
-    samples, refiner = Samples.of(x, (x[:, 0] > 0.4) + x[:, 1] ** 2), process(warp=True)
-    warp = refiner.step(refiner.start(samples, Context()), samples, Context()).kernel.warp
-    _, centre, log_width = warp.parameters[:, warp.columns.tolist().index(0)]
-    assert centre == pytest.approx(0.4, abs=0.05)
-    assert np.exp(log_width) > np.abs(x[:, 0] - centre).min() / 2
+def test_a_step_that_a_warp_hides_in_a_gap_counts_in_the_stated_error():
+    def step(x):
+        return (x[:, 0] > 0.4) + x[:, 1] ** 2
+
+    x, new = np.split(np.random.default_rng(0).random((20_000, 2)), [60])
+    model = Surrogate(process(warp=True)).fit(x, step(x))
+    assert 1 / 3 < model.rmse_ / np.std(model.predict(new) - step(new)) < 3
 
 
 def test_outliers_are_found_past_the_rows_that_the_kernel_was_tuned_on():

@@ -127,3 +127,29 @@ def test_the_sparse_process_agrees_with_the_exact_one():
     np.testing.assert_allclose(
         sparse.predict(samples.x), exact.predict(samples.x), atol=5e-3
     )  # noise: 0.05
+
+
+def test_random_sums_for_the_far_rows_change_the_residuals_little(monkeypatch):
+    kernel, samples = rich_kernel(), rows(600)
+    exact = conditioning.exact(kernel, samples, 600, Context())[1]
+    monkeypatch.setattr(triangular, "TILE", 50)
+    monkeypatch.setattr(conditioning, "MANY_ROWS", 150)
+    ratios = conditioning.exact(kernel, samples, 600, Context())[1] / exact
+    assert 1e-4 < ratios.std() < 0.02
+    assert ratios.mean() == pytest.approx(1, abs=2e-3)
+
+
+def test_single_precision_gives_the_same_loss_and_gradient(monkeypatch):
+    kernel, data = rich_kernel(), TuningSet.of(rows(300))
+
+    def derived():
+        tuned = evaluate(kernel, data, Context())
+        precision = len(data) / tuned.quadratic_forms.sum()
+        return tuned, tuned.blocks[0].derivatives(FIELDS, precision, np.eye(2))[0]
+
+    single, gradient = derived()
+    monkeypatch.setattr("surrogate_plugins.gaussian_process.kernel.SINGLE_NOISE", np.inf)
+    double, expected = derived()
+    assert (single.blocks[0].factor.dtype, double.blocks[0].factor.dtype) == (np.float32, float)
+    assert single.loss == pytest.approx(double.loss, abs=0.02)
+    np.testing.assert_allclose(gradient, expected, atol=0.02)
