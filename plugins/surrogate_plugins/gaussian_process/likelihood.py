@@ -172,11 +172,10 @@ class BlockLikelihood(Likelihood):
         yield ("log_noise", 0), noise @ w.diagonal()[:, None], noise[:, None] * probes
         pulled, loads = kernel.trend * (w @ u), kernel.trend * (u.T @ probes)
         yield ("log_trend", 0), np.array([np.vdot(pulled, u)]), u @ loads
-        warped = np.tile(kernel.warp.columns, 3)
-        moves: Array = u[:, :0]
+        warped, moves = np.tile(kernel.warp.columns, 3), u[:, :0]
         if "warp_parameters" in free:
             moves = kernel.warp.sensitivities(self.block.x).astype(w.dtype)
-            action = moves * loads[:, None, warped, 0] + kernel.trend * u[:, warped] * (
+            action: Array = moves * loads[:, None, warped, 0] + kernel.trend * u[:, warped] * (
                 probes.mT @ moves
             )
             yield ("warp_parameters", 0), 2 * np.vecdot(pulled[:, warped].T, moves.T), action
