@@ -152,11 +152,10 @@ class Blend(LocalModel):
     def _fit_candidates(self, samples: Samples, context: Context) -> dict[int, Fit]:
         fits = {0: (first := self.models[0].fit(samples, context.child(0)))}
         variance = samples.y.var(axis=0).sum()
-        enough = context.tolerance**2 * variance
-        if context.is_late or optimism(first, samples) ** 2 * first.error(samples) < enough:
-            return fits
-        if reducible_share(first, samples) < NEGLIGIBLE:
-            return fits
+
+        def is_enough(fit: Fit) -> bool:
+            error = optimism(fit, samples) ** 2 * fit.error(samples)
+            return bool(error < context.tolerance**2 * variance)
 
         def could_catch_up(number: int, rows: int, order: int) -> bool:
             # The error of a method of that order falls as n^(-order/d). The factor 2 is a margin.
@@ -171,13 +170,17 @@ class Blend(LocalModel):
         def attempt(number: int) -> Fit | None:
             own = self.models[number]
             model = own.after(fits.values()) if isinstance(own, Borrower) else own
-            if model is None or context.is_late:
+            if model is None:
                 return None
             if model is own and not all(could_catch_up(number, *trial) for trial in TRIALS):
                 return None
             return model.fit(samples, context.child(number))
 
         for borrows in (False, True):
+            if context.is_late or any(map(is_enough, fits.values())):
+                break
+            if not borrows and reducible_share(first, samples) < NEGLIGIBLE:
+                break
             numbers = [
                 n for n, own in enumerate(self.models) if n and isinstance(own, Borrower) == borrows
             ]
