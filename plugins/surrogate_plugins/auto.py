@@ -16,7 +16,8 @@ from surrogate import (
     reducible_share,
 )
 
-MANY_INPUTS, FIELD_VALUES = 32, 20_000  # with more, a warped sparse grid is not worth its time
+MANY_INPUTS = 32  # more are screened for the process, which then predicts several times as fast
+FIELD_VALUES = 20_000  # with more, or with many inputs, a warped sparse grid is not worth its time
 PROCESS_INPUTS = 1200  # with more, the sparse grid stands alone
 NETWORK_ROWS, NETWORK_ERROR = 1000, 0.03  # with fewer rows or a smaller error, no network is tried
 NETWORK_GAIN = 1e-3  # of the squared error, that must be more than noise
@@ -30,6 +31,8 @@ def recipe(samples: Samples) -> Refiner[Any]:
         return network
     inputs = samples.x.shape[1]
     process = create("gaussian_process", logarithms=True)
+    if inputs > MANY_INPUTS:
+        process = create("screened", local_model=process)
     families = ["combination", process] if inputs <= PROCESS_INPUTS else ["combination"]
     if inputs <= MANY_INPUTS and not (samples.layout.is_field and samples.y.size > FIELD_VALUES):
         families.append(

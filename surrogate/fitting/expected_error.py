@@ -7,7 +7,7 @@ errors, and those at the edge of the box overstate the rest.
 import attrs
 import numpy as np
 
-from surrogate.core.arrays import Array
+from surrogate.core.arrays import Array, Indices
 from surrogate.core.samples import SEPARATE_OUTPUTS
 from surrogate.emulator.submodel import Evaluation, Submodel
 from surrogate.encoding.decoder import Decoder
@@ -40,7 +40,10 @@ def with_expected_error(submodel: Submodel, held: Examples, shares: Array) -> Su
     at_runs = sizes(shares @ submodel.held_out(held).squared_errors(columns))
     # Lower the regression's error where far less was seen, but not by much: that may be luck.
     factors = np.clip(SLACK * seen / (at_runs + 1e-300), 1 / SLACK, 1)
-    expected = sizes(np.average(evaluation.squared_errors(columns, factors), 0, weights))
+    squares = evaluation.squared_errors(columns, factors)
+    if submodel.decoder.limits is not None:
+        squares = np.maximum(squares, _of_an_indicator(evaluation, held, columns))
+    expected = sizes(np.average(squares, 0, weights))
 
     rmse = validation.rmse.copy()
     if is_field:  # it keeps the pattern of its held-out error
@@ -71,6 +74,15 @@ def new_inputs(table: Array, shares: Array, region: Region, count: int) -> Array
         quantiles = np.interp(levels, places, values[order])
         probes[:, number] = np.rint(quantiles) if labels else quantiles
     return None if np.mean(region.untested(probes[:SCORED_PROBES]) > 0) > 0.5 else probes
+
+
+def _of_an_indicator(evaluation: Evaluation, held: Examples, columns: Indices) -> Array | float:
+    """(f − a)(b − f): the squared error of a mean f, if the runs have no values but a and b."""
+    values = np.unique(evaluation.submodel.decoder.restore(held.z, held.atoms, columns), axis=0)
+    if len(values) != 2:
+        return 0.0
+    predicted = evaluation.values(columns)
+    return np.asarray((predicted - values[0]) * (values[1] - predicted))
 
 
 def _stratified(evaluation: Evaluation) -> tuple[Evaluation, Array]:

@@ -57,7 +57,10 @@ class Target:
         """With its rows as regular ones, and its value as a limit where it is an extreme."""
         status = np.where(self.status == number, NO_ATOM, self.status - (self.status > number))
         apart = self.apart[:number] + self.apart[number + 1 :]
-        return attrs.evolve(self, status=status, apart=apart, limits=self.limits_with(number))
+        limits, (low, high) = self.limits_with(number), self.regular_snapshots().extent
+        if self.holds_numbers and not apart and (low == high).all():  # an indicator has two limits
+            limits = np.sort([self.atoms()[number], low], axis=0).clip(*self.limits)
+        return attrs.evolve(self, status=status, apart=apart, limits=limits)
 
     def limits_with(self, number: int) -> Array:
         """With that atom as a limit on a side where no other run lies; in a field, at no node."""

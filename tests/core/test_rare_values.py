@@ -35,6 +35,8 @@ def test_a_rare_event_is_not_erased(events):
     model, _ = fit(x, y)
     assert model.rmse_ > 0.02
     assert model.predict_interval(x[y == 1])[1].min() > 0.5
+    predicted = model.predict(np.linspace([0, 0.5], [1.02, 0.5], 500))
+    assert 0 <= predicted.min() <= predicted.max() <= 1
 
 
 def test_a_constant_shares_the_marks_of_another_output():
