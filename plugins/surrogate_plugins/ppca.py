@@ -27,6 +27,7 @@ from surrogate import (
 NEGLIGIBLE = 1e-14  # of the total variance: rounding, for a product of the data with itself
 VARIANCE_FLOOR = 1e-20
 TANGENT_STEP = 0.1  # in widths of the box
+TRAINING_ROWS = 256
 RANK_TOLERANCE = 1e-3  # trailing modes must together lower the held-out error by this share
 
 
@@ -127,7 +128,7 @@ class PPCA(LocalModel):
         )
         inner = self.coordinates.fit(on_patch, context.child("coordinates"))
         errors = shares @ inner.residuals**2
-        rank = self.rank or _rank_by_validation(on_patch, inner.residuals)
+        rank = self.rank or _rank_by_validation(on_patch, inner)
         kept = np.ascontiguousarray(modes[:, :rank])
         residuals = centred - (on_patch.y - inner.residuals)[:, :rank] @ kept.T
         patch = _patch(mean, kept, errors[:rank], spectrum, samples, inner.model)
@@ -161,11 +162,19 @@ def _projection_losses(centred: Array, shares: Array, patch: Patch) -> Array:
     return losses
 
 
-def _rank_by_validation(coordinates: Samples, residuals: Array) -> int:
-    """The fewest modes that the best rank does not beat by more than the tolerance."""
-    left_out = np.zeros_like(residuals)
-    left_out[:, :-1] = np.cumsum(coordinates.y[:, :0:-1] ** 2, axis=1)[:, ::-1]
-    losses, weights = (np.cumsum(residuals**2, axis=1) + left_out).T, coordinates.weights
+def _rank_by_validation(coordinates: Samples, fit: Fit) -> int:
+    """The fewest modes that the best rank does not beat by more than the tolerance.
+
+    Dropping a coordinate y with the held-out prediction f costs y² − (y − f)². That looks too
+    cheap, as each row had a part in the modes: unless y is noise, the cost on new rows is f².
+    So the two are mixed by the share of noise, which is the training error over the held-out one.
+    """
+    y, weights, few = coordinates.y, coordinates.weights, coordinates.head(TRAINING_ROWS)
+    trained = np.sum((few.y - fit.model.predict(few.x)) ** 2)
+    noise = min(trained / (np.sum(fit.residuals[: len(few)] ** 2) + 1e-300), 1)
+    costs = noise * (y**2 - fit.residuals**2) + (1 - noise) * (y - fit.residuals) ** 2
+    losses = np.tile(np.vecdot(fit.residuals, fit.residuals), (y.shape[1], 1))
+    losses[:-1] += np.cumsum(costs[:, :0:-1], axis=1).T[::-1]
     best = losses[np.argmin(losses @ weights)]
     beaten = (beats(best, each, weights, gain=RANK_TOLERANCE, sigmas=0) for each in losses)
     return next(rank for rank, is_beaten in enumerate(beaten, 1) if not is_beaten)
