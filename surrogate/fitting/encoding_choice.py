@@ -24,7 +24,7 @@ from surrogate.runtime import blocks
 from surrogate.validation.comparison import beats
 
 FEWEST_RUNS, MOST_INPUTS = 10, 16
-LARGE_ERROR, LARGE_ON_AXES = 0.01, 0.03  # of the spread; indices say less than the user's points
+LARGE_ERROR = 0.01  # of the standard deviation
 GRADIENT_GAIN = 10.0  # what gradients give the modes must not cost the points their trial
 LARGE_VALUES, TRIAL_COLUMNS = 1 << 24, 4096  # a larger field is judged on some of its columns
 LOG_SPREAD = 2.0  # the greatest standard deviation of logarithms that are learned
@@ -63,7 +63,7 @@ class EncodingChooser:
         modal = [trial.fit(_thinned(target, width) if is_large else target) for target in targets]
         maps = {type(each.decoder.value_map) for each in modal}
         error = _error(modal) * (1 if trial.rows.source.gradients is None else GRADIENT_GAIN)
-        if Angle not in maps and error > (LARGE_ERROR if given else LARGE_ON_AXES):
+        if Angle not in maps and error > LARGE_ERROR:
             keeps_sign = maps == {Logarithm}
             fitter = self._pointwise(_of_one_sign(whole) if keeps_sign else whole, placement)
             fit = _fit(fitter, cloud or self._sampled(fitter), keeps_sign)
