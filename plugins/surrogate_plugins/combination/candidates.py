@@ -15,7 +15,7 @@ from typing import Self, final
 import attrs
 import numpy as np
 
-from surrogate import FOLDS, Array, Indices, Mask, Samples
+from surrogate import Array, Indices, Mask, Samples
 from surrogate_plugins.combination.indices import Index, Limits, Sizes, backward, terms_of
 
 SCREENING_WORK = 2e10  # rows times the cells of the table of candidates
@@ -105,8 +105,7 @@ class Candidates:
         copies = np.array([len(parent) + 1 for parent in parents])[:, None]
         tests = np.bincount(kinds.ravel(), (allowed / copies).ravel(), 2 * MOST_MISSING + 2)
         extensions = list(zip(columns.tolist(), levels.tolist(), strict=True))
-        share = min(samples.observations / rows / (1 - 1 / FOLDS), 1)
-        deviates = [_deviate(*kind, len(fitted), rows, share) for kind in enumerate(tests.tolist())]
+        deviates = [_deviate(*kind, len(fitted), rows) for kind in enumerate(tests.tolist())]
         widths = np.array([len(terms_of(parent, sizes)) for parent in parents])
         added = widths, dimensions[levels + 1] - dimensions[levels]
         return cls(parents, extensions, added, allowed, kinds, np.array(deviates))
@@ -125,18 +124,17 @@ class Candidates:
         return attrs.evolve(self, open=self.open & (self.kinds < 2))
 
 
-def _deviate(kind: int, tests: float, terms: int, rows: int, share: float) -> float:
-    """The normal quantile at the significance ½ √share MISSING_FACTOR^missing a / (a + k).
+def _deviate(kind: int, tests: float, terms: int, rows: int) -> float:
+    """The normal quantile at the significance ½ MISSING_FACTOR^missing a / (a + k).
 
     That is a Bonferroni correction for the k `tests` of a kind, which lets about a / 2 useless
     indices pass: a grows with the terms, but for novel indices it falls with the rows per term.
-    What is doubtful on a small `share` of the rows can wait for more.
     """
     missing, novel = divmod(kind, 2)
     allowance = terms + 4.0
     if novel:
         allowance = min(allowance, FALSE_ACCOUNTS + (allowance * AMPLE_ROWS / rows) ** 2)
-    significance = share**0.5 * MISSING_FACTOR**missing * allowance / (allowance + tests) / 2
+    significance = MISSING_FACTOR**missing * allowance / (allowance + tests) / 2
     return -NormalDist().inv_cdf(significance)
 
 

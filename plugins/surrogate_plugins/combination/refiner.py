@@ -29,7 +29,6 @@ from surrogate_plugins.combination.state import GridState
 
 FEW_ROWS, FEW_RUNS = 2500, 50  # up to either, every fold gets a search of its own
 GROWTH = 4  # of the subsample
-ROWS_PER_TERM = 8  # with fewer, the subsample grows
 CHEAP, COSTLY = 2e8, 1e13  # rows times the square of the terms
 LARGEST_GRID = 4000  # unknowns: the folds' Gram matrices then take about 1 GB
 
@@ -102,11 +101,10 @@ class CombinationRefiner(Refiner[GridState]):
             return None
         if state.unexplained <= max(context.tolerance**2, RESOLUTIONS[np.float64]):
             return None
-        outgrown = len(state.searches[0].terms) * ROWS_PER_TERM > state.rows
-        if state.rows < len(samples) and (state.stalled or outgrown):
+        if state.stalled:
+            if state.rows == len(samples):
+                return None
             state = state.on(min(GROWTH * state.rows, len(samples)))
-        elif state.stalled:
-            return None
         return self._round(state, samples, context)
 
     def finish(self, state: GridState, samples: Samples, context: Context) -> Fit:

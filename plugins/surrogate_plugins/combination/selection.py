@@ -13,8 +13,6 @@ from surrogate import Array, cholesky
 from surrogate_plugins.combination.indices import Term
 from surrogate_plugins.combination.moments import Moments, squared_norm
 
-SUFFICIENT_SHARE = 0.7  # of the RSS: an index that explains it is accepted, however few the rows
-LARGEST_COEFFICIENT = 10.0  # squared, over the variance of y: keeps out near copies of old terms
 NEARLY_SPANNED = 0.1  # a pivot over the rows: with less, an index gives way to others that pass
 
 
@@ -64,22 +62,19 @@ class ErrorIndicators:
         )
         self._factor = np.empty((room + counts.max(initial=0), new))
         self._rows, self._floor = moments.observations, moments.floor
-        self._total = max(float(moments.squares.sum()), moments.floor)
-        self._rss = self._total - squared_norm(explained)
+        self._rss = max(float(moments.squares.sum()), moments.floor) - squared_norm(explained)
         self._old, self._joined, self._room = old, 0, room if new else 0
 
     def largest(self) -> int | None:
         """The candidate of the largest gain per unknown over its critical value, if above σ²."""
         if self._joined >= self._room or self._rss <= self._floor:
             return None
-        dof = self._residual_dof()
-        noise = self._rss / dof
-        ridge = self._least_pivots + noise * self._rows / (LARGEST_COEFFICIENT * self._total)
-        pivots = np.abs(self._pivots) + ridge
+        noise = self._rss / self._residual_dof()
+        pivots = np.abs(self._pivots) + self._least_pivots
         # Of aliases, which fit the rows alike, take the one that needs the smallest coefficient.
         pivots = np.array([pivots, np.maximum(pivots, NEARLY_SPANNED * self._rows)])
         gains = np.einsum("jm,jm->j", self._right, self._right) / pivots
-        scales = self._active / (self._counts * np.minimum(self._critical, SUFFICIENT_SHARE * dof))
+        scales = self._active / (self._counts * self._critical)
         indicators, ranks = np.add.reduceat(gains, self._starts, axis=1) * scales
         best = int((ranks * (indicators > noise)).argmax())
         return best if indicators[best] > noise else None

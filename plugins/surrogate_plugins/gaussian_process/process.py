@@ -180,9 +180,8 @@ class GaussianProcess(Refiner[KernelSearch]):
 
     def _stages(self, state: KernelSearch, rows: Samples) -> list[stages.Stage]:
         shaping = _allowed(
-            (stages.warps_and_directions, self.warp and self.rotate),
-            (stages.local_warps, self.warp and not self.rotate),
-            (stages.directions, self.rotate and not self.warp),
+            (stages.local_warps, self.warp),
+            (stages.directions, self.rotate),
             (stages.smoothness, self.smoothness is None),
         )
         if self.outliers and state.restarts < MOST_RESTARTS:

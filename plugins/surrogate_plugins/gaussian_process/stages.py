@@ -77,14 +77,6 @@ def directions(tuned: KernelFit, context: Context) -> KernelFit:
     return tune(best.kernel, best.data.cut(best.kernel), context, BRIEF)
 
 
-def warps_and_directions(tuned: KernelFit, context: Context) -> KernelFit:
-    """Either can half explain what the other is for, and so block it. The better goes first."""
-    warped, rotated = context.map(lambda stage: stage(tuned, context), (local_warps, directions))
-    if rotated.aic < warped.aic:
-        return local_warps(rotated, context)
-    return tuned if warped is tuned else directions(warped, context)
-
-
 def detail(tuned: KernelFit, context: Context) -> KernelFit:
     if len(tuned.kernel.smoothness) > 1:
         return tuned

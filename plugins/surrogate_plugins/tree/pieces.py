@@ -35,13 +35,11 @@ class Pieces:
 
     @property
     def gain(self) -> float:
-        """What the local model may expect of the split, if it keeps half of its lead on kriging.
+        """The share of kriging's error that the split removes.
 
-        That lead comes in part from bending to the jump, which the pieces no longer need.
-        Unless they halve kriging's error, they have only sorted the noise by its sign.
+        Pieces that do not halve it have only sorted the noise by its sign.
         """
-        before = np.sqrt(self.whole_error * min(self.whole_error, self.leaf_error))
-        return float(1 - self.error / before) if before and 2 * self.error < self.whole_error else 0
+        return float(1 - self.error / self.whole_error) if 2 * self.error < self.whole_error else 0
 
     def propose(self, samples: Samples, classifier: Classifier, context: Context) -> Proposal:
         """Fit a gate, and give each row the likelier side by the gate and by its outputs."""
