@@ -16,6 +16,7 @@ from surrogate_plugins.tree.starts import leading_coordinate, signed_cut
 
 ROWS = 300  # are searched; of more, a number that grows as their fourth root
 STEPS = 5
+HOPELESS = 100.0  # times the local model's squared error: with so much more, pieces show nothing
 SLOPE_ROWS, SLOPE_ENTRIES = 64, 2_000_000
 
 
@@ -39,7 +40,8 @@ class Pieces:
 
         Pieces that do not halve it have only sorted the noise by its sign.
         """
-        return float(1 - self.error / self.whole_error) if 2 * self.error < self.whole_error else 0
+        limit = min(self.whole_error / 2, HOPELESS * self.leaf_error)
+        return float(1 - self.error / self.whole_error) if self.error < limit else 0
 
     def propose(self, samples: Samples, classifier: Classifier, context: Context) -> Proposal:
         """Fit a gate, and give each row the likelier side by the gate and by its outputs."""

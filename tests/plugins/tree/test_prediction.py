@@ -87,6 +87,14 @@ def test_a_smooth_problem_costs_one_fit(noise):
     assert counted.calls == [300]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_pieces_far_worse_than_the_local_model_cost_no_fit(seed):
+    counted = Counted(create("gaussian_process"))  # it finds the direction, and kriging cannot
+    rows = draw(lambda x: np.tanh(4 * (x.sum(axis=1) - 4)), 200, inputs=8, seed=seed)
+    assert isinstance(TreeRefiner(counted, tolerance=0).fit(rows, Context()).model, Leaf)
+    assert counted.calls == [200]
+
+
 def test_two_levels_that_no_input_tells_apart_cost_one_fit():
     counted, rng = Counted(create("combination")), np.random.default_rng(1)
     rows = draw(lambda x: trend(x) + 3 * (rng.random(len(x)) < 0.3), 150)
