@@ -22,7 +22,8 @@ SCREENING_WORK = 2e10  # rows times the cells of the table of candidates
 EARLY_TERMS, MOST_CELLS = 32, 1e5  # past the first rounds, the table is smaller
 LOOK_AHEAD_ROWS = 8192  # what needs more rows than this to be found is too weak to look ahead for
 MOST_MISSING = 3  # backward neighbours that are not old
-MISSING_FACTOR = 0.07  # on the significance, for each of them
+MISSING_FACTORS = 0.07, 0.2  # on the significance, for each of them: with many rows, and with few
+TESTING_ROWS = 100  # between those, the factor is this over the rows
 AMPLE_ROWS = 150  # per term: with more, the account of the inputs is guarded from novel indices
 FALSE_ACCOUNTS = 0.05  # twice the chance, on very many rows, that a round lets a useless one in
 
@@ -125,16 +126,18 @@ class Candidates:
 
 
 def _deviate(kind: int, tests: float, terms: int, rows: int) -> float:
-    """The normal quantile at the significance ½ MISSING_FACTOR^missing a / (a + k).
+    """The normal quantile at the significance ½ f^missing a / (a + k).
 
     That is a Bonferroni correction for the k `tests` of a kind, which lets about a / 2 useless
     indices pass: a grows with the terms, but for novel indices it falls with the rows per term.
+    The factor f is milder on few rows, where even an exact term passes no strict test.
     """
     missing, novel = divmod(kind, 2)
     allowance = terms + 4.0
     if novel:
         allowance = min(allowance, FALSE_ACCOUNTS + (allowance * AMPLE_ROWS / rows) ** 2)
-    significance = MISSING_FACTOR**missing * allowance / (allowance + tests) / 2
+    factor = min(max(TESTING_ROWS / rows, MISSING_FACTORS[0]), MISSING_FACTORS[1])
+    significance = factor**missing * allowance / (allowance + tests) / 2
     return -NormalDist().inv_cdf(significance)
 
 

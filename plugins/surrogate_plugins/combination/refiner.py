@@ -28,6 +28,7 @@ from surrogate_plugins.combination.search import AdaptiveAlgorithm, Search, map_
 from surrogate_plugins.combination.state import GridState
 
 FEW_ROWS, FEW_RUNS = 2500, 50  # up to either, every fold gets a search of its own
+PATIENT_ROWS = 500  # so few can hide the gain of a round, so a search ends after two that fail
 GROWTH = 4  # of the subsample
 CHEAP, COSTLY = 2e8, 1e13  # rows times the square of the terms
 LARGEST_GRID = 4000  # unknowns: the folds' Gram matrices then take about 1 GB
@@ -159,8 +160,9 @@ class CombinationRefiner(Refiner[GridState]):
         # among dependent inputs, one screening may miss.
         is_first = state.error is None and state.rows == len(samples) and after.cost < CHEAP
         is_open = after.cost > 1.5 * before.cost or searches[0].cancels(head)
-        goes_on = gain >= tolerance or (is_first and is_open)
-        return attrs.evolve(after, stalled=not goes_on)
+        pays = gain >= tolerance or (is_first and is_open)
+        is_forgiven = state.paid and len(samples) <= PATIENT_ROWS
+        return attrs.evolve(after, paid=pays, stalled=not (pays or is_forgiven))
 
     def _first_terms(self, algorithm: AdaptiveAlgorithm) -> list[Term]:
         terms: list[Term] = []

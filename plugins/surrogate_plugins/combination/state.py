@@ -21,7 +21,8 @@ class GridState:
     searches: tuple[Search, ...]  # the one at place f holds out fold f
     error: float | None = None  # the sum of the held-out residuals' norms, on this subsample
     unexplained: float = 1.0  # the sum of their squares, over that of y
-    stalled: bool = False  # the last round did not pay
+    paid: bool = True  # the last round lowered the error enough
+    stalled: bool = False  # no further round is worth trying on this subsample
 
     @property
     def cost(self) -> float:

@@ -329,3 +329,12 @@ def test_runs_on_two_slices_do_not_bring_in_terms_that_cancel_only_there():
         fit = CombinationRefiner().fit(Samples.of(x, f(x)[:, None]), Context())
         errors.append(np.std(fit.model.predict(new)[:, 0] - f(new)) / np.std(f(new)))
     assert max(errors) < 1, errors
+
+
+def test_few_exact_rows_reveal_terms_that_lack_their_lower_orders():
+    new, errors = np.pi * (2 * uniform(1000, 3, seed=99) - 1), []
+    for seed in range(9):
+        x = np.pi * (2 * uniform(45, 3, seed) - 1)
+        misses = Surrogate("combination").fit(x, ishigami(x)).predict(new) - ishigami(new)
+        errors.append(misses.std() / ishigami(new).std())
+    assert np.median(errors) < 1 / 3
