@@ -81,8 +81,8 @@ class Splitter:
     ) -> GrowingFork | None:
         """Fit the local model on either side, and again if it shows rows to be on the wrong one.
 
-        The split must gain `min_gain` with a perfect gate, and lower the mean error with the real
-        one. Not the RMS error: the few misrouted rows decide that, and by chance.
+        The split must gain `min_gain` with a perfect gate, and clearly lower the mean error with
+        the real one. Not the RMS error: the few misrouted rows decide that, and by chance.
         """
         samples, fit = leaf.samples.in_memory(), leaf.node.fit
 
@@ -110,7 +110,7 @@ class Splitter:
         joined = join(split, children[0].fit, children[1].fit, fork.record, samples, self.blend)
         new, old = (np.sqrt(f.squared_errors()) * optimism(f, samples) for f in (joined, fit))
         # A process tunes its warps to pass between the rows at a jump, which flatters it there.
-        sigmas = -2 if perfect < DECISIVE * before else 0
+        sigmas = -2 if perfect < DECISIVE * before else 1
         return fork if beats(new, old, samples.weights, sigmas=sigmas) else None
 
     def _children(self, leaf: OpenLeaf, split: Split, context: Context) -> Children:
