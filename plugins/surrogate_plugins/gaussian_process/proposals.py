@@ -14,6 +14,7 @@ from surrogate_plugins.warped import InputWarp
 
 MOST_WARPS = 24
 STRAIGHT = 0.01  # of the greatest rate: an input with less acts linearly, or not at all
+CROWDED = 0.01  # of an input's range: so near its centre, a sharp warp needs a tenth of the values
 LOG_SHARE, LOG_GAPS = 0.73, (0.09, 2.8)  # at the start: p, and the pole's distance from the range
 ROTATING_DIRECTIONS = 8
 FIXED_DIRECTIONS = 48
@@ -69,6 +70,23 @@ def with_local_warps(tuned: KernelFit) -> Kernel:
     old = np.isin(columns, kernel.warp.columns)
     kept = old & (peaks < peaks.max(initial=0))
     parameters[:, kept] = kernel.warp.parameters[:, kept[old]]
+    return attrs.evolve(kernel, warp=InputWarp(columns, parameters))
+
+
+def with_sharp_warps(tuned: KernelFit) -> Kernel | None:
+    """The local warps, as narrow as the gaps between rows that crowd around their centres, if any.
+
+    Adaptive runs do so at a singularity, which tuning does not reach from a mild warp.
+    """
+    kernel = with_local_warps(tuned)
+    columns, parameters = kernel.warp.columns, kernel.warp.parameters.copy()
+    for number, values in enumerate(tuned.data.x.T[columns]):
+        distances = np.sort(np.abs(np.unique(values) - parameters[1, number]))
+        tenth = distances[: len(distances) // 10]
+        if len(tenth) > 3 and tenth[-1] < CROWDED:
+            parameters[[0, 2], number] = 0, np.log(tenth[3])
+    if np.array_equal(parameters, kernel.warp.parameters):
+        return None
     return attrs.evolve(kernel, warp=InputWarp(columns, parameters))
 
 

@@ -31,7 +31,10 @@ def logarithms(tuned: KernelFit, context: Context) -> KernelFit:
 
 
 def local_warps(tuned: KernelFit, context: Context) -> KernelFit:
-    return _warped(tuned, proposals.with_local_warps, context)
+    mild = _warped(tuned, proposals.with_local_warps, context)
+    if (sharp := proposals.with_sharp_warps(tuned)) is None:
+        return mild
+    return _better(mild, _warped(tuned, lambda _: sharp, context))
 
 
 def _warped(

@@ -132,6 +132,16 @@ def test_an_input_that_acts_linearly_does_not_block_the_warps_of_others():
     assert error("gaussian_process", *problem) < error(plain, *problem) / 5
 
 
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_rows_that_crowd_at_a_singularity_resolve_it(seed):
+    rng = np.random.default_rng(seed)
+    offsets = rng.choice([-1, 1], 700) * 0.35 * 10 ** rng.uniform(-4, 0, 700)
+    x = np.column_stack([0.37 + offsets, rng.random(700)])
+    y = np.sin(np.arcsinh(offsets / 1e-4) + 2 * x[:, 1])
+    model = Surrogate("gaussian_process").fit(x[:200], y[:200])
+    assert np.std(model.predict(x[200:]) - y[200:]) < 0.01
+
+
 def test_warps_serve_the_sparse_grid_too():
     problem = (lambda x: np.sin(2 * np.arcsinh((x[:, 0] - 0.4) / 0.03)) * (1 + x[:, 1]), 2, 150)
     assert error("warped", *problem) < error("combination", *problem) / 3
