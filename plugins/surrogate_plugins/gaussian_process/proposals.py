@@ -73,14 +73,13 @@ def with_local_warps(tuned: KernelFit) -> Kernel:
     return attrs.evolve(kernel, warp=InputWarp(columns, parameters))
 
 
-def with_sharp_warps(tuned: KernelFit) -> Kernel | None:
-    """The local warps, as narrow as the gaps between rows that crowd around their centres, if any.
+def with_sharp_warps(kernel: Kernel, x: Array) -> Kernel | None:
+    """Its warps, as narrow as the gaps between rows that crowd around their centres, if any do.
 
     Adaptive runs do so at a singularity, which tuning does not reach from a mild warp.
     """
-    kernel = with_local_warps(tuned)
     columns, parameters = kernel.warp.columns, kernel.warp.parameters.copy()
-    for number, values in enumerate(tuned.data.x.T[columns]):
+    for number, values in enumerate(x.T[columns]):
         distances = np.sort(np.abs(np.unique(values) - parameters[1, number]))
         tenth = distances[: len(distances) // 10]
         if len(tenth) > 3 and tenth[-1] < CROWDED:

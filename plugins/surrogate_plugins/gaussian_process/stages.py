@@ -27,24 +27,28 @@ def lengths(data: TuningSet, smoothness: float, context: Context) -> KernelFit:
 
 
 def logarithms(tuned: KernelFit, context: Context) -> KernelFit:
-    return _warped(tuned, proposals.with_logarithms, context)
+    if not _can_warp(tuned):
+        return tuned
+    return _warped(tuned, proposals.with_logarithms(tuned), context)
 
 
 def local_warps(tuned: KernelFit, context: Context) -> KernelFit:
-    mild = _warped(tuned, proposals.with_local_warps, context)
-    if (sharp := proposals.with_sharp_warps(tuned)) is None:
-        return mild
-    return _better(mild, _warped(tuned, lambda _: sharp, context))
+    if not _can_warp(tuned):
+        return tuned
+    mild = proposals.with_local_warps(tuned)
+    best = _warped(tuned, mild, context)
+    sharp = proposals.with_sharp_warps(mild, tuned.data.x)
+    return best if sharp is None else _better(best, _warped(tuned, sharp, context))
 
 
-def _warped(
-    tuned: KernelFit, propose: Callable[[KernelFit], Kernel], context: Context
-) -> KernelFit:
+def _can_warp(tuned: KernelFit) -> bool:
     # With many inputs few runs' gradients are tuned on, and chance warps would bend the directions.
     is_wide = tuned.data.gradients is not None and not tuned.kernel.can_rotate
-    if len(tuned.data) < LEAST_ROWS or is_wide or not tuned.data.y.any():
-        return tuned
-    trial = tune(propose(tuned), tuned.data, context, rival=tuned.target)
+    return len(tuned.data) >= LEAST_ROWS and not is_wide and bool(tuned.data.y.any())
+
+
+def _warped(tuned: KernelFit, proposal: Kernel, context: Context) -> KernelFit:
+    trial = tune(proposal, tuned.data, context, rival=tuned.target)
     pruned = proposals.without_idle_warps(trial, SIGNIFICANT)
     if set(pruned.warp.columns) in (set(trial.kernel.warp.columns), set(tuned.kernel.warp.columns)):
         return _better(tuned, trial)
